@@ -1,0 +1,54 @@
+// Where a program runs, and the memory that it runs in.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+
+namespace oarlock {
+
+class Device {
+ public:
+  static constexpr size_t kAlignment = 256;
+
+  virtual ~Device() = default;
+  // The name under which its kernels are registered.
+  virtual std::string_view kind() const = 0;
+  // Aligned to kAlignment. Thread-safe.
+  virtual StatusOr<void*> Allocate(size_t bytes) = 0;
+  virtual void Free(void* memory) = 0;
+};
+
+class CpuDevice final : public Device {
+ public:
+  static constexpr std::string_view kKind = "cpu";
+
+  std::string_view kind() const override { return kKind; }
+  StatusOr<void*> Allocate(size_t bytes) override;
+  void Free(void* memory) override;
+};
+
+// Hands out a device's memory by moving a pointer. It grows to fit the largest round between two
+// calls of Reset, and from then on leaves the device's allocator alone. Not thread-safe.
+class Arena {
+ public:
+  explicit Arena(Device* device) : device_(device) {}
+  Arena(Arena&&) = default;
+  ~Arena();
+
+  StatusOr<void*> Allocate(size_t bytes);
+  // Takes back all that was handed out.
+  void Reset();
+
+ private:
+  Device* device_;
+  std::vector<void*> blocks_;
+  size_t block_bytes_ = 0;  // Of the last block.
+  size_t used_bytes_ = 0;   // Of the last block.
+  size_t round_bytes_ = 0;
+  size_t next_block_bytes_ = 0;
+};
+
+}  // namespace oarlock

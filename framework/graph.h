@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "framework/program.h"
+
+namespace oarlock {
+
+// A block as a data-flow graph, for passes that match a pattern and rewrite it.
+class Graph {
+ public:
+  using Node = const pb::OpDesc*;
+
+  // `block` must outlive the graph.
+  explicit Graph(const pb::BlockDesc& block);
+
+  const pb::BlockDesc& block() const { return block_; }
+
+  // The op of `type` that makes `name` for one reader alone; null if there is none. Such an op can
+  // be folded into its reader.
+  Node PrivateWriter(const std::string& name, std::string_view type) const;
+  // The op of `type` that alone reads `name`; null if there is none.
+  Node OnlyReader(const std::string& name, std::string_view type) const;
+  // The shape that `name` was declared with; empty if it is no tensor.
+  Shape ShapeOf(const std::string& name) const;
+
+  // Puts `fused` where the last of `nodes` stands, and drops them all. Returns false, and changes
+  // nothing, if one of them is taken, or another op needs one of their results before that place.
+  bool Replace(const std::vector<Node>& nodes, pb::OpDesc fused);
+
+  // The block with the replacements made.
+  pb::BlockDesc Rewritten() const;
+
+ private:
+  const pb::BlockDesc& block_;
+  std::map<Node, int> position_;
+  std::map<std::string, std::vector<Node>> writers_;
+  std::map<std::string, std::vector<Node>> readers_;
+  std::set<Node> dropped_;
+  std::map<Node, pb::OpDesc> replacements_;
+};
+
+}  // namespace oarlock

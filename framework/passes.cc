@@ -1,0 +1,130 @@
+#include "framework/passes.h"
+
+#include <optional>
+
+#include "framework/graph.h"
+
+namespace oarlock {
+namespace {
+
+using Node = Graph::Node;
+
+std::string Argument(Node op, std::string_view slot) { return Arguments(*op, slot).at(0); }
+
+// Whether `op` works on the columns of matrix `name`.
+bool IsAlongColumns(const Graph& graph, Node op, const std::string& name) {
+  const int32_t axis = AttrOr(*op, "axis", 0);
+  return graph.ShapeOf(name).size() == 2 && (axis == 1 || axis == -1);
+}
+
+// One feature's way from its ids to the concats.
+struct Pooled {
+  Node lookup;
+  Node pool;
+  Node split;    // May be null.
+  Names pieces;  // The split's outputs, or the pool's.
+};
+
+std::optional<Pooled> MatchPooled(const Graph& graph, const std::string& piece) {
+  Node split = graph.PrivateWriter(piece, "split");
+  const std::string pooled = split != nullptr ? Argument(split, "X") : piece;
+  Node pool = graph.PrivateWriter(pooled, "sequence_pool");
+  if (pool == nullptr || (split != nullptr && !IsAlongColumns(graph, split, pooled))) return {};
+  Node lookup = graph.PrivateWriter(Argument(pool, "X"), "lookup_table_v2");
+  if (lookup == nullptr || !AttrOr(*lookup, "is_sparse", false)) return {};
+  return Pooled{lookup, pool, split, OutputNames(split != nullptr ? *split : *pool)};
+}
+
+void TryEmbeddingPool(Graph& graph, Node concat) {
+  std::vector<Pooled> features;
+  for (const std::string& piece : Arguments(*concat, "X")) {
+    std::optional<Pooled> feature = MatchPooled(graph, piece);
+    if (!feature) return;
+    features.push_back(*std::move(feature));
+  }
+  const Pooled& first = features.at(0);
+  const auto pool_type = [](Node pool) {
+    return AttrOr<std::string>(*pool, "pooltype", "AVERAGE");
+  };
+  std::vector<Node> nodes;
+  Names ids;
+  for (const Pooled& feature : features) {
+    if (Argument(feature.lookup, "W") != Argument(first.lookup, "W") ||
+        pool_type(feature.pool) != pool_type(first.pool) ||
+        feature.pieces.size() != first.pieces.size()) {
+      return;
+    }
+    ids.push_back(Argument(feature.lookup, "Ids"));
+    nodes.insert(nodes.end(), {feature.lookup, feature.pool});
+    if (feature.split != nullptr) nodes.push_back(feature.split);
+  }
+  // Piece k of every feature must go to one concat, in the features' order.
+  Names outputs;
+  std::vector<int32_t> sections;
+  for (size_t k = 0; k < first.pieces.size(); ++k) {
+    Names pieces;
+    for (const Pooled& feature : features) {
+      if (graph.OnlyReader(feature.pieces[k], "concat") == nullptr ||
+          graph.ShapeOf(feature.pieces[k]) != graph.ShapeOf(first.pieces[k])) {
+        return;
+      }
+      pieces.push_back(feature.pieces[k]);
+    }
+    Node reader = graph.OnlyReader(pieces[0], "concat");
+    if (Arguments(*reader, "X") != pieces || !IsAlongColumns(graph, reader, pieces[0])) return;
+    nodes.push_back(reader);
+    outputs.push_back(Argument(reader, "Out"));
+    sections.push_back(static_cast<int32_t>(graph.ShapeOf(pieces[0])[1]));
+  }
+  graph.Replace(
+      nodes,
+      MakeOp("fused_embedding_pool", {{"W", {Argument(first.lookup, "W")}}, {"Ids", ids}},
+             {{"Out", outputs}}, {{"pooltype", pool_type(first.pool)}, {"sections", sections}}));
+}
+
+void TryDense(Graph& graph, Node add) {
+  const std::string bias = Argument(add, "Y");
+  Names products = {Argument(add, "X")};
+  const Shape shape = graph.ShapeOf(products[0]);
+  if (shape.size() != 2 || graph.ShapeOf(bias) != Shape{shape[1]} ||
+      AttrOr(*add, "axis", -1) == 0) {
+    return;
+  }
+  std::vector<Node> nodes = {add};
+  if (Node sum = graph.PrivateWriter(products[0], "sum")) {
+    nodes.push_back(sum);
+    products = Arguments(*sum, "X");
+  }
+  Names inputs;
+  Names weights;
+  for (const std::string& product : products) {
+    Node matmul = graph.PrivateWriter(product, "matmul_v2");
+    if (matmul == nullptr || AttrOr(*matmul, "trans_x", false) ||
+        AttrOr(*matmul, "trans_y", false)) {
+      return;
+    }
+    nodes.push_back(matmul);
+    inputs.push_back(Argument(matmul, "X"));
+    weights.push_back(Argument(matmul, "Y"));
+  }
+  Node relu = graph.OnlyReader(Argument(add, "Out"), "relu");
+  if (relu != nullptr) nodes.push_back(relu);
+  graph.Replace(nodes, MakeOp("fused_dense", {{"X", inputs}, {"W", weights}, {"Bias", {bias}}},
+                              {{"Out", {Argument(relu != nullptr ? relu : add, "Out")}}},
+                              {{"relu", relu != nullptr}}));
+}
+
+void Rewrite(pb::BlockDesc& block, std::string_view anchor, void (*attempt)(Graph&, Node)) {
+  Graph graph(block);
+  for (const pb::OpDesc& op : block.ops()) {
+    if (op.type() == anchor) attempt(graph, &op);
+  }
+  block = graph.Rewritten();
+}
+
+}  // namespace
+
+void FuseEmbeddingPool(pb::BlockDesc& block) { Rewrite(block, "concat", TryEmbeddingPool); }
+void FuseDense(pb::BlockDesc& block) { Rewrite(block, "elementwise_add", TryDense); }
+
+}  // namespace oarlock

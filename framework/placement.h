@@ -1,0 +1,34 @@
+// Where a program's parameters live in a cluster.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "framework/program.h"
+
+namespace oarlock {
+
+// A parameter that lookups mark is_distributed. It lives on the pservers; a trainer pulls the rows
+// of a batch and pushes their gradient as selected rows.
+struct TablePlacement {
+  std::string name;
+  int width = 0;
+  Names key_feeds;
+};
+
+// Any other parameter. Each trainer holds a copy, and its gradient is all-reduced.
+struct DensePlacement {
+  std::string name;
+  Shape shape;
+};
+
+// Both lists are sorted by name.
+struct Placement {
+  std::vector<TablePlacement> tables;
+  std::vector<DensePlacement> dense;
+};
+
+// Takes a forward program as it was built, before any fusion.
+StatusOr<Placement> PlanPlacement(const pb::ProgramDesc& program);
+
+}  // namespace oarlock

@@ -1,0 +1,23 @@
+// CPU kernels run on the calling thread. Threads come from running several executors at once.
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+#include <utility>
+
+#include "framework/op.h"
+
+namespace oarlock::cpu {
+
+void AddElementwiseKernels(OpRegistry& registry);
+void AddEmbeddingKernels(OpRegistry& registry);
+void AddFillKernels(OpRegistry& registry);
+void AddLayoutKernels(OpRegistry& registry);
+void AddMatmulKernels(OpRegistry& registry);
+
+inline void AddKernels(OpRegistry& registry,
+                       std::initializer_list<std::pair<std::string_view, Kernel>> kernels) {
+  for (const auto& [type, kernel] : kernels) registry.AddKernel(type, CpuDevice::kKind, kernel);
+}
+
+}  // namespace oarlock::cpu

@@ -1,0 +1,177 @@
+#include "kernels/ops/matmul.h"
+
+#include <omp.h>
+
+#include <algorithm>
+
+#include <oneapi/dnnl/dnnl.h>
+
+#include "base/simd.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/scalar_math.h"
+
+namespace oarlock::cpu {
+namespace {
+
+Status Multiply(const Gemm& gemm) {
+  if (gemm.m == 0 || gemm.n == 0 || gemm.k == 0) {
+    if (!gemm.accumulate) std::fill_n(gemm.c, gemm.m * gemm.n, 0.0F);
+    return OkStatus();
+  }
+  // oneDNN would start an OpenMP team for each calling thread.
+  [[maybe_unused]] thread_local const bool alone = (omp_set_num_threads(1), true);
+  const dnnl_status_t status = dnnl_sgemm(
+      gemm.transpose_a ? 'T' : 'N', gemm.transpose_b ? 'T' : 'N', gemm.m, gemm.n, gemm.k, 1, gemm.a,
+      gemm.a_stride(), gemm.b, gemm.b_stride(), gemm.accumulate ? 1 : 0, gemm.c, gemm.n);
+  if (status == dnnl_success) return OkStatus();
+  return Error(StatusCode::kInternal, "oneDNN failed with status ", static_cast<int>(status));
+}
+
+Status MultiplyBack(const Gemm& forward, const float* c_grad, const Tensor* a_grad,
+                    const Tensor* b_grad) {
+  if (b_grad != nullptr) {
+    OARLOCK_TRY(Multiply(forward.GradientOfB(c_grad, b_grad->floats())));
+  }
+  return a_grad != nullptr ? Multiply(forward.GradientOfA(c_grad, a_grad->floats())) : OkStatus();
+}
+
+Gemm MatmulGemm(const OpContext& op, const Tensor& out) {
+  return Gemm::Forward(op.In(MatmulOp::kX), op.Attr<bool>(MatmulOp::kTransX), op.In(MatmulOp::kY),
+                       op.Attr<bool>(MatmulOp::kTransY), out);
+}
+
+Status Matmul(const OpContext& op) { return Multiply(MatmulGemm(op, op.Out())); }
+
+Status MatmulGrad(const OpContext& op) {
+  return MultiplyBack(MatmulGemm(op, op.OutGrad()), op.OutGrad().floats(), op.InGrad(MatmulOp::kX),
+                      op.InGrad(MatmulOp::kY));
+}
+
+Gemm DenseGemm(const OpContext& op, size_t index, const Tensor& out) {
+  return Gemm::Forward(*op.Ins(FusedDenseOp::kX)[index], false, *op.Ins(FusedDenseOp::kW)[index],
+                       false, out);
+}
+
+OARLOCK_CLONED void AddBias(const float* __restrict bias, bool relu, int64_t rows, int64_t width,
+                            float* __restrict out) {
+  for (int64_t row = 0; row < rows; ++row, out += width) {
+    for (int64_t i = 0; i < width; ++i) out[i] = relu ? Relu(out[i] + bias[i]) : out[i] + bias[i];
+  }
+}
+
+Status FusedDense(const OpContext& op) {
+  const Tensor& out = op.Out();
+  for (size_t i = 0; i < op.Ins(FusedDenseOp::kX).size(); ++i) {
+    Gemm gemm = DenseGemm(op, i, out);
+    gemm.accumulate = i > 0;
+    OARLOCK_TRY(Multiply(gemm));
+  }
+  AddBias(op.In(FusedDenseOp::kBias).floats(), op.Attr<bool>(FusedDenseOp::kRelu), out.shape[0],
+          out.shape[1], out.floats());
+  return OkStatus();
+}
+
+OARLOCK_CLONED void MaskGradient(const float* out, const float* out_grad, int64_t size,
+                                 float* __restrict masked) {
+  for (int64_t i = 0; i < size; ++i) masked[i] = ReluGrad(out[i], out_grad[i]);
+}
+
+OARLOCK_CLONED void SumRows(const float* values, int64_t rows, int64_t width, float* sum) {
+  std::fill_n(sum, width, 0.0F);
+  for (int64_t row = 0; row < rows; ++row) simd::Add(sum, values + row * width, width);
+}
+
+Status FusedDenseGrad(const OpContext& op) {
+  const Tensor& out = op.ForwardOut();
+  const float* grad = op.OutGrad().floats();
+  if (op.Attr<bool>(FusedDenseOp::kRelu)) {
+    OARLOCK_ASSIGN(float* masked, op.Scratch<float>(out.size()));
+    MaskGradient(out.floats(), grad, out.size(), masked);
+    grad = masked;
+  }
+  if (const Tensor* bias_grad = op.InGrad(FusedDenseOp::kBias)) {
+    SumRows(grad, out.shape[0], out.shape[1], bias_grad->floats());
+  }
+  for (size_t i = 0; i < op.Ins(FusedDenseOp::kX).size(); ++i) {
+    OARLOCK_TRY(MultiplyBack(DenseGemm(op, i, out), grad, op.InGrad(FusedDenseOp::kX, i),
+                             op.InGrad(FusedDenseOp::kW, i)));
+  }
+  return OkStatus();
+}
+
+// The pairwise term is a sum over the vectors' components, taken here one or eight at a time. Each
+// field meets the sum of those before it.
+template <typename T>
+OARLOCK_INLINE void AddPairs(const float* x, int64_t fields, int64_t dim, T& pairs) {
+  T sum = {};
+  for (int64_t field = 0; field < fields; ++field, x += dim) {
+    T value;
+    std::memcpy(&value, x, sizeof(T));
+    pairs += value * sum;
+    sum += value;
+  }
+}
+
+template <typename T>
+OARLOCK_INLINE void PairsGrad(const float* x, int64_t fields, int64_t dim, float out_grad,
+                              float* x_grad) {
+  T sum = {};
+  T value;
+  for (int64_t field = 0; field < fields; ++field) {
+    std::memcpy(&value, x + field * dim, sizeof(T));
+    sum += value;
+  }
+  for (int64_t field = 0; field < fields; ++field) {
+    std::memcpy(&value, x + field * dim, sizeof(T));
+    value = (sum - value) * out_grad;
+    std::memcpy(x_grad + field * dim, &value, sizeof(T));
+  }
+}
+
+using Eight = float __attribute__((vector_size(8 * sizeof(float))));
+
+OARLOCK_CLONED Status FmPairwise(const OpContext& op) {
+  const Tensor& x = op.In(0);
+  const int64_t fields = op.Attr<int32_t>(FmPairwiseOp::kFields);
+  const int64_t dim = x.shape[1] / fields;
+  for (int64_t row = 0; row < x.shape[0]; ++row) {
+    const float* values = x.floats() + row * fields * dim;
+    Eight eight = {};
+    float pairs = 0;
+    int64_t i = 0;
+    for (; i + 8 <= dim; i += 8) AddPairs(values + i, fields, dim, eight);
+    for (; i < dim; ++i) AddPairs(values + i, fields, dim, pairs);
+    for (int lane = 0; lane < 8; ++lane) pairs += eight[lane];
+    op.Out().floats()[row] = pairs;
+  }
+  return OkStatus();
+}
+
+OARLOCK_CLONED Status FmPairwiseGrad(const OpContext& op) {
+  const Tensor* grad = op.InGrad(0);
+  if (grad == nullptr) return OkStatus();
+  const int64_t fields = op.Attr<int32_t>(FmPairwiseOp::kFields);
+  const int64_t dim = grad->shape[1] / fields;
+  const float* out_grad = op.OutGrad().floats();
+  for (int64_t row = 0; row < grad->shape[0]; ++row) {
+    const float* x = op.In(0).floats() + row * fields * dim;
+    float* x_grad = grad->floats() + row * fields * dim;
+    int64_t i = 0;
+    for (; i + 8 <= dim; i += 8) PairsGrad<Eight>(x + i, fields, dim, out_grad[row], x_grad + i);
+    for (; i < dim; ++i) PairsGrad<float>(x + i, fields, dim, out_grad[row], x_grad + i);
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+void AddMatmulKernels(OpRegistry& registry) {
+  AddKernels(registry, {{"matmul_v2", Matmul},
+                        {"matmul_v2_grad", MatmulGrad},
+                        {"fused_dense", FusedDense},
+                        {"fused_dense_grad", FusedDenseGrad},
+                        {"fm_pairwise", FmPairwise},
+                        {"fm_pairwise_grad", FmPairwiseGrad}});
+}
+
+}  // namespace oarlock::cpu

@@ -1,0 +1,144 @@
+#include "kernels/ops/elementwise.h"
+
+#include <algorithm>
+
+namespace oarlock {
+namespace {
+
+// The first axis of X that Y covers.
+int64_t FirstAxis(const OpContext& op) {
+  const int32_t axis = op.Attr<int32_t>(ElementwiseAddOp::kAxis);
+  return axis == -1 ? std::ssize(op.In(0).shape) - std::ssize(op.In(1).shape) : axis;
+}
+
+Status InferAdd(const OpContext& op) {
+  const Tensor& x = op.In(ElementwiseAddOp::kX);
+  const Tensor& y = op.In(ElementwiseAddOp::kY);
+  const int64_t axis = FirstAxis(op);
+  const int64_t end = axis + std::ssize(y.shape);
+  if (axis < 0 || end > std::ssize(x.shape) ||
+      !Agree(Shape(x.shape.begin() + axis, x.shape.begin() + end), y.shape)) {
+    return Mismatch(x, y, "Y must match a run of X's axes");
+  }
+  return LikeFirstInput(op);
+}
+
+Status InferSum(const OpContext& op) {
+  const Tensor& first = op.In(0);
+  const bool selected = first.kind == VarKind::kSelectedRows;
+  Tensor& out = op.Out();
+  out.ShapeLike(first);
+  for (const Tensor* x : op.Ins(0).subspan(1)) {
+    if (x->kind != first.kind) return Mistake("it cannot mix tensors and selected rows");
+    if (!selected) {
+      if (!Agree(x->shape, first.shape)) return Mismatch(first, *x, "all must be the same");
+    } else if (x->shape[1] != first.shape[1] || !Agree(x->height, first.height)) {
+      return Mismatch(first, *x, "all must be rows of one matrix");
+    } else if (out.shape[0] != kUnknown) {
+      out.shape[0] += x->shape[0];
+    }
+  }
+  return OkStatus();
+}
+
+// The summed axes, as [begin, end).
+std::pair<size_t, size_t> SummedAxes(const OpContext& op) {
+  const Tensor& x = op.In(0);
+  const auto& dims = op.Attr<std::vector<int32_t>>(ReduceSumOp::kDim);
+  if (dims.empty() || op.Attr<bool>(ReduceSumOp::kReduceAll)) return {0, x.shape.size()};
+  return {AxisOf(x, dims[0]), AxisOf(x, dims[0]) + dims.size()};
+}
+
+Status InferReduceSum(const OpContext& op) {
+  const Tensor& x = op.In(0);
+  const auto& dims = op.Attr<std::vector<int32_t>>(ReduceSumOp::kDim);
+  for (size_t i = 0; i < dims.size(); ++i) {
+    OARLOCK_TRY(RequireAxis(x, dims[i]));
+    if (AxisOf(x, dims[i]) != AxisOf(x, dims[0]) + i) {
+      return Mistake("`dim` must list neighbouring axes in rising order");
+    }
+  }
+  const auto [begin, end] = SummedAxes(op);
+  Shape shape;
+  for (size_t axis = 0; axis < x.shape.size(); ++axis) {
+    const bool summed = axis >= begin && axis < end;
+    if (!summed || op.Attr<bool>(ReduceSumOp::kKeepDim))
+      shape.push_back(summed ? 1 : x.shape[axis]);
+  }
+  op.Out().SetFloats(shape.empty() ? Shape{1} : shape);
+  return OkStatus();
+}
+
+Status InferMean(const OpContext& op) {
+  op.Out().SetFloats({1});
+  return OkStatus();
+}
+
+Status InferCrossEntropy(const OpContext& op) {
+  if (!Agree(op.In(0).shape, op.In(1).shape)) {
+    return Mismatch(op.In(0), op.In(1), "X and Label must be the same");
+  }
+  return LikeFirstInput(op);
+}
+
+}  // namespace
+
+Folded ElementwiseAddOp::Fold(const OpContext& op) {
+  const size_t axis = FirstAxis(op);
+  return Folded::Of(op.In(kX).shape, axis, axis + op.In(kY).shape.size());
+}
+
+Folded ReduceSumOp::Fold(const OpContext& op) {
+  const auto [begin, end] = SummedAxes(op);
+  return Folded::Of(op.In(0).shape, begin, end);
+}
+
+void AddElementwiseOps(OpRegistry& registry) {
+  registry.Add({.type = "elementwise_add",
+                .doc = "X + Y. Y matches X's axes from `axis` on, or its last ones, and repeats.",
+                .inputs = {{"X"}, {"Y"}},
+                .outputs = {{"Out"}},
+                .attrs = {{"axis", -1}},
+                .infer = InferAdd,
+                .gradient = {.of = {"X", "Y"}, .reads = {"X", "Y"}}});
+  registry.Add({.type = "sum",
+                .doc = "The sum of tensors of one shape, or of selected rows of one matrix.",
+                .inputs = {{.name = "X", .repeated = true, .selected_rows = true}},
+                .outputs = {{"Out"}},
+                .infer = InferSum,
+                .gradient = {.of = {"X"}}});
+  registry.Add({.type = "relu",
+                .doc = "max(X, 0).",
+                .inputs = {{"X"}},
+                .outputs = {{"Out"}},
+                .infer = LikeFirstInput,
+                .gradient = {.of = {"X"}, .reads = {"Out"}}});
+  registry.Add({.type = "sigmoid",
+                .doc = "1 / (1 + exp(-X)).",
+                .inputs = {{"X"}},
+                .outputs = {{"Out"}},
+                .infer = LikeFirstInput,
+                .gradient = {.of = {"X"}, .reads = {"Out"}}});
+  registry.Add({.type = "sigmoid_cross_entropy_with_logits",
+                .doc = "The log loss of each sigmoid(X) against its Label.",
+                .inputs = {{"X"}, {"Label"}},
+                .outputs = {{"Out"}},
+                .infer = InferCrossEntropy,
+                .gradient = {.of = {"X"}, .reads = {"X", "Label"}}});
+  registry.Add(
+      {.type = "reduce_sum",
+       .doc = "The sum of X over the neighbouring axes `dim`.",
+       .inputs = {{"X"}},
+       .outputs = {{"Out"}},
+       .attrs = {{"dim", std::vector<int32_t>{0}}, {"keep_dim", false}, {"reduce_all", false}},
+       .infer = InferReduceSum,
+       .gradient = {.of = {"X"}, .reads = {"X"}}});
+  registry.Add({.type = "mean",
+                .doc = "The mean of all of X; 0 if X is empty.",
+                .inputs = {{"X"}},
+                .outputs = {{"Out"}},
+                .infer = InferMean,
+                .gradient = {.of = {"X"}, .reads = {"X"}}});
+}
+
+}  // namespace oarlock

@@ -1,0 +1,111 @@
+#include "kernels/ops/embedding.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/ops/shape_checks.h"
+
+namespace oarlock {
+namespace {
+
+Status InferLookup(const OpContext& op) {
+  const Tensor& table = op.In(LookupTableOp::kW);
+  const Tensor& ids = op.In(LookupTableOp::kIds);
+  OARLOCK_TRY(RequireRank(table, 2, "W"));
+  op.Out().SetFloats(ids.shape);
+  op.Out().shape.push_back(table.shape[1]);
+  op.Out().lod = ids.lod;
+  return OkStatus();
+}
+
+// The table's gradient is selected rows, one for each id.
+Status InferRowsGradient(const OpContext& op) {
+  Tensor* grad = op.InGrad(LookupTableOp::kW);
+  if (grad == nullptr) return Mistake("it has no output");
+  const Tensor& table = op.In(LookupTableOp::kW);
+  int64_t rows = 0;
+  for (const Tensor* ids : op.Ins(LookupTableOp::kIds)) {
+    rows = rows == kUnknown || ids->size() == kUnknown ? kUnknown : rows + ids->size();
+  }
+  grad->SetFloats({rows, table.shape[1]});
+  grad->kind = VarKind::kSelectedRows;
+  grad->height = table.shape[0];
+  return OkStatus();
+}
+
+Status InferLookupGradient(const OpContext& op) {
+  return op.Attr<bool>(LookupTableOp::kIsSparse) ? InferRowsGradient(op)
+                                                 : ShapeGradientsLikeInputs(op);
+}
+
+Status CheckPooled(const OpContext& op, const Tensor& x) {
+  const auto& type = op.Attr<std::string>(SequencePoolOp::kPoolType);
+  if (type != "AVERAGE" && type != "SUM") {
+    return Mistake("pooltype must be AVERAGE or SUM, not ", Quote(type));
+  }
+  if (x.lod.size() != 1 || x.shape.empty()) {
+    return Mistake("it pools sequences, but ", ToString(x.shape), " has LoD level ", x.lod.size());
+  }
+  return OkStatus();
+}
+
+Status InferSequencePool(const OpContext& op) {
+  const Tensor& x = op.In(0);
+  OARLOCK_TRY(CheckPooled(op, x));
+  op.Out().SetFloats(x.shape);
+  op.Out().shape[0] = x.lod[0].sequences;
+  return OkStatus();
+}
+
+Status InferFusedEmbeddingPool(const OpContext& op) {
+  const Tensor& table = op.In(FusedEmbeddingPoolOp::kW);
+  const auto features = op.Ins(FusedEmbeddingPoolOp::kIds);
+  const auto& sections = op.Attr<std::vector<int32_t>>(FusedEmbeddingPoolOp::kSections);
+  OARLOCK_TRY(RequireRank(table, 2, "W"));
+  if (sections.size() != op.Outs().size() || std::ranges::min(sections) < 0 ||
+      std::accumulate(sections.begin(), sections.end(), int64_t{0}) != table.shape[1]) {
+    return Mistake("`sections` must give each output a width, and add up to that of ",
+                   ToString(table.shape));
+  }
+  for (const Tensor* ids : features) {
+    OARLOCK_TRY(CheckPooled(op, *ids));
+    OARLOCK_TRY(RequireRank(*ids, 1, "Ids"));
+    if (!Agree(ids->lod[0].sequences, features[0]->lod[0].sequences)) {
+      return Mistake("all Ids must hold the same number of sequences");
+    }
+  }
+  for (size_t i = 0; i < sections.size(); ++i) {
+    op.Outs()[i]->SetFloats({features[0]->lod[0].sequences, std::ssize(features) * sections[i]});
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+void AddEmbeddingOps(OpRegistry& registry) {
+  registry.Add({.type = "lookup_table_v2",
+                .doc = "The rows Ids of W. With is_sparse, W's gradient is selected rows; with "
+                       "is_distributed, W lives on the pservers and Ids are its keys.",
+                .inputs = {{"W"}, {"Ids", DataType::kInt64}},
+                .outputs = {{"Out"}},
+                .attrs = {{"is_sparse", false}, {"is_distributed", false}},
+                .infer = InferLookup,
+                .gradient = {.of = {"W"}, .reads = {"W", "Ids"}, .infer = InferLookupGradient}});
+  registry.Add({.type = "sequence_pool",
+                .doc = "The AVERAGE or SUM of each sequence of X; zeros for an empty one.",
+                .inputs = {{"X"}},
+                .outputs = {{"Out"}},
+                .attrs = {{"pooltype", std::string("AVERAGE")}},
+                .infer = InferSequencePool,
+                .gradient = {.of = {"X"}, .reads = {"X"}}});
+  registry.Add(
+      {.type = "fused_embedding_pool",
+       .doc = "Looks up and pools each of Ids. Out[k] joins section k of every pooled row.",
+       .inputs = {{"W"}, {.name = "Ids", .type = DataType::kInt64, .repeated = true}},
+       .outputs = {{.name = "Out", .repeated = true}},
+       .attrs = {{"pooltype", std::string("AVERAGE")}, {"sections", std::vector<int32_t>()}},
+       .infer = InferFusedEmbeddingPool,
+       .gradient = {.of = {"W"}, .reads = {"W", "Ids"}, .infer = InferRowsGradient}});
+}
+
+}  // namespace oarlock

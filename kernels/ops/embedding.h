@@ -1,0 +1,25 @@
+// Embedding lookup and pooling over sequences.
+#pragma once
+
+#include "framework/op.h"
+
+namespace oarlock {
+
+struct LookupTableOp {
+  enum : uint8_t { kW, kIds };
+  enum : uint8_t { kIsSparse, kIsDistributed };
+};
+// Both have the kind of pooling first.
+struct SequencePoolOp {
+  enum : uint8_t { kPoolType };
+};
+struct FusedEmbeddingPoolOp {
+  enum : uint8_t { kW, kIds };
+  enum : uint8_t { kPoolType, kSections };
+};
+
+inline bool PoolsByAverage(const OpContext& op) { return op.Attr<std::string>(0) == "AVERAGE"; }
+
+void AddEmbeddingOps(OpRegistry& registry);
+
+}  // namespace oarlock

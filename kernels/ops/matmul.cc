@@ -1,0 +1,96 @@
+#include "kernels/ops/matmul.h"
+
+#include "kernels/ops/shape_checks.h"
+
+namespace oarlock {
+namespace {
+
+StatusOr<Shape> ProductShape(const Tensor& x, bool trans_x, const Tensor& y, bool trans_y) {
+  if (x.shape.size() != 2 || y.shape.size() != 2) return Mismatch(x, y, "both must be matrices");
+  if (!Agree(x.shape[trans_x ? 0 : 1], y.shape[trans_y ? 1 : 0])) {
+    return Mismatch(x, y, "their inner sizes must be equal");
+  }
+  return Shape{x.shape[trans_x ? 1 : 0], y.shape[trans_y ? 0 : 1]};
+}
+
+Status InferMatmul(const OpContext& op) {
+  const bool trans_x = op.Attr<bool>(MatmulOp::kTransX);
+  OARLOCK_ASSIGN(Shape shape, ProductShape(op.In(MatmulOp::kX), trans_x, op.In(MatmulOp::kY),
+                                           op.Attr<bool>(MatmulOp::kTransY)));
+  op.Out().SetFloats(std::move(shape));
+  if (!trans_x) op.Out().lod = op.In(MatmulOp::kX).lod;
+  return OkStatus();
+}
+
+Status InferFusedDense(const OpContext& op) {
+  const auto inputs = op.Ins(FusedDenseOp::kX);
+  const auto weights = op.Ins(FusedDenseOp::kW);
+  const Tensor& bias = op.In(FusedDenseOp::kBias);
+  if (inputs.size() != weights.size()) return Mistake("each X needs one W");
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    OARLOCK_ASSIGN(Shape shape, ProductShape(*inputs[i], false, *weights[i], false));
+    if (!Agree(bias.shape, {shape[1]})) return Mismatch(*weights[i], bias, "one bias a column");
+    if (!Agree(shape[0], inputs[0]->shape[0])) {
+      return Mismatch(*inputs[0], *inputs[i], "they must have the same rows");
+    }
+    op.Out().SetFloats(std::move(shape));
+  }
+  op.Out().lod = inputs[0]->lod;
+  return OkStatus();
+}
+
+Status InferFmPairwise(const OpContext& op) {
+  const Tensor& x = op.In(0);
+  OARLOCK_TRY(RequireRank(x, 2, "X"));
+  const int32_t fields = op.Attr<int32_t>(FmPairwiseOp::kFields);
+  if (fields < 1 || x.shape[1] % fields != 0) {
+    return Mistake("the rows of ", ToString(x.shape), " do not divide into ", fields, " fields");
+  }
+  op.Out().SetFloats({x.shape[0], 1});
+  return OkStatus();
+}
+
+}  // namespace
+
+Gemm Gemm::Forward(const Tensor& x, bool trans_x, const Tensor& y, bool trans_y,
+                   const Tensor& out) {
+  return {x.floats(),   trans_x,      y.floats(),   trans_y,
+          out.floats(), out.shape[0], out.shape[1], x.shape[trans_x ? 0 : 1]};
+}
+
+Gemm Gemm::GradientOfA(const float* c_grad, float* a_grad) const {
+  if (transpose_a) return {b, transpose_b, c_grad, true, a_grad, k, m, n};
+  return {c_grad, false, b, !transpose_b, a_grad, m, k, n};
+}
+
+Gemm Gemm::GradientOfB(const float* c_grad, float* b_grad) const {
+  if (transpose_b) return {c_grad, true, a, transpose_a, b_grad, n, k, m};
+  return {a, !transpose_a, c_grad, false, b_grad, k, n, m};
+}
+
+void AddMatmulOps(OpRegistry& registry) {
+  registry.Add({.type = "matmul_v2",
+                .doc = "The product of matrices X and Y, each transposed first on request.",
+                .inputs = {{"X"}, {"Y"}},
+                .outputs = {{"Out"}},
+                .attrs = {{"trans_x", false}, {"trans_y", false}},
+                .infer = InferMatmul,
+                .gradient = {.of = {"X", "Y"}, .reads = {"X", "Y"}}});
+  registry.Add(
+      {.type = "fused_dense",
+       .doc = "The sum of the products X[i] * W[i], plus Bias, through a ReLU on request.",
+       .inputs = {{.name = "X", .repeated = true}, {.name = "W", .repeated = true}, {"Bias"}},
+       .outputs = {{"Out"}},
+       .attrs = {{"relu", false}},
+       .infer = InferFusedDense,
+       .gradient = {.of = {"X", "W", "Bias"}, .reads = {"X", "W", "Bias", "Out"}}});
+  registry.Add({.type = "fm_pairwise",
+                .doc = "Each row of X is `fields` vectors: the sum of their pairs' dot products.",
+                .inputs = {{"X"}},
+                .outputs = {{"Out"}},
+                .attrs = {{"fields", 1}},
+                .infer = InferFmPairwise,
+                .gradient = {.of = {"X"}, .reads = {"X"}}});
+}
+
+}  // namespace oarlock

@@ -1,0 +1,45 @@
+// Matrix products, and the interaction between fields' vectors.
+#pragma once
+
+#include "framework/op.h"
+
+namespace oarlock {
+
+struct MatmulOp {
+  enum : uint8_t { kX, kY };
+  enum : uint8_t { kTransX, kTransY };
+};
+struct FusedDenseOp {
+  enum : uint8_t { kX, kW, kBias };
+  enum : uint8_t { kRelu };
+};
+struct FmPairwiseOp {
+  enum : uint8_t { kFields };
+};
+
+// c = op(a) * op(b), plus the old c if `accumulate`. All are row-major and packed; op(a) is [m, k]
+// and op(b) is [k, n].
+struct Gemm {
+  const float* a;
+  bool transpose_a;
+  const float* b;
+  bool transpose_b;
+  float* c;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  bool accumulate = false;
+
+  int64_t a_stride() const { return transpose_a ? m : k; }
+  int64_t b_stride() const { return transpose_b ? k : n; }
+
+  // out = op(x) * op(y), and the products that give its gradients.
+  static Gemm Forward(const Tensor& x, bool trans_x, const Tensor& y, bool trans_y,
+                      const Tensor& out);
+  Gemm GradientOfA(const float* c_grad, float* a_grad) const;
+  Gemm GradientOfB(const float* c_grad, float* b_grad) const;
+};
+
+void AddMatmulOps(OpRegistry& registry);
+
+}  // namespace oarlock

@@ -1,0 +1,117 @@
+#include "kernels/optimizer.h"
+
+#include <algorithm>
+#include <map>
+
+#include <absl/strings/str_join.h>
+
+#include "proto/job.pb.h"
+
+namespace oarlock {
+namespace {
+
+struct OptimizerType {
+  RuleKind rule;
+  std::map<std::string, float> defaults;
+};
+
+const std::map<std::string, OptimizerType>& Types() {
+  static const auto* const types = [] {
+    const std::map<std::string, float> adagrad = {
+        {"lr", 0.05F}, {"epsilon", 1e-10F}, {"initial_accumulator", 1e-4F}};
+    return new std::map<std::string, OptimizerType>{
+        {"sgd", {RuleKind::kSgd, {{"lr", 0.1F}}}},
+        {"momentum", {RuleKind::kMomentum, {{"lr", 0.01F}, {"momentum", 0.9F}}}},
+        {"adagrad", {RuleKind::kAdagrad, adagrad}},
+        {"rowwise_adagrad", {RuleKind::kRowwiseAdagrad, adagrad}},
+        {"adam",
+         {RuleKind::kAdam,
+          {{"lr", 0.001F}, {"beta1", 0.9F}, {"beta2", 0.999F}, {"epsilon", 1e-8F}}}},
+        {"ftrl",
+         {RuleKind::kFtrl,
+          {{"lr", 0.05F}, {"beta", 0}, {"l1", 0}, {"l2", 0}, {"initial_accumulator", 1e-4F}}}},
+    };
+  }();
+  return *types;
+}
+
+std::string KeysOf(const auto& map) {
+  return absl::StrJoin(map, ", ",
+                       [](std::string* text, const auto& entry) { *text += entry.first; });
+}
+
+Status CheckRange(const std::string& name, float value, RuleKind rule) {
+  const bool is_decay = name == "momentum" || name == "beta1" || name == "beta2";
+  const bool is_divisor = name == "epsilon" || (rule == RuleKind::kFtrl &&
+                                                (name == "lr" || name == "initial_accumulator"));
+  if (!std::isfinite(value) || value < 0 || (is_divisor && !std::isnormal(value))) {
+    return Mistake(name, " must be ", is_divisor ? "above 0" : "0 or more", ", not ", value);
+  }
+  return is_decay && value >= 1 ? Mistake(name, " must be below 1, not ", value) : OkStatus();
+}
+
+}  // namespace
+
+Status CompleteOptimizer(pb::OptimizerConfig& config) {
+  const auto type = Types().find(config.type());
+  if (type == Types().end()) {
+    return Mistake("type must be one of ", KeysOf(Types()), ", not ", Quote(config.type()));
+  }
+  const auto& [rule, defaults] = type->second;
+  const auto& reflection = *pb::OptimizerConfig::GetReflection();
+  const auto& descriptor = *pb::OptimizerConfig::descriptor();
+  for (int i = 0; i < descriptor.field_count(); ++i) {
+    const auto* field = descriptor.field(i);
+    const std::string name(field->name());
+    const bool given = reflection.HasField(config, field);
+    if (defaults.contains(name)) {
+      if (!given) reflection.SetFloat(&config, field, defaults.at(name));
+      OARLOCK_TRY(CheckRange(name, reflection.GetFloat(config, field), rule));
+    } else if (given && name != "type") {
+      return Mistake(name, " is no setting of ", config.type(), ", which has ", KeysOf(defaults));
+    }
+  }
+  return OkStatus();
+}
+
+StatusOr<Optimizer> Optimizer::Create(pb::OptimizerConfig config) {
+  OARLOCK_TRY(CompleteOptimizer(config));
+  Optimizer optimizer;
+  optimizer.update_ = {Types().at(config.type()).rule,
+                       {.lr = config.lr(),
+                        .momentum = config.momentum(),
+                        .beta1 = config.beta1(),
+                        .beta2 = config.beta2(),
+                        .epsilon = config.epsilon(),
+                        .beta = config.beta(),
+                        .l1 = config.l1(),
+                        .l2 = config.l2()}};
+  optimizer.initial_accumulator_ = config.initial_accumulator();
+  return optimizer;
+}
+
+int64_t Optimizer::StateFloats(int64_t width) const {
+  return VisitRule(update_.rule,
+                   [&]<typename Rule>(Rule) { return Rule::kSlots * width + Rule::kScalars; });
+}
+
+void Optimizer::InitState(int64_t width, float* state) const {
+  const int64_t accumulators = VisitRule(update_.rule, [&]<typename Rule>(Rule) -> int64_t {
+    if (!Rule::kAccumulates) return 0;
+    return Rule::kScalars > 0 ? 1 : width;
+  });
+  state = std::fill_n(state, StateFloats(width) - accumulators, 0.0F);
+  std::fill_n(state, accumulators, initial_accumulator_);
+}
+
+Update Optimizer::ForStep(int64_t step, int64_t rows) const {
+  Update update = update_;
+  UpdateSettings& s = update.settings;
+  const auto corrected = [&](double decay) { return 1 - std::pow(decay, step + 1); };
+  s.gradient_scale = 1 / static_cast<float>(rows);
+  s.corrected_lr = static_cast<float>(s.lr / corrected(s.beta1));
+  s.root_correction = static_cast<float>(1 / std::sqrt(corrected(s.beta2)));
+  return update;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+
+#include "base/status.h"
+#include "kernels/optimizer_rules.h"
+
+namespace oarlock {
+
+namespace pb {
+class OptimizerConfig;
+}
+
+// Writes out the defaults of `config`'s type. A value out of range, or a setting that the type does
+// not use, is an error whose message starts with the setting's name.
+Status CompleteOptimizer(pb::OptimizerConfig& config);
+
+// One step's update: a rule and its settings.
+struct Update {
+  RuleKind rule;
+  UpdateSettings settings;
+
+  // Rows that lie one after another in each of three arrays.
+  void ApplyToMatrix(int64_t rows, int64_t width, const float* gradient, float* weights,
+                     float* state) const;
+  // Rows that lie anywhere, each with its state right after its weights. A null row is passed over.
+  void ApplyToRows(std::span<float* const> rows, int64_t width, const float* gradient) const;
+};
+
+class Optimizer {
+ public:
+  static StatusOr<Optimizer> Create(pb::OptimizerConfig config);
+
+  int64_t StateFloats(int64_t width) const;
+  void InitState(int64_t width, float* state) const;
+  // The update of step `step`, counted from 0, whose gradients are sums over `rows` examples.
+  Update ForStep(int64_t step, int64_t rows) const;
+
+ private:
+  Update update_{};
+  float initial_accumulator_ = 0;
+};
+
+}  // namespace oarlock

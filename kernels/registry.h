@@ -1,0 +1,10 @@
+#pragma once
+
+#include "framework/op.h"
+
+namespace oarlock {
+
+// Every op, with its CPU kernel.
+OpRegistry BuiltinOps();
+
+}  // namespace oarlock

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+
+#include "framework/program.h"
+#include "proto/checkpoint.pb.h"
+
+namespace oarlock {
+
+// Builds a model's main and startup programs, layer by layer. Methods take and return variable
+// names. After an error they do nothing, and Finish returns the first one.
+class Layers {
+ public:
+  Layers(const OpRegistry& registry, uint64_t seed);
+
+  std::string Feed(std::string_view name, const Tensor& like);
+  std::string Table(const std::string& name, int64_t width);
+  // Drawn from [-bound, bound) by the seed and the name alone.
+  std::string Parameter(const std::string& name, const Shape& shape, float bound);
+
+  // Appends an op whose one output is `out`.
+  std::string Op(std::string_view type, const Slots& inputs, const std::string& out,
+                 const Attrs& attrs = {});
+  Names SplitColumns(const std::string& x, const std::vector<int32_t>& sections);
+  std::string ConcatColumns(const Names& pieces, const std::string& out);
+  // A lone term is returned as it is.
+  std::string Sum(const Names& terms, const std::string& out);
+  // The mean of the rows of `table` for each sequence of `keys`.
+  std::string Embed(const std::string& table, const std::string& keys);
+  // A fully connected layer over the columns of all `inputs`. Each input has its own weights,
+  // named after it.
+  std::string Dense(const std::string& name, const Names& inputs, int64_t width, bool relu);
+
+  int64_t Columns(const std::string& x);
+
+  StatusOr<pb::Model> Finish(const Names& fetches);
+
+ private:
+  pb::BlockDesc& main() { return *model_.mutable_main()->mutable_blocks(0); }
+  pb::BlockDesc& startup() { return *model_.mutable_startup()->mutable_blocks(0); }
+  void Append(const pb::OpDesc& op, pb::BlockDesc& block);
+
+  const OpRegistry& registry_;
+  uint64_t seed_;
+  pb::Model model_;
+  Status status_;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,12 @@
+// The built-in models. They are only builders of programs: no other code knows them by name.
+#pragma once
+
+#include "framework/op.h"
+#include "proto/checkpoint.pb.h"
+
+namespace oarlock {
+
+// The forward program of `job.model` over the columns of `job.data`, and its startup program.
+StatusOr<pb::Model> BuildModel(const OpRegistry& registry, const pb::Job& job);
+
+}  // namespace oarlock
