@@ -1,0 +1,168 @@
+#include "checkpoint/store.h"
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include "base/log.h"
+#include "base/sealed.h"
+#include "data/keys.h"
+#include "table/partition.h"
+
+namespace oarlock {
+namespace {
+
+constexpr Format kManifestFormat = {"OARLCKPT", 1};
+constexpr Format kGenerationFormat = {"OARLGENR", 1};
+constexpr std::string_view kManifest = "manifest-";
+constexpr std::string_view kGeneration = "generation-";
+constexpr std::string_view kPart = "g";
+
+// The number after `prefix` in `name`, which must end there unless `more_follows`.
+std::optional<int64_t> NumberIn(std::string_view name, std::string_view prefix, bool more_follows) {
+  if (!name.starts_with(prefix)) return std::nullopt;
+  int64_t number = 0;
+  const char* last = name.data() + name.size();
+  const auto [end, error] = std::from_chars(name.data() + prefix.size(), last, number);
+  if (error != std::errc() || (end != last) != more_follows) return std::nullopt;
+  return number;
+}
+
+StatusOr<pb::Manifest> ParseManifest(std::string_view bytes) {
+  OARLOCK_ASSIGN(const std::string_view payload, kManifestFormat.Unseal(bytes));
+  pb::Manifest manifest;
+  if (!manifest.ParseFromString(std::string(payload))) {
+    return Error(StatusCode::kDataLoss, "it holds no manifest");
+  }
+  if (manifest.key_version() != kKeyVersion || manifest.partitions() != kPartitions) {
+    return Error(StatusCode::kUnimplemented, "it has key version ", manifest.key_version(), " and ",
+                 manifest.partitions(), " partitions, which this oarlock does not read");
+  }
+  return manifest;
+}
+
+}  // namespace
+
+std::string PartName(int64_t generation, int64_t view, int64_t step, std::string_view writer) {
+  return Cat(kPart, generation, "-v", view, "-step", step, "-", writer);
+}
+
+StatusOr<pb::Manifest> ReadManifest(Storage& storage, const std::string& path) {
+  OARLOCK_ASSIGN(const std::string bytes, storage.ReadAll(path));
+  StatusOr<pb::Manifest> manifest = ParseManifest(bytes);
+  OARLOCK_TRY(Annotate(manifest.status(), Cat("cannot use the checkpoint ", path)));
+  return manifest;
+}
+
+std::string CheckpointStore::Numbered(std::string_view prefix, int64_t number) const {
+  return Cat(dir_, "/", prefix, absl::Dec(number, absl::kZeroPad8));
+}
+
+StatusOr<std::vector<int64_t>> CheckpointStore::Numbers(std::string_view prefix) const {
+  OARLOCK_ASSIGN(const std::vector<std::string> names, storage_->List(dir_));
+  std::vector<int64_t> numbers;
+  for (const std::string& name : names) {
+    if (const auto number = NumberIn(name, prefix, false)) numbers.push_back(*number);
+  }
+  std::ranges::sort(numbers);
+  return numbers;
+}
+
+StatusOr<int64_t> CheckpointStore::Highest(std::string_view prefix) const {
+  OARLOCK_ASSIGN(const std::vector<int64_t> numbers, Numbers(prefix));
+  return numbers.empty() ? 0 : numbers.back();
+}
+
+StatusOr<std::vector<std::string>> CheckpointStore::Manifests() const {
+  OARLOCK_ASSIGN(const std::vector<int64_t> numbers, Numbers(kManifest));
+  std::vector<std::string> paths;
+  paths.reserve(numbers.size());
+  for (const int64_t number : numbers) paths.push_back(Numbered(kManifest, number));
+  return paths;
+}
+
+StatusOr<std::optional<pb::Manifest>> CheckpointStore::Latest() const {
+  for (int64_t tried = 0;;) {
+    OARLOCK_ASSIGN(const int64_t number, Highest(kManifest));
+    if (number == 0) break;
+    StatusOr<pb::Manifest> manifest = ReadManifest(*storage_, Numbered(kManifest, number));
+    if (manifest.ok()) return std::optional(*std::move(manifest));
+    // A running job may have pruned it since the listing.
+    if (!absl::IsNotFound(manifest.status()) || number == tried) return manifest.status();
+    tried = number;
+  }
+  // Only the parts of step 0 are written before the first manifest.
+  OARLOCK_ASSIGN(const std::vector<std::string> parts, storage_->List(dir_ + "/parts"));
+  for (const std::string& part : parts) {
+    if (!NumberIn(part, kPart, true) || part.find("-step0-") != std::string::npos) continue;
+    return Error(StatusCode::kDataLoss, dir_,
+                 " holds trained parts but no manifest; put one back, ",
+                 "or train into another folder");
+  }
+  return std::optional<pb::Manifest>();
+}
+
+StatusOr<int64_t> CheckpointStore::Claim() {
+  for (;;) {
+    OARLOCK_ASSIGN(const int64_t highest, Highest(kGeneration));
+    // A copy of a job may have left the claims behind.
+    OARLOCK_ASSIGN(const std::optional<pb::Manifest> latest, Latest());
+    const int64_t next = std::max(highest, latest ? latest->generation() : 0) + 1;
+    const Status claimed =
+        storage_->CreateIfAbsent(Numbered(kGeneration, next), kGenerationFormat.Seal(""));
+    if (absl::IsAlreadyExists(claimed)) continue;
+    OARLOCK_TRY(claimed);
+    return generation_ = next;
+  }
+}
+
+Status CheckpointStore::CheckNotFenced() const {
+  OARLOCK_ASSIGN(const int64_t highest, Highest(kGeneration));
+  if (highest <= generation_) return OkStatus();
+  return Error(StatusCode::kPermissionDenied, "another master (generation ", highest,
+               ") has taken over this job");
+}
+
+Status CheckpointStore::Commit(const pb::Manifest& manifest, int keep) {
+  pb::Manifest stamped = manifest;
+  stamped.set_generation(generation_);
+  stamped.set_key_version(kKeyVersion);
+  stamped.set_partitions(kPartitions);
+  const std::string bytes = kManifestFormat.Seal(stamped.SerializeAsString());
+  for (;;) {
+    // The number is read before the check. A master that is fenced after it can only race for a
+    // number that its successor's first commit takes or passes.
+    OARLOCK_ASSIGN(const int64_t highest, Highest(kManifest));
+    OARLOCK_TRY(CheckNotFenced());
+    const Status created = storage_->CreateIfAbsent(Numbered(kManifest, highest + 1), bytes);
+    if (absl::IsAlreadyExists(created)) continue;
+    OARLOCK_TRY(created);
+    break;
+  }
+  const Status pruned = Prune(keep);
+  if (!pruned.ok()) LogWarning("old checkpoints were not removed: ", Message(pruned));
+  return OkStatus();
+}
+
+Status CheckpointStore::Prune(int keep) {
+  OARLOCK_ASSIGN(const std::vector<std::string> manifests, Manifests());
+  OARLOCK_TRY(CheckNotFenced());
+  std::set<std::string> named;
+  for (int64_t i = 0; i < std::ssize(manifests); ++i) {
+    if (i < std::ssize(manifests) - keep) {
+      OARLOCK_TRY(storage_->Remove(manifests[i]));
+      continue;
+    }
+    OARLOCK_ASSIGN(const pb::Manifest manifest, ReadManifest(*storage_, manifests[i]));
+    for (const pb::Part& part : manifest.parts()) named.insert(part.name());
+  }
+  OARLOCK_ASSIGN(const std::vector<std::string> parts, storage_->List(dir_ + "/parts"));
+  for (const std::string& part : parts) {
+    const std::optional<int64_t> generation = NumberIn(part, kPart, true);
+    if (!generation || *generation > generation_ || named.contains(part)) continue;
+    OARLOCK_TRY(storage_->Remove(Cat(dir_, "/parts/", part)));
+  }
+  return OkStatus();
+}
+
+}  // namespace oarlock

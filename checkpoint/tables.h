@@ -1,0 +1,22 @@
+// A model's tables, to and from a checkpoint.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "checkpoint/part.h"
+#include "table/table.h"
+
+namespace oarlock {
+
+// In the order of the model's placement plan.
+using Tables = std::vector<std::unique_ptr<Table>>;
+
+// The share of pserver `owner` among `owners`, however many wrote the checkpoint.
+StatusOr<Tables> LoadTables(Storage& storage, const std::string& checkpoint_dir,
+                            const pb::Manifest& manifest, int owner, int owners);
+
+StatusOr<pb::Part> SaveTables(Storage& storage, const std::string& checkpoint_dir,
+                              const std::string& part_name, const Tables& tables);
+
+}  // namespace oarlock

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace oarlock {
+
+struct RowOrigin {
+  int32_t file = 0;
+  int64_t line = 0;
+};
+
+struct BadRow {
+  RowOrigin origin;
+  std::string reason;
+  size_t good_rows_before = 0;  // Its place among the batch's rows.
+};
+
+// Row i has keys [offsets[i], offsets[i + 1]).
+struct SparseValues {
+  std::vector<uint64_t> keys;
+  std::vector<int64_t> offsets;
+};
+
+// Parsed rows. Features are in the order of the job's data section.
+struct Batch {
+  std::vector<RowOrigin> origins;
+  std::vector<float> labels;  // Zeros where the file has no label.
+  std::vector<float> dense;   // Row-major.
+  std::vector<SparseValues> sparse;
+  std::vector<BadRow> bad_rows;
+
+  size_t rows() const { return origins.size(); }
+
+  // Keeps the memory.
+  void Clear(size_t sparse_features) {
+    origins.clear();
+    labels.clear();
+    dense.clear();
+    bad_rows.clear();
+    sparse.resize(sparse_features);
+    for (SparseValues& values : sparse) {
+      values.keys.clear();
+      values.offsets.assign(1, 0);
+    }
+  }
+};
+
+}  // namespace oarlock

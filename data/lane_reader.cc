@@ -1,0 +1,68 @@
+#include "data/lane_reader.h"
+
+#include "base/simd.h"
+#include "data/index.h"
+
+namespace oarlock {
+
+LaneReader::LaneReader(Options options, Storage* storage, DealFunction deal)
+    : options_(std::move(options)),
+      storage_(storage),
+      deal_(std::move(deal)),
+      position_(options_.start),
+      lanes_(options_.lanes.size()) {
+  for (size_t i = 0; i < lanes_.size(); ++i) lanes_[i].id = options_.lanes[i];
+}
+
+Status LaneReader::Next(Batch& batch) {
+  const pb::TrainConfig& train = options_.train;
+  const int64_t begin = position_.epoch_row();
+  const int64_t end = std::min(begin + train.batch_size(), options_.epoch_rows);
+  batch.Clear(options_.data.sparse_size());
+  for (Lane& lane : lanes_) {
+    OARLOCK_TRY(Take(lane, LaneRows(begin, train.lanes(), lane.id),
+                     LaneRows(end, train.lanes(), lane.id), batch));
+  }
+  AdvancePosition(train, options_.epoch_rows, position_);
+  return OkStatus();
+}
+
+Status LaneReader::Take(Lane& lane, int64_t from_row, int64_t to_row, Batch& batch) {
+  for (int64_t row = from_row; row < to_row; ++row) {
+    if (lane.left.empty()) {
+      OARLOCK_TRY(OpenPiece(lane, row));
+    }
+    if (lane.left.size() > 2) {
+      const std::string_view later = lane.records[lane.left[2]].text;
+      simd::Prefetch(later.data(), std::min<size_t>(later.size(), 512));
+    }
+    lane.parser->Append(lane.records[lane.left.front()], lane.file, batch);
+    lane.left = lane.left.subspan(1);
+  }
+  return OkStatus();
+}
+
+Status LaneReader::OpenPiece(Lane& lane, int64_t from_row) {
+  if (lane.pieces.empty()) {
+    OARLOCK_ASSIGN(const auto dealt, deal_(position_.epoch(), lane.id, from_row));
+    if (dealt.empty()) return Error(StatusCode::kInternal, "lane ", lane.id, " ran out early");
+    lane.pieces.assign(dealt.begin(), dealt.end());
+  }
+  const pb::Piece piece = std::move(lane.pieces.front());
+  lane.pieces.pop_front();
+  if (piece.file() != lane.file) {
+    if (!layouts_.contains(piece.file())) {
+      OARLOCK_ASSIGN(layouts_[piece.file()],
+                     FindLayout(*storage_, piece.path(), options_.data, Labels::kRequired));
+    }
+    lane.file = piece.file();
+    lane.parser = std::make_unique<RowParser>(options_.data, layouts_[lane.file]);
+  }
+  OARLOCK_TRY(ReadShard(*storage_, piece.path(), piece.shard(), lane.parser->layout().dialect,
+                        lane.text, lane.records));
+  OrderRows(options_.train, position_.epoch(), piece, lane.order);
+  lane.left = std::span(lane.order).subspan(piece.begin(), piece.end() - piece.begin());
+  return OkStatus();
+}
+
+}  // namespace oarlock

@@ -1,0 +1,96 @@
+#include "data/lanes.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/random.h"
+
+namespace oarlock {
+
+int64_t TotalSteps(const pb::TrainConfig& train, int64_t epoch_rows) {
+  const int64_t steps = (epoch_rows + train.batch_size() - 1) / train.batch_size() * train.epochs();
+  return train.has_max_steps() ? std::min(steps, train.max_steps()) : steps;
+}
+
+void AdvancePosition(const pb::TrainConfig& train, int64_t epoch_rows, pb::Progress& progress) {
+  progress.set_step(progress.step() + 1);
+  progress.set_epoch_row(progress.epoch_row() + train.batch_size());
+  if (progress.epoch_row() >= epoch_rows) {
+    progress.set_epoch(progress.epoch() + 1);
+    progress.set_epoch_row(0);
+  }
+}
+
+pb::TrainConfig EvaluationPass(pb::TrainConfig train) {
+  constexpr int kLeastBatch = 2048;
+  train.set_epochs(1);
+  train.set_shuffle(false);
+  train.set_batch_size(std::max(train.batch_size(), kLeastBatch));
+  train.clear_max_steps();
+  return train;
+}
+
+Dealer::Dealer(std::vector<pb::FileIndex> files, pb::TrainConfig train)
+    : files_(std::move(files)), train_(std::move(train)) {
+  for (const pb::FileIndex& index : files_) rows_ += index.file().rows();
+}
+
+const std::vector<Dealer::Placed>& Dealer::Order(int64_t epoch) {
+  if (const auto known = recent_orders_.find(epoch); known != recent_orders_.end()) {
+    return known->second;
+  }
+  // Readers run a little ahead of each other, so two epochs can be in use.
+  std::erase_if(recent_orders_,
+                [&](const auto& entry) { return std::abs(entry.first - epoch) > 1; });
+  std::vector<Placed> shards;
+  for (int32_t file = 0; file < std::ssize(files_); ++file) {
+    for (int32_t shard = 0; shard < files_[file].shards_size(); ++shard) {
+      shards.push_back({file, shard, 0});
+    }
+  }
+  if (train_.shuffle())
+    Random({train_.seed(), static_cast<uint64_t>(epoch)}).Shuffle(std::span(shards));
+  // Going round the lanes keeps unshuffled data near to its order in the files.
+  std::vector<Placed>& order = recent_orders_[epoch];
+  int64_t rows = 0;
+  for (int lane = 0; lane < train_.lanes(); ++lane) {
+    for (size_t i = lane; i < shards.size(); i += train_.lanes()) {
+      rows += files_[shards[i].file].shards(shards[i].shard).rows();
+      order.push_back({shards[i].file, shards[i].shard, rows});
+    }
+  }
+  return order;
+}
+
+std::vector<pb::Piece> Dealer::Deal(int64_t epoch, int lane, int64_t from_row, size_t most) {
+  const int lanes = train_.lanes();
+  const int64_t lane_begin = rows_ / lanes * lane + std::min<int64_t>(lane, rows_ % lanes);
+  const int64_t lane_end = lane_begin + LaneRows(rows_, lanes, lane);
+  const std::vector<Placed>& order = Order(epoch);
+  int64_t row = lane_begin + from_row;
+  std::vector<pb::Piece> pieces;
+  for (auto placed = std::ranges::upper_bound(order, row, {}, &Placed::end_row);
+       row < lane_end && pieces.size() < most; ++placed) {
+    pb::Piece& piece = pieces.emplace_back();
+    piece.set_file(placed->file);
+    piece.set_path(files_[placed->file].file().path());
+    *piece.mutable_shard() = files_[placed->file].shards(placed->shard);
+    const int64_t shard_begin = placed->end_row - piece.shard().rows();
+    piece.set_begin(static_cast<int32_t>(row - shard_begin));
+    row = std::min(placed->end_row, lane_end);
+    piece.set_end(static_cast<int32_t>(row - shard_begin));
+  }
+  return pieces;
+}
+
+void OrderRows(const pb::TrainConfig& train, int64_t epoch, const pb::Piece& piece,
+               std::vector<int32_t>& order) {
+  order.resize(piece.shard().rows());
+  std::iota(order.begin(), order.end(), 0);
+  if (!train.shuffle()) return;
+  Random({train.seed(), static_cast<uint64_t>(epoch), static_cast<uint64_t>(piece.file()),
+          static_cast<uint64_t>(piece.shard().first_row())})
+      .Shuffle(std::span(order));
+}
+
+}  // namespace oarlock

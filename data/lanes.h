@@ -1,0 +1,61 @@
+// Which rows make a step. It depends on the seed, the epoch and the files' row counts, and on
+// nothing else.
+//
+// An epoch's rows are numbered from 0, and a step takes the next batch_size numbers. Number p is
+// the next row of lane p % lanes. So every lane gives an equal slice, the remainder rotates, and
+// the count of rows taken fixes the position of every lane.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "proto/checkpoint.pb.h"
+
+namespace oarlock {
+
+// How many of an epoch's first `rows` rows belong to `lane`.
+inline int64_t LaneRows(int64_t rows, int lanes, int lane) {
+  return (rows + lanes - 1 - lane) / lanes;
+}
+
+// The length of training over `epoch_rows` rows an epoch.
+int64_t TotalSteps(const pb::TrainConfig& train, int64_t epoch_rows);
+
+// Moves the step and the position in the data on by one step.
+void AdvancePosition(const pb::TrainConfig& train, int64_t epoch_rows, pb::Progress& progress);
+
+// The settings of one pass over evaluation files.
+pb::TrainConfig EvaluationPass(pb::TrainConfig train);
+
+// Deals shards to lanes: they are put in one row, in the epoch's order, and that is cut into one
+// run for each lane. A shard that lies across a cut is shared. Not thread-safe.
+class Dealer {
+ public:
+  Dealer(std::vector<pb::FileIndex> files, pb::TrainConfig train);
+
+  int64_t rows() const { return rows_; }
+
+  // Up to `most` pieces of `lane`, from its row `from_row` on.
+  std::vector<pb::Piece> Deal(int64_t epoch, int lane, int64_t from_row, size_t most);
+
+ private:
+  struct Placed {
+    int32_t file;
+    int32_t shard;
+    int64_t end_row;  // In the epoch's order.
+  };
+
+  const std::vector<Placed>& Order(int64_t epoch);
+
+  std::vector<pb::FileIndex> files_;
+  pb::TrainConfig train_;
+  int64_t rows_ = 0;
+  std::map<int64_t, std::vector<Placed>> recent_orders_;
+};
+
+// The order of a shard's rows in an epoch.
+void OrderRows(const pb::TrainConfig& train, int64_t epoch, const pb::Piece& piece,
+               std::vector<int32_t>& order);
+
+}  // namespace oarlock

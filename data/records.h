@@ -1,0 +1,96 @@
+// Cutting delimited text into records, and records into cells.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/storage.h"
+
+namespace oarlock {
+
+inline constexpr size_t kMaxRecordBytes = size_t{4} << 20;
+
+struct Dialect {
+  char delimiter = ',';
+  bool quoting = true;
+};
+
+struct Record {
+  std::string_view text;  // Without the line end.
+  int64_t line = 0;       // Of its start, from 1.
+};
+
+// Walks the records of text in memory, passing over blank ones. A record is a line, or several
+// where a well-formed quoted cell spans them. A stray quote spoils only its own line.
+class RecordCursor {
+ public:
+  // Unless `complete`, more text may follow, and a record that might go on is not given out.
+  RecordCursor(std::string_view text, Dialect dialect, int64_t first_line, bool complete)
+      : rest_(text), dialect_(dialect), line_(first_line), complete_(complete) {}
+
+  std::optional<Record> Next();
+
+  // What has not been given out yet, and its first line.
+  std::string_view rest() const { return rest_; }
+  int64_t line() const { return line_; }
+
+ private:
+  std::string_view rest_;
+  Dialect dialect_;
+  int64_t line_;
+  bool complete_;
+};
+
+// Walks the records of a file in bounded memory.
+class RecordScanner {
+ public:
+  RecordScanner(FileReader* file, std::string path, Dialect dialect, int64_t offset, int64_t line,
+                size_t block_bytes = size_t{256} << 10);
+
+  // The text lasts until the next call. None at the end of the file.
+  StatusOr<std::optional<Record>> Next();
+  // The file offsets of the last record given out, and of the byte after its line end.
+  int64_t record_offset() const { return record_offset_; }
+  int64_t offset() const { return read_offset_ - std::ssize(cursor_.rest()); }
+
+ private:
+  FileReader* file_;
+  std::string path_;
+  Dialect dialect_;
+  int64_t read_offset_;
+  int64_t record_offset_ = 0;
+  std::string buffer_;
+  RecordCursor cursor_;
+  bool at_end_ = false;
+};
+
+// Reuses its memory from record to record.
+class CellSplitter {
+ public:
+  explicit CellSplitter(Dialect dialect) : dialect_(dialect) {}
+
+  // False if the quoting is broken. Cells point into `record` or into the splitter.
+  bool Split(std::string_view record);
+
+  size_t size() const { return count_; }
+  std::string_view operator[](size_t i) const {
+    return {text_ + starts_[i], starts_[i + 1] - starts_[i] - 1};
+  }
+  // No cell has a space, a control byte or a point, so each is canonical as it stands.
+  bool plain() const { return plain_; }
+
+ private:
+  bool SplitQuoted(std::string_view record);
+
+  Dialect dialect_;
+  const char* text_ = nullptr;
+  std::vector<uint32_t> starts_;  // One more than the cells; a separator follows each cell.
+  size_t count_ = 0;
+  bool plain_ = false;
+  std::string unquoted_;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/batch.h"
+#include "data/layout.h"
+
+namespace oarlock {
+
+// Turns one file's records into rows of a batch. Not thread-safe.
+class RowParser {
+ public:
+  // `data` must outlive the parser.
+  RowParser(const pb::DataConfig& data, Layout layout);
+
+  // Adds the record to the batch's rows, or to its bad rows.
+  void Append(const Record& record, int32_t file, Batch& batch);
+
+  const Layout& layout() const { return layout_; }
+
+ private:
+  struct Feature {
+    int cell;
+    uint64_t seed;
+    bool simple;  // One hashed value a cell.
+    const pb::SparseColumn* column;
+  };
+
+  // These return why the row is bad, or nothing.
+  std::string Parse(std::string_view record, Batch& batch);
+  std::string ParseLabel(std::string_view cell, float& label) const;
+  static std::string ParseList(const Feature& feature, std::string_view cell, SparseValues& values);
+
+  const pb::DataConfig& data_;
+  Layout layout_;
+  std::vector<Feature> features_;
+  CellSplitter cells_;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,87 @@
+#include "metrics/binary_metrics.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+namespace oarlock {
+
+void BinaryMetrics::Add(std::span<const float> predictions, std::span<const float> labels) {
+  constexpr double kLeast = std::numeric_limits<float>::epsilon();
+  for (size_t i = 0; i < predictions.size(); ++i) {
+    const bool positive = labels[i] > 0;
+    const double p = predictions[i];
+    loss_sum_ -= std::log(std::clamp(positive ? p : 1 - p, kLeast, 1 - kLeast));
+    // The bits of floats that are not negative sort as the floats do.
+    Count(std::bit_cast<uint32_t>(predictions[i]), positive ? Counts{0, 1} : Counts{1, 0});
+  }
+}
+
+void BinaryMetrics::Count(uint32_t bits, Counts counts) {
+  Counts& bin = bins_[bits >> dropped_bits_];
+  bin.negatives += counts.negatives;
+  bin.positives += counts.positives;
+  rows_ += counts.negatives + counts.positives;
+  while (bins_.size() > most_bins_) Coarsen();
+}
+
+void BinaryMetrics::Coarsen() {
+  ++dropped_bits_;
+  for (const auto& [bits, counts] : std::exchange(bins_, {})) {
+    Counts& bin = bins_[bits >> 1];
+    bin.negatives += counts.negatives;
+    bin.positives += counts.positives;
+  }
+}
+
+Status BinaryMetrics::Merge(const pb::BinaryMetricsState& other) {
+  if (other.negatives_size() != other.bins_size() || other.positives_size() != other.bins_size() ||
+      other.dropped_bits() < 0 || other.dropped_bits() >= 32) {
+    return Error(StatusCode::kInternal, "malformed metrics");
+  }
+  while (dropped_bits_ < other.dropped_bits()) Coarsen();
+  for (int i = 0; i < other.bins_size(); ++i) {
+    Count(other.bins(i) << other.dropped_bits(), {other.negatives(i), other.positives(i)});
+  }
+  loss_sum_ += other.loss_sum();
+  return OkStatus();
+}
+
+pb::BinaryMetricsState BinaryMetrics::State() const {
+  std::vector<std::pair<uint32_t, Counts>> sorted(bins_.begin(), bins_.end());
+  std::ranges::sort(sorted, {}, [](const auto& bin) { return bin.first; });
+  pb::BinaryMetricsState state;
+  state.set_dropped_bits(dropped_bits_);
+  state.set_loss_sum(loss_sum_);
+  for (const auto& [bits, counts] : sorted) {
+    state.add_bins(bits);
+    state.add_negatives(counts.negatives);
+    state.add_positives(counts.positives);
+  }
+  return state;
+}
+
+std::optional<double> BinaryMetrics::Auc() const {
+  const pb::BinaryMetricsState state = State();
+  double negatives = 0;
+  double positives = 0;
+  double ordered_pairs = 0;
+  for (int i = 0; i < state.bins_size(); ++i) {
+    const auto bin_negatives = static_cast<double>(state.negatives(i));
+    const auto bin_positives = static_cast<double>(state.positives(i));
+    ordered_pairs += bin_positives * (negatives + bin_negatives / 2);
+    negatives += bin_negatives;
+    positives += bin_positives;
+  }
+  if (negatives == 0 || positives == 0 || std::isnan(loss_sum_)) return std::nullopt;
+  return ordered_pairs / negatives / positives;
+}
+
+std::optional<double> BinaryMetrics::LogLoss() const {
+  if (rows_ == 0 || std::isnan(loss_sum_)) return std::nullopt;
+  return loss_sum_ / static_cast<double>(rows_);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace oarlock {
+
+// One partition's open-addressed map from a key's 32-bit tag to row numbers. Keys are kept only in
+// the rows, so a match is a candidate that the caller confirms. A tag also gives a slot's home, so
+// growing touches no row.
+class RowIndex {
+ public:
+  struct Slot {
+    uint32_t tag = 0;
+    uint32_t row = 0;  // 0 in an empty slot.
+  };
+
+  // Partitions of different first sizes do not all grow in the same step.
+  explicit RowIndex(size_t slots) : slots_(slots) {}
+
+  const Slot* Home(uint32_t tag) const { return &slots_[(uint64_t{tag} * slots_.size()) >> 32]; }
+  const Slot* After(const Slot* slot) const {
+    return slot == &slots_.back() ? slots_.data() : slot + 1;
+  }
+  // The first slot from `slot` on that is empty or has `tag`.
+  const Slot* Seek(const Slot* slot, uint32_t tag) const {
+    while (slot->row != 0 && slot->tag != tag) slot = After(slot);
+    return slot;
+  }
+
+  void Insert(uint32_t tag, uint32_t row) {
+    if (++rows_ * 4 > slots_.size() * 3) Grow();
+    Place({tag, row});
+  }
+
+  std::span<const Slot> slots() const { return slots_; }
+
+ private:
+  void Place(Slot entry) {
+    const Slot* slot = Home(entry.tag);
+    while (slot->row != 0) slot = After(slot);
+    slots_[slot - slots_.data()] = entry;
+  }
+
+  void Grow() {
+    std::vector<Slot> old(slots_.size() * 2);
+    old.swap(slots_);
+    for (const Slot entry : old) {
+      if (entry.row != 0) Place(entry);
+    }
+  }
+
+  std::vector<Slot> slots_;
+  size_t rows_ = 0;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,43 @@
+#include "table/row_store.h"
+
+#include <sys/mman.h>
+
+#include <bit>
+
+namespace oarlock {
+namespace {
+
+// A slab is at most this large. Only the pages that are written take memory.
+constexpr size_t kSlabBytes = size_t{128} << 20;
+
+}  // namespace
+
+RowStore::RowStore(size_t record_bytes)
+    : record_bytes_(record_bytes),
+      slab_bits_(std::countr_zero(std::bit_floor(std::max<size_t>(kSlabBytes / record_bytes, 1)))) {
+}
+
+RowStore::~RowStore() {
+  for (char* slab : slabs_) munmap(slab, slab_bytes());
+}
+
+StatusOr<uint32_t> RowStore::Extend(size_t count) {
+  if (next_ + count > UINT32_MAX) {
+    return Error(StatusCode::kResourceExhausted,
+                 "a pserver holds at most 4 billion rows of a table; resume with more pservers");
+  }
+  while (count > 0 && next_ + count > slabs_.size() << slab_bits_) {
+    void* slab =
+        mmap(nullptr, slab_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (slab == MAP_FAILED) {
+      return Error(StatusCode::kResourceExhausted, "out of memory at ", size(),
+                   " table rows; resume with more pservers");
+    }
+    // Rows are read at random, so with small pages nearly every one misses the TLB.
+    madvise(slab, slab_bytes(), MADV_HUGEPAGE);
+    slabs_.push_back(static_cast<char*>(slab));
+  }
+  return static_cast<uint32_t>(std::exchange(next_, next_ + count));
+}
+
+}  // namespace oarlock

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/status.h"
+
+namespace oarlock {
+
+// Numbered records of one size, in slabs that never move. Number 0 is never given out.
+class RowStore {
+ public:
+  explicit RowStore(size_t record_bytes);
+  RowStore(const RowStore&) = delete;
+  RowStore& operator=(const RowStore&) = delete;
+  ~RowStore();
+
+  // Adds `count` records, and returns the number of the first.
+  StatusOr<uint32_t> Extend(size_t count);
+
+  char* operator[](uint32_t row) const {
+    return slabs_[row >> slab_bits_] + (row & ((uint32_t{1} << slab_bits_) - 1)) * record_bytes_;
+  }
+  size_t size() const { return next_ - 1; }
+  size_t record_bytes() const { return record_bytes_; }
+
+ private:
+  size_t slab_bytes() const { return record_bytes_ << slab_bits_; }
+
+  size_t record_bytes_;
+  int slab_bits_;
+  size_t next_ = 1;
+  std::vector<char*> slabs_;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,177 @@
+#include "table/table.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/simd.h"
+#include "table/partition.h"
+
+namespace oarlock {
+namespace {
+
+// The least work that is worth a thread.
+constexpr size_t kKeysPerTask = 512;
+
+// The partition comes from the other end of the same mix.
+uint32_t TagOf(uint64_t key) { return static_cast<uint32_t>(Mix64(key)); }
+
+}  // namespace
+
+uint64_t RowRecord::Key(const char* record) {
+  uint64_t key = 0;
+  std::memcpy(&key, record, sizeof(key));
+  return key;
+}
+
+uint32_t RowRecord::Feature(const char* record) {
+  uint32_t feature = 0;
+  std::memcpy(&feature, record + sizeof(uint64_t), sizeof(feature));
+  return feature;
+}
+
+Table::Table(std::string name, int width, const Optimizer& optimizer, uint64_t seed,
+             float init_stddev)
+    : name_(std::move(name)),
+      width_(width),
+      init_(seed, name_, init_stddev),
+      store_(RowRecord::kHeaderBytes + (width + optimizer.StateFloats(width)) * sizeof(float)),
+      first_state_(optimizer.StateFloats(width)) {
+  optimizer.InitState(width, first_state_.data());
+  constexpr int kFirstSlots = 32;
+  for (int i = 0; i < kPartitions; ++i) partitions_.emplace_back(kFirstSlots + i % kFirstSlots);
+}
+
+// A lookup misses the cache twice, at the slot and at the row. So keys go in groups, and each stage
+// asks for the memory of the next.
+OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, Missing missing, float* weights,
+                                   float** rows) const {
+  constexpr size_t kGroup = 64;
+  struct Probe {
+    const RowIndex* index;
+    const RowIndex::Slot* slot;
+    uint32_t tag;
+  };
+  std::array<Probe, kGroup> probes;
+  const size_t width = width_;
+  while (!keys.empty()) {
+    const size_t count = std::min(kGroup, keys.size());
+    for (size_t i = 0; i < count; ++i) {
+      const RowIndex& index = partitions_[PartitionOf(keys[i])];
+      probes[i] = {&index, index.Home(TagOf(keys[i])), TagOf(keys[i])};
+      __builtin_prefetch(probes[i].slot);
+    }
+    for (auto& [index, slot, tag] : std::span(probes).first(count)) {
+      slot = index->Seek(slot, tag);
+      if (slot->row == 0) continue;
+      simd::Prefetch(store_[slot->row], RowRecord::kHeaderBytes + width * sizeof(float));
+    }
+    for (size_t i = 0; i < count; ++i, weights += width) {
+      auto [index, slot, tag] = probes[i];
+      while (slot->row != 0 && RowRecord::Key(store_[slot->row]) != keys[i]) {
+        slot = index->Seek(index->After(slot), tag);
+      }
+      float* row = slot->row != 0 ? RowRecord::Values(store_[slot->row]) : nullptr;
+      if (rows != nullptr) *rows++ = row;
+      if (row != nullptr) {
+        simd::Scale(weights, row, 1, width);
+      } else if (missing == Missing::kFirstWeights) {
+        init_.Fill(keys[i], width_, weights);
+      } else {
+        std::fill_n(weights, width, 0.0F);
+      }
+    }
+    keys = keys.subspan(count);
+  }
+}
+
+void Table::Read(std::span<const uint64_t> keys, Missing missing, std::span<float> weights,
+                 std::span<float*> rows, ThreadPool& pool) const {
+  OARLOCK_CHECK(weights.size() == keys.size() * width_);
+  pool.RunRanges(keys.size(), kKeysPerTask, [&](Range range) {
+    ReadRun(keys.subspan(range.begin, range.size()), missing, weights.data() + range.begin * width_,
+            rows.empty() ? nullptr : rows.data() + range.begin);
+  });
+}
+
+void Table::Index(uint64_t key, uint32_t row) {
+  partitions_[PartitionOf(key)].Insert(TagOf(key), row);
+}
+
+Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
+                    std::span<const uint32_t> features, std::span<float* const> rows,
+                    std::span<const float> gradients, ThreadPool& pool) {
+  OARLOCK_CHECK(gradients.size() == keys.size() * width_);
+  fresh_.resize(keys.size() + 1);
+  size_t fresh = 0;
+  for (uint32_t i = 0; i < keys.size(); ++i) {
+    fresh_[fresh] = i;
+    fresh += rows[i] == nullptr ? 1 : 0;
+  }
+  OARLOCK_ASSIGN(const uint32_t first_row, store_.Extend(fresh));
+
+  const auto index_share = [&](int share, int shares) {
+    for (uint32_t n = 0; n < fresh; ++n) {
+      const uint64_t key = keys[fresh_[n]];
+      if (PartitionOf(key) % shares == share) Index(key, first_row + n);
+    }
+  };
+  const auto make_rows = [&](Range range) {
+    for (size_t n = range.begin; n < range.end; ++n) {
+      const size_t i = fresh_[n];
+      char* record = store_[static_cast<uint32_t>(first_row + n)];
+      std::memcpy(record, &keys[i], sizeof(uint64_t));
+      std::memcpy(record + sizeof(uint64_t), &features[i], sizeof(uint32_t));
+      float* row = RowRecord::Values(record);
+      init_.Fill(keys[i], width_, row);
+      std::ranges::copy(first_state_, row + width_);
+      update.ApplyToRows({&row, 1}, width_, &gradients[i * width_]);
+    }
+  };
+  // Three kinds of task that touch different memory, each in as many shares as there are threads.
+  const int shares =
+      static_cast<int>(std::clamp<size_t>(keys.size() / kKeysPerTask, 1, pool.threads()));
+  pool.Run(3 * shares, [&](int task, int) {
+    const int share = task % shares;
+    if (task < shares) {
+      make_rows(Range::Part(fresh, shares, share));
+    } else if (task < 2 * shares) {
+      const Range range = Range::Part(keys.size(), shares, share);
+      update.ApplyToRows(rows.subspan(range.begin, range.size()), width_,
+                         gradients.data() + range.begin * width_);
+    } else {
+      index_share(share, shares);
+    }
+  });
+  return OkStatus();
+}
+
+Status Table::Import(std::string_view records) {
+  const size_t size = record_bytes();
+  OARLOCK_CHECK(records.size() % size == 0);
+  OARLOCK_ASSIGN(uint32_t row, store_.Extend(records.size() / size));
+  for (; !records.empty(); records.remove_prefix(size), ++row) {
+    std::memcpy(store_[row], records.data(), size);
+    Index(RowRecord::Key(records.data()), row);
+  }
+  return OkStatus();
+}
+
+void Table::ForEachRecord(int partition, absl::FunctionRef<void(std::string_view)> visit) const {
+  constexpr size_t kAhead = 16;
+  const auto slots = partitions_[partition].slots();
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (i + kAhead < slots.size() && slots[i + kAhead].row != 0) {
+      simd::Prefetch(store_[slots[i + kAhead].row], record_bytes());
+    }
+    if (slots[i].row != 0) visit({store_[slots[i].row], record_bytes()});
+  }
+}
+
+int64_t Table::bytes() const {
+  size_t total = store_.size() * record_bytes();
+  for (const RowIndex& index : partitions_) total += index.slots().size_bytes();
+  return static_cast<int64_t>(total);
+}
+
+}  // namespace oarlock
