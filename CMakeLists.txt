@@ -1,0 +1,63 @@
+cmake_minimum_required(VERSION 3.22)
+project(oarlock VERSION 0.1.0 LANGUAGES CXX)
+
+option(OARLOCK_TESTS "Build the tests" ON)
+option(OARLOCK_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/Dependencies.cmake)
+
+# Without contraction, a function rounds alike whichever instruction set it was cloned for.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno)
+# GCC 12 warns wrongly about std::string (GCC bug 105651).
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
+if(OARLOCK_WERROR)
+  add_compile_options(-Werror)
+endif()
+add_link_options(-Wl,--as-needed)
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+# One library of all the sources in a folder. HOT folders hold inner loops.
+function(oarlock_folder folder)
+  cmake_parse_arguments(ARG "HOT" "" "" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(oarlock_${folder} STATIC ${sources})
+  target_link_libraries(oarlock_${folder} PUBLIC ${ARG_UNPARSED_ARGUMENTS})
+  if(ARG_HOT)
+    target_compile_options(oarlock_${folder} PRIVATE $<$<CONFIG:Release>:-O3>)
+  endif()
+endfunction()
+
+add_subdirectory(proto)
+oarlock_folder(base HOT absl::statusor absl::strings absl::str_format absl::flat_hash_map
+               absl::flat_hash_set spdlog::spdlog Threads::Threads)
+oarlock_folder(framework oarlock_base oarlock_proto)
+oarlock_folder(kernels HOT oarlock_framework Eigen3::Eigen ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+oarlock_folder(models oarlock_kernels)
+oarlock_folder(data HOT oarlock_base oarlock_proto)
+oarlock_folder(table HOT oarlock_kernels)
+oarlock_folder(metrics oarlock_base oarlock_proto)
+oarlock_folder(checkpoint oarlock_table)
+oarlock_folder(rpc oarlock_base oarlock_services ${GLOO_LIBRARY})
+oarlock_folder(engine HOT oarlock_checkpoint oarlock_data)
+oarlock_folder(pserver oarlock_checkpoint)
+oarlock_folder(master oarlock_checkpoint oarlock_data oarlock_metrics nlohmann_json::nlohmann_json)
+oarlock_folder(trainer oarlock_engine oarlock_metrics oarlock_rpc)
+oarlock_folder(inference oarlock_engine)
+oarlock_folder(launch oarlock_master oarlock_pserver oarlock_trainer oarlock_models ${YAML_CPP_LIBRARIES})
+oarlock_folder(cli oarlock_launch oarlock_inference)
+
+add_executable(oarlock cli/main.cc)
+target_link_libraries(oarlock PRIVATE oarlock_cli)
+target_compile_definitions(oarlock PRIVATE OARLOCK_VERSION="${PROJECT_VERSION}")

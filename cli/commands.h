@@ -1,0 +1,38 @@
+// The commands, apart from their flags. Each returns the exit status, or an error. Results go to
+// standard output, and all else to standard error.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launch/roles.h"
+
+namespace oarlock {
+
+StatusOr<int> TrainCommand(const JobRequest& request, ComputeOptions compute);
+StatusOr<int> MasterCommand(const JobRequest& request, const std::string& listen);
+
+struct StatusOptions {
+  std::string dir;
+  std::string master;
+  bool json = false;
+};
+StatusOr<int> StatusCommand(const StatusOptions& options);
+
+struct ScoreOptions {
+  std::string dir;
+  std::vector<std::string> files;
+  int threads = 0;
+  bool json = false;
+};
+StatusOr<int> PredictCommand(const ScoreOptions& options);
+StatusOr<int> EvalCommand(const ScoreOptions& options);
+
+struct InspectOptions {
+  std::string path;
+  bool verify = false;
+  bool values = false;
+};
+StatusOr<int> InspectCommand(const InspectOptions& options);
+
+}  // namespace oarlock

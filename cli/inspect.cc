@@ -1,0 +1,157 @@
+#include <filesystem>
+
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include "checkpoint/part.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "data/keys.h"
+#include "framework/placement.h"
+#include "table/table.h"
+
+namespace oarlock {
+namespace {
+
+namespace fs = std::filesystem;
+
+using SectionVisitor =
+    absl::FunctionRef<Status(const pb::Section&, bool dense, std::string_view records)>;
+
+// Reading a section checks its checksum.
+Status ReadSections(Storage& storage, const std::string& manifest_path,
+                    const pb::Manifest& manifest, SectionVisitor visit) {
+  for (const pb::Part& part : manifest.parts()) {
+    OARLOCK_ASSIGN(PartReader reader,
+                   PartReader::Open(storage, fs::absolute(manifest_path).parent_path(), part));
+    for (const bool dense : {true, false}) {
+      for (const pb::Section& section : dense ? part.dense() : part.tables()) {
+        OARLOCK_TRY(reader.Read(
+            section, [&](std::string_view records) { return visit(section, dense, records); }));
+      }
+    }
+  }
+  return OkStatus();
+}
+
+std::string Numbers(std::span<const float> values) {
+  return absl::StrJoin(values, " ", [](std::string* text, float value) {
+    absl::StrAppendFormat(text, "%.9g", value);
+  });
+}
+
+// Lines of variable, feature, key, weights and optimizer state.
+Status PrintValues(Storage& storage, const std::string& path, const pb::Manifest& manifest) {
+  OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
+  std::map<std::string, size_t> weights;
+  for (const DensePlacement& dense : placement.dense) weights[dense.name] = Product(dense.shape);
+  for (const TablePlacement& table : placement.tables) weights[table.name] = table.width;
+  std::map<uint32_t, std::string> features;
+  for (const auto& column : manifest.job().data().sparse())
+    features[FeatureId(column.name())] = Escape(column.name());
+  return ReadSections(
+      storage, path, manifest,
+      [&](const pb::Section& section, bool dense, std::string_view records) {
+        const size_t header_bytes = dense ? 0 : RowRecord::kHeaderBytes;
+        std::string lines;
+        for (; !records.empty(); records.remove_prefix(section.record_bytes())) {
+          const char* record = records.data();
+          const std::span values(reinterpret_cast<const float*>(record + header_bytes),
+                                 (section.record_bytes() - header_bytes) / sizeof(float));
+          const size_t count = std::min(weights[section.variable()], values.size());
+          lines +=
+              Cat(Escape(section.variable()), "\t",
+                  dense ? "\t"
+                        : Cat(features[RowRecord::Feature(record)], "\t", RowRecord::Key(record)),
+                  "\t", Numbers(values.first(count)), "\t", Numbers(values.subspan(count)), "\n");
+        }
+        return Print(lines);
+      });
+}
+
+Status PrintCheckpoint(const std::string& path, const pb::Manifest& manifest) {
+  OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
+  std::string text;
+  const auto line = [&](const char* name, const auto&... parts) {
+    text += absl::StrFormat("%-12s%s\n", name, Escape(Cat(parts...)));
+  };
+  const pb::Progress& progress = manifest.progress();
+  const pb::Job& job = manifest.job();
+  int64_t rows = 0;
+  for (const pb::DataFile& file : manifest.files()) rows += file.rows();
+  line("checkpoint", path, ", of generation ", manifest.generation());
+  line("step", WithCommas(progress.step()), ", after ", Count(progress.epoch(), "epoch"), " and ",
+       Count(progress.epoch_row(), "row"));
+  line("data", Count(rows, "row"), " in ", Count(manifest.files_size(), "file"), "; ",
+       job.data().dense_size(), " dense and ", job.data().sparse_size(), " sparse columns");
+  line("model", job.model().type(), ", ", Count(manifest.model().main().blocks(0).ops_size(), "op"),
+       "; ", job.optimizer().dense().type(), " (dense) and ", job.optimizer().sparse().type(),
+       " (sparse)");
+  line("digest", ModelDigest(manifest));
+  line("table rows", WithCommas(TableRows(manifest)));
+  for (const TablePlacement& table : placement.tables)
+    line("table", table.name, ", ", table.width, " wide");
+  for (const DensePlacement& dense : placement.dense)
+    line("dense", dense.name, " ", ToString(dense.shape));
+  for (const pb::Part& part : manifest.parts())
+    line("part", part.name(), ", ", Count(part.bytes(), "byte"));
+  return Print(text);
+}
+
+Status InspectCheckpoints(Storage& storage, const std::vector<std::string>& paths,
+                          const InspectOptions& options) {
+  OARLOCK_ASSIGN(const pb::Manifest latest, ReadManifest(storage, paths.back()));
+  OARLOCK_TRY(options.values ? PrintValues(storage, paths.back(), latest)
+                             : PrintCheckpoint(paths.back(), latest));
+  if (!options.verify) return OkStatus();
+  for (const std::string& path : paths) {
+    OARLOCK_ASSIGN(const pb::Manifest manifest, ReadManifest(storage, path));
+    OARLOCK_TRY(
+        ReadSections(storage, path, manifest,
+                     [](const pb::Section&, bool, std::string_view) { return OkStatus(); }));
+  }
+  Tell("verified: every checksum of ", Count(std::ssize(paths), "checkpoint"), " matches");
+  return OkStatus();
+}
+
+Status InspectProgram(Storage& storage, const InspectOptions& options) {
+  constexpr int64_t kMostBytes = int64_t{1} << 30;
+  const StatusOr<FileInfo> info = storage.Stat(options.path);
+  if (!info.ok()) return Mistake(Message(info.status()));
+  OARLOCK_ASSIGN(const std::string bytes,
+                 info->bytes <= kMostBytes ? storage.ReadAll(options.path) : "");
+  pb::ProgramDesc program;
+  if (!program.ParsePartialFromString(bytes) || !program.IsInitialized() ||
+      program.blocks().empty()) {
+    return Mistake(options.path, " is no job folder, checkpoint manifest or binary program");
+  }
+  if (options.values) return Mistake("a program holds no values; give a job's folder");
+  if (options.verify) Tell("the program parses; it has no checksums");
+  return Print(ToText(program));
+}
+
+Status Inspect(const InspectOptions& options) {
+  LocalStorage storage;
+  std::error_code error;
+  if (!fs::is_directory(options.path, error)) {
+    const bool is_manifest = fs::path(options.path).filename().string().starts_with("manifest-") &&
+                             fs::exists(options.path, error);
+    return is_manifest ? InspectCheckpoints(storage, {options.path}, options)
+                       : InspectProgram(storage, options);
+  }
+  for (const std::string& dir : {CheckpointDir(options.path), options.path}) {
+    OARLOCK_ASSIGN(const std::vector<std::string> paths,
+                   CheckpointStore(&storage, dir).Manifests());
+    if (!paths.empty()) return InspectCheckpoints(storage, paths, options);
+  }
+  return Mistake(options.path, " holds no checkpoint; give a job's folder, or a program file");
+}
+
+}  // namespace
+
+StatusOr<int> InspectCommand(const InspectOptions& options) {
+  OARLOCK_TRY(Inspect(options));
+  return 0;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,77 @@
+#include "cli/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <absl/strings/str_format.h>
+
+#include "cli/output.h"
+
+namespace oarlock {
+namespace {
+
+constexpr const char* kClearLine = "\r\x1B[K";
+
+std::string Clock(double seconds) {
+  const auto whole = static_cast<int64_t>(seconds + 0.5);
+  if (whole < 3600) return absl::StrFormat("%d:%02d", whole / 60, whole % 60);
+  return absl::StrFormat("%d:%02d:%02d", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+int TerminalColumns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+ProgressView::ProgressView() : terminal_(isatty(STDERR_FILENO) != 0) {}
+
+ProgressView::~ProgressView() {
+  if (terminal_) std::fputs(kClearLine, stderr);
+}
+
+std::string ProgressView::Figures(const pb::JobStatus& status, double now_seconds) {
+  constexpr double kWindowSeconds = 10;
+  const Sample now{now_seconds, status.progress().step(), status.progress().rows_trained()};
+  if (!older_ || now.step < newer_.step) older_ = newer_ = now;
+  if (now.seconds - newer_.seconds > kWindowSeconds) older_ = std::exchange(newer_, now);
+  std::string text = Count(now.rows, "row");
+  if (now.step <= older_->step) return text;
+  const double seconds = now.seconds - older_->seconds;
+  const double rate = static_cast<double>(now.rows - older_->rows) / seconds;
+  const double left = seconds * static_cast<double>(status.total_steps() - now.step) /
+                      static_cast<double>(now.step - older_->step);
+  return absl::StrFormat("%s  %s rows/s  loss %.4f  %s left", text,
+                         WithCommas(static_cast<int64_t>(rate)), status.recent_loss(), Clock(left));
+}
+
+void ProgressView::Update(const pb::JobStatus& status, double now_seconds) {
+  constexpr double kLineSeconds = 2;
+  constexpr int64_t kWidestBar = 30;
+  const int64_t total = status.total_steps();
+  const int64_t step = std::min(status.progress().step(), total);
+  const bool running = status.state() == "running" && total > 0;
+  std::string line = status.state();
+  if (running)
+    line = absl::StrFormat("%3d%%  %s", 100 * step / total, Figures(status, now_seconds));
+  if (terminal_) {
+    const int columns = TerminalColumns() - 1;
+    const int64_t width = std::min(kWidestBar, columns - std::ssize(line) - 3);
+    if (running && width >= 5) {
+      const int64_t filled = width * step / total;
+      line = Cat("[", std::string(filled, '#'), std::string(width - filled, '.'), "] ", line);
+    }
+    std::fputs(Cat(kClearLine, line.substr(0, columns)).c_str(), stderr);
+  } else if (state_ != status.state() ||
+             (running && now_seconds - shown_seconds_ >= kLineSeconds)) {
+    if (running) Tell("step ", WithCommas(step), " of ", WithCommas(total), " ", line);
+    if (status.state() == "recovering") Tell(line);
+    shown_seconds_ = now_seconds;
+  }
+  state_ = status.state();
+}
+
+}  // namespace oarlock

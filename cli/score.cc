@@ -1,0 +1,95 @@
+#include <absl/strings/str_format.h>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "data/bad_rows.h"
+#include "data/files.h"
+#include "inference/predictor.h"
+#include "kernels/registry.h"
+#include "metrics/binary_metrics.h"
+
+namespace oarlock {
+namespace {
+
+// Checks every file before it scores the first. Returns the number of bad rows; where labels are
+// required, the job's limit on them holds.
+StatusOr<int64_t> ScoreFiles(const ScoreOptions& options, Labels labels, Predictor::Sink sink) {
+  constexpr int64_t kMostTold = 10;
+  const OpRegistry ops = BuiltinOps();
+  LocalStorage storage;
+  ThreadPool pool(options.threads > 0 ? options.threads : UsableCores());
+  std::vector<std::string> paths;
+  for (const std::string& entry : options.files) {
+    OARLOCK_ASSIGN(const std::vector<std::string> found, ExpandFiles(entry));
+    paths.insert(paths.end(), found.begin(), found.end());
+  }
+  OARLOCK_ASSIGN(const auto predictor, Predictor::Load(&ops, &storage, options.dir, &pool));
+  OARLOCK_ASSIGN(const BadRowLimit limit, BadRowLimit::Parse(predictor->data().max_bad_rows()));
+  std::vector<Layout> layouts;
+  for (const std::string& path : paths) {
+    OARLOCK_ASSIGN(layouts.emplace_back(), FindLayout(storage, path, predictor->data(), labels));
+  }
+  int64_t all_bad = 0;
+  for (size_t i = 0; i < paths.size(); ++i) {
+    int64_t good = 0;
+    int64_t bad = 0;
+    std::string example;
+    OARLOCK_TRY(predictor->Score(paths[i], layouts[i],
+                                 [&](const Batch& batch, std::span<const float> predictions) {
+                                   good += std::ssize(predictions);
+                                   for (const BadRow& row : batch.bad_rows) {
+                                     example = Cat(row.origin.line, ": ", row.reason);
+                                     if (all_bad + ++bad <= kMostTold) Tell(paths[i], ":", example);
+                                   }
+                                   return sink(batch, predictions);
+                                 }));
+    OARLOCK_TRY(labels == Labels::kRequired ? limit.Check(paths[i], good + bad, bad, example)
+                                            : OkStatus());
+    all_bad += bad;
+  }
+  if (all_bad > 0) Tell("rejected ", Count(all_bad, "bad row"));
+  return all_bad;
+}
+
+Status PrintPredictions(const Batch& batch, std::span<const float> predictions) {
+  std::string lines;
+  auto bad = batch.bad_rows.begin();
+  for (size_t row = 0; row <= predictions.size(); ++row) {
+    for (; bad != batch.bad_rows.end() && bad->good_rows_before == row; ++bad) lines += "nan\n";
+    if (row < predictions.size()) absl::StrAppendFormat(&lines, "%#.9g\n", predictions[row]);
+  }
+  return Print(lines);
+}
+
+}  // namespace
+
+StatusOr<int> PredictCommand(const ScoreOptions& options) {
+  OARLOCK_TRY(ScoreFiles(options, Labels::kIgnored, PrintPredictions).status());
+  return 0;
+}
+
+StatusOr<int> EvalCommand(const ScoreOptions& options) {
+  using Json = nlohmann::ordered_json;
+  BinaryMetrics metrics;
+  OARLOCK_ASSIGN(const int64_t rejected,
+                 ScoreFiles(options, Labels::kRequired,
+                            [&](const Batch& batch, std::span<const float> predictions) {
+                              metrics.Add(predictions, batch.labels);
+                              return OkStatus();
+                            }));
+  if (!metrics.Auc())
+    Tell("AUC is undefined: it needs rows of both classes, and finite predictions");
+  const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
+  const Json json = {{"rows", metrics.rows()},
+                     {"auc", or_null(metrics.Auc())},
+                     {"logloss", or_null(metrics.LogLoss())},
+                     {"rows_rejected", rejected}};
+  std::string text;
+  for (const auto& [name, value] : json.items())
+    text += absl::StrFormat("%-14s%s\n", name, value.dump());
+  OARLOCK_TRY(Print(options.json ? json.dump(2) + "\n" : text));
+  return 0;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,63 @@
+#include <absl/strings/str_format.h>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "launch/job_folder.h"
+#include "rpc/grpc.h"
+
+namespace oarlock {
+namespace {
+
+std::string ToJson(const pb::JobStatus& status) {
+  using Json = nlohmann::ordered_json;
+  Json json = {
+      {"state", status.state()},
+      {"step", status.progress().step()},
+      {"checkpoint_step", status.checkpoint_step() < 0 ? Json() : Json(status.checkpoint_step())},
+      {"rows_trained", status.progress().rows_trained()},
+      {"processes", Json::array()}};
+  for (const pb::ProcessStatus& process : status.processes()) {
+    Json& entry = json["processes"].emplace_back(Json{{"role", RoleName(process.role())},
+                                                      {"index", process.index()},
+                                                      {"pid", process.pid()},
+                                                      {"address", process.address()}});
+    if (process.holds_tables())
+      entry.update({{"rows", process.rows()}, {"bytes", process.bytes()}});
+  }
+  return json.dump(2) + "\n";
+}
+
+std::string ToTable(const pb::JobStatus& status) {
+  std::string text = Cat(status.state(), " at step ", WithCommas(status.progress().step()),
+                         status.total_steps() > 0 ? " of " + WithCommas(status.total_steps()) : "",
+                         ", ", Count(status.progress().rows_trained(), "row"), " trained; ",
+                         status.checkpoint_step() < 0
+                             ? "no checkpoint yet"
+                             : "checkpoint at step " + WithCommas(status.checkpoint_step()),
+                         "\n");
+  for (const pb::ProcessStatus& process : status.processes()) {
+    text += absl::StrFormat("  %-7s %3d  pid %-8d %-22s", RoleName(process.role()), process.index(),
+                            process.pid(), process.address());
+    if (process.holds_tables())
+      text += Cat(Count(process.rows(), "row"), ", ", process.bytes() >> 20, " MiB");
+    text.erase(text.find_last_not_of(' ') + 1) += "\n";
+  }
+  return text;
+}
+
+}  // namespace
+
+StatusOr<int> StatusCommand(const StatusOptions& options) {
+  constexpr double kTimeoutSeconds = 5;
+  if (options.dir.empty() == options.master.empty())
+    return Mistake("give either a job's folder or --master ADDRESS");
+  LocalStorage storage;
+  OARLOCK_ASSIGN(const pb::JobStatus status,
+                 options.dir.empty() ? ConnectMaster(options.master, kTimeoutSeconds)->GetStatus({})
+                                     : ReadJobStatus(storage, CanonicalDir(options.dir)));
+  OARLOCK_TRY(Print(options.json ? ToJson(status) : ToTable(status)));
+  return 0;
+}
+
+}  // namespace oarlock

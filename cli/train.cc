@@ -1,0 +1,72 @@
+#include <absl/strings/str_format.h>
+#include <nlohmann/json.hpp>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "kernels/registry.h"
+#include "launch/job_folder.h"
+#include "launch/local_job.h"
+#include "launch/process.h"
+
+namespace oarlock {
+namespace {
+
+Status PrintSummary(Storage& storage, const std::string& job_dir) {
+  const StatusOr<std::string> text = storage.ReadAll(SummaryPath(job_dir));
+  if (!text.ok()) return OkStatus();  // A second signal ended the job before it could write one.
+  const auto summary = nlohmann::json::parse(*text);
+  const auto count = [](const nlohmann::json& value) { return value.get<int64_t>(); };
+  OARLOCK_TRY(Print(summary["state"].get<std::string>(), ": ",
+                    Count(count(summary["steps"]), "step"), ", ",
+                    Count(count(summary["rows_trained"]), "row"), " trained, ",
+                    Count(count(summary["table_rows"]), "table row"), ", ",
+                    WithCommas(count(summary["samples_per_second"])), " rows/s\n"));
+  const nlohmann::json& eval = summary["eval"];
+  const int64_t rejected =
+      count(summary["rows_rejected"]) + (eval.is_null() ? 0 : count(eval["rows_rejected"]));
+  if (rejected > 0)
+    Tell("skipped ", Count(rejected, "bad row"), "; see ", job_dir, "/rejected.tsv");
+  if (summary["state"] == "stopped") Tell("run the same command again to go on");
+  if (eval.is_null()) return OkStatus();
+  const auto figure = [](const nlohmann::json& value) {
+    return value.is_null() ? "undefined" : absl::StrFormat("%.4f", value.get<double>());
+  };
+  return Print("eval: ", Count(count(eval["rows"]), "row"), ", AUC ", figure(eval["auc"]),
+               ", log loss ", figure(eval["logloss"]), "\n");
+}
+
+StatusOr<int> RunWithProgress(const JobPlan& plan, const ComputeOptions& compute) {
+  SystemClock clock;
+  ProgressView view;
+  return RunLocalJob(plan, compute,
+                     [&](const pb::JobStatus& status) { view.Update(status, clock.NowSeconds()); });
+}
+
+}  // namespace
+
+StatusOr<int> TrainCommand(const JobRequest& request, ComputeOptions compute) {
+  LocalStorage storage;
+  if (compute.threads == 0) compute.threads = DefaultThreads(request.trainers);
+  OARLOCK_ASSIGN(const JobPlan plan, Preflight(request, BuiltinOps(), storage));
+  HoldSignals();
+  OARLOCK_ASSIGN(const std::string device, DescribeDevice(compute));
+  OARLOCK_ASSIGN(const Descriptor claim, ClaimLaunch(storage, plan.config.job_dir));
+  Tell(plan.config.job.model().type(), " on ", Count(request.trainers, "trainer"), " (", device,
+       ") and ", Count(request.pservers, "pserver"), ", in ", plan.config.job_dir);
+  for (const std::string& note : plan.notes) Tell(note);
+  OARLOCK_ASSIGN(const int exit_status, RunWithProgress(plan, compute));
+  OARLOCK_TRY(PrintSummary(storage, plan.config.job_dir));
+  return exit_status;
+}
+
+StatusOr<int> MasterCommand(const JobRequest& request, const std::string& listen) {
+  LocalStorage storage;
+  HoldSignals();
+  OARLOCK_ASSIGN(const JobPlan plan, Preflight(request, BuiltinOps(), storage));
+  for (const std::string& note : plan.notes) LogInfo(note);
+  return RunMaster(plan, {.listen = listen});
+}
+
+}  // namespace oarlock

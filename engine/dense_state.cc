@@ -1,0 +1,105 @@
+#include "engine/dense_state.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "checkpoint/part.h"
+#include "framework/executor.h"
+
+namespace oarlock {
+namespace {
+
+using Matrix = DenseState::Matrix;
+
+size_t WeightBytes(const Matrix& matrix) { return matrix.rows * matrix.width * sizeof(float); }
+size_t StateBytes(const Matrix& matrix) { return matrix.rows * matrix.state_width * sizeof(float); }
+
+// Always on the CPU, so that first weights do not depend on the device.
+Status RunStartup(const OpRegistry& registry, const pb::ProgramDesc& startup,
+                  const Optimizer& optimizer, DenseState& dense) {
+  if (startup.blocks().empty()) return Mistake("the model has no startup program");
+  CpuDevice device;
+  Arena scratch(&device);
+  Scope scope;
+  OARLOCK_ASSIGN(const auto executor,
+                 Executor::Compile(registry, startup.blocks(0), &scope, &device));
+  OARLOCK_TRY(executor->Run(scratch));
+  for (const Matrix& matrix : dense.matrices) {
+    const auto value = scope.find(matrix.name);
+    if (value == scope.end() || value->second.bytes() != WeightBytes(matrix)) {
+      return Mistake("the startup program does not fill parameter ", Quote(matrix.name));
+    }
+    std::memcpy(&dense.weights[matrix.weights_offset], value->second.data, WeightBytes(matrix));
+    for (int64_t row = 0; row < matrix.rows; ++row) {
+      optimizer.InitState(matrix.width,
+                          dense.state.data() + matrix.state_offset + row * matrix.state_width);
+    }
+  }
+  return OkStatus();
+}
+
+Status ReadMatrix(Storage& storage, const std::string& checkpoint_dir, const pb::Manifest& manifest,
+                  const Matrix& matrix, DenseState& dense) {
+  for (const pb::Part& part : manifest.parts()) {
+    const auto section = std::ranges::find(part.dense(), matrix.name, &pb::Section::variable);
+    if (section == part.dense().end() || section->records() != 1 ||
+        std::cmp_not_equal(section->record_bytes(), WeightBytes(matrix) + StateBytes(matrix))) {
+      continue;
+    }
+    OARLOCK_ASSIGN(PartReader reader, PartReader::Open(storage, checkpoint_dir, part));
+    return reader.Read(*section, [&](std::string_view record) {
+      const auto* values = reinterpret_cast<const float*>(record.data());
+      const int64_t weights = matrix.rows * matrix.width;
+      std::copy_n(values, weights, dense.weights.data() + matrix.weights_offset);
+      std::copy_n(values + weights, matrix.rows * matrix.state_width,
+                  dense.state.data() + matrix.state_offset);
+      return OkStatus();
+    });
+  }
+  return Error(StatusCode::kDataLoss, "the checkpoint has no values that fit parameter ",
+               Quote(matrix.name));
+}
+
+}  // namespace
+
+StatusOr<DenseState> DenseState::Load(const OpRegistry& registry, const ModelPlan& plan,
+                                      Storage& storage, const std::string& checkpoint_dir,
+                                      const pb::Manifest& manifest) {
+  OARLOCK_ASSIGN(const Optimizer optimizer, Optimizer::Create(manifest.job().optimizer().dense()));
+  DenseState dense;
+  size_t state_floats = 0;
+  for (const DensePlacement& parameter : plan.placement.dense) {
+    const int64_t width = parameter.shape.empty() ? 1 : parameter.shape.back();
+    const int64_t rows = Product(parameter.shape) / width;
+    dense.matrices.push_back({parameter.name, rows, width, optimizer.StateFloats(width),
+                              plan.dense_offsets[dense.matrices.size()], state_floats});
+    state_floats += rows * optimizer.StateFloats(width);
+  }
+  dense.weights.resize(plan.dense_floats());
+  dense.state.resize(state_floats);
+  if (manifest.parts().empty()) {
+    OARLOCK_TRY(RunStartup(registry, manifest.model().startup(), optimizer, dense));
+    return dense;
+  }
+  for (const Matrix& matrix : dense.matrices) {
+    OARLOCK_TRY(ReadMatrix(storage, checkpoint_dir, manifest, matrix, dense));
+  }
+  return dense;
+}
+
+StatusOr<pb::Part> DenseState::Save(Storage& storage, const std::string& checkpoint_dir,
+                                    const std::string& part_name) const {
+  OARLOCK_ASSIGN(PartWriter writer, PartWriter::Create(storage, checkpoint_dir, part_name));
+  std::string record;
+  for (const Matrix& matrix : matrices) {
+    record.assign(reinterpret_cast<const char*>(&weights[matrix.weights_offset]),
+                  WeightBytes(matrix));
+    record.append(reinterpret_cast<const char*>(state.data() + matrix.state_offset),
+                  StateBytes(matrix));
+    writer.BeginDense(matrix.name);
+    writer.Add(record, 0);
+  }
+  return writer.Finish();
+}
+
+}  // namespace oarlock

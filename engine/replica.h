@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "engine/dense_state.h"
+#include "engine/step_input.h"
+#include "rpc/collective.h"
+
+namespace oarlock {
+
+// A step's sums over all trainers.
+struct StepTotals {
+  int64_t rows = 0;
+  double loss_sum = 0;
+  bool pause = false;  // Some trainer asked for one.
+  bool finite = true;  // The summed loss and dense gradients are.
+
+  // They travel as this many floats.
+  static constexpr size_t kFloats = 3;
+};
+
+// One trainer's copy of the model: it holds the dense state, and runs the program on its share of
+// a step. Every span here is host memory that the replica owns. Not thread-safe.
+class Replica {
+ public:
+  virtual ~Replica() = default;
+
+  // Makes room for the rows of `input`'s keys. The caller then fills rows(t) for each table.
+  virtual Status Prepare(const StepInput& input) = 0;
+  virtual std::span<float> rows(size_t table) = 0;
+
+  // One prediction for each row of the batch.
+  virtual Status Predict(const StepInput& input, std::vector<float>& predictions) = 0;
+
+  // Computes the gradients of the loss summed over `range` of the batch's rows, and changes no
+  // weight. Returns whether the loss and the gradients are finite.
+  virtual StatusOr<bool> Backward(const StepInput& input, Range range) = 0;
+  // Laid out as rows(table).
+  virtual std::span<float> row_gradients(size_t table) = 0;
+
+  // Sums the last Backward's dense gradients over all trainers.
+  virtual StatusOr<StepTotals> Reduce(Collective& collective, bool pause) = 0;
+  // Updates the dense parameters with those sums.
+  virtual Status Apply(const Update& update) = 0;
+
+  virtual StatusOr<const DenseState*> Dense() = 0;
+};
+
+// Runs on the threads of `pool`. The arguments must outlive the replica.
+StatusOr<std::unique_ptr<Replica>> MakeCpuReplica(const OpRegistry* registry, const ModelPlan* plan,
+                                                  DenseState dense, ThreadPool* pool);
+
+}  // namespace oarlock

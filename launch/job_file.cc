@@ -1,0 +1,200 @@
+#include "launch/job_file.h"
+
+#include <filesystem>
+#include <map>
+
+#include "data/bad_rows.h"
+#include "data/files.h"
+#include "data/keys.h"
+#include "data/layout.h"
+#include "kernels/optimizer.h"
+#include "launch/job_yaml.h"
+
+namespace oarlock {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <typename Number>
+Status CheckRange(std::string_view key, Number value, double least, double most) {
+  if (static_cast<double>(value) >= least && static_cast<double>(value) <= most) return OkStatus();
+  const auto text = [](double bound) {
+    return bound == std::floor(bound) ? WithCommas(static_cast<int64_t>(bound)) : Cat(bound);
+  };
+  return Mistake(key, " must be from ", text(least), " to ", text(most), ", not ", value);
+}
+
+Status SettleFormat(Storage& storage, WrittenJob& written) {
+  pb::DataConfig& data = *written.job.mutable_data();
+  if (!data.has_format()) {
+    OARLOCK_ASSIGN(const std::vector<std::string> files, ListFiles(data.train(), "data.train"));
+    for (size_t i = 0; i < files.size() && data.format().empty() && data.columns().empty(); ++i) {
+      OARLOCK_ASSIGN(*data.mutable_format(), DetectFormat(storage, files[i]));
+    }
+    if (data.format().empty()) data.set_format("csv");
+  }
+  if (data.delimiter() == "\\t" || data.delimiter() == "tab") data.set_delimiter("\t");
+  if (data.delimiter().size() > 1 || data.delimiter().find_first_of({"\"\r\n\0", 4}) == 0) {
+    return Mistake("data.delimiter must be one byte, and no quote or line end, not ",
+                   Quote(data.delimiter()));
+  }
+  if (data.format() == "csv") return OkStatus();
+  if (data.format() != "criteo") {
+    return Mistake("data.format must be criteo or csv in this version, not ", Quote(data.format()));
+  }
+  const std::vector<std::string> columns = CriteoColumns();
+  if (data.columns().empty()) data.mutable_columns()->Add(columns.begin(), columns.end());
+  if (data.columns_size() != std::ssize(columns)) {
+    return Mistake("data.columns must have ", columns.size(), " names for format criteo, or none");
+  }
+  if (data.delimiter().empty()) data.set_delimiter("\t");
+  if (!data.has_label()) data.set_label(data.columns(0));
+  for (int i = 1; i < data.columns_size(); ++i) {
+    if (i > kCriteoDenseColumns) {
+      if (!written.keys.contains("data.sparse")) data.add_sparse()->set_name(data.columns(i));
+    } else if (!written.keys.contains("data.dense")) {
+      data.add_dense()->set_name(data.columns(i));
+    }
+  }
+  return OkStatus();
+}
+
+void Fold(std::string* name) { *name = FoldCase(Trim(*name)); }
+
+template <typename Columns>
+Status SettleFeatures(Columns& columns, const pb::DataConfig& data, std::string_view key) {
+  for (auto& column : columns) {
+    Fold(column.mutable_name());
+    if (column.name().empty()) return Mistake(key, " has a column with no name");
+    if (column.name() == data.label())
+      return Mistake(key, " lists the label, ", Quote(data.label()));
+  }
+  const auto name = [](const auto& column) { return column.name(); };
+  std::ranges::sort(columns, {}, name);
+  const auto twice = std::ranges::adjacent_find(columns, {}, name);
+  return twice == columns.end() ? OkStatus()
+                                : Mistake(key, " lists ", Quote(twice->name()), " twice");
+}
+
+Status SettleColumns(pb::DataConfig& data) {
+  Fold(data.mutable_label());
+  for (std::string& name : *data.mutable_columns()) Fold(&name);
+  if (data.label().empty()) return Mistake("data.label is required: the column to predict");
+  if (data.dense().empty() && data.sparse().empty()) {
+    return Mistake("data.dense or data.sparse must list a column to learn from");
+  }
+  OARLOCK_TRY(SettleFeatures(*data.mutable_dense(), data, "data.dense"));
+  OARLOCK_TRY(SettleFeatures(*data.mutable_sparse(), data, "data.sparse"));
+  std::map<uint32_t, std::string> names;
+  for (const pb::SparseColumn& column : data.sparse()) {
+    const auto [entry, added] = names.emplace(FeatureId(column.name()), column.name());
+    if (added) continue;
+    return Mistake("the names ", Quote(entry->second), " and ", Quote(column.name()),
+                   " hash to one feature id; rename one of those columns");
+  }
+  return BadRowLimit::Parse(data.max_bad_rows()).status();
+}
+
+Status SettleModel(WrittenJob& written) {
+  pb::ModelConfig& model = *written.job.mutable_model();
+  if (!written.keys.contains("model.hidden")) {
+    for (const int width : {64, 32}) model.add_hidden(width);
+  }
+  OARLOCK_TRY(CheckRange("the length of model.hidden", model.hidden_size(), 0, 64));
+  for (const int width : model.hidden()) {
+    OARLOCK_TRY(CheckRange("each of model.hidden", width, 1, 16384));
+  }
+  OARLOCK_TRY(CheckRange("model.embedding_dim", model.embedding_dim(), 1, 4096));
+  OARLOCK_TRY(CheckRange("model.init_stddev", model.init_stddev(), 0, 1e6));
+  pb::Optimizers& optimizers = *written.job.mutable_optimizer();
+  for (const auto& [key, config, type] : {std::tuple{"dense", optimizers.mutable_dense(), "adam"},
+                                          {"sparse", optimizers.mutable_sparse(), "adagrad"}}) {
+    if (!config->has_type()) config->set_type(type);
+    const Status status = CompleteOptimizer(*config);
+    if (!status.ok()) return Mistake("optimizer.", key, ".", Message(status));
+  }
+  return OkStatus();
+}
+
+Status SettleSchedule(pb::Job& job) {
+  const pb::TrainConfig& train = job.train();
+  if (train.mode() != "sync")
+    return Mistake("train.mode must be sync in this version, not ", Quote(train.mode()));
+  if (train.exact()) return Mistake("train.exact: true is not supported in this version");
+  pb::CheckpointConfig& checkpoint = *job.mutable_checkpoint();
+  if (!checkpoint.has_every_seconds() && !checkpoint.has_every_steps())
+    checkpoint.set_every_seconds(60);
+  constexpr double kMostSteps = 1e15;
+  constexpr double kMostSeconds = 1e7;
+  const pb::RecoveryConfig& recovery = job.recovery();
+  for (const Status& status : {
+           CheckRange("train.epochs", train.epochs(), 1, 1e6),
+           // A step's row count is all-reduced as a float.
+           CheckRange("train.batch_size", train.batch_size(), 1, 1 << 24),
+           CheckRange("train.lanes", train.lanes(), 1, 65536),
+           CheckRange("train.max_steps", train.max_steps(), 0, kMostSteps),
+           CheckRange("checkpoint.keep", checkpoint.keep(), 1, 1e6),
+           CheckRange("checkpoint.every_steps",
+                      checkpoint.has_every_steps() ? checkpoint.every_steps() : 1, 1, kMostSteps),
+           CheckRange("checkpoint.every_seconds",
+                      checkpoint.has_every_seconds() ? checkpoint.every_seconds() : 1, 0.001,
+                      kMostSeconds),
+           CheckRange("recovery.silence_seconds", recovery.silence_seconds(), 1, kMostSeconds),
+           CheckRange("recovery.grace_seconds", recovery.grace_seconds(), 1, kMostSeconds),
+           CheckRange("recovery.step_seconds", recovery.step_seconds(), 1, kMostSeconds),
+       }) {
+    OARLOCK_TRY(status);
+  }
+  return OkStatus();
+}
+
+Status Settle(Storage& storage, const fs::path& folder, WrittenJob& written) {
+  pb::DataConfig& data = *written.job.mutable_data();
+  if (data.train().empty()) return Mistake("data.train is required: the files to train on");
+  for (auto* entries : {data.mutable_train(), data.mutable_eval()}) {
+    for (std::string& entry : *entries) {
+      if (entry.empty()) return Mistake("data.train and data.eval cannot hold an empty path");
+      // One spelling for each file, so that a resume from another folder knows it.
+      const fs::path path = folder / entry;
+      std::error_code error;
+      const fs::path parent = fs::weakly_canonical(path.parent_path(), error);
+      entry = (error ? path : parent / path.filename()).lexically_normal();
+    }
+  }
+  OARLOCK_TRY(SettleFormat(storage, written));
+  OARLOCK_TRY(SettleColumns(data));
+  OARLOCK_TRY(SettleModel(written));
+  OARLOCK_TRY(SettleSchedule(written.job));
+  WriteOutDefaults(written.job);
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,
+                              const std::vector<std::string>& overrides) {
+  constexpr int64_t kMostBytes = int64_t{16} << 20;
+  if (storage.Stat(path).value_or(FileInfo()).bytes > kMostBytes) {
+    return Mistake(path, " is too large to be a job file");
+  }
+  const StatusOr<std::string> text = storage.ReadAll(path);
+  if (!text.ok()) return Mistake(Message(text.status()));
+  OARLOCK_ASSIGN(WrittenJob written, ParseJobYaml(*text, path, overrides));
+  OARLOCK_TRY(Annotate(Settle(storage, fs::absolute(path).parent_path(), written), path));
+  return std::move(written.job);
+}
+
+StatusOr<std::vector<std::string>> ListFiles(
+    const google::protobuf::RepeatedPtrField<std::string>& entries, std::string_view key) {
+  std::vector<std::string> files;
+  std::set<std::string> seen;
+  for (const std::string& entry : entries) {
+    const StatusOr<std::vector<std::string>> found = ExpandFiles(entry);
+    OARLOCK_TRY(Annotate(found.status(), key));
+    std::ranges::copy_if(*found, std::back_inserter(files),
+                         [&](const std::string& file) { return seen.insert(file).second; });
+  }
+  return files;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/storage.h"
+#include "proto/job.pb.h"
+
+namespace oarlock {
+
+// Reads and checks a job file, and puts it in its one canonical form: absolute paths, a known
+// format, case-folded column names, features sorted by name, and every default written out.
+StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,
+                              const std::vector<std::string>& overrides);
+
+// The files of data.train or data.eval, in order, each once.
+StatusOr<std::vector<std::string>> ListFiles(
+    const google::protobuf::RepeatedPtrField<std::string>& entries, std::string_view key);
+
+}  // namespace oarlock

@@ -1,0 +1,117 @@
+#include "launch/job_folder.h"
+
+#include <fcntl.h>
+
+#include <filesystem>
+
+#include <nlohmann/json.hpp>
+
+#include "launch/job_yaml.h"
+#include "master/master.h"
+#include "rpc/grpc.h"
+
+namespace oarlock {
+namespace {
+
+using Json = nlohmann::json;
+
+std::string LockPath(const std::string& job_dir) { return job_dir + "/launch.lock"; }
+std::string ContactPath(const std::string& job_dir) { return job_dir + "/master.json"; }
+
+// An empty object if there is no such file, or it holds something else.
+Json ReadObject(Storage& storage, const std::string& path) {
+  const Json json =
+      Json::parse(storage.ReadAll(path).value_or(""), nullptr, /*allow_exceptions=*/false);
+  return json.is_object() ? json : Json::object();
+}
+
+std::optional<pb::JobStatus> AskMaster(Storage& storage, const std::string& job_dir) {
+  constexpr double kTimeoutSeconds = 3;
+  const std::optional<MasterContact> contact = FindMaster(storage, job_dir);
+  if (!contact) return std::nullopt;
+  StatusOr<pb::JobStatus> status = ConnectMaster(contact->address, kTimeoutSeconds)->GetStatus({});
+  // The master may be dead, and its port another job's by now.
+  if (!status.ok() || status->job_dir() != job_dir) return std::nullopt;
+  return *std::move(status);
+}
+
+}  // namespace
+
+std::string CanonicalDir(const std::string& dir) {
+  std::error_code error;
+  const std::filesystem::path path =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(dir, error), error);
+  if (error) return dir;
+  return path.has_filename() ? path : path.parent_path();
+}
+
+StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir) {
+  const std::string path = LockPath(job_dir);
+  if (const auto made = storage.Write(path, 0); !made.ok())
+    return Mistake("--out: ", Message(made.status()));
+  Descriptor fd(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  if (!fd.valid()) return SystemError("open", path);
+  struct flock lock = {.l_type = F_WRLCK};
+  const bool held =
+      fcntl(fd.get(), F_OFD_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES);
+  if (held || AskMaster(storage, job_dir)) {
+    return Mistake("a job is already running in ", job_dir,
+                   "; see `oarlock status`, stop it first, or give another --out");
+  }
+  return fd;
+}
+
+bool IsLaunched(const std::string& job_dir) {
+  const Descriptor fd(open(LockPath(job_dir).c_str(), O_RDONLY | O_CLOEXEC));
+  struct flock lock = {.l_type = F_RDLCK};
+  return fd.valid() && fcntl(fd.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+Status RecordJob(Storage& storage, const MasterConfig& config) {
+  OARLOCK_TRY(
+      storage.Replace(UsedJobPath(config.job_dir),
+                      "# The settings of the last run, defaults included.\n" + ToYaml(config.job)));
+  return storage.Replace(config.job_dir + "/program.pdmodel",
+                         config.model.main().SerializeAsString());
+}
+
+Status PublishMaster(Storage& storage, const std::string& job_dir, const MasterContact& contact) {
+  const Json json = {{"version", 1}, {"address", contact.address}, {"pid", contact.pid}};
+  return storage.Replace(ContactPath(job_dir), json.dump() + "\n");
+}
+
+std::optional<MasterContact> FindMaster(Storage& storage, const std::string& job_dir) {
+  Json json = ReadObject(storage, ContactPath(job_dir));
+  if (!json["address"].is_string() || !json["pid"].is_number_integer()) return std::nullopt;
+  return MasterContact{json["address"], json["pid"]};
+}
+
+void RetractMaster(Storage& storage, const std::string& job_dir, const MasterContact& contact) {
+  const std::optional<MasterContact> found = FindMaster(storage, job_dir);
+  if (found && found->pid == contact.pid && found->address == contact.address) {
+    storage.Remove(ContactPath(job_dir)).IgnoreError();
+  }
+}
+
+StatusOr<pb::JobStatus> ReadJobStatus(Storage& storage, const std::string& job_dir) {
+  if (std::optional<pb::JobStatus> live = AskMaster(storage, job_dir)) return *std::move(live);
+  OARLOCK_ASSIGN(const std::optional<pb::Manifest> manifest,
+                 CheckpointStore(&storage, CheckpointDir(job_dir)).Latest());
+  Json summary = ReadObject(storage, SummaryPath(job_dir));
+  pb::JobStatus status;
+  status.set_job_dir(job_dir);
+  status.set_checkpoint_step(manifest ? manifest->progress().step() : -1);
+  if (manifest) *status.mutable_progress() = manifest->progress();
+  if (summary["state"].is_string()) {
+    status.set_state(summary["state"].get<std::string>());
+  } else if (IsLaunched(job_dir)) {
+    status.set_state(FindMaster(storage, job_dir) ? "recovering" : "starting");
+  } else if (manifest || storage.Stat(UsedJobPath(job_dir)).ok()) {
+    status.set_state("stopped");
+  } else {
+    return Mistake(job_dir, " holds no job; give the --out folder of one");
+  }
+  return status;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,102 @@
+#include "launch/preflight.h"
+
+#include <filesystem>
+
+#include <absl/strings/str_join.h>
+
+#include "data/index.h"
+#include "engine/model_plan.h"
+#include "launch/job_file.h"
+#include "launch/job_folder.h"
+#include "master/resume.h"
+#include "models/zoo.h"
+#include "table/partition.h"
+
+namespace oarlock {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+void NoteDifference(const Paths& these, const Paths& those, std::string_view what, JobPlan& plan) {
+  constexpr size_t kMostNamed = 5;
+  const std::set<std::string> known(those.begin(), those.end());
+  Paths others;
+  std::ranges::copy_if(these, std::back_inserter(others),
+                       [&](const auto& path) { return !known.contains(path); });
+  if (others.empty()) return;
+  plan.notes.push_back(
+      Cat("the job keeps the files it was created with; ", what, ": ",
+          absl::StrJoin(std::span(others).first(std::min(others.size(), kMostNamed)), ", "),
+          others.size() > kMostNamed ? Cat(" and ", others.size() - kMostNamed, " more") : ""));
+}
+
+Status PlanResume(const pb::Manifest& saved, Storage& storage, JobPlan& plan) {
+  MasterConfig& config = plan.config;
+  OARLOCK_TRY(CheckSameJob(saved.job(), config.job));
+  Paths frozen;
+  for (const pb::DataFile& file : saved.files()) {
+    frozen.push_back(file.path());
+    const StatusOr<FileInfo> info = storage.Stat(file.path());
+    if (!info.ok()) return Mistake("a file of the job is gone: ", Message(info.status()));
+    if (info->stamp == file.stamp()) continue;
+    OARLOCK_ASSIGN(const pb::FileIndex index,
+                   IndexFile(storage, file.path(), config.job.data(), IndexCacheDir()));
+    OARLOCK_TRY(CheckSameFile(file, index.file()));
+  }
+  plan.notes.push_back(Cat("resuming from step ", WithCommas(saved.progress().step())));
+  NoteDifference(config.train_files, frozen, "new files match data.train, and are not used", plan);
+  NoteDifference(frozen, config.train_files, "these no longer match data.train, and are still used",
+                 plan);
+  config.train_files = frozen;
+  config.model = saved.model();
+  return OkStatus();
+}
+
+}  // namespace
+
+StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, Storage& storage) {
+  JobPlan plan{.tables_in_master = request.pservers == 0};
+  MasterConfig& config = plan.config;
+  config.trainers = request.trainers;
+  config.pservers = std::max(request.pservers, 1);
+  OARLOCK_ASSIGN(config.job, LoadJobFile(storage, request.job_file, request.overrides));
+  const pb::DataConfig& data = config.job.data();
+  if (config.trainers > config.job.train().lanes()) {
+    return Mistake(config.trainers, " trainers need as many lanes, but train.lanes is ",
+                   config.job.train().lanes(), "; it is fixed when a job is created");
+  }
+  if (config.pservers > kPartitions)
+    return Mistake("a job can have at most ", kPartitions, " pservers");
+  OARLOCK_ASSIGN(config.model, BuildModel(ops, config.job));
+  OARLOCK_ASSIGN(config.train_files, ListFiles(data.train(), "data.train"));
+  OARLOCK_ASSIGN(config.eval_files, ListFiles(data.eval(), "data.eval"));
+
+  config.job_dir = CanonicalDir(request.out);
+  std::error_code error;
+  if (std::filesystem::exists(config.job_dir, error) &&
+      !std::filesystem::is_directory(config.job_dir, error)) {
+    return Mistake("--out must be a folder, but ", request.out, " is a file");
+  }
+  OARLOCK_ASSIGN(const std::optional<pb::Manifest> saved,
+                 CheckpointStore(&storage, CheckpointDir(config.job_dir)).Latest());
+  OARLOCK_TRY(saved ? PlanResume(*saved, storage, plan) : OkStatus());
+  OARLOCK_TRY(PlanModel(ops, config.model, data).status());
+  for (const Paths* files : {&config.train_files, &config.eval_files}) {
+    for (const std::string& path : *files) {
+      OARLOCK_TRY(FindLayout(storage, path, data, Labels::kRequired).status());
+    }
+  }
+  return plan;
+}
+
+std::string IndexCacheDir() {
+  for (const auto& [variable, below] : {std::pair{"OARLOCK_CACHE_DIR", ""},
+                                        {"XDG_CACHE_HOME", "/oarlock"},
+                                        {"HOME", "/.cache/oarlock"}}) {
+    const char* value = std::getenv(variable);
+    if (value != nullptr && *value != '\0') return Cat(value, below);
+  }
+  return "";
+}
+
+}  // namespace oarlock

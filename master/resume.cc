@@ -1,0 +1,74 @@
+#include "master/resume.h"
+
+#include <map>
+#include <set>
+
+#include <absl/strings/str_join.h>
+#include <google/protobuf/text_format.h>
+
+namespace oarlock {
+namespace {
+
+namespace protobuf = google::protobuf;
+
+bool MayChange(const std::string& key) {
+  const std::set<std::string> keys = {
+      "data.train",          "data.eval",       "data.max_bad_rows",
+      "train.epochs",        "train.max_steps", "optimizer.dense.lr",
+      "optimizer.sparse.lr", "checkpoint",      "recovery"};
+  return keys.contains(key);
+}
+
+std::string ValueText(const protobuf::Message& message, const protobuf::FieldDescriptor* field) {
+  protobuf::TextFormat::Printer printer;
+  printer.SetSingleLineMode(true);
+  const auto text = [&](int index) {
+    std::string value;
+    printer.PrintFieldValueToString(message, field, index, &value);
+    if (field->message_type() == nullptr) return value;
+    return Cat("{", value.substr(0, value.size() - 1), "}");
+  };
+  if (!field->is_repeated()) return text(-1);
+  std::vector<std::string> items(message.GetReflection()->FieldSize(message, field));
+  for (int i = 0; i < std::ssize(items); ++i) items[i] = text(i);
+  return Cat("[", absl::StrJoin(items, ", "), "]");
+}
+
+void Compare(const protobuf::Message& saved, const protobuf::Message& now,
+             const std::string& prefix, std::vector<std::string>& differences) {
+  const protobuf::Descriptor& descriptor = *saved.GetDescriptor();
+  for (int i = 0; i < descriptor.field_count(); ++i) {
+    const protobuf::FieldDescriptor* field = descriptor.field(i);
+    const std::string key = Cat(prefix, field->name());
+    if (MayChange(key)) continue;
+    if (field->message_type() != nullptr && !field->is_repeated()) {
+      Compare(saved.GetReflection()->GetMessage(saved, field),
+              now.GetReflection()->GetMessage(now, field), key + ".", differences);
+    } else if (ValueText(saved, field) != ValueText(now, field)) {
+      differences.push_back(
+          Cat(key, " was ", ValueText(saved, field), " and is ", ValueText(now, field)));
+    }
+  }
+}
+
+}  // namespace
+
+Status CheckSameJob(const pb::Job& saved, const pb::Job& job) {
+  std::vector<std::string> differences;
+  Compare(saved, job, "", differences);
+  if (differences.empty()) return OkStatus();
+  return Mistake("the folder holds another job: ", absl::StrJoin(differences, "; "),
+                 ". A resume may change only epochs, learning rates, limits, evaluation files, and "
+                 "checkpoint and recovery settings. To start anew, give another --out");
+}
+
+Status CheckSameFile(const pb::DataFile& saved, const pb::DataFile& now) {
+  if (saved.rows() == now.rows() && saved.fingerprint() == now.fingerprint()) return OkStatus();
+  return Mistake(saved.path(), " has changed since the job was created: ",
+                 saved.rows() == now.rows() ? "it has as many rows, but their content differs"
+                                            : Cat("it had ", Count(saved.rows(), "row"),
+                                                  " and has ", WithCommas(now.rows())),
+                 ". Put the file back, or start anew with another --out");
+}
+
+}  // namespace oarlock

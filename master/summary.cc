@@ -1,0 +1,45 @@
+#include "master/summary.h"
+
+#include <nlohmann/json.hpp>
+
+#include "checkpoint/part.h"
+#include "master/reject_log.h"
+#include "rpc/master_api.h"
+
+namespace oarlock {
+
+std::string Summary::ToJson() const {
+  using Json = nlohmann::ordered_json;
+  const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
+  const pb::Progress& progress = checkpoint.progress();
+  Json json = {
+      {"version", 1},
+      {"state", state},
+      {"steps", progress.step()},
+      {"rows_trained", progress.rows_trained()},
+      {"rows_rejected", RowsRejected(checkpoint.files())},
+      {"table_rows", TableRows(checkpoint)},
+      {"last_loss", progress.rows_trained() > 0 ? Json(progress.loss()) : Json()},
+      {"samples_per_second", samples_per_second},
+      {"model_digest", checkpoint.parts().empty() ? Json() : Json(ModelDigest(checkpoint))},
+      {"eval", Json()},
+      {"recoveries", Json::array()},
+  };
+  if (eval) {
+    json["eval"] = {{"rows", eval->rows()},
+                    {"auc", or_null(eval->Auc())},
+                    {"logloss", or_null(eval->LogLoss())},
+                    {"rows_rejected", eval_rows_rejected}};
+  }
+  for (const pb::Recovery& recovery : checkpoint.recoveries()) {
+    json["recoveries"].push_back({{"role", RoleName(recovery.role())},
+                                  {"index", recovery.index()},
+                                  {"step", recovery.step()},
+                                  {"replayed_steps", recovery.replayed_steps()},
+                                  {"stall_seconds", recovery.stall_seconds()}});
+  }
+  if (!error.ok()) json["error"] = Message(error);
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace oarlock

@@ -1,0 +1,27 @@
+// summary.json: what a run leaves for people and scripts.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/status.h"
+#include "metrics/binary_metrics.h"
+#include "proto/checkpoint.pb.h"
+
+namespace oarlock {
+
+inline std::string SummaryPath(const std::string& job_dir) { return job_dir + "/summary.json"; }
+
+struct Summary {
+  std::string state;
+  Status error;
+  // Has no parts if nothing was committed.
+  pb::Manifest checkpoint;
+  double samples_per_second = 0;
+  std::optional<BinaryMetrics> eval;
+  int64_t eval_rows_rejected = 0;
+
+  std::string ToJson() const;
+};
+
+}  // namespace oarlock

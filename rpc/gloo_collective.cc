@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <stdexcept>
+
+#include <gloo/allreduce.h>
+#include <gloo/allreduce_halving_doubling.h>
+#include <gloo/math.h>
+#include <gloo/rendezvous/context.h>
+#include <gloo/transport/tcp/device.h>
+
+#include "rpc/collective.h"
+
+namespace oarlock {
+namespace {
+
+// Blocking sockets spare a hand-over to Gloo's thread, which costs more than a small all-reduce.
+// But two ranks that both write before they read deadlock unless the message fits the socket's
+// buffers, so large all-reduces take Gloo's asynchronous ring.
+constexpr size_t kMostBlockingFloats = size_t{1} << 16;
+
+class GroupStore final : public gloo::rendezvous::Store {
+ public:
+  explicit GroupStore(const Group& group) : group_(group) {}
+
+  void set(const std::string& key, const std::vector<char>& data) override {
+    Require(group_.set(key, {data.begin(), data.end()}));
+  }
+  std::vector<char> get(const std::string& key) override {
+    const StatusOr<std::string> value = group_.get(key);
+    Require(value.status());
+    return {value->begin(), value->end()};
+  }
+  using Store::wait;
+  void wait(const std::vector<std::string>& keys) override {
+    for (const std::string& key : keys) get(key);
+  }
+
+ private:
+  static void Require(const Status& status) {
+    if (!status.ok()) throw std::runtime_error(Message(status));
+  }
+
+  const Group& group_;
+};
+
+class GlooCollective final : public Collective {
+ public:
+  GlooCollective(const Group& group, const std::string& host)
+      : context_(std::make_shared<gloo::rendezvous::Context>(group.rank, group.size)) {
+    gloo::transport::tcp::attr address;
+    address.hostname = host;
+    auto device = gloo::transport::tcp::CreateDevice(address);
+    context_->setTimeout(
+        std::chrono::milliseconds(static_cast<int64_t>(group.timeout_seconds * 1000)));
+    GroupStore store(group);
+    context_->connectFullMesh(store, device);
+    if (group.floats > kMostBlockingFloats) return;
+    for (int rank = 0; rank < group.size; ++rank) {
+      if (rank != group.rank) context_->getPair(rank)->setSync(true, /*busyPoll=*/false);
+    }
+    // Halving gives every rank a share only if the count divides evenly.
+    const size_t unit = std::bit_ceil(static_cast<size_t>(group.size));
+    buffer_.resize((group.floats + unit - 1) / unit * unit);
+    halving_ = std::make_unique<gloo::AllreduceHalvingDoubling<float>>(
+        context_, std::vector{buffer_.data()}, static_cast<int>(buffer_.size()));
+  }
+
+  Status AllReduce(std::span<float> values) override {
+    try {
+      if (halving_ != nullptr) {
+        OARLOCK_CHECK(values.size() <= buffer_.size());
+        std::ranges::copy(values, buffer_.begin());
+        halving_->run();
+        std::copy_n(buffer_.begin(), values.size(), values.begin());
+      } else {
+        gloo::AllreduceOptions options(context_);
+        options.setOutput(values.data(), values.size());
+        options.setReduceFunction(
+            static_cast<void (*)(void*, const void*, const void*, size_t)>(&gloo::sum<float>));
+        gloo::allreduce(options);
+      }
+    } catch (const std::exception& error) {
+      return Error(StatusCode::kUnavailable, "the all-reduce failed: ", error.what());
+    }
+    return OkStatus();
+  }
+
+ private:
+  std::shared_ptr<gloo::rendezvous::Context> context_;
+  std::vector<float> buffer_;
+  std::unique_ptr<gloo::Algorithm> halving_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<Collective>> ConnectGloo(const Group& group, const std::string& host) {
+  if (group.size == 1) return std::make_unique<SoloCollective>();
+  try {
+    return std::make_unique<GlooCollective>(group, host);
+  } catch (const std::exception& error) {
+    return Error(StatusCode::kUnavailable, "cannot connect to the other trainers: ", error.what());
+  }
+}
+
+}  // namespace oarlock

@@ -1,0 +1,39 @@
+// The master and the pservers over gRPC. gRPC's own headers stay behind this one.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "rpc/table_call.h"
+
+namespace oarlock {
+
+class MasterApi;
+
+// Serves until it is destroyed.
+class RpcServer {
+ public:
+  virtual ~RpcServer() = default;
+  // HOST:PORT, as peers can reach it.
+  virtual const std::string& address() const = 0;
+};
+
+// `listen` is HOST:PORT, where port 0 takes a free one. What is served must be thread-safe, and
+// must outlive the server.
+StatusOr<std::unique_ptr<RpcServer>> ServeMaster(MasterApi* master, const std::string& listen);
+
+// Data travels in frames of at most `frame_bytes`.
+inline constexpr size_t kFrameBytes = size_t{1} << 20;
+StatusOr<std::unique_ptr<RpcServer>> ServeTables(TableServer* tables, const std::string& listen,
+                                                 size_t frame_bytes = kFrameBytes);
+
+// Each call fails with a transient error if it has no answer within `timeout_seconds`.
+std::unique_ptr<MasterApi> ConnectMaster(const std::string& address, double timeout_seconds);
+
+// Connects at the first exchange. One that takes longer than `timeout_seconds` fails.
+std::unique_ptr<TableTransport> ConnectTables(const std::vector<std::string>& addresses,
+                                              double timeout_seconds, StillWanted wanted,
+                                              size_t frame_bytes = kFrameBytes);
+
+}  // namespace oarlock

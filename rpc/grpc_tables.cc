@@ -1,0 +1,192 @@
+#include <deque>
+
+#include "proto/services.grpc.pb.h"
+#include "rpc/grpc_common.h"
+#include "rpc/master_api.h"
+#include "rpc/table_frames.h"
+
+namespace oarlock {
+namespace {
+
+class Service final : public pb::PserverService::Service {
+ public:
+  Service(TableServer* tables, size_t frame_bytes) : tables_(tables), frame_bytes_(frame_bytes) {}
+
+  grpc::Status Exchange(grpc::ServerContext* context,
+                        grpc::ServerReaderWriter<pb::Frame, pb::Frame>* stream) override {
+    const StillWanted wanted = [context] {
+      return context->IsCancelled() ? absl::AbortedError("the trainer has gone") : OkStatus();
+    };
+    pb::Frame frame;
+    ReceivedCall received;
+    CallData data;
+    const auto serve = [&]() -> Status {
+      if (!frame.has_call()) return Mistake("a call must start with a header");
+      OARLOCK_TRY(received.Reset(frame.call()));
+      data.StartRequest(received.call());
+      do {
+        if (!data.Put(frame.data())) return Mistake("a call has more data than its header says");
+      } while (!data.done() && stream->Read(&frame));
+      if (!data.done()) return Mistake("a call has less data than its header says");
+      return tables_->Serve(received.call(), wanted);
+    };
+    while (stream->Read(&frame)) {
+      const Status status = serve();
+      frame.Clear();
+      if (!status.ok()) {
+        *frame.mutable_failure() = ToFailure(status);
+        stream->Write(frame);
+        break;
+      }
+      data.StartReply(received.call());
+      do {
+        data.Take(frame_bytes_, *frame.mutable_data());
+      } while (stream->Write(frame) && !data.done());
+    }
+    return grpc::Status::OK;
+  }
+
+ private:
+  TableServer* tables_;
+  size_t frame_bytes_;
+};
+
+// The stream to one pserver. It has one operation on the queue at a time, with itself as the tag.
+class Link {
+ public:
+  Link(const std::string& address, size_t frame_bytes)
+      : address_(address), frame_bytes_(frame_bytes), stub_(OpenChannel(address)) {}
+
+  const std::string& address() const { return address_; }
+  bool busy() const { return state_ != State::kIdle; }
+  void Cancel() { context_.TryCancel(); }
+
+  void Start(TableCall& call, grpc::CompletionQueue& queue) {
+    call_ = &call;
+    data_.StartRequest(call);
+    WriteHeader(call, *frame_.mutable_call());
+    if (stream_ != nullptr) {
+      Write();
+      return;
+    }
+    state_ = State::kConnecting;
+    stream_ = stub_.AsyncExchange(&context_, &queue, this);
+  }
+
+  // The operation on the queue has ended. Starts the next, if the call needs one.
+  Status Continue(bool ok) {
+    const State ended = std::exchange(state_, State::kIdle);
+    if (!ok) return absl::UnavailableError("the connection failed");
+    if (ended == State::kReading) {
+      if (frame_.has_failure()) return ToStatus(frame_.failure());
+      if (!data_.Put(frame_.data())) return absl::InternalError("the reply is too long");
+      if (!data_.done()) Read();
+      return OkStatus();
+    }
+    if (ended == State::kWriting) frame_.clear_call();
+    if (ended == State::kConnecting || !data_.done()) {
+      Write();
+    } else {
+      data_.StartReply(*call_);
+      Read();
+    }
+    return OkStatus();
+  }
+
+ private:
+  enum class State : uint8_t { kIdle, kConnecting, kWriting, kReading };
+
+  void Write() {
+    state_ = State::kWriting;
+    data_.Take(frame_bytes_, *frame_.mutable_data());
+    stream_->Write(frame_, this);
+  }
+
+  void Read() {
+    state_ = State::kReading;
+    stream_->Read(&frame_, this);
+  }
+
+  std::string address_;
+  size_t frame_bytes_;
+  pb::PserverService::Stub stub_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientAsyncReaderWriter<pb::Frame, pb::Frame>> stream_;
+  State state_ = State::kIdle;
+  TableCall* call_ = nullptr;
+  CallData data_;
+  pb::Frame frame_;
+};
+
+class Transport final : public TableTransport {
+ public:
+  Transport(const std::vector<std::string>& addresses, double timeout_seconds, StillWanted wanted,
+            size_t frame_bytes)
+      : timeout_seconds_(timeout_seconds), wanted_(std::move(wanted)) {
+    for (const std::string& address : addresses) links_.emplace_back(address, frame_bytes);
+  }
+
+  ~Transport() override {
+    for (Link& link : links_) link.Cancel();
+    queue_.Shutdown();
+    void* tag = nullptr;
+    bool ok = false;
+    while (queue_.Next(&tag, &ok)) {
+    }
+  }
+
+  Status Exchange(std::span<TableCall> calls) override {
+    OARLOCK_CHECK(calls.size() == links_.size());
+    if (status_.ok()) status_ = Run(calls);
+    return status_;
+  }
+
+ private:
+  Status Run(std::span<TableCall> calls) {
+    constexpr double kPollSeconds = 0.05;
+    const auto deadline = SecondsFromNow(timeout_seconds_);
+    for (size_t i = 0; i < calls.size(); ++i) links_[i].Start(calls[i], queue_);
+    for (size_t busy = links_.size(); busy > 0;) {
+      void* tag = nullptr;
+      bool ok = false;
+      if (queue_.AsyncNext(&tag, &ok, SecondsFromNow(kPollSeconds)) ==
+          grpc::CompletionQueue::GOT_EVENT) {
+        Link& link = *static_cast<Link*>(tag);
+        if (const Status status = link.Continue(ok); !status.ok()) return Blame(link, status);
+        busy -= link.busy() ? 0 : 1;
+        continue;
+      }
+      OARLOCK_TRY(wanted_());
+      if (std::chrono::system_clock::now() < deadline) continue;
+      return Blame(*std::ranges::find_if(links_, &Link::busy),
+                   Error(StatusCode::kDeadlineExceeded, "no answer in ", timeout_seconds_,
+                         " s, the limit of recovery.step_seconds"));
+    }
+    return OkStatus();
+  }
+
+  static Status Blame(const Link& link, const Status& status) {
+    return Annotate(status, "the pserver at " + link.address());
+  }
+
+  double timeout_seconds_;
+  StillWanted wanted_;
+  grpc::CompletionQueue queue_;
+  std::deque<Link> links_;
+  Status status_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<RpcServer>> ServeTables(TableServer* tables, const std::string& listen,
+                                                 size_t frame_bytes) {
+  return StartServer(std::make_unique<Service>(tables, frame_bytes), listen);
+}
+
+std::unique_ptr<TableTransport> ConnectTables(const std::vector<std::string>& addresses,
+                                              double timeout_seconds, StillWanted wanted,
+                                              size_t frame_bytes) {
+  return std::make_unique<Transport>(addresses, timeout_seconds, std::move(wanted), frame_bytes);
+}
+
+}  // namespace oarlock

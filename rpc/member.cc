@@ -1,0 +1,126 @@
+#include "rpc/member.h"
+
+#include "base/log.h"
+
+namespace oarlock {
+
+Member::Member(MasterApi* master, Clock* clock, pb::JoinRequest identity)
+    : master_(master), clock_(clock), identity_(std::move(identity)) {
+  identity_.set_protocol(kProtocolVersion);
+}
+
+template <typename Request, typename Reply>
+StatusOr<Reply> Member::Insist(StatusOr<Reply> (MasterApi::*method)(const Request&),
+                               const Request& request) {
+  std::unique_lock lock(mutex_);
+  const double grace_seconds = recovery_.grace_seconds();
+  lock.unlock();
+  const double deadline = clock_->NowSeconds() + grace_seconds;
+  for (;;) {
+    StatusOr<Reply> reply = (master_->*method)(request);
+    if (!IsTransient(reply.status())) return reply;
+    if (clock_->NowSeconds() > deadline) {
+      return Annotate(reply.status(), Cat("gave up on the master after ", grace_seconds, " s"));
+    }
+    clock_->Sleep(kRetrySeconds);
+  }
+}
+
+Status Member::Serve(Worker& worker) {
+  for (;;) {
+    OARLOCK_TRY(Join());
+    Status status = RunTasks(worker);
+    const std::scoped_lock lock(mutex_);
+    orders_.set_void_below(task_ + 1);  // The last task may have left a reader behind.
+    if (!absl::IsNotFound(status)) return status;
+    LogWarning("the master has started anew");
+  }
+}
+
+Status Member::Join() {
+  std::unique_lock lock(mutex_);
+  pb::JoinRequest request = identity_;
+  request.set_step(report_.progress().step());
+  lock.unlock();
+  OARLOCK_ASSIGN(const pb::JoinReply reply, Insist(&MasterApi::Join, request));
+  LogInfo("joined ", reply.job_dir(), " as ", RoleName(reply.caller().role()), " ",
+          reply.caller().index(), ", in generation ", reply.caller().generation());
+  lock.lock();
+  *identity_.mutable_caller() = reply.caller();
+  identity_.set_job_dir(reply.job_dir());
+  recovery_ = reply.recovery();
+  orders_.Clear();
+  task_ = 0;
+  return OkStatus();
+}
+
+Status Member::RunTasks(Worker& worker) {
+  for (;;) {
+    OARLOCK_ASSIGN(const pb::Task task, Insist(&MasterApi::NextTask, caller()));
+    if (task.has_exit()) return OkStatus();
+    if (task.id() == 0) {
+      clock_->Sleep(0.001);
+      continue;
+    }
+    std::unique_lock lock(mutex_);
+    task_ = task.id();
+    last_answer_seconds_ = clock_->NowSeconds();
+    lock.unlock();
+
+    pb::TaskResult result;
+    if (const Status status = worker.Run(task, *this, result); !status.ok()) {
+      LogWarning("task ", task.id(), " failed: ", Message(status));
+      *result.mutable_failure() = ToFailure(status);
+    }
+    lock.lock();
+    *result.mutable_caller() = identity_.caller();
+    *result.mutable_report() = report_;
+    result.set_task(task.id());
+    lock.unlock();
+    OARLOCK_TRY(Insist(&MasterApi::FinishTask, result).status());
+  }
+}
+
+void Member::Beat() {
+  std::unique_lock lock(mutex_);
+  if (identity_.caller().generation() == 0) return;
+  pb::HeartbeatRequest request;
+  *request.mutable_caller() = identity_.caller();
+  *request.mutable_report() = report_;
+  request.set_task(task_);
+  lock.unlock();
+  const StatusOr<pb::HeartbeatReply> reply = master_->Heartbeat(request);
+  lock.lock();
+  if (request.caller().generation() != identity_.caller().generation()) return;
+  if (reply.ok()) {
+    orders_.set_pause(reply->pause());
+    orders_.set_void_below(std::max(orders_.void_below(), reply->void_below()));
+    last_answer_seconds_ = clock_->NowSeconds();
+  } else if (!IsTransient(reply.status()) ||
+             clock_->NowSeconds() - last_answer_seconds_ > recovery_.silence_seconds()) {
+    orders_.set_void_below(std::max(orders_.void_below(), request.task() + 1));
+  }
+}
+
+pb::Caller Member::caller() const {
+  const std::scoped_lock lock(mutex_);
+  return identity_.caller();
+}
+
+void Member::Publish(const pb::Report& report) {
+  const std::scoped_lock lock(mutex_);
+  report_ = report;
+}
+
+Status Member::CheckTask() const {
+  const std::scoped_lock lock(mutex_);
+  if (task_ >= orders_.void_below()) return OkStatus();
+  return absl::AbortedError("the master has called the task off, or is out of reach");
+}
+
+bool Member::PauseRequested() const {
+  const std::scoped_lock lock(mutex_);
+  return task_ == orders_.pause();
+}
+
+}  // namespace oarlock

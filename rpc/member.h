@@ -1,0 +1,81 @@
+// A trainer's or pserver's side of the membership protocol.
+#pragma once
+
+#include <mutex>
+
+#include "base/clock.h"
+#include "rpc/master_api.h"
+
+namespace oarlock {
+
+class Member;
+
+// A role that carries out the master's tasks.
+class Worker {
+ public:
+  virtual ~Worker() = default;
+  virtual Status Run(const pb::Task& task, Member& member, pb::TaskResult& result) = 0;
+};
+
+// Owns no thread: whoever drives it calls Serve on one, and Beat every kBeatSeconds on another.
+// Thread-safe.
+class Member {
+ public:
+  static constexpr double kBeatSeconds = 0.2;
+
+  // `identity` needs the role, the wanted index, an incarnation, the pid and the address.
+  Member(MasterApi* master, Clock* clock, pb::JoinRequest identity);
+
+  // Joins the job, and runs tasks until it ends. Fails if the master stays out of reach for the
+  // grace period, or has given this member's place to another.
+  Status Serve(Worker& worker);
+  void Beat();
+
+  // The rest is for the running task.
+  pb::Caller caller() const;
+  // Goes to the master with the next heartbeat.
+  void Publish(const pb::Report& report);
+  // kAborted once the task is void. Whatever waits must ask this now and then.
+  Status CheckTask() const;
+  bool PauseRequested() const;
+
+  // Calls the master as this member, trying again while it is out of reach and the task stands.
+  // Any refusal voids the task.
+  template <typename Request, typename Reply>
+  StatusOr<Reply> Call(StatusOr<Reply> (MasterApi::*method)(const Request&), Request request) {
+    *request.mutable_caller() = caller();
+    for (;;) {
+      StatusOr<Reply> reply = (master_->*method)(request);
+      if (reply.ok()) return reply;
+      if (!absl::IsUnavailable(reply.status()) && !absl::IsDeadlineExceeded(reply.status())) {
+        return absl::AbortedError(reply.status().message());
+      }
+      OARLOCK_TRY(CheckTask());
+      clock_->Sleep(kRetrySeconds);
+    }
+  }
+
+ private:
+  static constexpr double kRetrySeconds = 0.05;
+
+  // Tries again for the grace period.
+  template <typename Request, typename Reply>
+  StatusOr<Reply> Insist(StatusOr<Reply> (MasterApi::*method)(const Request&),
+                         const Request& request);
+  Status Join();
+  // OK when the job has ended.
+  Status RunTasks(Worker& worker);
+
+  MasterApi* master_;
+  Clock* clock_;
+
+  mutable std::mutex mutex_;  // Guards all below.
+  pb::JoinRequest identity_;
+  pb::RecoveryConfig recovery_;
+  pb::Report report_;
+  int64_t task_ = 0;
+  pb::HeartbeatReply orders_;
+  double last_answer_seconds_ = 0;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,121 @@
+#include "rpc/table_frames.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace oarlock {
+namespace {
+
+using Kind = TableCall::Kind;
+
+constexpr int64_t kMostValuesInCall = int64_t{1} << 30;
+
+template <typename T>
+std::span<T> Sized(std::vector<T>& storage, size_t size) {
+  if (storage.size() < size) storage.resize(size);
+  return std::span(storage).first(size);
+}
+
+template <typename T>
+std::span<T> TakeFirst(std::span<T>& rest, size_t count) {
+  const std::span<T> first = rest.first(std::min(count, rest.size()));
+  rest = rest.subspan(first.size());
+  return first;
+}
+
+}  // namespace
+
+template <typename T>
+void CallData::Add(std::span<T> array) {
+  // Only a server calls Put on a request, and there the arrays are its own.
+  auto* first = const_cast<std::remove_const_t<T>*>(array.data());
+  if (!array.empty()) arrays_.emplace_back(reinterpret_cast<char*>(first), array.size_bytes());
+}
+
+void CallData::StartRequest(const TableCall& call) {
+  arrays_.clear();
+  next_ = 0;
+  for (const TableSlice& table : call.tables) {
+    if (call.kind == Kind::kPush) Add(table.values);
+    if (call.kind != Kind::kPush) Add(table.keys);
+    if (call.kind == Kind::kPull) Add(table.features);
+  }
+}
+
+void CallData::StartReply(const TableCall& call) {
+  arrays_.clear();
+  next_ = 0;
+  for (const TableSlice& table : call.tables) {
+    if (call.kind != Kind::kPush) Add(table.values);
+  }
+}
+
+std::span<char> CallData::Advance(size_t most_bytes) {
+  const std::span<char> bytes = TakeFirst(arrays_[next_], most_bytes);
+  if (arrays_[next_].empty()) ++next_;
+  return bytes;
+}
+
+void CallData::Take(size_t most_bytes, std::string& data) {
+  data.clear();
+  while (!done() && data.size() < most_bytes) {
+    const std::span<char> bytes = Advance(most_bytes - data.size());
+    data.append(bytes.data(), bytes.size());
+  }
+}
+
+bool CallData::Put(std::string_view data) {
+  while (!done() && !data.empty()) {
+    const std::span<char> bytes = Advance(data.size());
+    std::memcpy(bytes.data(), data.data(), bytes.size());
+    data.remove_prefix(bytes.size());
+  }
+  return data.empty();
+}
+
+void WriteHeader(const TableCall& call, pb::CallHeader& header) {
+  header.Clear();
+  header.set_kind(static_cast<pb::CallHeader::Kind>(call.kind));
+  header.mutable_term()->set_generation(call.term.generation);
+  header.mutable_term()->set_view(call.term.view);
+  header.set_step(call.step);
+  header.set_sender(call.sender);
+  header.set_rows(call.rows);
+  for (const TableSlice& slice : call.tables) {
+    pb::CallHeader::Table& table = *header.add_tables();
+    table.set_keys(std::ssize(slice.values) / slice.width);
+    table.set_width(slice.width);
+  }
+}
+
+Status ReceivedCall::Reset(const pb::CallHeader& header) {
+  if (!pb::CallHeader::Kind_IsValid(header.kind())) return Mistake("unknown kind of call");
+  int64_t key_count = 0;
+  int64_t value_count = 0;
+  for (const pb::CallHeader::Table& table : header.tables()) {
+    if (table.keys() < 0 || table.width() < 1 ||
+        table.keys() > (kMostValuesInCall - value_count) / table.width()) {
+      return Mistake("a call may carry from 0 to ", WithCommas(kMostValuesInCall),
+                     " numbers; lower train.batch_size, or add pservers");
+    }
+    key_count += table.keys();
+    value_count += table.keys() * table.width();
+  }
+  call_.kind = static_cast<Kind>(header.kind());
+  call_.term = {header.term().generation(), header.term().view()};
+  call_.step = header.step();
+  call_.sender = header.sender();
+  call_.rows = header.rows();
+  call_.tables.clear();
+  std::span keys = Sized(keys_, call_.kind != Kind::kPush ? key_count : 0);
+  std::span features = Sized(features_, call_.kind == Kind::kPull ? key_count : 0);
+  std::span values = Sized(values_, value_count);
+  for (const pb::CallHeader::Table& table : header.tables()) {
+    call_.tables.push_back({table.width(), TakeFirst(keys, table.keys()),
+                            TakeFirst(features, table.keys()),
+                            TakeFirst(values, table.keys() * table.width())});
+  }
+  return OkStatus();
+}
+
+}  // namespace oarlock

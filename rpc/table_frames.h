@@ -1,0 +1,50 @@
+// A TableCall as frames: see proto/pserver.proto.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "proto/pserver.pb.h"
+#include "rpc/table_call.h"
+
+namespace oarlock {
+
+// The arrays of one direction of a call, seen as one run of bytes that is used up from the front.
+class CallData {
+ public:
+  void StartRequest(const TableCall& call);
+  void StartReply(const TableCall& call);
+
+  bool done() const { return next_ == arrays_.size(); }
+  // Moves up to `most_bytes` out of the arrays.
+  void Take(size_t most_bytes, std::string& data);
+  // Moves `data` into the arrays. False if they have no room for it.
+  bool Put(std::string_view data);
+
+ private:
+  template <typename T>
+  void Add(std::span<T> array);
+  std::span<char> Advance(size_t most_bytes);
+
+  std::vector<std::span<char>> arrays_;
+  size_t next_ = 0;
+};
+
+void WriteHeader(const TableCall& call, pb::CallHeader& header);
+
+// A call as a server receives it, with memory for its arrays that is kept from call to call.
+class ReceivedCall {
+ public:
+  // A Mistake if the header is malformed or asks for too much memory.
+  Status Reset(const pb::CallHeader& header);
+  TableCall& call() { return call_; }
+
+ private:
+  TableCall call_;
+  std::vector<uint64_t> keys_;
+  std::vector<uint32_t> features_;
+  std::vector<float> values_;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "base/status.h"
+#include "engine/step_input.h"
+
+namespace oarlock {
+
+// Fills the next step's input.
+using InputReader = std::function<Status(StepInput&)>;
+
+// Hands out a reader's inputs in order.
+class InputSource {
+ public:
+  virtual ~InputSource() = default;
+  // The input lasts until the next call. After an error, the source is of no more use.
+  virtual StatusOr<const StepInput*> Next() = 0;
+};
+
+// Reads when asked, on the caller's thread.
+class DirectInput final : public InputSource {
+ public:
+  explicit DirectInput(InputReader read) : read_(std::move(read)) {}
+
+  StatusOr<const StepInput*> Next() override {
+    OARLOCK_TRY(read_(input_));
+    return &input_;
+  }
+
+ private:
+  InputReader read_;
+  StepInput input_;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "data/batch.h"
+#include "rpc/member.h"
+
+namespace oarlock {
+
+// Tells the master of one task's bad rows, in groups, so that a step seldom waits for it.
+class RejectBuffer {
+ public:
+  RejectBuffer(Member* member, Clock* clock, int64_t task) : member_(member), clock_(clock) {
+    request_.set_task(task);
+  }
+
+  Status Add(const Batch& batch) {
+    constexpr int kMostRows = 1000;
+    constexpr double kMostSeconds = 0.2;
+    for (const BadRow& row : batch.bad_rows) {
+      pb::Rejection& rejection = *request_.add_rows();
+      rejection.set_file(row.origin.file);
+      rejection.set_line(row.origin.line);
+      rejection.set_reason(row.reason);
+    }
+    const bool due = request_.rows_size() >= kMostRows || request_.sequence() == 0 ||
+                     clock_->NowSeconds() - sent_seconds_ > kMostSeconds;
+    return due ? Flush() : OkStatus();
+  }
+
+  // Must succeed before the task does.
+  Status Flush() {
+    if (request_.rows().empty()) return OkStatus();
+    request_.set_sequence(request_.sequence() + 1);
+    OARLOCK_TRY(member_->Call(&MasterApi::Reject, request_).status());
+    request_.clear_rows();
+    sent_seconds_ = clock_->NowSeconds();
+    return OkStatus();
+  }
+
+ private:
+  Member* member_;
+  Clock* clock_;
+  pb::RejectRequest request_;
+  double sent_seconds_ = 0;
+};
+
+}  // namespace oarlock
