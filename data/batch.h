@@ -17,7 +17,7 @@ struct BadRow {
   size_t good_rows_before = 0;  // Its place among the batch's rows.
 };
 
-// Row i has keys [offsets[i], offsets[i + 1]).
+// Row i has keys [offsets[i], offsets[i + 1]). A feature with one key in every row has no offsets.
 struct SparseValues {
   std::vector<uint64_t> keys;
   std::vector<int64_t> offsets;
@@ -42,7 +42,7 @@ struct Batch {
     sparse.resize(sparse_features);
     for (SparseValues& values : sparse) {
       values.keys.clear();
-      values.offsets.assign(1, 0);
+      values.offsets.clear();
     }
   }
 };

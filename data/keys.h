@@ -20,7 +20,7 @@ inline uint32_t FeatureId(std::string_view name) {
 }
 
 // `text` must be in the form that CanonicalText gives.
-inline uint64_t KeyOf(uint64_t feature_seed, std::string_view text) {
+__attribute__((flatten)) inline uint64_t KeyOf(uint64_t feature_seed, std::string_view text) {
   return Hash64(text, feature_seed);
 }
 

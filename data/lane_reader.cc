@@ -1,6 +1,5 @@
 #include "data/lane_reader.h"
 
-#include "base/simd.h"
 #include "data/index.h"
 
 namespace oarlock {
@@ -29,15 +28,10 @@ Status LaneReader::Next(Batch& batch) {
 
 Status LaneReader::Take(Lane& lane, int64_t from_row, int64_t to_row, Batch& batch) {
   for (int64_t row = from_row; row < to_row; ++row) {
-    if (lane.left.empty()) {
+    if (lane.next == lane.records.size()) {
       OARLOCK_TRY(OpenPiece(lane, row));
     }
-    if (lane.left.size() > 2) {
-      const std::string_view later = lane.records[lane.left[2]].text;
-      simd::Prefetch(later.data(), std::min<size_t>(later.size(), 512));
-    }
-    lane.parser->Append(lane.records[lane.left.front()], lane.file, batch);
-    lane.left = lane.left.subspan(1);
+    lane.parser->Append(lane.records[lane.next++], lane.file, batch);
   }
   return OkStatus();
 }
@@ -59,9 +53,18 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t from_row) {
     lane.parser = std::make_unique<RowParser>(options_.data, layouts_[lane.file]);
   }
   OARLOCK_TRY(ReadShard(*storage_, piece.path(), piece.shard(), lane.parser->layout().dialect,
-                        lane.text, lane.records));
-  OrderRows(options_.train, position_.epoch(), piece, lane.order);
-  lane.left = std::span(lane.order).subspan(piece.begin(), piece.end() - piece.begin());
+                        text_, records_));
+  // The rows are put in order while they are in the cache, so that steps read memory in sequence.
+  OrderRows(options_.train, position_.epoch(), piece, order_);
+  lane.text.resize(text_.size());
+  lane.records.clear();
+  lane.next = 0;
+  char* out = lane.text.data();
+  for (int32_t i = piece.begin(); i < piece.end(); ++i) {
+    const auto [text, line] = records_[order_[i]];
+    lane.records.push_back({{out, text.size()}, line});
+    out = std::ranges::copy(text, out).out;
+  }
   return OkStatus();
 }
 

@@ -37,10 +37,10 @@ class LaneReader {
     std::deque<pb::Piece> pieces;  // Those after the current one.
     int32_t file = -1;
     std::unique_ptr<RowParser> parser;
+    // The current piece's rows, in the epoch's order.
     std::string text;
     std::vector<Record> records;
-    std::vector<int32_t> order;
-    std::span<const int32_t> left;  // Of `order`.
+    size_t next = 0;
   };
 
   Status Take(Lane& lane, int64_t from_row, int64_t to_row, Batch& batch);
@@ -52,6 +52,10 @@ class LaneReader {
   pb::Progress position_;
   std::vector<Lane> lanes_;
   std::map<int32_t, Layout> layouts_;
+  // A shard as it was read.
+  std::string text_;
+  std::vector<Record> records_;
+  std::vector<int32_t> order_;
 };
 
 }  // namespace oarlock

@@ -77,8 +77,8 @@ void RowParser::Append(const Record& record, int32_t file, Batch& batch) {
   batch.labels.resize(rows);
   batch.dense.resize(rows * data_.dense_size());
   for (SparseValues& values : batch.sparse) {
-    values.offsets.resize(rows + 1);
-    values.keys.resize(values.offsets.back());
+    if (!values.offsets.empty()) values.offsets.resize(rows + 1);
+    values.keys.resize(values.offsets.empty() ? rows : values.offsets.back());
   }
   batch.bad_rows.push_back({{file, record.line}, std::move(reason), rows});
 }
@@ -106,10 +106,11 @@ std::string RowParser::Parse(std::string_view record, Batch& batch) {
     const std::string_view cell = cells_[feature.cell];
     if (feature.simple) {
       values->keys.push_back(KeyOf(feature.seed, cells_.plain() ? cell : CanonicalText(cell)));
+      // There are more of these arrays than the processor follows on its own.
+      __builtin_prefetch(values->keys.data() + values->keys.size() + 16, /*write=*/1);
     } else if (std::string reason = ParseList(feature, cell, *values); !reason.empty()) {
       return reason;
     }
-    values->offsets.push_back(std::ssize(values->keys));
     ++values;
   }
   return {};
@@ -137,6 +138,7 @@ std::string RowParser::ParseList(const Feature& feature, std::string_view cell,
                                  SparseValues& values) {
   const std::string& split = feature.column->split();
   const size_t first = values.keys.size();
+  if (values.offsets.empty()) values.offsets.push_back(0);
   while (!cell.empty()) {
     const size_t end = split.empty() ? cell.size() : std::min(cell.find(split), cell.size());
     const std::string_view text = CanonicalText(cell.substr(0, end));
@@ -149,6 +151,7 @@ std::string RowParser::ParseList(const Feature& feature, std::string_view cell,
     }
   }
   if (values.keys.size() == first) values.keys.push_back(KeyOf(feature.seed, ""));
+  values.offsets.push_back(std::ssize(values.keys));
   return {};
 }
 

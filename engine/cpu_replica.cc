@@ -1,6 +1,7 @@
-// Threads work on tiles: runs of rows that each go through the whole program while their values
-// are in one core's cache. Each tile has its own gradients, which are then summed in tile order,
-// so the result does not depend on which thread took which tile.
+// A step's rows are cut into one share for each thread. A share goes through the
+// program a tile of rows at a time, so that a tile's values stay in one core's cache, and sums its
+// own gradients. The shares are then summed in order, so it does not matter which thread took
+// which.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -8,137 +9,133 @@
 #include <deque>
 
 #include "base/simd.h"
+#include "engine/feeder.h"
 #include "engine/replica.h"
 #include "framework/executor.h"
 
 namespace oarlock {
 namespace {
 
-constexpr size_t kTileRows = 256;
-constexpr size_t kLeastTileRows = 32;
-constexpr size_t kMostTilesPerThread = 16;  // Each holds a copy of the dense gradients.
-constexpr size_t kFloatsPerTask = 8192;
+constexpr size_t kLeastShareRows = 32;
+constexpr size_t kFloatsPerTask = 16384;
 
-struct Tile {
-  std::unique_ptr<Executor> executor;
-  Range range;
-  float row_count = 0;
-  std::vector<std::vector<int64_t>> offsets;  // For each sparse feature, from the tile's first key.
-  Status status;
-};
+// Every tile reads all dense weights and writes their gradients, and only within a tile do repeated
+// keys save work. Larger tiles fall out of the cache.
+constexpr size_t kTileRows = 512;
 
-// Adds the rows of `selected` whose ids lie in `range` to `sums`.
-OARLOCK_CLONED void AddSelectedRows(const Tensor& selected, Range range, float* sums) {
-  constexpr int64_t kGroup = 256;
-  const int64_t width = selected.shape[1];
-  std::array<int64_t, kGroup + 1> picked;
-  for (int64_t first = 0; first < selected.shape[0]; first += kGroup) {
-    const int64_t last = std::min(first + kGroup, selected.shape[0]);
-    size_t count = 0;
-    for (int64_t i = first; i < last; ++i) {  // With no branch, as this one cannot be predicted.
-      picked[count] = i;
-      count += selected.row_ids[i] - range.begin < range.size() ? 1 : 0;
-    }
-    for (const int64_t i : std::span(picked).first(count)) {
-      simd::Add(sums + selected.row_ids[i] * width, selected.floats() + i * width, width);
-    }
+OARLOCK_CLONED void AddSelectedRows(const Tensor& selected, float* sums) {
+  constexpr size_t kAhead = 12;
+  const size_t width = selected.shape[1];
+  const std::span ids(selected.row_ids, selected.shape[0]);
+  const float* row = selected.floats();
+  for (size_t i = 0; i < ids.size(); ++i, row += width) {
+    const float* later = sums + ids[std::min(i + kAhead, ids.size() - 1)] * width;
+    __builtin_prefetch(later);
+    __builtin_prefetch(later + width - 1);
+    simd::Add(sums + ids[i] * width, row, width);
   }
 }
 
 class CpuReplica final : public Replica {
  public:
-  CpuReplica(const OpRegistry* registry, const ModelPlan* plan, DenseState dense, ThreadPool* pool)
-      : registry_(registry),
-        plan_(plan),
-        pool_(pool),
-        dense_(std::move(dense)),
-        dense_gradients_(plan->dense_floats() + StepTotals::kFloats),
-        tables_(plan->placement.tables.size()) {
-    for (int i = 0; i < pool->threads(); ++i) scratch_.emplace_back(&device_);
+  CpuReplica(const ModelPlan* plan, DenseState dense, ThreadPool* pool)
+      : plan_(plan), pool_(pool), dense_(std::move(dense)), shares_(pool->threads()) {
     for (size_t i = 0; i < dense_.matrices.size(); ++i) {
       const DenseState::Matrix& matrix = dense_.matrices[i];
       scope_[matrix.name] =
           Tensor::View(&dense_.weights[matrix.weights_offset], plan->placement.dense[i].shape);
       const size_t parts =
           std::min<size_t>(matrix.rows * matrix.width / kFloatsPerTask + 1, matrix.rows);
-      for (size_t part = 0; part < parts; ++part) {
-        bands_.push_back({i, Range::Part(matrix.rows, parts, part)});
-      }
+      for (size_t part = 0; part < parts; ++part)
+        bands_.push_back({&matrix, Range::Part(matrix.rows, parts, part)});
     }
-    for (size_t t = 0; t < tables_.size(); ++t) {
-      tables_[t].width = plan->placement.tables[t].width;
-      tables_[t].tensor = &scope_[plan->placement.tables[t].name];
+    for (const TablePlacement& table : plan->placement.tables)
+      tables_.push_back(&scope_[table.name]);
+    table_offsets_.assign(tables_.size() + 1, 0);
+  }
+
+  Status Compile(const OpRegistry& registry) {
+    for (int i = 0; i < pool_->threads(); ++i) {
+      Core& core = cores_.emplace_back(Core{Arena(&device_)});
+      OARLOCK_ASSIGN(core.train,
+                     Executor::Compile(registry, plan_->train.block, &scope_, &device_));
+      OARLOCK_ASSIGN(core.predict,
+                     Executor::Compile(registry, plan_->predict.block, &scope_, &device_));
     }
+    return OkStatus();
   }
 
   Status Prepare(const StepInput& input) override {
-    for (size_t t = 0; t < tables_.size(); ++t) {
-      PulledTable& table = tables_[t];
-      table.keys = input.tables[t].keys.size();
-      if (table.rows.size() < table.floats()) {
-        table.rows.resize(table.floats());
-        table.gradients.resize(table.floats());
-      }
-      *table.tensor =
-          Tensor::View(table.rows.data(), {static_cast<int64_t>(table.keys), table.width});
+    const std::vector<TablePlacement>& tables = plan_->placement.tables;
+    for (size_t t = 0; t < tables.size(); ++t) {
+      table_offsets_[t + 1] = table_offsets_[t] + input.tables[t].keys.size() * tables[t].width;
+    }
+    if (rows_.size() < table_offsets_.back()) rows_.resize(table_offsets_.back());
+    for (size_t t = 0; t < tables.size(); ++t) {
+      *tables_[t] =
+          Tensor::View(rows(t).data(), {std::ssize(input.tables[t].keys), tables[t].width});
     }
     return OkStatus();
   }
 
-  std::span<float> rows(size_t t) override { return {tables_[t].rows.data(), tables_[t].floats()}; }
+  std::span<float> rows(size_t t) override { return TablePart(rows_, t); }
   std::span<float> row_gradients(size_t t) override {
-    return {tables_[t].gradients.data(), tables_[t].floats()};
+    return TablePart(std::span(shares_[0].sums).subspan(reduced_floats()), t);
   }
 
   Status Predict(const StepInput& input, std::vector<float>& predictions) override {
-    OARLOCK_ASSIGN(const auto tiles,
-                   RunTiles(plan_->predict, input.batch, {0, input.batch.rows()}, predict_tiles_));
-    predictions.clear();
-    for (const Tile& tile : tiles) {
-      const Tensor& out = tile.executor->fetch(0);
-      if (std::cmp_not_equal(out.size(), tile.range.size())) {
-        return Mistake("the program must predict one number a row, not ", ToString(out.shape));
-      }
-      predictions.insert(predictions.end(), out.floats(), out.floats() + out.size());
-    }
-    return OkStatus();
+    predictions.resize(input.batch.rows());
+    return RunShares({0, input.batch.rows()}, [&](Core& core, Share&, Range rows) {
+      return RunTiles(plan_->predict, *core.predict, core, input.batch, rows, [&](Range tile) {
+        const Tensor& out = core.predict->fetch(0);
+        if (std::cmp_not_equal(out.size(), tile.size())) {
+          return Mistake("the program must predict one number a row, not ", ToString(out.shape));
+        }
+        std::copy_n(out.floats(), tile.size(), &predictions[tile.begin]);
+        return OkStatus();
+      });
+    });
   }
 
   StatusOr<bool> Backward(const StepInput& input, Range range) override {
-    OARLOCK_ASSIGN(const auto tiles, RunTiles(plan_->train, input.batch, range, train_tiles_));
-    rows_ = static_cast<float>(range.size());
-    loss_sum_ = 0;
-    for (const Tile& tile : tiles) loss_sum_ += *tile.executor->fetch(0).floats() * tile.row_count;
-
-    std::atomic<bool> finite = std::isfinite(loss_sum_);
-    const size_t shares = std::clamp<size_t>(tiles.size(), 1, pool_->threads());
-    const size_t table_tasks = tables_.size() * shares;
-    pool_->Run(static_cast<int>(table_tasks + bands_.size()), [&](size_t task, int) {
-      const std::span<const float> sums = task < table_tasks
-                                              ? SumRows(tiles, task / shares, shares, task % shares)
-                                              : SumBand(tiles, bands_[task - table_tasks]);
-      if (!simd::AllFinite(sums.data(), sums.size())) finite = false;
+    const size_t floats = reduced_floats() + table_offsets_.back();
+    OARLOCK_TRY(RunShares(range, [&](Core& core, Share& share, Range rows) {
+      if (share.sums.size() < floats) share.sums.resize(floats);
+      std::fill_n(share.sums.begin(), floats, 0.0F);
+      return RunTiles(plan_->train, *core.train, core, input.batch, rows, [&](Range tile) {
+        AddTile(*core.train, tile.size(), share.sums.data());
+        return OkStatus();
+      });
+    }));
+    std::atomic<bool> finite = true;
+    pool_->RunRanges(floats, kFloatsPerTask, [&](Range part) {
+      for (size_t first = part.begin; first < part.end; first += kFloatsPerTask) {
+        const size_t count = std::min(kFloatsPerTask, part.end - first);
+        float* sums = &shares_[0].sums[first];
+        for (size_t i = 1; i < ShareCount(range); ++i)
+          simd::Accumulate(sums, &shares_[i].sums[first], count);
+        if (!simd::AllFinite(sums, count)) finite = false;
+      }
     });
     return finite.load();
   }
 
   StatusOr<StepTotals> Reduce(Collective& collective, bool pause) override {
-    const std::span totals = std::span(dense_gradients_).last(StepTotals::kFloats);
-    std::ranges::copy(std::array{rows_, loss_sum_, pause ? 1.0F : 0.0F}, totals.begin());
-    OARLOCK_TRY(collective.AllReduce(dense_gradients_));
-    return StepTotals{static_cast<int64_t>(totals[0]), totals[1], totals[2] > 0,
-                      simd::AllFinite(dense_gradients_.data(), dense_gradients_.size())};
+    const std::span sums = std::span(shares_[0].sums).first(reduced_floats());
+    const float* totals = &sums[plan_->dense_floats()];
+    sums[plan_->dense_floats() + StepTotals::kPause] = pause ? 1 : 0;
+    OARLOCK_TRY(collective.AllReduce(sums));
+    return StepTotals::Read(totals, simd::AllFinite(sums.data(), sums.size()));
   }
 
   Status Apply(const Update& update) override {
     pool_->Run(static_cast<int>(bands_.size()), [&](int task, int) {
-      const auto [parameter, rows] = bands_[task];
-      const DenseState::Matrix& matrix = dense_.matrices[parameter];
-      const size_t first = matrix.weights_offset + rows.begin * matrix.width;
+      const auto [matrix, rows] = bands_[task];
+      const size_t first = matrix->weights_offset + rows.begin * matrix->width;
       update.ApplyToMatrix(
-          static_cast<int64_t>(rows.size()), matrix.width, &dense_gradients_[first],
+          static_cast<int64_t>(rows.size()), matrix->width, &shares_[0].sums[first],
           &dense_.weights[first],
-          dense_.state.data() + matrix.state_offset + rows.begin * matrix.state_width);
+          dense_.state.data() + matrix->state_offset + rows.begin * matrix->state_width);
     });
     return OkStatus();
   }
@@ -146,122 +143,98 @@ class CpuReplica final : public Replica {
   StatusOr<const DenseState*> Dense() override { return &dense_; }
 
  private:
-  struct PulledTable {
-    int64_t width = 0;
-    size_t keys = 0;
-    Tensor* tensor = nullptr;
-    std::vector<float> rows;
-    std::vector<float> gradients;
-
-    size_t floats() const { return keys * width; }
+  // What one thread works with.
+  struct Core {
+    Arena scratch;
+    Feeder feeder;
+    std::unique_ptr<Executor> train;
+    std::unique_ptr<Executor> predict;
   };
 
-  // One task's share of the dense parameters.
+  struct Share {
+    // Dense gradients, the step's totals, and the gradients of the pulled rows.
+    std::vector<float> sums;
+    Status status;
+  };
+
+  // One task's part of the dense update.
   struct Band {
-    size_t parameter;
+    const DenseState::Matrix* matrix;
     Range rows;
   };
 
-  StatusOr<std::span<Tile>> RunTiles(const PlannedBlock& planned, const Batch& batch, Range range,
-                                     std::vector<Tile>& tiles) {
-    const size_t threads = pool_->threads();
-    const size_t count = std::min(std::max((range.size() + kTileRows - 1) / kTileRows,
-                                           std::min(threads, range.size() / kLeastTileRows)),
-                                  threads * kMostTilesPerThread);
-    while (tiles.size() < count) {
-      OARLOCK_ASSIGN(auto executor,
-                     Executor::Compile(*registry_, planned.block, &scope_, &device_));
-      tiles.push_back({std::move(executor)});
-    }
+  size_t reduced_floats() const { return plan_->dense_floats() + StepTotals::kFloats; }
+
+  std::span<float> TablePart(std::span<float> all_tables, size_t t) const {
+    return all_tables.subspan(table_offsets_[t], table_offsets_[t + 1] - table_offsets_[t]);
+  }
+
+  size_t ShareCount(Range rows) const {
+    return std::clamp<size_t>(rows.size() / kLeastShareRows, 1, shares_.size());
+  }
+
+  Status RunShares(Range rows, absl::FunctionRef<Status(Core&, Share&, Range)> run) {
+    const size_t count = ShareCount(rows);
     pool_->Run(static_cast<int>(count), [&](int index, int thread) {
-      Tile& tile = tiles[index];
-      const Range part = Range::Part(range.size(), count, index);
-      tile.range = {range.begin + part.begin, range.begin + part.end};
-      tile.row_count = static_cast<float>(part.size());
-      tile.offsets.resize(batch.sparse.size());
-      for (size_t i = 0; i < planned.feeds.size(); ++i) {
-        tile.executor->feed(i) = FeedOf(planned.feeds[i], batch, tile);
-      }
-      tile.status = tile.executor->Run(scratch_[thread]);
+      const Range part = Range::Part(rows.size(), count, index);
+      shares_[index].status =
+          run(cores_[thread], shares_[index], {rows.begin + part.begin, rows.begin + part.end});
     });
     for (size_t i = 0; i < count; ++i) {
-      OARLOCK_TRY(tiles[i].status);
+      OARLOCK_TRY(shares_[i].status);
     }
-    return std::span(tiles).first(count);
+    return OkStatus();
   }
 
-  Tensor FeedOf(FeedSource source, const Batch& batch, Tile& tile) const {
-    const size_t first = tile.range.begin;
-    const auto rows = static_cast<int64_t>(tile.range.size());
-    switch (source.kind) {
-      case FeedSource::Kind::kLabel:
-        return Tensor::View(&batch.labels[first], {rows, 1});
-      case FeedSource::Kind::kDense:
-        return Tensor::View(&batch.dense[first * plan_->dense_columns],
-                            {rows, plan_->dense_columns});
-      case FeedSource::Kind::kRowCount:
-        return Tensor::View(&tile.row_count, {1});
-      case FeedSource::Kind::kSparse:
-        break;
+  static Status RunTiles(const PlannedBlock& planned, Executor& executor, Core& core,
+                         const Batch& batch, Range rows,
+                         absl::FunctionRef<Status(Range)> take_results) {
+    const size_t tiles = (rows.size() + kTileRows - 1) / kTileRows;
+    for (size_t index = 0; index < tiles; ++index) {
+      const Range part = Range::Part(rows.size(), tiles, index);
+      const Range tile = {rows.begin + part.begin, rows.begin + part.end};
+      for (size_t i = 0; i < planned.feeds.size(); ++i)
+        executor.feed(i) = core.feeder.Feed(planned.feeds[i], batch, tile);
+      OARLOCK_TRY(executor.Run(core.scratch));
+      OARLOCK_TRY(take_results(tile));
     }
-    const SparseValues& values = batch.sparse[source.feature];
-    const int64_t first_key = values.offsets[first];
-    std::vector<int64_t>& offsets = tile.offsets[source.feature];
-    offsets.resize(rows + 1);
-    for (size_t i = 0; i < offsets.size(); ++i) offsets[i] = values.offsets[first + i] - first_key;
-    Tensor ids = Tensor::View(reinterpret_cast<const int64_t*>(values.keys.data()) + first_key,
-                              {offsets.back()});
-    ids.lod = {{offsets.data(), rows}};
-    return ids;
+    return OkStatus();
   }
 
-  std::span<const float> SumRows(std::span<const Tile> tiles, size_t t, size_t shares,
-                                 size_t share) {
-    PulledTable& table = tables_[t];
-    const Range range = Range::Part(table.keys, shares, share);
-    const std::span sums =
-        row_gradients(t).subspan(range.begin * table.width, range.size() * table.width);
-    std::ranges::fill(sums, 0.0F);
-    for (const Tile& tile : tiles) {
-      AddSelectedRows(tile.executor->fetch(plan_->TableFetch(t)), range, table.gradients.data());
+  void AddTile(const Executor& executor, size_t rows, float* sums) const {
+    for (size_t t = 0; t < tables_.size(); ++t) {
+      AddSelectedRows(executor.fetch(plan_->TableFetch(t)),
+                      sums + reduced_floats() + table_offsets_[t]);
     }
-    return sums;
+    for (size_t i = 0; i < dense_.matrices.size(); ++i) {
+      const Tensor& gradient = executor.fetch(ModelPlan::DenseFetch(i));
+      simd::Accumulate(sums + plan_->dense_offsets[i], gradient.floats(), gradient.size());
+    }
+    float* totals = sums + plan_->dense_floats();
+    totals[StepTotals::kRows] += static_cast<float>(rows);
+    totals[StepTotals::kLossSum] += static_cast<float>(rows) * *executor.fetch(0).floats();
   }
 
-  std::span<const float> SumBand(std::span<const Tile> tiles, const Band& band) {
-    const DenseState::Matrix& matrix = dense_.matrices[band.parameter];
-    const size_t first = band.rows.begin * matrix.width;
-    const std::span sums(&dense_gradients_[matrix.weights_offset + first],
-                         band.rows.size() * matrix.width);
-    std::ranges::fill(sums, 0.0F);
-    for (const Tile& tile : tiles) {
-      const Tensor& gradient = tile.executor->fetch(ModelPlan::DenseFetch(band.parameter));
-      simd::Accumulate(sums.data(), gradient.floats() + first, sums.size());
-    }
-    return sums;
-  }
-
-  const OpRegistry* registry_;
   const ModelPlan* plan_;
   ThreadPool* pool_;
   CpuDevice device_;
   DenseState dense_;
   std::vector<Band> bands_;
-  std::vector<float> dense_gradients_;  // Then the step's totals.
-  std::vector<PulledTable> tables_;
   Scope scope_;
-  std::deque<Arena> scratch_;  // One for each thread.
-  std::vector<Tile> train_tiles_;
-  std::vector<Tile> predict_tiles_;
-  float rows_ = 0;
-  float loss_sum_ = 0;
+  std::vector<Tensor*> tables_;        // In scope_.
+  std::vector<float> rows_;            // Of all tables.
+  std::vector<size_t> table_offsets_;  // In rows_, and then its end.
+  std::deque<Core> cores_;
+  std::vector<Share> shares_;
 };
 
 }  // namespace
 
 StatusOr<std::unique_ptr<Replica>> MakeCpuReplica(const OpRegistry* registry, const ModelPlan* plan,
                                                   DenseState dense, ThreadPool* pool) {
-  return std::make_unique<CpuReplica>(registry, plan, std::move(dense), pool);
+  auto replica = std::make_unique<CpuReplica>(plan, std::move(dense), pool);
+  OARLOCK_TRY(replica->Compile(*registry));
+  return replica;
 }
 
 }  // namespace oarlock

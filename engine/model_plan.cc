@@ -66,7 +66,6 @@ StatusOr<ModelPlan> PlanModel(const OpRegistry& registry, const pb::Model& model
                               const pb::DataConfig& data) {
   ModelPlan plan;
   OARLOCK_ASSIGN(plan.placement, PlanPlacement(model.main()));
-  plan.dense_columns = data.dense_size();
   for (const auto& column : data.sparse()) plan.feature_ids.push_back(FeatureId(column.name()));
   for (const TablePlacement& table : plan.placement.tables) {
     std::vector<int>& features = plan.table_features.emplace_back();

@@ -22,7 +22,6 @@ struct PlannedBlock {
 
 struct ModelPlan {
   Placement placement;
-  int dense_columns = 0;
   // For each sparse feature of the data section.
   std::vector<uint32_t> feature_ids;
   // For each table, the features whose keys it holds.

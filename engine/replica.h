@@ -18,8 +18,12 @@ struct StepTotals {
   bool pause = false;  // Some trainer asked for one.
   bool finite = true;  // The summed loss and dense gradients are.
 
-  // They travel as this many floats.
-  static constexpr size_t kFloats = 3;
+  // They travel as floats, in this order.
+  enum : uint8_t { kRows, kLossSum, kPause, kFloats };
+
+  static StepTotals Read(const float* floats, bool finite) {
+    return {static_cast<int64_t>(floats[kRows]), floats[kLossSum], floats[kPause] > 0, finite};
+  }
 };
 
 // One trainer's copy of the model: it holds the dense state, and runs the program on its share of

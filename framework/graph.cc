@@ -22,11 +22,14 @@ Graph::Graph(const pb::BlockDesc& block) : block_(block) {
   }
 }
 
+bool Graph::IsTemporary(const std::string& name) const {
+  const pb::VarDesc* var = FindVar(block_, name);
+  return var != nullptr && !var->persistable() && !var->stop_gradient();
+}
+
 Graph::Node Graph::PrivateWriter(const std::string& name, std::string_view type) const {
   Node writer = Only(writers_, name);
-  const pb::VarDesc* var = FindVar(block_, name);
-  const bool is_private = var != nullptr && !var->persistable() && !var->stop_gradient() &&
-                          Only(readers_, name) != nullptr;
+  const bool is_private = IsTemporary(name) && Only(readers_, name) != nullptr;
   return writer != nullptr && writer->type() == type && is_private ? writer : nullptr;
 }
 
@@ -43,7 +46,7 @@ Shape Graph::ShapeOf(const std::string& name) const {
 }
 
 bool Graph::Replace(const std::vector<Node>& nodes, pb::OpDesc fused) {
-  if (std::ranges::any_of(nodes, [&](Node node) { return dropped_.contains(node); })) return false;
+  if (std::ranges::any_of(nodes, [&](Node node) { return IsTaken(node); })) return false;
   Node last = *std::ranges::max_element(nodes, {}, [&](Node node) { return position_[node]; });
   for (const std::string& name : OutputNames(fused)) {
     for (Node reader : readers_[name]) {
@@ -61,6 +64,7 @@ bool Graph::Replace(const std::vector<Node>& nodes, pb::OpDesc fused) {
 pb::BlockDesc Graph::Rewritten() const {
   pb::BlockDesc block = block_;
   block.clear_ops();
+  block.mutable_vars()->Add(new_vars_.begin(), new_vars_.end());
   for (const pb::OpDesc& op : block_.ops()) {
     if (const auto fused = replacements_.find(&op); fused != replacements_.end()) {
       *block.add_ops() = fused->second;

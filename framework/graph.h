@@ -19,17 +19,28 @@ class Graph {
 
   const pb::BlockDesc& block() const { return block_; }
 
+  // Nothing outside the block sees it, and gradients flow through it.
+  bool IsTemporary(const std::string& name) const;
   // The op of `type` that makes `name` for one reader alone; null if there is none. Such an op can
   // be folded into its reader.
   Node PrivateWriter(const std::string& name, std::string_view type) const;
   // The op of `type` that alone reads `name`; null if there is none.
   Node OnlyReader(const std::string& name, std::string_view type) const;
+  const std::vector<Node>& Readers(const std::string& name) { return readers_[name]; }
+  bool IsBefore(Node a, Node b) const { return position_.at(a) < position_.at(b); }
   // The shape that `name` was declared with; empty if it is no tensor.
   Shape ShapeOf(const std::string& name) const;
+
+  bool IsTaken(Node node) const { return dropped_.contains(node); }
 
   // Puts `fused` where the last of `nodes` stands, and drops them all. Returns false, and changes
   // nothing, if one of them is taken, or another op needs one of their results before that place.
   bool Replace(const std::vector<Node>& nodes, pb::OpDesc fused);
+
+  // For a variable that a replacement writes.
+  void Declare(const std::string& name, const Shape& shape) {
+    new_vars_.push_back(MakeVar(name, {.shape = shape}));
+  }
 
   // The block with the replacements made.
   pb::BlockDesc Rewritten() const;
@@ -39,6 +50,7 @@ class Graph {
   std::map<Node, int> position_;
   std::map<std::string, std::vector<Node>> writers_;
   std::map<std::string, std::vector<Node>> readers_;
+  std::vector<pb::VarDesc> new_vars_;
   std::set<Node> dropped_;
   std::map<Node, pb::OpDesc> replacements_;
 };

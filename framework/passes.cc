@@ -114,6 +114,58 @@ void TryDense(Graph& graph, Node add) {
                               {{"relu", relu != nullptr}}));
 }
 
+// `dense` without its input number `index`, whose product now comes as `base`.
+pb::OpDesc WithBase(Node dense, ptrdiff_t index, const std::string& base) {
+  Slots inputs = {{"Bias", Arguments(*dense, "Bias")}, {"Base", {base}}};
+  for (const char* slot : {"X", "W"}) {
+    Names& names = inputs[slot] = Arguments(*dense, slot);
+    names.erase(names.begin() + index);
+  }
+  return MakeOp("fused_dense", inputs, {{"Out", OutputNames(*dense)}},
+                {{"relu", AttrOr(*dense, "relu", false)}});
+}
+
+void TryFields(Graph& graph, Node pool) {
+  // Adding up wider projections costs as much as the products that it saves.
+  constexpr int64_t kMostUnits = 128;
+  const Names outputs = OutputNames(*pool);
+  const Names ids = Arguments(*pool, "Ids");
+  if (outputs.size() != 2 || graph.ShapeOf(outputs[1])[1] != std::ssize(ids)) return;
+  const std::string& vectors = outputs[0];
+  const std::vector<Node>& readers = graph.Readers(vectors);
+  Node sum = graph.OnlyReader(outputs[1], "reduce_sum");
+  if (readers.size() != 2 || sum == nullptr || !graph.IsTemporary(vectors)) return;
+  Node pairwise = readers[0];
+  Node dense = readers[1];
+  if (pairwise->type() != "fm_pairwise" || AttrOr(*pairwise, "fields", 1) != std::ssize(ids) ||
+      AttrOr(*sum, "dim", std::vector<int32_t>()) != std::vector{1} ||
+      !AttrOr(*sum, "keep_dim", false) || AttrOr(*sum, "reduce_all", false) ||
+      dense->type() != "fused_dense" || graph.IsTaken(dense) ||
+      !Arguments(*dense, "Base").empty() || !graph.IsBefore(sum, dense)) {
+    return;
+  }
+  const Names inputs = Arguments(*dense, "X");
+  const ptrdiff_t index = std::ranges::find(inputs, vectors) - inputs.begin();
+  if (index == std::ssize(inputs)) return;
+  const std::string projection = Arguments(*dense, "W")[index];
+  const Shape shape = graph.ShapeOf(projection);
+  // A computed projection might not be ready where the fused op stands.
+  if (shape[1] > kMostUnits || !FindVar(graph.block(), projection)->persistable()) return;
+  const std::string projected = vectors + "@PROJECTED";
+  const std::string total = vectors + "@TOTAL";
+  const pb::OpDesc fused = MakeOp(
+      "fused_fields", {{"W", Arguments(*pool, "W")}, {"Ids", ids}, {"Projection", {projection}}},
+      {{"Projected", {projected}},
+       {"Pairwise", OutputNames(*pairwise)},
+       {"FirstOrder", OutputNames(*sum)},
+       {"Sum", {total}}},
+      {{"pooltype", AttrOr<std::string>(*pool, "pooltype", "AVERAGE")}});
+  if (!graph.Replace({pool, pairwise, sum}, fused)) return;
+  OARLOCK_CHECK(graph.Replace({dense}, WithBase(dense, index, projected)));
+  graph.Declare(projected, {kUnknown, shape[1]});
+  graph.Declare(total, {kUnknown, shape[0] / std::ssize(ids)});
+}
+
 void Rewrite(pb::BlockDesc& block, std::string_view anchor, void (*attempt)(Graph&, Node)) {
   Graph graph(block);
   for (const pb::OpDesc& op : block.ops()) {
@@ -126,5 +178,7 @@ void Rewrite(pb::BlockDesc& block, std::string_view anchor, void (*attempt)(Grap
 
 void FuseEmbeddingPool(pb::BlockDesc& block) { Rewrite(block, "concat", TryEmbeddingPool); }
 void FuseDense(pb::BlockDesc& block) { Rewrite(block, "elementwise_add", TryDense); }
+
+void FuseFields(pb::BlockDesc& block) { Rewrite(block, "fused_embedding_pool", TryFields); }
 
 }  // namespace oarlock

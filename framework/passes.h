@@ -13,9 +13,14 @@ void FuseEmbeddingPool(pb::BlockDesc& block);
 // A matrix product or a sum of them, a bias and an optional ReLU become one fused_dense.
 void FuseDense(pb::BlockDesc& block);
 
+// A fused_embedding_pool of vectors and weights, where the vectors feed only a pairwise term and
+// one narrow fused_dense and the weights only their sum, becomes a fused_fields.
+void FuseFields(pb::BlockDesc& block);
+
 inline void RunPasses(pb::BlockDesc& block) {
   FuseEmbeddingPool(block);
   FuseDense(block);
+  FuseFields(block);
 }
 
 }  // namespace oarlock

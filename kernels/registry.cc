@@ -11,9 +11,10 @@ namespace oarlock {
 
 OpRegistry BuiltinOps() {
   OpRegistry registry;
-  for (const auto add : {AddElementwiseOps, AddEmbeddingOps, AddFillOps, AddLayoutOps, AddMatmulOps,
-                         cpu::AddElementwiseKernels, cpu::AddEmbeddingKernels, cpu::AddFillKernels,
-                         cpu::AddLayoutKernels, cpu::AddMatmulKernels}) {
+  for (const auto add :
+       {AddElementwiseOps, AddEmbeddingOps, AddFillOps, AddLayoutOps, AddMatmulOps,
+        cpu::AddElementwiseKernels, cpu::AddEmbeddingKernels, cpu::AddFieldsKernels,
+        cpu::AddFillKernels, cpu::AddLayoutKernels, cpu::AddMatmulKernels}) {
     add(registry);
   }
   return registry;

@@ -1,6 +1,7 @@
 #include "launch/process.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -51,6 +52,10 @@ StatusOr<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& ar
   if (pid > 0) return std::unique_ptr<Child>(new Child(pid));
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // Roles wake each other all the time. Under this policy a woken thread lets the running one
+  // finish.
+  const sched_param no_priority{};
+  if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
   if (getppid() == parent && dup2(log.get(), STDOUT_FILENO) >= 0 &&
       dup2(log.get(), STDERR_FILENO) >= 0) {
     // This is the running program even if its file was replaced since.

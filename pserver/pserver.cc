@@ -1,7 +1,6 @@
 #include "pserver/pserver.h"
 
 #include <algorithm>
-#include <atomic>
 
 #include "base/simd.h"
 
@@ -141,7 +140,7 @@ Status Pserver::Open(const std::vector<TableCall*>& pulls) {
 }
 
 Status Pserver::StagePushes(const std::vector<TableCall*>& pushes) {
-  std::atomic<bool> finite = true;
+  bool finite = true;
   for (size_t t = 0; t < tables_.size(); ++t) {
     // The first sender's keys are distinct, so they are staged as they come.
     StepState& step = steps_[t];
@@ -153,12 +152,13 @@ Status Pserver::StagePushes(const std::vector<TableCall*>& pushes) {
     pool_->RunRanges(first.size(), kFloatsPerTask, [&](Range range) {
       std::copy_n(first.data() + range.begin, range.size(), step.gradients.data() + range.begin);
     });
-    if (senders_ > 1) pool_->Run(1, [&](int, int) { Merge(t, pushes); });
-    pool_->RunRanges(step.staged.keys.size() * tables_[t]->width(), kFloatsPerTask,
-                     [&](Range range) {
-                       if (!simd::AllFinite(step.gradients.data() + range.begin, range.size()))
-                         finite = false;
-                     });
+    if (senders_ == 1) continue;
+    // Each sender has checked its own gradients, but their sum may overflow.
+    pool_->Run(1, [&](int, int) {
+      Merge(t, pushes);
+      finite &=
+          simd::AllFinite(step.gradients.data(), step.staged.keys.size() * tables_[t]->width());
+    });
   }
   if (!finite) return absl::OutOfRangeError("the summed gradient of a table is not finite");
   staged_rows_ = 0;

@@ -5,6 +5,8 @@
 #include <array>
 #include <climits>
 
+#include <absl/synchronization/mutex.h>
+
 namespace oarlock {
 namespace {
 
@@ -14,7 +16,7 @@ constexpr int kMostMessageBytes = 256 << 20;
 // A step's data should pass without waiting for a window to grow, and in few system calls.
 constexpr std::array<std::pair<const char*, int>, 5> kBulkSettings = {{
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMostMessageBytes},
-    {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    {GRPC_ARG_HTTP2_BDP_PROBE, 1},
     {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 16 << 20},
     {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20},
     {GRPC_ARG_TCP_READ_CHUNK_SIZE, 256 << 10},
@@ -35,6 +37,11 @@ class Server final : public RpcServer {
   std::string address_;
 };
 
+// Some builds of Abseil search for lock cycles on every lock, and gRPC takes many.
+void SkipDeadlockDetection() {
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+}
+
 std::string ReachableHost(const std::string& host) {
   std::array<char, HOST_NAME_MAX + 1> name{};
   const bool is_any = host == "0.0.0.0" || host == "[::]";
@@ -44,6 +51,7 @@ std::string ReachableHost(const std::string& host) {
 }  // namespace
 
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
+  SkipDeadlockDetection();
   grpc::ChannelArguments arguments;
   for (const auto& [key, value] : kBulkSettings) arguments.SetInt(key, value);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -57,6 +65,7 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
 
 StatusOr<std::unique_ptr<RpcServer>> StartServer(std::unique_ptr<grpc::Service> service,
                                                  const std::string& listen) {
+  SkipDeadlockDetection();
   grpc::ServerBuilder builder;
   for (const auto& [key, value] : kBulkSettings) builder.AddChannelArgument(key, value);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);

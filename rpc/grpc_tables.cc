@@ -1,52 +1,66 @@
 #include <deque>
 
-#include "proto/services.grpc.pb.h"
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/support/method_handler.h>
+#include <grpcpp/support/sync_stream.h>
+
+#include "rpc/frame_codec.h"
 #include "rpc/grpc_common.h"
 #include "rpc/master_api.h"
-#include "rpc/table_frames.h"
 
 namespace oarlock {
 namespace {
 
-class Service final : public pb::PserverService::Service {
- public:
-  Service(TableServer* tables, size_t frame_bytes) : tables_(tables), frame_bytes_(frame_bytes) {}
+// Both ends handle the frames of this method as bytes: see frame_codec.h.
+constexpr const char* kExchangeMethod = "/oarlock.pb.PserverService/Exchange";
 
-  grpc::Status Exchange(grpc::ServerContext* context,
-                        grpc::ServerReaderWriter<pb::Frame, pb::Frame>* stream) override {
+class Service final : public grpc::Service {
+ public:
+  Service(TableServer* tables, size_t frame_bytes) : tables_(tables), frame_bytes_(frame_bytes) {
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        kExchangeMethod, grpc::internal::RpcMethod::BIDI_STREAMING,
+        new grpc::internal::BidiStreamingHandler<Service, grpc::ByteBuffer, grpc::ByteBuffer>(
+            &Service::Exchange, this)));
+  }
+
+ private:
+  using Stream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+  grpc::Status Exchange(grpc::ServerContext* context, Stream* stream) const {
     const StillWanted wanted = [context] {
       return context->IsCancelled() ? absl::AbortedError("the trainer has gone") : OkStatus();
     };
-    pb::Frame frame;
     ReceivedCall received;
     CallData data;
-    const auto serve = [&]() -> Status {
-      if (!frame.has_call()) return Mistake("a call must start with a header");
-      OARLOCK_TRY(received.Reset(frame.call()));
-      data.StartRequest(received.call());
-      do {
-        if (!data.Put(frame.data())) return Mistake("a call has more data than its header says");
-      } while (!data.done() && stream->Read(&frame));
-      if (!data.done()) return Mistake("a call has less data than its header says");
-      return tables_->Serve(received.call(), wanted);
-    };
-    while (stream->Read(&frame)) {
-      const Status status = serve();
-      frame.Clear();
-      if (!status.ok()) {
-        *frame.mutable_failure() = ToFailure(status);
-        stream->Write(frame);
-        break;
+    pb::Frame head;
+    for (grpc::ByteBuffer bytes; !head.has_failure() && stream->Read(&bytes);) {
+      Status status = Receive(*stream, bytes, received, data);
+      if (status.ok()) status = tables_->Serve(received.call(), wanted);
+      if (!status.ok()) *head.mutable_failure() = ToFailure(status);
+      data.StartReply(status.ok() ? received.call() : TableCall());
+      while (stream->Write(EncodeFrame(head, data, frame_bytes_)) && !data.done()) {
       }
-      data.StartReply(received.call());
-      do {
-        data.Take(frame_bytes_, *frame.mutable_data());
-      } while (stream->Write(frame) && !data.done());
     }
     return grpc::Status::OK;
   }
 
- private:
+  // `bytes` is the call's first frame.
+  static Status Receive(Stream& stream, grpc::ByteBuffer& bytes, ReceivedCall& received,
+                        CallData& data) {
+    const auto start = [&](const pb::Frame& head) -> Status {
+      if (!head.has_call()) return Mistake("a call must start with a header");
+      OARLOCK_TRY(received.Reset(head.call()));
+      data.StartRequest(received.call());
+      return OkStatus();
+    };
+    OARLOCK_TRY(DecodeFrame(bytes, start, data));
+    while (!data.done()) {
+      if (!stream.Read(&bytes)) return Mistake("a call has less data than its header says");
+      OARLOCK_TRY(DecodeFrame(bytes, [](const pb::Frame&) { return OkStatus(); }, data));
+    }
+    return OkStatus();
+  }
+
   TableServer* tables_;
   size_t frame_bytes_;
 };
@@ -64,13 +78,14 @@ class Link {
   void Start(TableCall& call, grpc::CompletionQueue& queue) {
     call_ = &call;
     data_.StartRequest(call);
-    WriteHeader(call, *frame_.mutable_call());
+    WriteHeader(call, *head_.mutable_call());
     if (stream_ != nullptr) {
       Write();
       return;
     }
     state_ = State::kConnecting;
-    stream_ = stub_.AsyncExchange(&context_, &queue, this);
+    stream_ = stub_.PrepareCall(&context_, kExchangeMethod, &queue);
+    stream_->StartCall(this);
   }
 
   // The operation on the queue has ended. Starts the next, if the call needs one.
@@ -78,12 +93,12 @@ class Link {
     const State ended = std::exchange(state_, State::kIdle);
     if (!ok) return absl::UnavailableError("the connection failed");
     if (ended == State::kReading) {
-      if (frame_.has_failure()) return ToStatus(frame_.failure());
-      if (!data_.Put(frame_.data())) return absl::InternalError("the reply is too long");
+      OARLOCK_TRY(DecodeFrame(
+          reply_, [](const pb::Frame& head) { return ToStatus(head.failure()); }, data_));
       if (!data_.done()) Read();
       return OkStatus();
     }
-    if (ended == State::kWriting) frame_.clear_call();
+    if (ended == State::kWriting) head_.clear_call();
     if (ended == State::kConnecting || !data_.done()) {
       Write();
     } else {
@@ -98,24 +113,24 @@ class Link {
 
   void Write() {
     state_ = State::kWriting;
-    data_.Take(frame_bytes_, *frame_.mutable_data());
-    stream_->Write(frame_, this);
+    stream_->Write(EncodeFrame(head_, data_, frame_bytes_), this);
   }
 
   void Read() {
     state_ = State::kReading;
-    stream_->Read(&frame_, this);
+    stream_->Read(&reply_, this);
   }
 
   std::string address_;
   size_t frame_bytes_;
-  pb::PserverService::Stub stub_;
+  grpc::GenericStub stub_;
   grpc::ClientContext context_;
-  std::unique_ptr<grpc::ClientAsyncReaderWriter<pb::Frame, pb::Frame>> stream_;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
   State state_ = State::kIdle;
   TableCall* call_ = nullptr;
   CallData data_;
-  pb::Frame frame_;
+  pb::Frame head_;
+  grpc::ByteBuffer reply_;
 };
 
 class Transport final : public TableTransport {

@@ -30,11 +30,12 @@ void CallData::Add(std::span<T> array) {
   // Only a server calls Put on a request, and there the arrays are its own.
   auto* first = const_cast<std::remove_const_t<T>*>(array.data());
   if (!array.empty()) arrays_.emplace_back(reinterpret_cast<char*>(first), array.size_bytes());
+  bytes_left_ += array.size_bytes();
 }
 
 void CallData::StartRequest(const TableCall& call) {
   arrays_.clear();
-  next_ = 0;
+  next_ = bytes_left_ = 0;
   for (const TableSlice& table : call.tables) {
     if (call.kind == Kind::kPush) Add(table.values);
     if (call.kind != Kind::kPush) Add(table.keys);
@@ -44,7 +45,7 @@ void CallData::StartRequest(const TableCall& call) {
 
 void CallData::StartReply(const TableCall& call) {
   arrays_.clear();
-  next_ = 0;
+  next_ = bytes_left_ = 0;
   for (const TableSlice& table : call.tables) {
     if (call.kind != Kind::kPush) Add(table.values);
   }
@@ -53,24 +54,24 @@ void CallData::StartReply(const TableCall& call) {
 std::span<char> CallData::Advance(size_t most_bytes) {
   const std::span<char> bytes = TakeFirst(arrays_[next_], most_bytes);
   if (arrays_[next_].empty()) ++next_;
+  bytes_left_ -= bytes.size();
   return bytes;
 }
 
-void CallData::Take(size_t most_bytes, std::string& data) {
-  data.clear();
-  while (!done() && data.size() < most_bytes) {
-    const std::span<char> bytes = Advance(most_bytes - data.size());
-    data.append(bytes.data(), bytes.size());
+void CallData::Take(std::span<char> data) {
+  while (!data.empty()) {
+    const std::span<char> bytes = Advance(data.size());
+    std::memcpy(data.data(), bytes.data(), bytes.size());
+    data = data.subspan(bytes.size());
   }
 }
 
-bool CallData::Put(std::string_view data) {
-  while (!done() && !data.empty()) {
+void CallData::Put(std::string_view data) {
+  while (!data.empty()) {
     const std::span<char> bytes = Advance(data.size());
     std::memcpy(bytes.data(), data.data(), bytes.size());
     data.remove_prefix(bytes.size());
   }
-  return data.empty();
 }
 
 void WriteHeader(const TableCall& call, pb::CallHeader& header) {

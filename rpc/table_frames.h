@@ -16,11 +16,11 @@ class CallData {
   void StartRequest(const TableCall& call);
   void StartReply(const TableCall& call);
 
-  bool done() const { return next_ == arrays_.size(); }
-  // Moves up to `most_bytes` out of the arrays.
-  void Take(size_t most_bytes, std::string& data);
-  // Moves `data` into the arrays. False if they have no room for it.
-  bool Put(std::string_view data);
+  size_t bytes_left() const { return bytes_left_; }
+  bool done() const { return bytes_left_ == 0; }
+  // Both move at most bytes_left(): out of the arrays, and into them.
+  void Take(std::span<char> data);
+  void Put(std::string_view data);
 
  private:
   template <typename T>
@@ -29,6 +29,7 @@ class CallData {
 
   std::vector<std::span<char>> arrays_;
   size_t next_ = 0;
+  size_t bytes_left_ = 0;
 };
 
 void WriteHeader(const TableCall& call, pb::CallHeader& header);

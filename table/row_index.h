@@ -46,9 +46,12 @@ class RowIndex {
   void Grow() {
     std::vector<Slot> old(slots_.size() * 2);
     old.swap(slots_);
-    for (const Slot entry : old) {
-      if (entry.row != 0) Place(entry);
+    size_t used = 0;
+    for (const Slot entry : old) {  // With no branch, as this one cannot be predicted.
+      old[used] = entry;
+      used += entry.row != 0 ? 1 : 0;
     }
+    for (const Slot entry : std::span(old).first(used)) Place(entry);
   }
 
   std::vector<Slot> slots_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "base/simd.h"
@@ -12,6 +13,8 @@ namespace {
 
 // The least work that is worth a thread.
 constexpr size_t kKeysPerTask = 512;
+// How far prefetching runs ahead.
+constexpr size_t kAhead = 16;
 
 // The partition comes from the other end of the same mix.
 uint32_t TagOf(uint64_t key) { return static_cast<uint32_t>(Mix64(key)); }
@@ -42,46 +45,48 @@ Table::Table(std::string name, int width, const Optimizer& optimizer, uint64_t s
   for (int i = 0; i < kPartitions; ++i) partitions_.emplace_back(kFirstSlots + i % kFirstSlots);
 }
 
-// A lookup misses the cache twice, at the slot and at the row. So keys go in groups, and each stage
-// asks for the memory of the next.
+// A lookup misses the cache twice, at the slot and at the row. So three stages work on keys some
+// way apart, and each asks for the memory of the next.
 OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, Missing missing, float* weights,
                                    float** rows) const {
-  constexpr size_t kGroup = 64;
+  constexpr size_t kLag = 12;
   struct Probe {
     const RowIndex* index;
     const RowIndex::Slot* slot;
     uint32_t tag;
   };
-  std::array<Probe, kGroup> probes;
+  std::array<Probe, std::bit_ceil(2 * kLag + 1)> probes;
   const size_t width = width_;
-  while (!keys.empty()) {
-    const size_t count = std::min(kGroup, keys.size());
-    for (size_t i = 0; i < count; ++i) {
-      const RowIndex& index = partitions_[PartitionOf(keys[i])];
-      probes[i] = {&index, index.Home(TagOf(keys[i])), TagOf(keys[i])};
-      __builtin_prefetch(probes[i].slot);
+  // Rows that are asked for will be updated soon, so their state is wanted too.
+  const size_t wanted_bytes =
+      rows != nullptr ? record_bytes() : RowRecord::kHeaderBytes + width * sizeof(float);
+  for (size_t turn = 0; turn < keys.size() + 2 * kLag; ++turn) {
+    if (turn < keys.size()) {
+      const RowIndex& index = partitions_[PartitionOf(keys[turn])];
+      const uint32_t tag = TagOf(keys[turn]);
+      probes[turn % probes.size()] = {&index, index.Home(tag), tag};
+      __builtin_prefetch(index.Home(tag));
     }
-    for (auto& [index, slot, tag] : std::span(probes).first(count)) {
+    if (const size_t i = turn - kLag; i < keys.size()) {
+      auto& [index, slot, tag] = probes[i % probes.size()];
       slot = index->Seek(slot, tag);
-      if (slot->row == 0) continue;
-      simd::Prefetch(store_[slot->row], RowRecord::kHeaderBytes + width * sizeof(float));
+      if (slot->row != 0) simd::Prefetch(store_[slot->row], wanted_bytes);
     }
-    for (size_t i = 0; i < count; ++i, weights += width) {
-      auto [index, slot, tag] = probes[i];
-      while (slot->row != 0 && RowRecord::Key(store_[slot->row]) != keys[i]) {
-        slot = index->Seek(index->After(slot), tag);
-      }
-      float* row = slot->row != 0 ? RowRecord::Values(store_[slot->row]) : nullptr;
-      if (rows != nullptr) *rows++ = row;
-      if (row != nullptr) {
-        simd::Scale(weights, row, 1, width);
-      } else if (missing == Missing::kFirstWeights) {
-        init_.Fill(keys[i], width_, weights);
-      } else {
-        std::fill_n(weights, width, 0.0F);
-      }
+    if (turn < 2 * kLag) continue;
+    const size_t i = turn - 2 * kLag;
+    auto [index, slot, tag] = probes[i % probes.size()];
+    while (slot->row != 0 && RowRecord::Key(store_[slot->row]) != keys[i]) {
+      slot = index->Seek(index->After(slot), tag);
     }
-    keys = keys.subspan(count);
+    float* row = slot->row != 0 ? RowRecord::Values(store_[slot->row]) : nullptr;
+    if (rows != nullptr) rows[i] = row;
+    if (row != nullptr) {
+      simd::Scale(weights + i * width, row, 1, width);
+    } else if (missing == Missing::kFirstWeights) {
+      init_.Fill(keys[i], width_, weights + i * width);
+    } else {
+      std::fill_n(weights + i * width, width, 0.0F);
+    }
   }
 }
 
@@ -98,6 +103,10 @@ void Table::Index(uint64_t key, uint32_t row) {
   partitions_[PartitionOf(key)].Insert(TagOf(key), row);
 }
 
+const RowIndex::Slot* Table::HomeOf(uint64_t key) const {
+  return partitions_[PartitionOf(key)].Home(TagOf(key));
+}
+
 Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
                     std::span<const uint32_t> features, std::span<float* const> rows,
                     std::span<const float> gradients, ThreadPool& pool) {
@@ -111,9 +120,13 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
   OARLOCK_ASSIGN(const uint32_t first_row, store_.Extend(fresh));
 
   const auto index_share = [&](int share, int shares) {
+    const auto is_mine = [&](size_t n) {
+      return OwnerOf(PartitionOf(keys[fresh_[n]]), shares) == share;
+    };
     for (uint32_t n = 0; n < fresh; ++n) {
-      const uint64_t key = keys[fresh_[n]];
-      if (PartitionOf(key) % shares == share) Index(key, first_row + n);
+      if (n + kAhead < fresh && is_mine(n + kAhead))
+        __builtin_prefetch(HomeOf(keys[fresh_[n + kAhead]]));
+      if (is_mine(n)) Index(keys[fresh_[n]], first_row + n);
     }
   };
   const auto make_rows = [&](Range range) {
@@ -158,7 +171,6 @@ Status Table::Import(std::string_view records) {
 }
 
 void Table::ForEachRecord(int partition, absl::FunctionRef<void(std::string_view)> visit) const {
-  constexpr size_t kAhead = 16;
   const auto slots = partitions_[partition].slots();
   for (size_t i = 0; i < slots.size(); ++i) {
     if (i + kAhead < slots.size() && slots[i + kAhead].row != 0) {

@@ -59,6 +59,7 @@ class Table {
  private:
   void ReadRun(std::span<const uint64_t> keys, Missing missing, float* weights, float** rows) const;
   void Index(uint64_t key, uint32_t row);
+  const RowIndex::Slot* HomeOf(uint64_t key) const;
 
   std::string name_;
   int width_;

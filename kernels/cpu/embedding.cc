@@ -7,7 +7,6 @@
 #include "kernels/scalar_math.h"
 
 namespace oarlock::cpu {
-namespace {
 
 OARLOCK_CLONED Status CheckIds(const OpContext& op) {
   const int64_t height = op.In(LookupTableOp::kW).shape[0];
@@ -22,6 +21,8 @@ OARLOCK_CLONED Status CheckIds(const OpContext& op) {
   }
   return OkStatus();
 }
+
+namespace {
 
 Status Lookup(const OpContext& op) {
   OARLOCK_TRY(CheckIds(op));
@@ -87,104 +88,106 @@ OARLOCK_CLONED Status SequencePoolGrad(const OpContext& op) {
   return OkStatus();
 }
 
-// One feature's sequences, and one section of the table's columns.
+// The sequences of one feature, and one section of the table's columns.
 struct Strip {
   const int64_t* ids;
-  const int64_t* offsets;
-  int64_t sequences;
-  bool average;
-  int64_t table_width;
-  int64_t width;
+  std::span<const int64_t> offsets;  // One more than the sequences.
+  float* pooled;                     // Of the first sequence.
   int64_t pooled_stride;
+  int64_t first_id;  // The number of ids in earlier features.
+  int64_t column;    // The section's first.
+  int64_t width;
 };
 
-// The usual widths get loops of a length that the compiler knows.
-#define OARLOCK_FOR_WIDTH(width, function, ...) \
-  switch (width) {                              \
-    case 1:                                     \
-      function<1>(__VA_ARGS__);                 \
-      break;                                    \
-    case 8:                                     \
-      function<8>(__VA_ARGS__);                 \
-      break;                                    \
-    case 16:                                    \
-      function<16>(__VA_ARGS__);                \
-      break;                                    \
-    default:                                    \
-      function<0>(__VA_ARGS__);                 \
-  }
-
-template <int kWidth>
-OARLOCK_INLINE void PoolStrip(Strip strip, const float* table, float* out) {
-  const int64_t width = kWidth > 0 ? kWidth : strip.width;
-  for (int64_t i = 0; i < strip.sequences; ++i, out += strip.pooled_stride) {
-    const int64_t begin = strip.offsets[i];
-    const int64_t end = strip.offsets[i + 1];
-    if (end - begin == 1) [[likely]] {
-      simd::Scale(out, table + strip.ids[begin] * strip.table_width, 1, width);
-      continue;
+// `visit` is also given the width: the usual ones as constants, so that its loops unroll.
+template <typename Visitor>
+OARLOCK_INLINE void ForEachStrip(OpContext::Slot features, OpContext::Slot pooled,
+                                 const std::vector<int32_t>& sections, Visitor visit) {
+  int64_t first_id = 0;
+  for (size_t feature = 0; feature < features.size(); ++feature) {
+    const Tensor& ids = *features[feature];
+    const std::span offsets(ids.lod[0].offsets, ids.lod[0].sequences + 1);
+    int64_t column = 0;
+    for (size_t k = 0; k < pooled.size(); ++k) {
+      const int64_t width = sections[k];
+      const Strip strip{ids.ints(),
+                        offsets,
+                        pooled[k]->floats() + feature * width,
+                        std::ssize(features) * width,
+                        first_id,
+                        column,
+                        width};
+      if (width == 16) {
+        visit(strip, std::integral_constant<int64_t, 16>());
+      } else if (width == 1) {
+        visit(strip, std::integral_constant<int64_t, 1>());
+      } else {
+        visit(strip, width);
+      }
+      column += width;
     }
-    std::fill_n(out, width, 0.0F);
-    for (int64_t j = begin; j < end; ++j) {
-      simd::Add(out, table + strip.ids[j] * strip.table_width, width);
-    }
-    simd::Scale(out, out, PoolWeight(strip.average, end - begin), width);
+    first_id += ids.shape[0];
   }
-}
-
-template <int kWidth>
-OARLOCK_INLINE void SpreadStrip(Strip strip, const float* out_grad, float* rows) {
-  const int64_t width = kWidth > 0 ? kWidth : strip.width;
-  for (int64_t i = 0; i < strip.sequences; ++i, out_grad += strip.pooled_stride) {
-    const int64_t begin = strip.offsets[i];
-    const int64_t end = strip.offsets[i + 1];
-    const float weight = PoolWeight(strip.average, end - begin);
-    for (int64_t j = begin; j < end; ++j) {
-      simd::Scale(rows + j * strip.table_width, out_grad, weight, width);
-    }
-  }
-}
-
-Strip StripOf(const OpContext& op, const Tensor& ids, const Tensor& pooled) {
-  return {.ids = ids.ints(),
-          .offsets = ids.lod[0].offsets,
-          .sequences = ids.lod[0].sequences,
-          .average = PoolsByAverage(op),
-          .table_width = op.In(FusedEmbeddingPoolOp::kW).shape[1],
-          .width = pooled.shape[1] / std::ssize(op.Ins(FusedEmbeddingPoolOp::kIds)),
-          .pooled_stride = pooled.shape[1]};
 }
 
 OARLOCK_CLONED Status FusedEmbeddingPool(const OpContext& op) {
   OARLOCK_TRY(CheckIds(op));
-  const auto features = op.Ins(FusedEmbeddingPoolOp::kIds);
-  for (size_t feature = 0; feature < features.size(); ++feature) {
-    const float* table = op.In(FusedEmbeddingPoolOp::kW).floats();
-    for (const Tensor* out : op.Outs()) {
-      const Strip strip = StripOf(op, *features[feature], *out);
-      OARLOCK_FOR_WIDTH(strip.width, PoolStrip, strip, table, out->floats() + feature * strip.width)
-      table += strip.width;
-    }
-  }
+  constexpr int64_t kAhead = 12;
+  const float* table = op.In(FusedEmbeddingPoolOp::kW).floats();
+  const int64_t stride = op.In(FusedEmbeddingPoolOp::kW).shape[1];
+  const bool average = PoolsByAverage(op);
+  ForEachStrip(op.Ins(FusedEmbeddingPoolOp::kIds), op.Outs(),
+               op.Attr<std::vector<int32_t>>(FusedEmbeddingPoolOp::kSections),
+               [=](Strip strip, auto width) __attribute__((always_inline)) {
+                 const float* section = table + strip.column;
+                 float* out = strip.pooled;
+                 for (size_t i = 1; i < strip.offsets.size(); ++i, out += strip.pooled_stride) {
+                   const int64_t begin = strip.offsets[i - 1];
+                   const int64_t end = strip.offsets[i];
+                   if (strip.column == 0 && end + kAhead < strip.offsets.back()) {
+                     const float* later = table + strip.ids[end + kAhead] * stride;
+                     __builtin_prefetch(later);
+                     __builtin_prefetch(later + stride - 1);
+                   }
+                   if (end - begin == 1) [[likely]] {
+                     simd::Scale(out, section + strip.ids[begin] * stride, 1, width);
+                     continue;
+                   }
+                   std::fill_n(out, strip.width, 0.0F);
+                   for (int64_t j = begin; j < end; ++j)
+                     simd::Add(out, section + strip.ids[j] * stride, width);
+                   simd::Scale(out, out, PoolWeight(average, end - begin), width);
+                 }
+               });
   return OkStatus();
 }
 
 OARLOCK_CLONED Status FusedEmbeddingPoolGrad(const OpContext& op) {
+  if (op.InGrad(FusedEmbeddingPoolOp::kW) == nullptr) return OkStatus();
   const Tensor& grad = *op.InGrad(FusedEmbeddingPoolOp::kW);
   const auto features = op.Ins(FusedEmbeddingPoolOp::kIds);
-  int64_t first_row = 0;
-  for (size_t feature = 0; feature < features.size(); ++feature) {
-    const Tensor& ids = *features[feature];
-    std::copy_n(ids.ints(), ids.size(), grad.row_ids + first_row);
-    float* rows = grad.floats() + first_row * grad.shape[1];
-    for (const Tensor* out_grad : op.OutGrads()) {
-      const Strip strip = StripOf(op, ids, *out_grad);
-      OARLOCK_FOR_WIDTH(strip.width, SpreadStrip, strip, out_grad->floats() + feature * strip.width,
-                        rows)
-      rows += strip.width;
-    }
-    first_row += ids.size();
-  }
+  int64_t* row_ids = grad.row_ids;
+  for (const Tensor* ids : features) row_ids = std::copy_n(ids->ints(), ids->size(), row_ids);
+  float* values = grad.floats();
+  const int64_t stride = grad.shape[1];
+  const bool average = PoolsByAverage(op);
+  ForEachStrip(
+      features, op.OutGrads(), op.Attr<std::vector<int32_t>>(FusedEmbeddingPoolOp::kSections),
+      [=](Strip strip, auto width) __attribute__((always_inline)) {
+        float* section = values + strip.first_id * stride + strip.column;
+        const float* out_grad = strip.pooled;
+        for (size_t i = 1; i < strip.offsets.size(); ++i, out_grad += strip.pooled_stride) {
+          const int64_t begin = strip.offsets[i - 1];
+          const int64_t end = strip.offsets[i];
+          if (end - begin == 1) [[likely]] {
+            simd::Scale(section + begin * stride, out_grad, 1, width);
+            continue;
+          }
+          for (int64_t j = begin; j < end; ++j) {
+            simd::Scale(section + j * stride, out_grad, PoolWeight(average, end - begin), width);
+          }
+        }
+      });
   return OkStatus();
 }
 

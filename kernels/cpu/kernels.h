@@ -11,9 +11,13 @@ namespace oarlock::cpu {
 
 void AddElementwiseKernels(OpRegistry& registry);
 void AddEmbeddingKernels(OpRegistry& registry);
+void AddFieldsKernels(OpRegistry& registry);
 void AddFillKernels(OpRegistry& registry);
 void AddLayoutKernels(OpRegistry& registry);
 void AddMatmulKernels(OpRegistry& registry);
+
+// For ops whose first two slots are W and Ids: an id outside W is an error.
+Status CheckIds(const OpContext& op);
 
 inline void AddKernels(OpRegistry& registry,
                        std::initializer_list<std::pair<std::string_view, Kernel>> kernels) {

@@ -1,31 +1,14 @@
 #include "kernels/ops/matmul.h"
 
-#include <omp.h>
-
 #include <algorithm>
 
-#include <oneapi/dnnl/dnnl.h>
-
 #include "base/simd.h"
+#include "kernels/cpu/gemm.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/scalar_math.h"
 
 namespace oarlock::cpu {
 namespace {
-
-Status Multiply(const Gemm& gemm) {
-  if (gemm.m == 0 || gemm.n == 0 || gemm.k == 0) {
-    if (!gemm.accumulate) std::fill_n(gemm.c, gemm.m * gemm.n, 0.0F);
-    return OkStatus();
-  }
-  // oneDNN would start an OpenMP team for each calling thread.
-  [[maybe_unused]] thread_local const bool alone = (omp_set_num_threads(1), true);
-  const dnnl_status_t status = dnnl_sgemm(
-      gemm.transpose_a ? 'T' : 'N', gemm.transpose_b ? 'T' : 'N', gemm.m, gemm.n, gemm.k, 1, gemm.a,
-      gemm.a_stride(), gemm.b, gemm.b_stride(), gemm.accumulate ? 1 : 0, gemm.c, gemm.n);
-  if (status == dnnl_success) return OkStatus();
-  return Error(StatusCode::kInternal, "oneDNN failed with status ", static_cast<int>(status));
-}
 
 Status MultiplyBack(const Gemm& forward, const float* c_grad, const Tensor* a_grad,
                     const Tensor* b_grad) {
@@ -61,9 +44,11 @@ OARLOCK_CLONED void AddBias(const float* __restrict bias, bool relu, int64_t row
 
 Status FusedDense(const OpContext& op) {
   const Tensor& out = op.Out();
+  const auto base = op.Ins(FusedDenseOp::kBase);
+  if (!base.empty()) std::copy_n(base[0]->floats(), out.size(), out.floats());
   for (size_t i = 0; i < op.Ins(FusedDenseOp::kX).size(); ++i) {
     Gemm gemm = DenseGemm(op, i, out);
-    gemm.accumulate = i > 0;
+    gemm.accumulate = i > 0 || !base.empty();
     OARLOCK_TRY(Multiply(gemm));
   }
   AddBias(op.In(FusedDenseOp::kBias).floats(), op.Attr<bool>(FusedDenseOp::kRelu), out.shape[0],
@@ -84,10 +69,14 @@ OARLOCK_CLONED void SumRows(const float* values, int64_t rows, int64_t width, fl
 Status FusedDenseGrad(const OpContext& op) {
   const Tensor& out = op.ForwardOut();
   const float* grad = op.OutGrad().floats();
+  const Tensor* base_grad = op.InGrad(FusedDenseOp::kBase);
   if (op.Attr<bool>(FusedDenseOp::kRelu)) {
-    OARLOCK_ASSIGN(float* masked, op.Scratch<float>(out.size()));
+    OARLOCK_ASSIGN(float* masked,
+                   base_grad != nullptr ? base_grad->floats() : op.Scratch<float>(out.size()));
     MaskGradient(out.floats(), grad, out.size(), masked);
     grad = masked;
+  } else if (base_grad != nullptr) {
+    std::copy_n(grad, out.size(), base_grad->floats());
   }
   if (const Tensor* bias_grad = op.InGrad(FusedDenseOp::kBias)) {
     SumRows(grad, out.shape[0], out.shape[1], bias_grad->floats());

@@ -18,10 +18,11 @@ Status InferLookup(const OpContext& op) {
   return OkStatus();
 }
 
-// The table's gradient is selected rows, one for each id.
+// The table's gradient is selected rows: at most one for each id.
 Status InferRowsGradient(const OpContext& op) {
+  OARLOCK_TRY(ShapeGradientsLikeInputs(op));
   Tensor* grad = op.InGrad(LookupTableOp::kW);
-  if (grad == nullptr) return Mistake("it has no output");
+  if (grad == nullptr) return OkStatus();
   const Tensor& table = op.In(LookupTableOp::kW);
   int64_t rows = 0;
   for (const Tensor* ids : op.Ins(LookupTableOp::kIds)) {
@@ -57,22 +58,45 @@ Status InferSequencePool(const OpContext& op) {
   return OkStatus();
 }
 
-Status InferFusedEmbeddingPool(const OpContext& op) {
-  const Tensor& table = op.In(FusedEmbeddingPoolOp::kW);
-  const auto features = op.Ins(FusedEmbeddingPoolOp::kIds);
-  const auto& sections = op.Attr<std::vector<int32_t>>(FusedEmbeddingPoolOp::kSections);
-  OARLOCK_TRY(RequireRank(table, 2, "W"));
-  if (sections.size() != op.Outs().size() || std::ranges::min(sections) < 0 ||
-      std::accumulate(sections.begin(), sections.end(), int64_t{0}) != table.shape[1]) {
-    return Mistake("`sections` must give each output a width, and add up to that of ",
-                   ToString(table.shape));
-  }
+Status CheckFeatures(const OpContext& op) {
+  const auto features = op.Ins(LookupTableOp::kIds);
   for (const Tensor* ids : features) {
     OARLOCK_TRY(CheckPooled(op, *ids));
     OARLOCK_TRY(RequireRank(*ids, 1, "Ids"));
     if (!Agree(ids->lod[0].sequences, features[0]->lod[0].sequences)) {
       return Mistake("all Ids must hold the same number of sequences");
     }
+  }
+  return RequireRank(op.In(LookupTableOp::kW), 2, "W");
+}
+
+Status InferFusedFields(const OpContext& op) {
+  OARLOCK_TRY(CheckFeatures(op));
+  const Tensor& table = op.In(FusedFieldsOp::kW);
+  const Tensor& projection = op.In(FusedFieldsOp::kProjection);
+  const int64_t dim = table.shape[1] - 1;
+  if (dim < 1 ||
+      !Agree(projection.shape, {std::ssize(op.Ins(FusedFieldsOp::kIds)) * dim, kUnknown})) {
+    return Mismatch(table, projection,
+                    "Projection needs a row for each element of each field's vector");
+  }
+  const int64_t rows = op.In(FusedFieldsOp::kIds).lod[0].sequences;
+  op.Out(FusedFieldsOp::kProjected).SetFloats({rows, projection.shape[1]});
+  op.Out(FusedFieldsOp::kPairwise).SetFloats({rows, 1});
+  op.Out(FusedFieldsOp::kFirstOrder).SetFloats({rows, 1});
+  op.Out(FusedFieldsOp::kSum).SetFloats({rows, dim});
+  return OkStatus();
+}
+
+Status InferFusedEmbeddingPool(const OpContext& op) {
+  const Tensor& table = op.In(FusedEmbeddingPoolOp::kW);
+  const auto features = op.Ins(FusedEmbeddingPoolOp::kIds);
+  const auto& sections = op.Attr<std::vector<int32_t>>(FusedEmbeddingPoolOp::kSections);
+  OARLOCK_TRY(CheckFeatures(op));
+  if (sections.size() != op.Outs().size() || std::ranges::min(sections) < 0 ||
+      std::accumulate(sections.begin(), sections.end(), int64_t{0}) != table.shape[1]) {
+    return Mistake("`sections` must give each output a width, and add up to that of ",
+                   ToString(table.shape));
   }
   for (size_t i = 0; i < sections.size(); ++i) {
     op.Outs()[i]->SetFloats({features[0]->lod[0].sequences, std::ssize(features) * sections[i]});
@@ -106,6 +130,21 @@ void AddEmbeddingOps(OpRegistry& registry) {
        .attrs = {{"pooltype", std::string("AVERAGE")}, {"sections", std::vector<int32_t>()}},
        .infer = InferFusedEmbeddingPool,
        .gradient = {.of = {"W"}, .reads = {"W", "Ids"}, .infer = InferRowsGradient}});
+  registry.Add(
+      {.type = "fused_fields",
+       .doc =
+           "Looks up and pools each of Ids into a vector and a weight, W's last column. Gives the "
+           "joined vectors times Projection, their pairwise term, and the sums of weights and "
+           "vectors.",
+       .inputs = {{"W"},
+                  {.name = "Ids", .type = DataType::kInt64, .repeated = true},
+                  {"Projection"}},
+       .outputs = {{"Projected"}, {"Pairwise"}, {"FirstOrder"}, {"Sum"}},
+       .attrs = {{"pooltype", std::string("AVERAGE")}},
+       .infer = InferFusedFields,
+       .gradient = {.of = {"W", "Projection"},
+                    .reads = {"W", "Ids", "Projection", "Sum"},
+                    .infer = InferRowsGradient}});
 }
 
 }  // namespace oarlock

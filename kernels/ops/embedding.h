@@ -9,13 +9,19 @@ struct LookupTableOp {
   enum : uint8_t { kW, kIds };
   enum : uint8_t { kIsSparse, kIsDistributed };
 };
-// Both have the kind of pooling first.
+// These have the kind of pooling first.
 struct SequencePoolOp {
   enum : uint8_t { kPoolType };
 };
 struct FusedEmbeddingPoolOp {
   enum : uint8_t { kW, kIds };
   enum : uint8_t { kPoolType, kSections };
+};
+
+struct FusedFieldsOp {
+  enum : uint8_t { kW, kIds, kProjection };
+  enum : uint8_t { kProjected, kPairwise, kFirstOrder, kSum };
+  enum : uint8_t { kPoolType };
 };
 
 inline bool PoolsByAverage(const OpContext& op) { return op.Attr<std::string>(0) == "AVERAGE"; }

@@ -26,16 +26,23 @@ Status InferFusedDense(const OpContext& op) {
   const auto inputs = op.Ins(FusedDenseOp::kX);
   const auto weights = op.Ins(FusedDenseOp::kW);
   const Tensor& bias = op.In(FusedDenseOp::kBias);
+  const auto base = op.Ins(FusedDenseOp::kBase);
   if (inputs.size() != weights.size()) return Mistake("each X needs one W");
+  if (inputs.empty() && base.empty()) return Mistake("it needs an X or a Base");
+  OARLOCK_TRY(RequireRank(bias, 1, "Bias"));
+  const Tensor& first = base.empty() ? *inputs[0] : *base[0];
+  OARLOCK_TRY(RequireRank(first, 2, "X or Base"));
+  Tensor& out = op.Out();
+  out.SetFloats({first.shape[0], bias.shape[0]});
+  out.lod = first.lod;
+  if (!base.empty() && !Agree(first.shape, out.shape))
+    return Mismatch(first, bias, "one bias a column");
   for (size_t i = 0; i < inputs.size(); ++i) {
-    OARLOCK_ASSIGN(Shape shape, ProductShape(*inputs[i], false, *weights[i], false));
-    if (!Agree(bias.shape, {shape[1]})) return Mismatch(*weights[i], bias, "one bias a column");
-    if (!Agree(shape[0], inputs[0]->shape[0])) {
-      return Mismatch(*inputs[0], *inputs[i], "they must have the same rows");
+    OARLOCK_ASSIGN(const Shape shape, ProductShape(*inputs[i], false, *weights[i], false));
+    if (!Agree(shape, out.shape)) {
+      return Mismatch(*inputs[i], *weights[i], "their product must be " + ToString(out.shape));
     }
-    op.Out().SetFloats(std::move(shape));
   }
-  op.Out().lod = inputs[0]->lod;
   return OkStatus();
 }
 
@@ -78,12 +85,15 @@ void AddMatmulOps(OpRegistry& registry) {
                 .gradient = {.of = {"X", "Y"}, .reads = {"X", "Y"}}});
   registry.Add(
       {.type = "fused_dense",
-       .doc = "The sum of the products X[i] * W[i], plus Bias, through a ReLU on request.",
-       .inputs = {{.name = "X", .repeated = true}, {.name = "W", .repeated = true}, {"Bias"}},
+       .doc = "The sum of the products X[i] * W[i], plus Base and Bias, through a ReLU on request.",
+       .inputs = {{.name = "X", .repeated = true, .optional = true},
+                  {.name = "W", .repeated = true, .optional = true},
+                  {"Bias"},
+                  {.name = "Base", .optional = true}},
        .outputs = {{"Out"}},
        .attrs = {{"relu", false}},
        .infer = InferFusedDense,
-       .gradient = {.of = {"X", "W", "Bias"}, .reads = {"X", "W", "Bias", "Out"}}});
+       .gradient = {.of = {"X", "W", "Bias", "Base"}, .reads = {"X", "W", "Bias", "Out"}}});
   registry.Add({.type = "fm_pairwise",
                 .doc = "Each row of X is `fields` vectors: the sum of their pairs' dot products.",
                 .inputs = {{"X"}},

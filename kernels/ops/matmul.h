@@ -10,7 +10,7 @@ struct MatmulOp {
   enum : uint8_t { kTransX, kTransY };
 };
 struct FusedDenseOp {
-  enum : uint8_t { kX, kW, kBias };
+  enum : uint8_t { kX, kW, kBias, kBase };
   enum : uint8_t { kRelu };
 };
 struct FmPairwiseOp {

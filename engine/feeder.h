@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "data/batch.h"
+#include "engine/model_plan.h"
+
+namespace oarlock {
+
+// Presents some rows of a batch as a program's feeds. The tensors are views of the batch and of the
+// feeder, and last until it is next used for the same feed.
+class Feeder {
+ public:
+  Tensor Feed(FeedSource source, const Batch& batch, Range rows);
+
+ private:
+  Tensor Ids(const SparseValues& values, Range rows, std::vector<int64_t>& own_offsets);
+
+  float row_count_ = 0;
+  std::vector<int64_t> counting_;              // 0, 1, 2, ...: the offsets of single values.
+  std::vector<std::vector<int64_t>> offsets_;  // By feature, from the first of the rows.
+};
+
+}  // namespace oarlock
