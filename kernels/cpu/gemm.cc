@@ -1,10 +1,11 @@
 #include "kernels/cpu/gemm.h"
 
-#include <omp.h>
-
 #include <algorithm>
 
 #include <oneapi/dnnl/dnnl.h>
+
+// Declared here because each compiler has its own omp.h, and Debian can hold only one of clang's.
+extern "C" void omp_set_num_threads(int threads);
 
 namespace oarlock::cpu {
 

@@ -1,0 +1,91 @@
+#include "checkpoint/store.h"
+
+#include <cmath>
+
+#include "checkpoint/part.h"
+#include "tests/support/check.h"
+
+namespace oarlock {
+namespace {
+
+using testing::ElementsAre;
+
+class StoreTest : public testing::Test {
+ protected:
+  StatusOr<pb::Part> WritePart(const std::string& name, float value) {
+    OARLOCK_ASSIGN(PartWriter writer, PartWriter::Create(storage_, dir_.path(), name));
+    writer.BeginDense("w");
+    writer.Add({reinterpret_cast<const char*>(&value), sizeof(value)}, 0);
+    return writer.Finish();
+  }
+
+  pb::Manifest Save(int64_t generation, int64_t step) {
+    pb::Manifest manifest;
+    manifest.mutable_progress()->set_step(step);
+    *manifest.add_parts() = Must(WritePart(PartName(generation, 1, step, "dense"), 1));
+    return manifest;
+  }
+
+  Status ReadPart(const pb::Part& part) {
+    OARLOCK_ASSIGN(PartReader reader, PartReader::Open(storage_, dir_.path(), part));
+    return reader.Read(part.dense(0), [](std::string_view) { return OkStatus(); });
+  }
+
+  int64_t LatestStep() { return Must(store_.Latest()).value_or(pb::Manifest()).progress().step(); }
+
+  TempDir dir_;
+  LocalStorage storage_;
+  CheckpointStore store_{&storage_, dir_.path()};
+};
+
+TEST_F(StoreTest, KeepsTheLastFewAndDropsPartsThatWereNeverCommitted) {
+  Must(store_.Claim());
+  Save(1, 99);
+  dir_.Write("parts/notes.txt", "not ours");
+  for (const int64_t step : {0, 10, 20}) Must(store_.Commit(Save(1, step), 2));
+  EXPECT_EQ(LatestStep(), 20);
+  EXPECT_EQ(Must(store_.Manifests()).size(), 2);
+  EXPECT_THAT(Must(storage_.List(dir_.path() + "/parts")),
+              ElementsAre("g1-v1-step10-dense", "g1-v1-step20-dense", "notes.txt"));
+}
+
+TEST_F(StoreTest, ALaterGenerationFencesAnEarlierOne) {
+  EXPECT_EQ(Must(store_.Claim()), 1);
+  Must(store_.Commit(Save(1, 5), 1));
+  CheckpointStore successor(&storage_, dir_.path());
+  EXPECT_EQ(Must(successor.Claim()), 2);
+  EXPECT_THAT(store_.Commit(Save(1, 50), 1), Fails(StatusCode::kPermissionDenied, "generation 2"));
+  EXPECT_EQ(LatestStep(), 5);
+  Must(successor.Commit(Save(2, 6), 1));
+  EXPECT_EQ(LatestStep(), 6);
+}
+
+TEST_F(StoreTest, TrainedPartsWithNoManifestAreNotTakenForANewJob) {
+  Save(1, 0);
+  EXPECT_FALSE(Must(store_.Latest()).has_value());
+  Save(1, 7);
+  EXPECT_THAT(store_.Claim(), Fails(StatusCode::kDataLoss, "no manifest"));
+}
+
+TEST_F(StoreTest, DamageToAnyByteOfAPartIsNamed) {
+  const pb::Part part = Must(WritePart("p", 1.5));
+  Must(ReadPart(part));
+  const std::string bytes = Must(storage_.ReadAll(dir_.path() + "/parts/p"));
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    std::string changed = bytes;
+    changed[i] ^= 1;
+    for (const std::string& damaged : {changed, bytes.substr(0, i)}) {
+      dir_.Write("parts/p", damaged);
+      EXPECT_THAT(ReadPart(part), Fails(StatusCode::kDataLoss, "parts/p is damaged")) << i;
+    }
+  }
+}
+
+TEST_F(StoreTest, AWeightThatIsNotFiniteIsNeverSaved) {
+  for (const float value : {NAN, -INFINITY}) {
+    EXPECT_THAT(WritePart("p", value), Fails(StatusCode::kOutOfRange, "'w' is no longer finite"));
+  }
+}
+
+}  // namespace
+}  // namespace oarlock

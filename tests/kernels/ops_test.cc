@@ -1,0 +1,148 @@
+#include <cmath>
+#include <set>
+
+#include "framework/backward.h"
+#include "kernels/registry.h"
+#include "tests/support/check.h"
+#include "tests/support/op_cases.h"
+
+namespace oarlock {
+namespace {
+
+using testing::FloatNear;
+using testing::Pointwise;
+
+// The loss of WithScalarLoss, summed in doubles so that its differences are exact enough.
+double Loss(const OpRegistry& ops, const pb::ProgramDesc& program, const OpCase& op_case) {
+  double loss = 0;
+  for (const auto& [name, out] :
+       Must(RunProgram(ops, program, op_case.inputs, OutputNames(op_case.op)))) {
+    const std::vector<float>& labels = op_case.inputs.at(name + ".labels").floats;
+    for (size_t i = 0; i < labels.size(); ++i) {
+      const double logit = out.floats[i];
+      loss += std::log1p(std::exp(logit)) - logit * labels[i];
+    }
+  }
+  return loss;
+}
+
+// The worst relative error of any element of any input's gradient.
+double GradientError(const OpRegistry& ops, OpCase op_case) {
+  constexpr float kStep = 0x1p-9F;
+  pb::ProgramDesc program = WithScalarLoss(ops, op_case, 7);
+  const auto gradients = Must(AppendBackward(ops, "loss", *program.mutable_blocks(0)));
+  double worst = 0;
+  for (const std::string& slot : Must(ops.Find(op_case.op.type()))->gradient.of) {
+    for (const std::string& name : Arguments(op_case.op, slot)) {
+      const std::string& gradient = gradients.at(name);
+      const Value analytic = Must(RunProgram(ops, program, op_case.inputs, {gradient}))[gradient];
+      std::vector<float>& values = op_case.inputs[name].floats;
+      EXPECT_EQ(analytic.shape, op_case.inputs[name].shape);
+      for (size_t i = 0; i < values.size(); ++i) {
+        const float middle = values[i];
+        values[i] = middle + kStep;
+        const double above = Loss(ops, program, op_case);
+        values[i] = middle - kStep;
+        const double numeric = (above - Loss(ops, program, op_case)) / (2 * kStep);
+        values[i] = middle;
+        const double error =
+            std::abs(numeric - analytic.floats[i]) / std::max(1.0, std::abs(numeric));
+        worst = std::isnan(error) ? 1 : std::max(worst, error);
+      }
+    }
+  }
+  return worst;
+}
+
+constexpr double kMostGradientError = 1e-3;
+
+TEST(Ops, EachGivesItsWorkedExample) {
+  const OpRegistry ops = BuiltinOps();
+  for (const OpExample& example : OpExamples()) {
+    pb::ProgramDesc program = ProgramWith(example.inputs);
+    Must(AppendOp(ops, example.op, *program.mutable_blocks(0)));
+    for (const auto& [name, out] :
+         Must(RunProgram(ops, program, example.inputs, OutputNames(example.op)))) {
+      EXPECT_THAT(out.floats, Pointwise(FloatNear(1e-6), example.expected.at(name)))
+          << example.op.type();
+    }
+  }
+}
+
+TEST(Ops, EachHasAKernelAnExampleAndARandomCase) {
+  std::multiset<std::string> examples;
+  std::multiset<std::string> cases;
+  for (const OpExample& example : OpExamples()) examples.insert(example.op.type());
+  for (const OpCase& op_case : RandomOpCases(1, 1)) cases.insert(op_case.op.type());
+  const OpRegistry ops = BuiltinOps();
+  for (const auto& [type, def] : ops.ops()) {
+    EXPECT_FALSE(def.doc.empty()) << type;
+    if (type == "feed" || type == "fetch") continue;
+    EXPECT_TRUE(def.kernels.contains(CpuDevice::kKind)) << type;
+    const std::string& tested = def.forward != nullptr ? def.forward->type : type;
+    EXPECT_TRUE(examples.contains(tested) && cases.contains(tested)) << type << " has no test case";
+  }
+}
+
+TEST(Ops, EveryGradientMatchesFiniteDifferences) {
+  const OpRegistry ops = BuiltinOps();
+  for (const auto& [type, def] : ops.ops()) {
+    if (def.gradient.of.empty()) continue;
+    int checked = 0;
+    for (const OpCase& op_case : RandomOpCases(3, 5)) {
+      if (op_case.op.type() != type) continue;
+      EXPECT_LT(GradientError(ops, op_case), kMostGradientError) << op_case.op.ShortDebugString();
+      ++checked;
+    }
+    EXPECT_GT(checked, 0) << type;
+  }
+}
+
+TEST(Ops, TheGradientCheckCatchesAnErrorOfOnePercent) {
+  OpRegistry ops = BuiltinOps();
+  OpDef planted = *Must(ops.Find("relu"));
+  planted.type = "planted";
+  ops.Add(planted);
+  ops.AddKernel("planted_grad", CpuDevice::kKind, [&](const OpContext& op) {
+    Status status = Must(ops.Find("relu_grad"))->kernels.at("cpu")(op);
+    for (float& value : std::span(op.InGrad(0)->floats(), op.InGrad(0)->size())) value *= 1.01F;
+    return status;
+  });
+  Random random({1});
+  const OpCase op_case{MakeOp("planted", {{"X", {"x"}}}, {{"Out", {"out"}}}),
+                       {{"x", RandomFloats(random, {20})}}};
+  EXPECT_GT(GradientError(ops, op_case), kMostGradientError);
+}
+
+TEST(Ops, EmptyInputsGiveZeroGradients) {
+  const OpRegistry ops = BuiltinOps();
+  for (OpCase& op_case : RandomOpCases(1, 0)) {
+    if (Must(ops.Find(op_case.op.type()))->gradient.of.empty()) continue;
+    pb::ProgramDesc program = WithScalarLoss(ops, op_case, 1);
+    for (const auto& [name, gradient] :
+         Must(AppendBackward(ops, "loss", *program.mutable_blocks(0)))) {
+      const Value value = Must(RunProgram(ops, program, op_case.inputs, {gradient}))[gradient];
+      EXPECT_EQ(value.shape, op_case.inputs[name].shape) << op_case.op.type();
+      // Joining rows to none still has outputs.
+      if (op_case.op.type() == "concat") continue;
+      EXPECT_THAT(value.floats, testing::Each(0)) << op_case.op.type();
+    }
+  }
+}
+
+TEST(Ops, AnIdOutsideTheTableIsAnError) {
+  const OpRegistry ops = BuiltinOps();
+  for (const int64_t id : {int64_t{-1}, int64_t{3}, INT64_MIN, INT64_MAX}) {
+    for (OpExample example : OpExamples()) {
+      if (Arguments(example.op, "Ids").empty()) continue;
+      example.inputs[Arguments(example.op, "Ids")[0]].ints[1] = id;
+      pb::ProgramDesc program = ProgramWith(example.inputs);
+      Must(AppendOp(ops, example.op, *program.mutable_blocks(0)));
+      EXPECT_THAT(RunProgram(ops, program, example.inputs, OutputNames(example.op)),
+                  IsMistake(Cat("id ", id, " is outside")));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace oarlock

@@ -1,0 +1,31 @@
+// The test cases of every op. An op in the registry that has none here fails the suite.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tests/support/program_run.h"
+
+namespace oarlock {
+
+// One op on small inputs, with the outputs worked out from its definition.
+struct OpExample {
+  pb::OpDesc op;
+  Values inputs;
+  std::map<std::string, std::vector<float>> expected;
+};
+std::vector<OpExample> OpExamples();
+
+// One op on random inputs. `rows` sets the size of their leading axis.
+struct OpCase {
+  pb::OpDesc op;
+  Values inputs;
+};
+std::vector<OpCase> RandomOpCases(uint64_t seed, int64_t rows);
+
+// The case's op, and then "loss": the summed log loss of all its outputs against random labels,
+// which give each element a slope of its own. Adds the labels, as OUTPUT.labels, to the inputs.
+pb::ProgramDesc WithScalarLoss(const OpRegistry& registry, OpCase& op_case, uint64_t seed);
+
+}  // namespace oarlock

@@ -1,0 +1,137 @@
+#include "table/table.h"
+
+#include <map>
+#include <set>
+
+#include "proto/job.pb.h"
+#include "table/key_set.h"
+#include "table/partition.h"
+#include "tests/support/check.h"
+
+namespace oarlock {
+namespace {
+
+using Keys = std::vector<uint64_t>;
+using Missing = Table::Missing;
+
+class TableTest : public testing::Test {
+ protected:
+  static Optimizer UnitSgd() {
+    pb::OptimizerConfig config;
+    config.set_type("sgd");
+    config.set_lr(1);
+    return Must(Optimizer::Create(config));
+  }
+
+  std::vector<float> Read(const Table& table, const Keys& keys, Missing missing) {
+    std::vector<float> weights(keys.size() * table.width());
+    rows_.resize(keys.size());
+    table.Read(keys, missing, weights, rows_, pool_);
+    return weights;
+  }
+
+  void Subtract(Table& table, const Keys& keys, const std::vector<float>& gradients) {
+    Read(table, keys, Missing::kZeros);
+    Must(table.Apply(UnitSgd().ForStep(0, 1), keys, std::vector<uint32_t>(keys.size(), 9), rows_,
+                     gradients, pool_));
+  }
+
+  ThreadPool pool_{3};
+  std::vector<float*> rows_;
+};
+
+TEST_F(TableTest, AgreesWithAMapAsItGrows) {
+  Table table("t", 1, UnitSgd(), 1, 0);
+  std::map<uint64_t, float> expected;
+  Random random({1});
+  for (int step = 0; step < 60; ++step) {
+    std::set<uint64_t> distinct;
+    for (int i = 0; i < 4000; ++i) distinct.insert(random.Below(150000) << 40);
+    const Keys keys(distinct.begin(), distinct.end());
+    std::vector<float> gradients(keys.size());
+    for (size_t i = 0; i < keys.size(); ++i)
+      expected[keys[i]] -= gradients[i] = random.Uniform(-1, 1);
+    Subtract(table, keys, gradients);
+  }
+  std::map<uint64_t, float> stored;
+  for (int partition = 0; partition < kPartitions; ++partition) {
+    table.ForEachRecord(partition, [&](std::string_view record) {
+      EXPECT_EQ(PartitionOf(RowRecord::Key(record.data())), partition);
+      EXPECT_EQ(RowRecord::Feature(record.data()), 9);
+      stored[RowRecord::Key(record.data())] = *RowRecord::Values(record.data());
+    });
+  }
+  EXPECT_TRUE(stored == expected);
+  EXPECT_EQ(table.rows(), expected.size());
+}
+
+TEST_F(TableTest, KeysWithOnePartitionAndTagKeepTheirOwnRows) {
+  // The inverse of Mix64, to make keys whose mixes differ only in the middle bits.
+  const auto unmix = [](uint64_t x) {
+    x = (x ^ x >> 31 ^ x >> 62) * 0x319642B2D24D8EC3;
+    x = (x ^ x >> 27 ^ x >> 54) * 0x96DE1B173F119089;
+    return x ^ x >> 30 ^ x >> 60;
+  };
+  Keys keys;
+  for (uint64_t i = 1; i <= 4; ++i) keys.push_back(unmix(i << 32 | 0xFFFFFFFF));
+  ASSERT_EQ(Mix64(keys[1]), 0x2FFFFFFFF);
+  Table table("t", 1, UnitSgd(), 1, 0);
+  Subtract(table, {keys[0], keys[1], keys[2]}, {1, 2, 3});
+  EXPECT_THAT(Read(table, keys, Missing::kZeros), testing::ElementsAre(-1, -2, -3, 0));
+}
+
+TEST_F(TableTest, AReadMakesNoRowAndShowsTheWeightsThatARowWillStartWith) {
+  Table table("t", 17, UnitSgd(), 1, 0.01F);
+  const Keys keys = {0, uint64_t{1} << 32, (uint64_t{1} << 53) + 1, uint64_t{1} << 63, UINT64_MAX};
+  const std::vector<float> first = Read(table, keys, Missing::kFirstWeights);
+  EXPECT_THAT(Read(table, keys, Missing::kZeros), testing::Each(0));
+  EXPECT_EQ(table.rows(), 0);
+  Subtract(table, keys, std::vector<float>(first.size()));
+  EXPECT_EQ(table.rows(), 5);
+  EXPECT_EQ(Read(table, keys, Missing::kZeros), first);
+  EXPECT_NE(Read(Table("t", 17, UnitSgd(), 2, 0.01F), keys, Missing::kFirstWeights), first);
+  EXPECT_NE(Read(Table("u", 17, UnitSgd(), 1, 0.01F), keys, Missing::kFirstWeights), first);
+}
+
+TEST(RowInit, IsNormalWithUnrelatedElements) {
+  const RowInit init(1, "t", 2);
+  constexpr int kRows = 50000;
+  double sum = 0;
+  double squares = 0;
+  double fourths = 0;
+  double neighbours = 0;
+  for (uint64_t key = 0; key < kRows; ++key) {
+    std::array<float, 10> row{};
+    init.Fill(key, row.size(), row.data());
+    for (size_t i = 0; i < row.size(); ++i) {
+      sum += row[i];
+      squares += std::pow(row[i], 2);
+      fourths += std::pow(row[i], 4);
+      neighbours += row[i] * row[(i + 1) % row.size()];
+    }
+  }
+  const double count = kRows * 10;
+  EXPECT_NEAR(sum / count, 0, 0.01);
+  EXPECT_NEAR(squares / count, 4, 0.03);
+  EXPECT_NEAR(fourths / count, 48, 1);
+  EXPECT_NEAR(neighbours / count, 0, 0.03);
+}
+
+TEST(KeySet, NumbersKeysAsTheyFirstCome) {
+  KeySet set;
+  Random random({1});
+  for (size_t count = 0; count < 300; ++count) {
+    set.Reset(count);
+    Keys distinct;
+    for (size_t i = 0; i < count; ++i) {
+      const uint64_t key = random.Below(100) << (count % 57);
+      const auto position = std::ranges::find(distinct, key) - distinct.begin();
+      if (position == std::ssize(distinct)) distinct.push_back(key);
+      ASSERT_EQ(set.Add(key), position);
+    }
+    ASSERT_TRUE(std::ranges::equal(set.keys(), distinct));
+  }
+}
+
+}  // namespace
+}  // namespace oarlock
