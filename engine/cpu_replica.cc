@@ -1,7 +1,6 @@
-// A step's rows are cut into one share for each thread. A share goes through the
-// program a tile of rows at a time, so that a tile's values stay in one core's cache, and sums its
-// own gradients. The shares are then summed in order, so it does not matter which thread took
-// which.
+// A step's rows are cut into one share for each thread. A share goes through the program a tile of
+// rows at a time, which bounds the memory of its values, and sums its own gradients. The shares are
+// then summed in order, so it does not matter which thread took which.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -21,7 +20,7 @@ constexpr size_t kFloatsPerTask = 16384;
 
 // Every tile reads all dense weights and writes their gradients, and only within a tile do repeated
 // keys save work. Larger tiles fall out of the cache.
-constexpr size_t kTileRows = 512;
+constexpr size_t kTileRows = 1024;
 
 OARLOCK_CLONED void AddSelectedRows(const Tensor& selected, float* sums) {
   constexpr size_t kAhead = 12;

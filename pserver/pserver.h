@@ -28,6 +28,7 @@ class Pserver {
   void Withdraw(TableCall* call) { std::erase(waiting_, call); }
 
   pb::Report Report() const;
+  const Tables& tables() const { return tables_; }
 
  private:
   enum class Stage : uint8_t { kCommitted, kPulled, kStaged };

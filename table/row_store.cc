@@ -1,6 +1,7 @@
 #include "table/row_store.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <bit>
 
@@ -38,6 +39,22 @@ StatusOr<uint32_t> RowStore::Extend(size_t count) {
     slabs_.push_back(static_cast<char*>(slab));
   }
   return static_cast<uint32_t>(std::exchange(next_, next_ + count));
+}
+
+std::span<char> RowStore::Spare(size_t count) const {
+  const size_t capacity = slabs_.size() << slab_bits_;
+  if (next_ >= capacity) return {};
+  return {(*this)[static_cast<uint32_t>(next_)], std::min(count, capacity - next_) * record_bytes_};
+}
+
+void Prefault(std::span<char> memory) {
+  // A page at a time, as the call keeps other threads from mapping memory.
+  constexpr size_t kHugePageBytes = size_t{2} << 20;
+  const size_t page_bytes = getpagesize();
+  for (size_t offset = 0; offset < memory.size(); offset += kHugePageBytes) {
+    char* byte = &memory[offset];
+    madvise(byte - reinterpret_cast<uintptr_t>(byte) % page_bytes, page_bytes, MADV_POPULATE_WRITE);
+  }
 }
 
 }  // namespace oarlock

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "base/status.h"
@@ -21,6 +22,8 @@ class RowStore {
   char* operator[](uint32_t row) const {
     return slabs_[row >> slab_bits_] + (row & ((uint32_t{1} << slab_bits_) - 1)) * record_bytes_;
   }
+  // The memory that the next `count` records will take, as far as it is in the last slab.
+  std::span<char> Spare(size_t count) const;
   size_t size() const { return next_ - 1; }
   size_t record_bytes() const { return record_bytes_; }
 
@@ -32,5 +35,10 @@ class RowStore {
   size_t next_ = 1;
   std::vector<char*> slabs_;
 };
+
+// Has the kernel back `memory` now. A fresh huge page takes milliseconds, above all in a virtual
+// machine, and a whole job would wait for it. No byte changes, so any thread may call this, even on
+// memory that has been given up since.
+void Prefault(std::span<char> memory);
 
 }  // namespace oarlock

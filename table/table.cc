@@ -165,7 +165,7 @@ Status Table::Import(std::string_view records) {
   OARLOCK_ASSIGN(uint32_t row, store_.Extend(records.size() / size));
   for (; !records.empty(); records.remove_prefix(size), ++row) {
     std::memcpy(store_[row], records.data(), size);
-    Index(RowRecord::Key(records.data()), row);
+    Index(RowRecord::Key(store_[row]), row);
   }
   return OkStatus();
 }

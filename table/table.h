@@ -55,6 +55,8 @@ class Table {
   size_t record_bytes() const { return store_.record_bytes(); }
   int64_t rows() const { return static_cast<int64_t>(store_.size()); }
   int64_t bytes() const;
+  // Where the next `count` rows will go.
+  std::span<char> SpareRows(size_t count) const { return store_.Spare(count); }
 
  private:
   void ReadRun(std::span<const uint64_t> keys, Missing missing, float* weights, float** rows) const;

@@ -25,6 +25,14 @@ struct Sizes {
   int64_t units;
 };
 
+// Calls body(width), with the usual widths as constants so that its loops unroll.
+template <typename Body>
+OARLOCK_INLINE void WithWidth(int64_t width, Body body) {
+  if (width == 16) return body(std::integral_constant<int64_t, 16>());
+  if (width == 64) return body(std::integral_constant<int64_t, 64>());
+  body(width);
+}
+
 // One field at a time, as a list of items and each row's item. The items are the field's distinct
 // ids if every row has one id, and otherwise the rows' pooled vectors.
 class Items {
@@ -65,25 +73,34 @@ class Items {
   explicit Items(const OpContext& op)
       : sizes_(op), table_(op.In(Op::kW).floats()), average_(PoolsByAverage(op)) {}
 
-  OARLOCK_INLINE void LoadDistinct(const int64_t* row_ids) {
-    const auto [rows, dim, units] = sizes_;
+  OARLOCK_INLINE void LoadDistinct(const int64_t* __restrict row_ids) {
+    // Copies, so that the compiler knows that no store changes them.
+    int32_t* __restrict item_of_id = item_of_id_;
+    int32_t* __restrict row_items = of_row;
+    int64_t* __restrict item_ids = ids;
     int32_t next = 0;
-    for (int64_t row = 0; row < rows; ++row) {  // With no branch, as this one cannot be predicted.
-      const int64_t id = ids[next] = row_ids[row];
-      const int32_t known = item_of_id_[id];
+    for (int64_t row = 0, rows = sizes_.rows; row < rows; ++row) {
+      // With no branch, as this one cannot be predicted.
+      const int64_t id = item_ids[next] = row_ids[row];
+      const int32_t known = item_of_id[id];
       const int32_t is_new = known >> 31;  // All ones, or zero.
-      of_row[row] = item_of_id_[id] = (known & ~is_new) | (next & is_new);
+      row_items[row] = item_of_id[id] = (known & ~is_new) | (next & is_new);
       next -= is_new;
     }
     count = next;
-    constexpr int64_t kAhead = 16;
-    for (int64_t item = 0; item < count; ++item) {
-      __builtin_prefetch(table_ + ids[std::min(item + kAhead, count - 1)] * (dim + 1) + dim);
-      const float* row = table_ + ids[item] * (dim + 1);
-      simd::Scale(vectors + item * dim, row, 1, dim);
-      weights[item] = row[dim];
-      item_of_id_[ids[item]] = -1;
-    }
+    WithWidth(sizes_.dim, [=, table = table_, to = vectors,
+                           to_weights = weights](auto dim) __attribute__((always_inline)) {
+      constexpr int32_t kAhead = 16;
+      for (int32_t item = 0; item < next; ++item) {
+        const float* later = table + item_ids[std::min(item + kAhead, next - 1)] * (dim + 1);
+        __builtin_prefetch(later);
+        __builtin_prefetch(later + dim);
+        const int64_t id = item_ids[item];
+        simd::Scale(to + item * dim, table + id * (dim + 1), 1, dim);
+        to_weights[item] = table[id * (dim + 1) + dim];
+        item_of_id[id] = -1;
+      }
+    });
   }
 
   OARLOCK_INLINE void LoadPooled(const int64_t* all_ids, const int64_t* offsets) {
@@ -115,14 +132,6 @@ Gemm ProjectionOf(const OpContext& op, size_t field, const Items& items, float* 
   const auto [rows, dim, units] = Sizes(op);
   const float* weights = op.In(Op::kProjection).floats() + field * dim * units;
   return {items.vectors, false, weights, false, projected, items.count, units, dim};
-}
-
-// Calls body(width), with the usual widths as constants so that its loops unroll.
-template <typename Body>
-OARLOCK_INLINE void WithWidth(int64_t width, Body body) {
-  if (width == 16) return body(std::integral_constant<int64_t, 16>());
-  if (width == 64) return body(std::integral_constant<int64_t, 64>());
-  body(width);
 }
 
 // to[row] += from[of_row[row]].
@@ -188,16 +197,26 @@ OARLOCK_INLINE void AppendRows(const OpContext& op, const Tensor& field, const I
                                const Tensor& grad, int64_t& used) {
   const int64_t dim = grad.shape[1] - 1;
   const int64_t* offsets = field.lod[0].offsets;
-  const int64_t* ids = items.distinct ? items.ids : field.ints();
   const bool average = PoolsByAverage(op);
-  // With distinct items, the offsets count up from 0, and so give each item its one id.
+  if (items.distinct) {
+    float* rows = grad.floats() + used * (dim + 1);
+    WithWidth(dim, [=, count = items.count](auto w) __attribute__((always_inline)) {
+      for (int64_t item = 0; item < count; ++item) {
+        simd::Scale(rows + item * (w + 1), vector_grads + item * w, 1, w);
+        rows[item * (w + 1) + w] = weight_grads[item];
+      }
+    });
+    std::copy_n(items.ids, items.count, grad.row_ids + used);
+    used += items.count;
+    return;
+  }
   for (int64_t item = 0; item < items.count; ++item) {
     const float share = PoolWeight(average, offsets[item + 1] - offsets[item]);
     for (int64_t i = offsets[item]; i < offsets[item + 1]; ++i, ++used) {
       float* row = grad.floats() + used * (dim + 1);
       simd::Scale(row, vector_grads + item * dim, share, dim);
       row[dim] = weight_grads[item] * share;
-      grad.row_ids[used] = ids[i];
+      grad.row_ids[used] = field.ints()[i];
     }
   }
 }
@@ -241,11 +260,14 @@ OARLOCK_CLONED Status FusedFieldsGrad(const OpContext& op) {
     Gemm back = projection.GradientOfA(projected_grads, vector_grads);
     back.accumulate = true;
     OARLOCK_TRY(Multiply(back));
-    for (int64_t item = 0; item < items.count; ++item) {
-      float* vector = items.vectors + item * dim;
-      simd::Scale(vector, vector, norm_grads[item], dim);
-      simd::Add(vector_grads + item * dim, vector, dim);
-    }
+    WithWidth(dim, [&](auto w) __attribute__((always_inline)) {
+      for (int64_t item = 0; item < items.count; ++item) {
+        float* __restrict vector_grad = vector_grads + item * w;
+        const float* __restrict vector = items.vectors + item * w;
+        const float norm_grad = norm_grads[item];
+        for (int64_t i = 0; i < w; ++i) vector_grad[i] += vector[i] * norm_grad;
+      }
+    });
     AppendRows(op, ids, items, vector_grads, weight_grads, *table_grad, used);
   }
   if (table_grad != nullptr) table_grad->shape[0] = used;
