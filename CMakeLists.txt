@@ -44,7 +44,7 @@ add_subdirectory(proto)
 oarlock_folder(base HOT absl::statusor absl::strings absl::str_format absl::flat_hash_map
                absl::flat_hash_set spdlog::spdlog Threads::Threads)
 oarlock_folder(framework oarlock_base oarlock_proto)
-oarlock_folder(kernels HOT oarlock_framework Eigen3::Eigen ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+oarlock_folder(kernels HOT oarlock_framework Eigen3::Eigen ${DNNL_LIBRARY} ${OpenMP_CXX_LIBRARIES})
 oarlock_folder(models oarlock_kernels)
 oarlock_folder(data HOT oarlock_base oarlock_proto)
 oarlock_folder(table HOT oarlock_kernels)

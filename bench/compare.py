@@ -152,7 +152,7 @@ def verdict(met: bool, text: str) -> bool:
 
 
 def hold(contest: Contest, rounds: int) -> bool:
-    """Oarlock runs before and after each peer, and the peer is compared with the mean of the two."""
+    """Each run of a peer is compared with the mean of Oarlock's runs before and after it."""
     ours = [contest.ours()]
     theirs: dict[str, list[Run]] = {name: [] for name in contest.peers}
     ratios: dict[str, list[float]] = {name: [] for name in contest.peers}
@@ -165,17 +165,18 @@ def hold(contest: Contest, rounds: int) -> bool:
     for name, runs in {"Oarlock": ours, **theirs}.items():
         rates = sorted(run.rate for run in runs)
         print(
-            f"  {name}: {statistics.median(rates):,.0f} rows/s ({rates[0]:,.0f} to {rates[-1]:,.0f}),"
+            f"  {name}: {statistics.median(rates):,.0f} rows/s"
+            f" ({rates[0]:,.0f} to {rates[-1]:,.0f}),"
             f" AUC {statistics.median(run.auc for run in runs):.4f}"
         )
     fastest = min(ratios, key=lambda name: statistics.median(ratios[name]))
     ratio, spread = statistics.median(ratios[fastest]), sorted(ratios[fastest])
     gap = max(abs(ours[0].auc - run.auc) for runs in theirs.values() for run in runs)
     start = max(run.first_step_seconds for run in ours)
-    speed = f"{ratio:.2f} times {fastest} ({spread[0]:.2f} to {spread[-1]:.2f}); target {contest.target}"
+    speed = f"{ratio:.2f} times {fastest} ({spread[0]:.2f} to {spread[-1]:.2f})"
     return all(
         [
-            verdict(ratio >= contest.target, speed),
+            verdict(ratio >= contest.target, f"{speed}; target {contest.target}"),
             verdict(gap <= MOST_AUC_GAP, f"AUC within {gap:.4f} of every peer run"),
             verdict(start <= MOST_FIRST_STEP_SECONDS, f"first step within {start:.2f} s of launch"),
         ]

@@ -78,8 +78,7 @@ StatusOr<int> EvalCommand(const ScoreOptions& options) {
                               metrics.Add(predictions, batch.labels);
                               return OkStatus();
                             }));
-  if (!metrics.Auc())
-    Tell("AUC is undefined: it needs rows of both classes, and finite predictions");
+  if (!metrics.Auc()) Tell("AUC is undefined: it needs rows of both classes");
   const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
   const Json json = {{"rows", metrics.rows()},
                      {"auc", or_null(metrics.Auc())},

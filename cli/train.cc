@@ -17,6 +17,7 @@ Status PrintSummary(Storage& storage, const std::string& job_dir) {
   const StatusOr<std::string> text = storage.ReadAll(SummaryPath(job_dir));
   if (!text.ok()) return OkStatus();  // A second signal ended the job before it could write one.
   const auto summary = nlohmann::json::parse(*text);
+  for (const auto& warning : summary["warnings"]) Tell("warning: ", warning.get<std::string>());
   const auto count = [](const nlohmann::json& value) { return value.get<int64_t>(); };
   OARLOCK_TRY(Print(summary["state"].get<std::string>(), ": ",
                     Count(count(summary["steps"]), "step"), ", ",
@@ -57,7 +58,9 @@ StatusOr<int> TrainCommand(const JobRequest& request, ComputeOptions compute) {
        ") and ", Count(request.pservers, "pserver"), ", in ", plan.config.job_dir);
   for (const std::string& note : plan.notes) Tell(note);
   OARLOCK_ASSIGN(const int exit_status, RunWithProgress(plan, compute));
-  OARLOCK_TRY(PrintSummary(storage, plan.config.job_dir));
+  // The result is in the folder, so a closed pipe does not make the job a failure.
+  if (const Status printed = PrintSummary(storage, plan.config.job_dir); !printed.ok())
+    Tell(Message(printed));
   return exit_status;
 }
 
@@ -65,6 +68,7 @@ StatusOr<int> MasterCommand(const JobRequest& request, const std::string& listen
   LocalStorage storage;
   HoldSignals();
   OARLOCK_ASSIGN(const JobPlan plan, Preflight(request, BuiltinOps(), storage));
+  OARLOCK_TRY(CheckNoMasterAnswers(storage, plan.config.job_dir));
   for (const std::string& note : plan.notes) LogInfo(note);
   return RunMaster(plan, {.listen = listen});
 }

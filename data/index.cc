@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/random.h"
 #include "base/sealed.h"
 
 namespace oarlock {
@@ -14,7 +15,7 @@ constexpr Format kIndexFormat = {"OARLINDX", 1};
 constexpr int64_t kLeastCachedBytes = int64_t{1} << 20;
 
 // Checksums are sums of these, so that neighbouring shards can be joined.
-uint64_t RowChecksum(const Record& record, int64_t row) { return Hash64(record.text, row); }
+uint64_t RowChecksum(const Record& record, int64_t row) { return Mix64(Hash64(record.text) + row); }
 
 uint64_t HashOf(const Layout& layout) {
   return Hash64(Cat(static_cast<int>(layout.dialect.delimiter), layout.dialect.quoting ? "q" : "-",
@@ -110,7 +111,9 @@ StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
   OARLOCK_ASSIGN(const Layout layout, FindLayout(storage, path, data, Labels::kRequired));
   OARLOCK_ASSIGN(const FileInfo info, storage.Stat(path));
   const bool cached = !cache_dir.empty() && info.bytes >= kLeastCachedBytes;
-  const std::string entry = Cat(cache_dir, "/index-", absl::Hex(Hash64(path, HashOf(layout))));
+  const std::string entry =
+      Cat(cache_dir, "/index-",
+          absl::Hex(Hash64(Cat(layout.offset, " ", layout.line, " ", path), HashOf(layout))));
   if (cached) {
     std::optional<pb::FileIndex> index = ReadCached(storage, entry);
     if (index && index->file().path() == path && index->file().stamp() == info.stamp) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 
 #include "data/keys.h"
@@ -54,6 +55,10 @@ StatusOr<std::vector<Sample>> ReadSamples(const TextFile& file, Dialect dialect)
   while (samples.size() < kSampledRecords) {
     OARLOCK_ASSIGN(const std::optional<Record> record, scanner.Next());
     if (!record) break;
+    if (samples.empty() && record->text.find('\n') == std::string_view::npos &&
+        Trim(record->text).find('\r') != std::string_view::npos) {
+      return Mistake(file.path, " ends its lines with a bare CR; save it with LF or CRLF");
+    }
     Names cells;
     if (splitter.Split(record->text)) {
       for (size_t i = 0; i < splitter.size(); ++i) cells.push_back(FoldCase(Trim(splitter[i])));
@@ -103,10 +108,11 @@ void UseGivenColumns(const std::vector<Sample>& samples, const pb::DataConfig& d
     reading.names = unlabelled;
   }
   reading.score = {fitting(reading.names), 0};
+  // A title is words with no delimiter. A lone value is more likely a row that was cut.
   for (const Sample& sample : samples) {
-    const bool title =
-        data.format() == "csv" && sample.cells.size() == 1 && reading.names.size() > 1;
-    if (reading.score.first == 0 || (!title && sample.cells != reading.names)) break;
+    const bool is_title =
+        sample.cells.size() == 1 && sample.cells[0].find(' ') != std::string::npos;
+    if (!is_title || reading.names.size() == 1 || reading.score.first == 0) break;
     reading.StartAfter(sample);
   }
 }
@@ -137,11 +143,15 @@ StatusOr<Layout> FindLayout(Storage& storage, const std::string& path, const pb:
 
   Reading best;
   for (const char delimiter : data.delimiter().empty() ? ",\t;|" : data.delimiter()) {
-    Reading reading{.layout = {{delimiter, data.format() == "csv"}, file.offset}};
+    Reading reading{.layout = {{delimiter, data.format() == "csv" && data.quoting()}, file.offset}};
     OARLOCK_ASSIGN(const std::vector<Sample> samples, ReadSamples(file, reading.layout.dialect));
     if (samples.empty()) return reading.layout;
-    if (data.columns().empty()) {
-      FindHeader(samples, wanted, reading);
+    Reading headed = reading;
+    FindHeader(samples, wanted, headed);
+    // A header that has every wanted name says more about this file than data.columns does.
+    if (data.columns().empty() || headed.score.first == std::ssize(wanted)) {
+      reading = std::move(headed);
+      reading.score.first += kSampledRecords;
     } else {
       UseGivenColumns(samples, data, labels, reading);
     }
@@ -150,6 +160,7 @@ StatusOr<Layout> FindLayout(Storage& storage, const std::string& path, const pb:
 
   Layout& layout = best.layout;
   layout.cells = best.names.size();
+  layout.dialect.skips_empty_rows = std::ranges::count(best.names, data.label()) > 0;
   for (int i = 0; i < std::ssize(wanted); ++i) {
     OARLOCK_ASSIGN(const int position, PositionOf(wanted[i], best.names, path));
     if (i < data.dense_size()) {
@@ -169,10 +180,14 @@ StatusOr<std::string> DetectFormat(Storage& storage, const std::string& path) {
   if (samples.empty()) return "";
   const size_t cells = CriteoColumns().size();
   const auto is_criteo = [&](const Sample& sample) {
-    return sample.cells.size() == cells && (sample.cells[0] == "0" || sample.cells[0] == "1");
+    if (sample.cells.size() != cells) return false;
+    const std::string_view label = CanonicalText(sample.cells[0]);
+    return label == "0" || label == "1" || label == "-1";
   };
-  const bool has_header = samples[0].cells.size() == cells && !is_criteo(samples[0]) &&
-                          samples[0].cells != CriteoColumns();
+  const auto is_name = [](const std::string& cell) { return absl::ascii_isalpha(cell[0]); };
+  const Names& first = samples[0].cells;
+  const bool has_header =
+      first.size() == cells && std::ranges::all_of(first, is_name) && first != CriteoColumns();
   const bool mostly = 2 * std::ranges::count_if(samples, is_criteo) >= std::ssize(samples);
   return mostly && !has_header ? "criteo" : "csv";
 }

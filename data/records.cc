@@ -47,10 +47,10 @@ size_t QuotedEnd(std::string_view text, char delimiter) {
   }
 }
 
-// Spreadsheets save an empty row as its delimiters.
-bool IsBlank(std::string_view line, char delimiter) {
-  return std::ranges::all_of(
-      line, [&](char c) { return c == delimiter || c == ' ' || c == '\t' || c == '\r'; });
+bool IsBlank(std::string_view line, Dialect dialect) {
+  return std::ranges::all_of(line, [&](char c) {
+    return c == dialect.delimiter ? dialect.skips_empty_rows : c == ' ' || c == '\t' || c == '\r';
+  });
 }
 
 // One bit for each of 64 bytes.
@@ -103,7 +103,7 @@ std::optional<Record> RecordCursor::Next() {
     rest_.remove_prefix(std::min(end + 1, rest_.size()));
     line_ += lines;
     if (record.text.ends_with('\r')) record.text.remove_suffix(1);
-    if (!IsBlank(record.text, dialect_.delimiter)) return record;
+    if (!IsBlank(record.text, dialect_)) return record;
   }
   return std::nullopt;
 }

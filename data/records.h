@@ -16,6 +16,8 @@ inline constexpr size_t kMaxRecordBytes = size_t{4} << 20;
 struct Dialect {
   char delimiter = ',';
   bool quoting = true;
+  // Spreadsheets save an empty row as its delimiters. But with no label, that can be a real row.
+  bool skips_empty_rows = true;
 };
 
 struct Record {

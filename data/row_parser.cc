@@ -56,6 +56,21 @@ bool ParseNumber(std::string_view cell, const SmallCounts& counts, float& squash
   return true;
 }
 
+constexpr std::string_view kQuotingAdvice =
+    "; if quotes are plain text here, set data.quoting: false";
+
+// Two stray quotes, such as inch marks, can be well-formed and yet swallow the rows between them.
+bool IsSeveralRows(std::string_view record, const Layout& layout) {
+  if (record.find('\n') == std::string_view::npos) return false;
+  for (size_t start = 0; start <= record.size();) {
+    const std::string_view line = record.substr(start, record.find('\n', start) - start);
+    if (std::cmp_not_equal(std::ranges::count(line, layout.dialect.delimiter) + 1, layout.cells))
+      return false;
+    start += line.size() + 1;
+  }
+  return true;
+}
+
 }  // namespace
 
 RowParser::RowParser(const pb::DataConfig& data, Layout layout)
@@ -84,7 +99,12 @@ void RowParser::Append(const Record& record, int32_t file, Batch& batch) {
 }
 
 std::string RowParser::Parse(std::string_view record, Batch& batch) {
-  if (!cells_.Split(record)) return "a quoted cell is not closed where the cell ends";
+  if (!cells_.Split(record))
+    return Cat("a quoted cell is not closed where the cell ends", kQuotingAdvice);
+  if (!cells_.plain() && IsSeveralRows(record, layout_)) {
+    return Cat("quotes join ", std::ranges::count(record, '\n') + 1,
+               " lines that each look like a row", kQuotingAdvice);
+  }
   if (cells_.size() != layout_.cells) {
     return Cat("expected ", layout_.cells, " cells, found ", cells_.size());
   }

@@ -1,6 +1,7 @@
 #include "framework/backward.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace oarlock {
 namespace {
@@ -14,8 +15,8 @@ class Backward {
   StatusOr<std::map<std::string, std::string>> Run(const std::string& loss) {
     OARLOCK_TRY(FindDependents());
     OARLOCK_TRY(Seed(loss));
-    for (auto op = forward_.ops().rbegin(); op != forward_.ops().rend(); ++op) {
-      OARLOCK_TRY(Differentiate(*op));
+    for (const pb::OpDesc& op : std::views::reverse(forward_.ops())) {
+      OARLOCK_TRY(Differentiate(op));
     }
     std::map<std::string, std::string> gradients;
     for (const pb::VarDesc& var : forward_.vars()) {
@@ -106,7 +107,7 @@ class Backward {
     if (terms == terms_.end()) {
       OARLOCK_TRY(Append("fill_any_like", {name}, GradName(name), {{"value", 0.0F}}));
     } else if (terms->second.size() > 1) {
-      const std::string total = Cat(GradName(name), "@SUM");
+      std::string total = Cat(GradName(name), "@SUM");
       OARLOCK_TRY(Append("sum", terms->second, total, {}));
       return total;
     }

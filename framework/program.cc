@@ -1,6 +1,7 @@
 #include "framework/program.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include <absl/strings/str_join.h>
@@ -134,21 +135,20 @@ StatusOr<pb::ProgramDesc> Prune(const pb::ProgramDesc& program, const Names& tar
   const pb::BlockDesc& block = program.blocks(0);
   std::set<std::string> needed(targets.begin(), targets.end());
   std::vector<const pb::OpDesc*> kept;
-  for (auto op = block.ops().rbegin(); op != block.ops().rend(); ++op) {
+  for (const pb::OpDesc& op : std::views::reverse(block.ops())) {
     const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
-    if (std::ranges::none_of(OutputNames(*op), is_needed)) continue;
-    kept.push_back(&*op);
-    for (std::string& name : InputNames(*op)) needed.insert(std::move(name));
+    if (std::ranges::none_of(OutputNames(op), is_needed)) continue;
+    kept.push_back(&op);
+    for (std::string& name : InputNames(op)) needed.insert(std::move(name));
   }
   pb::ProgramDesc pruned = program;
   pb::BlockDesc& out = *pruned.mutable_blocks(0);
   out.clear_ops();
   int32_t feeds = 0;
-  for (auto op = kept.rbegin(); op != kept.rend(); ++op) {
-    *out.add_ops() = (*op)->type() != "feed"
-                         ? **op
-                         : MakeOp("feed", {{"X", InputNames(**op)}}, {{"Out", OutputNames(**op)}},
-                                  {{"col", feeds++}});
+  for (const pb::OpDesc* op : std::views::reverse(kept)) {
+    *out.add_ops() = op->type() != "feed" ? *op
+                                          : MakeOp("feed", {{"X", InputNames(*op)}},
+                                                   {{"Out", OutputNames(*op)}}, {{"col", feeds++}});
   }
   for (const std::string& target : targets) {
     if (FindVar(block, target) == nullptr) return Mistake("there is no variable ", Quote(target));

@@ -38,7 +38,7 @@ Names OutputNames(const pb::OpDesc& op);
 
 std::optional<Attribute> FindAttr(const pb::OpDesc& op, std::string_view name);
 template <typename T>
-T AttrOr(const pb::OpDesc& op, std::string_view name, T fallback) {
+T AttrOr(const pb::OpDesc& op, std::string_view name, const T& fallback) {
   const std::optional<Attribute> value = FindAttr(op, name);
   return value && std::holds_alternative<T>(*value) ? std::get<T>(*value) : fallback;
 }

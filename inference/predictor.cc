@@ -1,5 +1,7 @@
 #include "inference/predictor.h"
 
+#include <cmath>
+
 #include "checkpoint/store.h"
 #include "data/row_parser.h"
 
@@ -53,6 +55,12 @@ Status Predictor::Score(const std::string& path, const Layout& layout, Sink sink
       tables_[t]->Read(input.tables[t].keys, Table::Missing::kZeros, replica_->rows(t), {}, *pool_);
     }
     OARLOCK_TRY(replica_->Predict(input, predictions));
+    const auto broken = std::ranges::find_if(predictions, [](float p) { return std::isnan(p); });
+    if (broken != predictions.end()) {
+      return Error(StatusCode::kOutOfRange, path, ":",
+                   input.batch.origins[broken - predictions.begin()].line,
+                   ": the prediction is not a number; the model has diverged");
+    }
     OARLOCK_TRY(sink(input.batch, predictions));
   }
   return OkStatus();

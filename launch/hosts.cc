@@ -8,6 +8,7 @@ using namespace std::chrono_literals;
 
 StatusOr<pb::Task> MasterHost::NextTask(const pb::Caller& caller) {
   std::unique_lock lock(mutex_);
+  if (master_ == nullptr) return NotOpen();
   StatusOr<pb::Task> task;
   new_tasks_.wait_for(lock, 500ms, [&] {
     task = master_->NextTask(caller);
@@ -17,8 +18,7 @@ StatusOr<pb::Task> MasterHost::NextTask(const pb::Caller& caller) {
 }
 
 StatusOr<pb::JobStatus> MasterHost::GetStatus(const pb::Empty& request) {
-  const std::scoped_lock lock(mutex_);
-  OARLOCK_ASSIGN(pb::JobStatus status, master_->GetStatus(request));
+  OARLOCK_ASSIGN(pb::JobStatus status, Call(&Master::GetStatus, request));
   const auto members = std::move(*status.mutable_processes());
   status.clear_processes();
   pb::ProcessStatus& own = *status.add_processes();
@@ -27,20 +27,26 @@ StatusOr<pb::JobStatus> MasterHost::GetStatus(const pb::Empty& request) {
   }
   own.set_role(pb::MASTER);
   own.set_pid(getpid());
-  own.set_address(address_);
+  own.set_address(address_);  // It is set once, before any call succeeds.
   return status;
 }
 
-void MasterHost::SetAddress(const std::string& address) {
+void MasterHost::Open(std::unique_ptr<Master> master, const std::string& address) {
   const std::scoped_lock lock(mutex_);
+  master_ = std::move(master);
   address_ = address;
 }
 
-std::optional<int> MasterHost::Tick() {
-  return Call([](Master& master) -> std::optional<int> {
-    master.Tick();
-    return master.Done() ? std::optional(master.exit_status()) : std::nullopt;
-  });
+void MasterHost::AnnounceTasks() {
+  if (std::exchange(tasks_announced_, master_->tasks_given()) != master_->tasks_given())
+    new_tasks_.notify_all();
+}
+
+std::optional<StatusOr<int>> MasterHost::Tick() {
+  const std::scoped_lock lock(mutex_);
+  master_->Tick();
+  AnnounceTasks();
+  return master_->Done() ? std::optional(master_->Outcome()) : std::nullopt;
 }
 
 Status PserverHost::Serve(TableCall& call, const StillWanted& wanted) {
@@ -69,9 +75,22 @@ Status PserverHost::Run(const pb::Task& task, Member& member, pb::TaskResult& re
   return status;
 }
 
-void PserverHost::PublishTo(Member& member) {
-  const std::unique_lock lock(mutex_, 10ms);
-  if (lock.owns_lock()) member.Publish(pserver_.Report());
+void PserverHost::Tend(Member& member) {
+  constexpr size_t kMostBytesAhead = size_t{32} << 20;
+  std::unique_lock lock(mutex_, 10ms);
+  if (!lock.owns_lock()) return;
+  member.Publish(pserver_.Report());
+  const Tables& tables = pserver_.tables();
+  tended_rows_.resize(tables.size());
+  std::vector<std::span<char>> soon_used;
+  for (size_t t = 0; t < tables.size(); ++t) {
+    const size_t growth =
+        std::max<int64_t>(tables[t]->rows() - std::exchange(tended_rows_[t], tables[t]->rows()), 0);
+    soon_used.push_back(
+        tables[t]->SpareRows(std::min(2 * growth, kMostBytesAhead / tables[t]->record_bytes())));
+  }
+  lock.unlock();
+  for (const std::span<char> memory : soon_used) Prefault(memory);
 }
 
 }  // namespace oarlock

@@ -13,8 +13,10 @@ namespace oarlock {
 
 class MasterHost final : public MasterApi {
  public:
-  MasterHost(std::unique_ptr<Master> master, bool holds_tables)
-      : master_(std::move(master)), holds_tables_(holds_tables) {}
+  explicit MasterHost(bool holds_tables) : holds_tables_(holds_tables) {}
+
+  // Until this is called, the master's calls fail as unavailable.
+  void Open(std::unique_ptr<Master> master, const std::string& address);
 
   StatusOr<pb::JoinReply> Join(const pb::JoinRequest& r) override { return Call(&Master::Join, r); }
   StatusOr<pb::HeartbeatReply> Heartbeat(const pb::HeartbeatRequest& r) override {
@@ -36,27 +38,26 @@ class MasterHost final : public MasterApi {
   // Lists the master's own process first.
   StatusOr<pb::JobStatus> GetStatus(const pb::Empty& request) override;
 
-  void SetAddress(const std::string& address);
-  // Returns the job's exit status once it is done.
-  std::optional<int> Tick();
-  Status Error() {
-    return Call([](Master& master) { return master.error(); });
-  }
+  // Returns the job's exit status, or its error, once it is done.
+  std::optional<StatusOr<int>> Tick();
 
  private:
-  template <typename Method, typename... Arguments>
-  std::invoke_result_t<Method, Master&, const Arguments&...> Call(Method method,
-                                                                  const Arguments&... arguments) {
+  static Status NotOpen() { return absl::UnavailableError("it is still starting"); }
+
+  template <typename Request, typename Reply>
+  StatusOr<Reply> Call(StatusOr<Reply> (Master::*method)(const Request&), const Request& request) {
     const std::scoped_lock lock(mutex_);
-    const int64_t before = master_->tasks_given();
-    auto reply = std::invoke(method, *master_, arguments...);
-    if (master_->tasks_given() != before) new_tasks_.notify_all();
+    if (master_ == nullptr) return NotOpen();
+    StatusOr<Reply> reply = (*master_.*method)(request);
+    AnnounceTasks();
     return reply;
   }
+  void AnnounceTasks();
 
   std::mutex mutex_;  // Guards all below.
   std::condition_variable new_tasks_;
   std::unique_ptr<Master> master_;
+  int64_t tasks_announced_ = 0;
   bool holds_tables_;
   std::string address_;
 };
@@ -67,13 +68,15 @@ class PserverHost final : public TableServer, public Worker {
 
   Status Serve(TableCall& call, const StillWanted& wanted) override;
   Status Run(const pb::Task& task, Member& member, pb::TaskResult& result) override;
+  // Call it before each heartbeat. Publishes the tables' size, and readies memory for their growth.
   // Does nothing while the pserver is busy, so that a long save holds up no heartbeat.
-  void PublishTo(Member& member);
+  void Tend(Member& member);
 
  private:
   std::timed_mutex mutex_;  // Guards pserver_, and the results of its waiting calls.
   std::condition_variable_any answered_;
   Pserver pserver_;
+  std::vector<int64_t> tended_rows_;  // By table.
 };
 
 // The transport to a pserver in the same process.

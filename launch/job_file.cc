@@ -24,10 +24,12 @@ Status CheckRange(std::string_view key, Number value, double least, double most)
   return Mistake(key, " must be from ", text(least), " to ", text(most), ", not ", value);
 }
 
-Status SettleFormat(Storage& storage, WrittenJob& written) {
+Status SettleFormat(Storage& storage, const JobContext& context, WrittenJob& written) {
   pb::DataConfig& data = *written.job.mutable_data();
+  if (!data.has_format() && !context.format.empty()) data.set_format(context.format);
   if (!data.has_format()) {
-    OARLOCK_ASSIGN(const std::vector<std::string> files, ListFiles(data.train(), "data.train"));
+    OARLOCK_ASSIGN(const std::vector<std::string> files,
+                   ListFiles(data.train(), "data.train", context));
     for (size_t i = 0; i < files.size() && data.format().empty() && data.columns().empty(); ++i) {
       OARLOCK_ASSIGN(*data.mutable_format(), DetectFormat(storage, files[i]));
     }
@@ -79,7 +81,10 @@ Status SettleFeatures(Columns& columns, const pb::DataConfig& data, std::string_
 Status SettleColumns(pb::DataConfig& data) {
   Fold(data.mutable_label());
   for (std::string& name : *data.mutable_columns()) Fold(&name);
-  if (data.label().empty()) return Mistake("data.label is required: the column to predict");
+  if (data.label().empty())
+    return Mistake(
+        "data.label is required: the column to predict. (The files are read as csv; for Criteo's "
+        "layout, set data.format.)");
   if (data.dense().empty() && data.sparse().empty()) {
     return Mistake("data.dense or data.sparse must list a column to learn from");
   }
@@ -148,7 +153,8 @@ Status SettleSchedule(pb::Job& job) {
   return OkStatus();
 }
 
-Status Settle(Storage& storage, const fs::path& folder, WrittenJob& written) {
+Status Settle(Storage& storage, const fs::path& folder, const JobContext& context,
+              WrittenJob& written) {
   pb::DataConfig& data = *written.job.mutable_data();
   if (data.train().empty()) return Mistake("data.train is required: the files to train on");
   for (auto* entries : {data.mutable_train(), data.mutable_eval()}) {
@@ -161,7 +167,7 @@ Status Settle(Storage& storage, const fs::path& folder, WrittenJob& written) {
       entry = (error ? path : parent / path.filename()).lexically_normal();
     }
   }
-  OARLOCK_TRY(SettleFormat(storage, written));
+  OARLOCK_TRY(SettleFormat(storage, context, written));
   OARLOCK_TRY(SettleColumns(data));
   OARLOCK_TRY(SettleModel(written));
   OARLOCK_TRY(SettleSchedule(written.job));
@@ -172,7 +178,8 @@ Status Settle(Storage& storage, const fs::path& folder, WrittenJob& written) {
 }  // namespace
 
 StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,
-                              const std::vector<std::string>& overrides) {
+                              const std::vector<std::string>& overrides,
+                              const JobContext& context) {
   constexpr int64_t kMostBytes = int64_t{16} << 20;
   if (storage.Stat(path).value_or(FileInfo()).bytes > kMostBytes) {
     return Mistake(path, " is too large to be a job file");
@@ -180,19 +187,27 @@ StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,
   const StatusOr<std::string> text = storage.ReadAll(path);
   if (!text.ok()) return Mistake(Message(text.status()));
   OARLOCK_ASSIGN(WrittenJob written, ParseJobYaml(*text, path, overrides));
-  OARLOCK_TRY(Annotate(Settle(storage, fs::absolute(path).parent_path(), written), path));
+  OARLOCK_TRY(Annotate(Settle(storage, fs::absolute(path).parent_path(), context, written), path));
   return std::move(written.job);
 }
 
 StatusOr<std::vector<std::string>> ListFiles(
-    const google::protobuf::RepeatedPtrField<std::string>& entries, std::string_view key) {
+    const google::protobuf::RepeatedPtrField<std::string>& entries, std::string_view key,
+    const JobContext& context) {
   std::vector<std::string> files;
   std::set<std::string> seen;
   for (const std::string& entry : entries) {
     const StatusOr<std::vector<std::string>> found = ExpandFiles(entry);
     OARLOCK_TRY(Annotate(found.status(), key));
-    std::ranges::copy_if(*found, std::back_inserter(files),
-                         [&](const std::string& file) { return seen.insert(file).second; });
+    const auto in_job_dir = [&](const std::string& path) {
+      return !context.job_dir.empty() && (path + "/").starts_with(context.job_dir + "/");
+    };
+    for (const std::string& file : *found) {
+      std::error_code error;
+      const std::string target = fs::weakly_canonical(file, error);
+      if (in_job_dir(file) && !in_job_dir(entry)) continue;
+      if (seen.insert(error ? file : target).second) files.push_back(file);
+    }
   }
   return files;
 }

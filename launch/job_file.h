@@ -8,13 +8,21 @@
 
 namespace oarlock {
 
+// What is known of a job apart from its file.
+struct JobContext {
+  std::string job_dir;  // Files in it are data only if an entry points there.
+  std::string format;   // That was detected when the job was created.
+};
+
 // Reads and checks a job file, and puts it in its one canonical form: absolute paths, a known
 // format, case-folded column names, features sorted by name, and every default written out.
 StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,
-                              const std::vector<std::string>& overrides);
+                              const std::vector<std::string>& overrides,
+                              const JobContext& context = {});
 
 // The files of data.train or data.eval, in order, each once.
 StatusOr<std::vector<std::string>> ListFiles(
-    const google::protobuf::RepeatedPtrField<std::string>& entries, std::string_view key);
+    const google::protobuf::RepeatedPtrField<std::string>& entries, std::string_view key,
+    const JobContext& context);
 
 }  // namespace oarlock

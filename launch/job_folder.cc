@@ -35,7 +35,16 @@ std::optional<pb::JobStatus> AskMaster(Storage& storage, const std::string& job_
   return *std::move(status);
 }
 
+Status AlreadyRunning(const std::string& job_dir) {
+  return Mistake("a job is already running in ", job_dir,
+                 "; see `oarlock status`, stop it first, or give another --out");
+}
+
 }  // namespace
+
+Status CheckNoMasterAnswers(Storage& storage, const std::string& job_dir) {
+  return AskMaster(storage, job_dir) ? AlreadyRunning(job_dir) : OkStatus();
+}
 
 std::string CanonicalDir(const std::string& dir) {
   std::error_code error;
@@ -54,10 +63,7 @@ StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir) {
   struct flock lock = {.l_type = F_WRLCK};
   const bool held =
       fcntl(fd.get(), F_OFD_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES);
-  if (held || AskMaster(storage, job_dir)) {
-    return Mistake("a job is already running in ", job_dir,
-                   "; see `oarlock status`, stop it first, or give another --out");
-  }
+  OARLOCK_TRY(held ? AlreadyRunning(job_dir) : CheckNoMasterAnswers(storage, job_dir));
   return fd;
 }
 

@@ -22,6 +22,7 @@ inline std::string LogPath(const std::string& job_dir, const std::string& proces
 // only keeps a user from launching twice; generations are what fence a master.
 StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir);
 bool IsLaunched(const std::string& job_dir);
+Status CheckNoMasterAnswers(Storage& storage, const std::string& job_dir);
 
 // Records the settings and the program that the job runs with.
 Status RecordJob(Storage& storage, const MasterConfig& config);

@@ -1,9 +1,10 @@
 #include "launch/job_yaml.h"
 
 #include <charconv>
-#include <map>
+#include <ranges>
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <yaml-cpp/yaml.h>
 
@@ -91,8 +92,11 @@ class Reader {
     // An override merges into a section, and replaces anything else.
     if (!is_section || field.is_repeated() || node.IsNull())
       reflection.ClearField(&message, &field);
-    keys_->erase(key);
-    if (node.IsNull()) return OkStatus();
+    if (node.IsNull()) {
+      std::erase_if(*keys_,
+                    [&](const std::string& given) { return (given + ".").starts_with(key + "."); });
+      return OkStatus();
+    }
     keys_->insert(key);
     const auto read = [&](const YAML::Node& item) {
       if (!is_section) return ReadScalar(item, key, field, message);
@@ -171,9 +175,9 @@ StatusOr<YAML::Node> OverrideNode(const std::string& setting) {
   const bool is_yaml = value.empty() || value == "null" || value.find_first_of("[{\"'") == 0;
   YAML::Node node = is_yaml ? YAML::Load(value) : YAML::Node(value);
   const std::vector<std::string> names = absl::StrSplit(setting.substr(0, equals), '.');
-  for (auto name = names.rbegin(); name != names.rend(); ++name) {
+  for (const std::string& name : std::views::reverse(names)) {
     YAML::Node section;
-    section[*name] = node;
+    section[name] = node;
     node.reset(section);
   }
   return node;
@@ -185,58 +189,58 @@ std::string Shortest(Number number) {
   return {text.data(), std::to_chars(text.begin(), text.end(), number).ptr};
 }
 
-void Emit(const ProtoMessage& message, YAML::Emitter& out);
+// yaml-cpp's emitter would replace bytes that are not UTF-8, and a path may hold any.
+std::string Quoted(const std::string& text) {
+  std::string quoted = "\"";
+  for (const char c : text) {
+    const bool escaped = (c >= 0 && c < ' ') || c == '"' || c == '\\';
+    quoted += escaped ? Cat("\\x", absl::Hex(c, absl::kZeroPad2)) : std::string(1, c);
+  }
+  return quoted + '"';
+}
 
-void EmitValue(const ProtoMessage& message, const Field& field, int index, YAML::Emitter& out) {
+std::vector<std::string> Entries(const ProtoMessage& message);
+
+std::string ValueText(const ProtoMessage& message, const Field& field, int index) {
   const auto& r = *message.GetReflection();
 #define OARLOCK_VALUE(Type) \
   (index < 0 ? r.Get##Type(message, &field) : r.GetRepeated##Type(message, &field, index))
   switch (field.cpp_type()) {
     case Field::CPPTYPE_MESSAGE:
-      Emit(OARLOCK_VALUE(Message), out);
-      break;
+      return Cat("{", absl::StrJoin(Entries(OARLOCK_VALUE(Message)), ", "), "}");
     case Field::CPPTYPE_INT32:
-      out << OARLOCK_VALUE(Int32);
-      break;
+      return Shortest(OARLOCK_VALUE(Int32));
     case Field::CPPTYPE_INT64:
-      out << OARLOCK_VALUE(Int64);
-      break;
+      return Shortest(OARLOCK_VALUE(Int64));
     case Field::CPPTYPE_UINT64:
-      out << OARLOCK_VALUE(UInt64);
-      break;
+      return Shortest(OARLOCK_VALUE(UInt64));
     case Field::CPPTYPE_FLOAT:
-      out << Shortest(OARLOCK_VALUE(Float));
-      break;
+      return Shortest(OARLOCK_VALUE(Float));
     case Field::CPPTYPE_DOUBLE:
-      out << Shortest(OARLOCK_VALUE(Double));
-      break;
+      return Shortest(OARLOCK_VALUE(Double));
     case Field::CPPTYPE_BOOL:
-      out << OARLOCK_VALUE(Bool);
-      break;
+      return OARLOCK_VALUE(Bool) ? "true" : "false";
     default:
-      out << YAML::DoubleQuoted << OARLOCK_VALUE(String);
+      return Quoted(OARLOCK_VALUE(String));
   }
 #undef OARLOCK_VALUE
 }
 
-void Emit(const ProtoMessage& message, YAML::Emitter& out) {
+// "key: value" for each field that is set, and for each list.
+std::vector<std::string> Entries(const ProtoMessage& message) {
   const auto& reflection = *message.GetReflection();
-  out << YAML::BeginMap;
+  std::vector<std::string> entries;
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     const Field& field = *message.GetDescriptor()->field(i);
-    if (!field.is_repeated() && !reflection.HasField(message, &field)) continue;
-    out << YAML::Key << std::string(field.name()) << YAML::Value;
-    if (!field.is_repeated()) {
-      EmitValue(message, field, -1, out);
-      continue;
+    if (field.is_repeated()) {
+      std::vector<std::string> items(reflection.FieldSize(message, &field));
+      for (int n = 0; n < std::ssize(items); ++n) items[n] = ValueText(message, field, n);
+      entries.push_back(Cat(field.name(), ": [", absl::StrJoin(items, ", "), "]"));
+    } else if (reflection.HasField(message, &field)) {
+      entries.push_back(Cat(field.name(), ": ", ValueText(message, field, -1)));
     }
-    const int size = reflection.FieldSize(message, &field);
-    const bool is_table = field.message_type() != nullptr && size > 0;
-    out << (is_table ? YAML::Block : YAML::Flow) << YAML::BeginSeq;
-    for (int index = 0; index < size; ++index) EmitValue(message, field, index, out << YAML::Flow);
-    out << YAML::EndSeq;
   }
-  out << YAML::EndMap;
+  return entries;
 }
 
 }  // namespace
@@ -266,9 +270,14 @@ StatusOr<WrittenJob> ParseJobYaml(const std::string& text, const std::string& so
 }
 
 std::string ToYaml(const pb::Job& job) {
-  YAML::Emitter out;
-  Emit(job, out);
-  return Cat(out.c_str(), "\n");
+  std::string text;
+  for (int i = 0; i < pb::Job::descriptor()->field_count(); ++i) {
+    const Field* section = pb::Job::descriptor()->field(i);
+    const std::vector<std::string> entries =
+        Entries(pb::Job::GetReflection()->GetMessage(job, section));
+    text += Cat(section->name(), ":\n  ", absl::StrJoin(entries, "\n  "), "\n");
+  }
+  return text;
 }
 
 void WriteOutDefaults(ProtoMessage& message) {

@@ -33,12 +33,11 @@ class Supervisor {
     OARLOCK_TRY(StartMaster());
     for (;;) {
       OARLOCK_TRY(client_ == nullptr ? StartMembersOnceMasterListens() : OkStatus());
-      if (const int signal = AwaitSignal(client_ == nullptr ? 0.002 : kPollSeconds); signal != 0) {
-        if (stop_signal_ != 0) return 128 + signal;
-        stop_signal_ = signal;
-        master().child->Signal(signal);
-      }
-      if (const auto end = master().child->Poll(); end && (end->signal == 0 || stop_signal_ != 0)) {
+      const StopSignal::Event event = stop_.Await(client_ == nullptr ? 0.002 : kPollSeconds);
+      if (event == StopSignal::Event::kStopAtOnce) return 128 + stop_.number();
+      if (event == StopSignal::Event::kStop) master().child->Signal(stop_.number());
+      if (const auto end = master().child->Poll();
+          end && (end->signal == 0 || stop_.number() != 0)) {
         return Finish(*end);
       }
       OARLOCK_TRY(RestartTheDead());
@@ -135,9 +134,9 @@ class Supervisor {
     constexpr double kLeaveSeconds = 1;
     const double deadline = clock_.NowSeconds() + kLeaveSeconds;
     for (Supervised& process : processes_) {
-      while (!process.child->Poll() && clock_.NowSeconds() < deadline) AwaitSignal(0.01);
+      while (!process.child->Poll() && clock_.NowSeconds() < deadline) stop_.Await(0.01);
     }
-    if (end.signal != 0) return 128 + stop_signal_;
+    if (end.signal != 0) return 128 + stop_.number();
     if (end.exit_status == 0 || end.exit_status > 128) return end.exit_status;
     const auto summary = nlohmann::json::parse(
         storage_.ReadAll(SummaryPath(job_dir())).value_or(""), nullptr, false);
@@ -162,7 +161,7 @@ class Supervisor {
   SystemClock clock_;
   std::deque<Supervised> processes_;
   std::unique_ptr<MasterApi> client_;
-  int stop_signal_ = 0;
+  StopSignal stop_;
   int64_t checkpoint_step_ = -1;
   double observed_seconds_ = 0;
 };

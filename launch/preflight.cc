@@ -59,18 +59,6 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
   MasterConfig& config = plan.config;
   config.trainers = request.trainers;
   config.pservers = std::max(request.pservers, 1);
-  OARLOCK_ASSIGN(config.job, LoadJobFile(storage, request.job_file, request.overrides));
-  const pb::DataConfig& data = config.job.data();
-  if (config.trainers > config.job.train().lanes()) {
-    return Mistake(config.trainers, " trainers need as many lanes, but train.lanes is ",
-                   config.job.train().lanes(), "; it is fixed when a job is created");
-  }
-  if (config.pservers > kPartitions)
-    return Mistake("a job can have at most ", kPartitions, " pservers");
-  OARLOCK_ASSIGN(config.model, BuildModel(ops, config.job));
-  OARLOCK_ASSIGN(config.train_files, ListFiles(data.train(), "data.train"));
-  OARLOCK_ASSIGN(config.eval_files, ListFiles(data.eval(), "data.eval"));
-
   config.job_dir = CanonicalDir(request.out);
   std::error_code error;
   if (std::filesystem::exists(config.job_dir, error) &&
@@ -79,6 +67,20 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
   }
   OARLOCK_ASSIGN(const std::optional<pb::Manifest> saved,
                  CheckpointStore(&storage, CheckpointDir(config.job_dir)).Latest());
+  const JobContext context{config.job_dir, saved ? saved->job().data().format() : ""};
+  OARLOCK_ASSIGN(config.job, LoadJobFile(storage, request.job_file, request.overrides, context));
+  const pb::DataConfig& data = config.job.data();
+  if (config.trainers > config.job.train().lanes()) {
+    return Mistake(config.trainers, " trainers need as many lanes, but train.lanes is ",
+                   config.job.train().lanes(), "; it is fixed when a job is created");
+  }
+  if (config.pservers > kPartitions)
+    return Mistake("a job can have at most ", kPartitions, " pservers");
+  OARLOCK_ASSIGN(config.model, BuildModel(ops, config.job));
+  const StatusOr<Paths> matching = ListFiles(data.train(), "data.train", context);
+  OARLOCK_TRY(saved ? OkStatus() : matching.status());  // A resumed job has its own list.
+  config.train_files = matching.value_or(Paths());
+  OARLOCK_ASSIGN(config.eval_files, ListFiles(data.eval(), "data.eval", context));
   OARLOCK_TRY(saved ? PlanResume(*saved, storage, plan) : OkStatus());
   OARLOCK_TRY(PlanModel(ops, config.model, data).status());
   for (const Paths* files : {&config.train_files, &config.eval_files}) {

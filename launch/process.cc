@@ -8,6 +8,7 @@
 #include <cmath>
 #include <csignal>
 
+#include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/storage.h"
 
@@ -31,12 +32,20 @@ void HoldSignals() {
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, children would leave no status.
 }
 
-int AwaitSignal(double seconds) {
+StopSignal::Event StopSignal::Await(double seconds) {
+  constexpr double kEchoSeconds = 1;
   const sigset_t signals = HeldSignals();
   const timespec timeout = {static_cast<time_t>(seconds),
                             static_cast<int64_t>((seconds - std::floor(seconds)) * 1e9)};
   const int signal = sigtimedwait(&signals, nullptr, &timeout);
-  return signal == SIGINT || signal == SIGTERM ? signal : 0;
+  if (signal != SIGINT && signal != SIGTERM) return Event::kNone;
+  const double now = SystemClock().NowSeconds();
+  if (number_ != 0)
+    return signal == SIGINT && now - first_seconds_ > kEchoSeconds ? Event::kStopAtOnce
+                                                                   : Event::kNone;
+  number_ = signal;
+  first_seconds_ = now;
+  return Event::kStop;
 }
 
 StatusOr<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& arguments,

@@ -12,10 +12,24 @@
 
 namespace oarlock {
 
-// From now on SIGINT and SIGTERM wait for AwaitSignal. Call it before any thread starts.
+// From now on SIGINT and SIGTERM wait for a StopSignal. Call it before any thread starts.
 void HoldSignals();
-// Returns SIGINT or SIGTERM; or 0 after `seconds`, or sooner if a child ends.
-int AwaitSignal(double seconds);
+
+// A request to stop. One request often comes as several signals, as tools signal both a process and
+// its group; so only a SIGINT well after the first signal, a second Ctrl-C, asks for more haste.
+class StopSignal {
+ public:
+  enum class Event : uint8_t { kNone, kStop, kStopAtOnce };
+
+  // Waits for `seconds`, a signal, or the end of a child.
+  Event Await(double seconds);
+  // The first signal that came, or 0.
+  int number() const { return number_; }
+
+ private:
+  int number_ = 0;
+  double first_seconds_ = 0;
+};
 
 // Another run of this program. It has a process group of its own, so that Ctrl-C reaches only its
 // parent, and it is killed when this object goes or the thread that started it ends.

@@ -45,6 +45,8 @@ class MemberThreads {
           }
         }) {}
 
+  bool HasJoined() const { return member_.caller().generation() != 0; }
+
   std::optional<Status> Result() const {
     if (served_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return std::nullopt;
     return served_.get();
@@ -121,29 +123,27 @@ StatusOr<RunningPserver> StartPserver(MasterApi* master, Resources& resources, i
   }
   pserver.member = std::make_unique<MemberThreads>(
       master, pb::PSERVER, index, listen.empty() ? "" : pserver.server->address(), pserver.host,
-      [host = pserver.host](Member& member) { host->PublishTo(member); });
+      [host = pserver.host](Member& member) { host->Tend(member); });
   return pserver;
 }
 
-// Waits a moment, and passes a signal on to the master. `signal` is the one that came before, or 0.
-void RelaySignal(MasterApi& master, int& signal) {
-  const int caught = AwaitSignal(kPollSeconds);
-  if (caught == 0) return;
+// Waits a moment, and passes a request to stop on to the master.
+void RelaySignal(MasterApi& master, StopSignal& signal, absl::FunctionRef<bool()> is_in_job) {
+  const StopSignal::Event event = signal.Await(kPollSeconds);
+  if (event == StopSignal::Event::kNone) return;
   pb::StopRequest request;
-  request.set_signal(caught);
-  if (signal != 0 || !master.Stop(request).ok()) {
-    LogWarning("ending at once on signal ", caught);
-    _exit(128 + caught);
-  }
-  signal = caught;
+  request.set_signal(signal.number());
+  if (event == StopSignal::Event::kStop && is_in_job() && master.Stop(request).ok()) return;
+  LogWarning("ending at once on a signal");
+  _exit(128 + signal.number());
 }
 
 StatusOr<int> AwaitMember(MasterApi& master, const MemberThreads& member) {
-  for (int signal = 0;; RelaySignal(master, signal)) {
+  for (StopSignal signal;; RelaySignal(master, signal, [&] { return member.HasJoined(); })) {
     const std::optional<Status> result = member.Result();
     if (!result) continue;
     OARLOCK_TRY(*result);
-    return signal == 0 ? 0 : 128 + signal;
+    return signal.number() == 0 ? 0 : 128 + signal.number();
   }
 }
 
@@ -159,12 +159,13 @@ StatusOr<int> RunMaster(const JobPlan& plan, const MasterOptions& options) {
   const std::string& job_dir = plan.config.job_dir;
   Resources resources(plan.tables_in_master ? ThreadsOf(options.trainer.value_or(ComputeOptions()))
                                             : 1);
+  // A master that cannot listen must not fence the one that does.
+  MasterHost master(plan.tables_in_master);
+  OARLOCK_ASSIGN(const auto server, ServeMaster(&master, options.listen));
   OARLOCK_ASSIGN(auto logic, Master::Start(plan.config, &resources.storage, &resources.clock));
   OARLOCK_TRY(RecordJob(resources.storage, plan.config));
-  MasterHost master(std::move(logic), plan.tables_in_master);
-  OARLOCK_ASSIGN(const auto server, ServeMaster(&master, options.listen));
   const MasterContact contact{server->address(), getpid()};
-  master.SetAddress(contact.address);
+  master.Open(std::move(logic), contact.address);
   OARLOCK_TRY(PublishMaster(resources.storage, job_dir, contact));
   LogInfo("the master listens on ", contact.address);
 
@@ -177,11 +178,10 @@ StatusOr<int> RunMaster(const JobPlan& plan, const MasterOptions& options) {
       options.trainer ? StartTrainer(&master, resources, 0, "", pserver.host.get()) : nullptr;
 
   double watched_seconds = 0;
-  for (int signal = 0;; RelaySignal(master, signal)) {
-    if (const std::optional<int> exit_status = master.Tick()) {
+  for (StopSignal signal;; RelaySignal(master, signal, [] { return true; })) {
+    if (const std::optional<StatusOr<int>> outcome = master.Tick()) {
       RetractMaster(resources.storage, job_dir, contact);
-      OARLOCK_TRY(master.Error());
-      return *exit_status;
+      return *outcome;
     }
     if (options.watch && resources.clock.NowSeconds() - watched_seconds > kWatchSeconds) {
       watched_seconds = resources.clock.NowSeconds();

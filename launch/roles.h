@@ -1,5 +1,5 @@
 // Each role as a process: its logic, wired to threads, gRPC, files and signals. Call HoldSignals
-// first. A first SIGINT or SIGTERM stops the job at a checkpoint; a second ends the process.
+// first. SIGINT or SIGTERM stops the job at a checkpoint.
 // Each function returns the process's exit status.
 #pragma once
 

@@ -276,21 +276,38 @@ void Master::End(const Status& error) {
   // A fenced master leaves the folder to its successor.
   const Status own = store_.CheckNotFenced();
   error_.Update(own);
-  if (own.ok()) {
-    Summary summary{.state = State(),
-                    .error = error_,
-                    .checkpoint = committed_,
-                    .eval = eval_,
-                    .eval_rows_rejected = RowsRejected(eval_files_)};
-    *summary.checkpoint.mutable_files() = next_.files();  // As rejected.tsv has them.
-    if (indexing_seconds_ && trained_seconds_ > *indexing_seconds_) {
-      const int64_t rows = committed_.progress().rows_trained() - rows_at_start_;
-      summary.samples_per_second =
-          static_cast<double>(rows) / (trained_seconds_ - *indexing_seconds_);
-    }
-    error_.Update(storage_->Replace(SummaryPath(config_.job_dir), summary.ToJson()));
-  }
+  if (own.ok())
+    error_.Update(storage_->Replace(SummaryPath(config_.job_dir), Summarize().ToJson()));
   LogInfo("the job has ", State(), error_.ok() ? "" : ": ", Message(error_));
+}
+
+Summary Master::Summarize() {
+  Summary summary{.state = State(),
+                  .error = error_,
+                  .checkpoint = committed_,
+                  .eval = eval_,
+                  .eval_rows_rejected = RowsRejected(eval_files_)};
+  *summary.checkpoint.mutable_files() = next_.files();  // As rejected.tsv has them.
+  if (indexing_seconds_ && trained_seconds_ > *indexing_seconds_) {
+    const int64_t rows = committed_.progress().rows_trained() - rows_at_start_;
+    summary.samples_per_second =
+        static_cast<double>(rows) / (trained_seconds_ - *indexing_seconds_);
+  }
+  if (const int64_t lost = outages_.reached() - committed_.progress().step(); lost > 0) {
+    summary.warnings.push_back(
+        Cat("not saved, and to be replayed by the next run: ", Count(lost, "step")));
+  }
+  const auto any_trainer = [&](bool (pb::Report::*saw)() const) {
+    return std::ranges::any_of(roster_.trainers(),
+                               [&](const Seat& seat) { return (seat.report.*saw)(); });
+  };
+  const bool positive = any_trainer(&pb::Report::saw_positive);
+  if (positive != any_trainer(&pb::Report::saw_negative)) {
+    summary.warnings.push_back(Cat("every row of this run had label ", positive ? 1 : 0,
+                                   "; check data.label and data.positive"));
+  }
+  for (const std::string& warning : summary.warnings) LogWarning(warning);
+  return summary;
 }
 
 bool Master::Done() const {
@@ -299,9 +316,9 @@ bool Master::Done() const {
          (!roster_.AnyTask() || clock_->NowSeconds() - ended_seconds_ > kFarewellSeconds);
 }
 
-int Master::exit_status() const {
-  if (!error_.ok() || finished_) return ExitStatus(error_);
-  return 128 + stop_signal_;
+StatusOr<int> Master::Outcome() const {
+  OARLOCK_TRY(error_);
+  return finished_ ? 0 : 128 + stop_signal_;
 }
 
 }  // namespace oarlock

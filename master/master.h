@@ -59,9 +59,8 @@ class Master final : public MasterApi {
   int64_t tasks_given() const { return tasks_given_; }
   // True once the job has ended and its members know, or have had time to.
   bool Done() const;
-  // Once done: the job's error, and its exit status.
-  const Status& error() const { return error_; }
-  int exit_status() const;
+  // Once done: the job's exit status, or its error.
+  StatusOr<int> Outcome() const;
 
  private:
   enum class Phase : uint8_t {
@@ -82,6 +81,7 @@ class Master final : public MasterApi {
   Status CheckMembers(double now_seconds);
   void Regroup(const std::string& cause);
   void End(const Status& error);
+  Summary Summarize();
 
   // Starts phases until one has to wait.
   void Advance();

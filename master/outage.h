@@ -26,6 +26,7 @@ class OutageBook {
     }
   }
 
+  int64_t reached() const { return reached_; }
   bool open() const { return since_seconds_.has_value(); }
 
   // Counts a return to the checkpoint. True when too many in a row brought no new step.

@@ -4,6 +4,7 @@ namespace oarlock {
 
 Status RejectLog::Rewind(int64_t bytes) {
   OARLOCK_ASSIGN(file_, storage_->Write(path_, bytes));
+  bytes_ = storage_->Stat(path_).value_or(FileInfo()).bytes;
   return OkStatus();
 }
 
@@ -22,13 +23,13 @@ Status RejectLog::Add(const google::protobuf::RepeatedPtrField<pb::Rejection>& r
                                      Cat(row.line(), ": ", row.reason(), ". See ", path_)));
   }
   OARLOCK_TRY(file_->Append(lines));
+  bytes_ += std::ssize(lines);
   return within_limit;
 }
 
 StatusOr<int64_t> RejectLog::Sync() {
   OARLOCK_TRY(file_->Sync());
-  OARLOCK_ASSIGN(const FileInfo info, storage_->Stat(path_));
-  return info.bytes;
+  return bytes_;
 }
 
 int64_t RowsRejected(const DataFiles& files) {

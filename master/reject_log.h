@@ -29,6 +29,7 @@ class RejectLog {
   std::string path_;
   BadRowLimit limit_;
   std::unique_ptr<FileWriter> file_;
+  int64_t bytes_ = 0;
 };
 
 int64_t RowsRejected(const DataFiles& files);

@@ -24,6 +24,7 @@ std::string Summary::ToJson() const {
       {"model_digest", checkpoint.parts().empty() ? Json() : Json(ModelDigest(checkpoint))},
       {"eval", Json()},
       {"recoveries", Json::array()},
+      {"warnings", warnings},
   };
   if (eval) {
     json["eval"] = {{"rows", eval->rows()},

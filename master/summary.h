@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/status.h"
 #include "metrics/binary_metrics.h"
@@ -17,6 +18,7 @@ struct Summary {
   Status error;
   // Has no parts if nothing was committed.
   pb::Manifest checkpoint;
+  std::vector<std::string> warnings;
   double samples_per_second = 0;
   std::optional<BinaryMetrics> eval;
   int64_t eval_rows_rejected = 0;

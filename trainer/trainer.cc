@@ -11,7 +11,9 @@
 namespace oarlock {
 namespace {
 
-void RecordStep(const StepTotals& totals, pb::Report& report) {
+void RecordStep(const Batch& batch, const StepTotals& totals, pb::Report& report) {
+  report.set_saw_positive(report.saw_positive() || std::ranges::count(batch.labels, 1) > 0);
+  report.set_saw_negative(report.saw_negative() || std::ranges::count(batch.labels, 0) > 0);
   if (totals.rows == 0) return;
   constexpr double kSmoothing = 0.05;
   const double loss = totals.loss_sum / static_cast<double>(totals.rows);
@@ -150,7 +152,7 @@ Status Trainer::Train(const pb::Task& task, Member& member) {
       LogInfo("first step done: step ", progress.step() + 1);
     }
     AdvancePosition(session.job().train(), session.epoch_rows, progress);
-    RecordStep(*totals, session.report);
+    RecordStep(input->batch, *totals, session.report);
     member.Publish(session.report);
     pause = totals->pause;
   }
@@ -171,7 +173,9 @@ Status Trainer::ExplainNonFinite(const Status& status, const StepInput& input) c
   return Error(status.code(), "step ", session_->report.progress().step() + 1,
                " was not applied: ", Message(status), found ? " for rows " : "; the step has rows ",
                absl::StrJoin(rows, ", ", name), more ? " and more" : "",
-               ". Lower the learning rates, and run again to go on from the last checkpoint");
+               ". Lower the learning rates, and run again to go on from the last checkpoint; if "
+               "its weights ",
+               "are already too large, first delete its manifest to go back one more");
 }
 
 Status Trainer::Evaluate(const pb::Task& task, Member& member, pb::TaskResult& result) {

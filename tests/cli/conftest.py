@@ -20,7 +20,9 @@ def job(tmp_path):
     yield Job(tmp_path / "job.yaml", tmp_path / "out", processes)
     for process in processes:
         process.kill()
-        process.communicate()
+        process.wait()
+        for pipe in filter(None, [process.stdout, process.stderr]):
+            pipe.close()
 
 
 @pytest.fixture

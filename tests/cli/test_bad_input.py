@@ -142,3 +142,24 @@ def test_a_damaged_checkpoint_is_named_and_never_trained_over(job):
         in oarlock("predict", job.out, job.file.with_name("test.csv"), status=1).stderr
     )
     assert job.status()["checkpoint_step"] == 20
+
+
+def test_a_folder_may_hold_links_the_jobs_own_output_and_later_junk(job):
+    folder = job.file.with_name("logs")
+    folder.mkdir()
+    (folder / "latest.csv").symlink_to(write_csv(folder / "day.csv", click_rows(300)))
+    job.out = folder / "run"
+    assert job.train(pservers=1, data__train="logs", data__eval="logs")["rows_trained"] == 300
+    (folder / "a.csv.gz").write_bytes(b"\x1f\x8b")
+    assert job.train(pservers=1, data__train="logs", train__epochs=2)["rows_trained"] == 600
+
+
+def test_labels_of_one_class_get_a_warning(job):
+    assert "every row of this run had label 0" in job.run(data__positive="yes").stderr
+    assert job.summary()["eval"]["auc"] is None
+
+
+def test_a_diverged_model_is_an_error_and_no_column_of_nan(job):
+    job.train(optimizer__sparse__lr=1e30, train__max_steps=1, data__eval="[]")
+    done = oarlock("predict", job.out, job.file.with_name("train.csv"), status=1)
+    assert "the model has diverged" in done.stderr

@@ -42,18 +42,40 @@ def test_roles_that_a_scheduler_starts_in_any_order_give_the_launchers_model(job
     assert job.summary()["model_digest"] == job.at("launched").train(trainers=2)["model_digest"]
 
 
-def test_a_second_master_fences_the_first(job):
+def test_a_second_master_is_refused_unless_the_first_is_frozen_and_then_fences_it(job):
     arguments = job.arguments(threads=None, train__epochs=100000, checkpoint__every_steps=20)
     address = free_address()
     first = job.spawn("master", *arguments, "--listen", address, stderr=subprocess.PIPE, text=True)
     job.spawn("trainer", "--master", address)
     job.await_step(1)
     assert "already running" in job.run(status=2).stderr
+    assert "already running" in oarlock("master", *arguments, status=2).stderr
+
+    first.send_signal(signal.SIGSTOP)
+    assert "cannot listen" in oarlock("master", *arguments, "--listen", address, status=1).stderr
+    assert len(list(job.out.glob("checkpoints/generation-*"))) == 1
     job.spawn("master", *arguments)
+    wait_for(lambda: list(job.out.glob("checkpoints/generation-*2")))
+    first.send_signal(signal.SIGCONT)
     assert "has taken over" in first.communicate(timeout=PATIENCE_SECONDS)[1]
     assert first.returncode == 1
     assert not (job.out / "summary.json").exists()
-    wait_for(lambda: job.status()["state"] == "starting")
+
+
+def test_a_signal_to_a_spare_trainer_leaves_the_job_running(job):
+    job.start(pservers=1)
+    address = job.await_step(1)["processes"][0]["address"]
+    spare = job.spawn("trainer", "--master", address, stderr=subprocess.PIPE, text=True)
+    assert "device" in spare.stderr.readline()
+    spare.terminate()
+    assert spare.wait(PATIENCE_SECONDS) == 143
+    job.await_step(job.await_step(1)["step"] + 1000)
+
+
+def test_a_closed_pipe_does_not_fail_the_job(job):
+    launcher = job.spawn("train", *job.arguments(), stdout=subprocess.PIPE)
+    launcher.stdout.close()
+    assert launcher.wait(PATIENCE_SECONDS) == 0
 
 
 def test_a_member_that_never_comes_ends_the_job(job):

@@ -1,5 +1,6 @@
 """How a job is laid out, stopped or broken does not change its model."""
 
+import contextlib
 import os
 import signal
 
@@ -113,3 +114,35 @@ def test_no_process_outlives_a_killed_launcher(job):
     launcher.kill()
     wait_for(lambda: not any(map(is_alive, children)))
     assert job.status()["state"] == "stopped"
+
+
+@pytest.mark.parametrize(("trainers", "pservers"), [(1, 0), (2, 1)])
+def test_a_stop_that_reaches_every_process_many_times_still_saves(job, trainers, pservers):
+    launcher = job.start(trainers=trainers, pservers=pservers)
+    seen = job.await_step(1)
+    (job.out / "rejected.tsv").unlink()
+    handles = [os.pidfd_open(pid) for pid in {*pids(seen).values(), launcher.pid}]
+
+    def signal_all():
+        for handle in handles:
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(handle, signal.SIGTERM)
+        return launcher.poll()
+
+    assert wait_for(signal_all) == 143
+    assert job.summary()["steps"] >= seen["step"]
+    assert job.summary()["warnings"] == []
+    for handle in handles:
+        os.close(handle)
+
+
+def test_a_stop_that_cannot_save_says_what_was_lost(job):
+    launcher = job.start(trainers=2, pservers=1)
+    victim = pids(job.await_step(1))["pserver", 0]
+    launcher.send_signal(signal.SIGSTOP)  # So that the stop comes before any replacement.
+    os.kill(victim, signal.SIGKILL)
+    wait_for(lambda: job.status()["state"] == "recovering")
+    launcher.terminate()
+    launcher.send_signal(signal.SIGCONT)
+    assert "warning: not saved" in launcher.communicate(timeout=PATIENCE_SECONDS)[1]
+    assert (launcher.returncode, job.summary()["steps"]) == (143, 0)

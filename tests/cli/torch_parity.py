@@ -22,7 +22,10 @@ data:
   train: [train.csv]
   label: y
   dense: [n]
-  sparse: [{{name: user, raw: true}}, {{name: item, raw: true}}, {{name: tags, split: "|", raw: true}}]
+  sparse:
+    - {{name: user, raw: true}}
+    - {{name: item, raw: true}}
+    - {{name: tags, split: "|", raw: true}}
 model: {{type: deepfm, embedding_dim: {DIM}, hidden: [32, 16], init_stddev: 0.1}}
 optimizer:
   dense: {{type: adam, lr: 0.003}}

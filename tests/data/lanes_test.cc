@@ -135,6 +135,12 @@ TEST_F(LanesTest, TheCacheServesUntilTheFileChanges) {
   dir_.Write("cache/" + Must(storage_.List(cache)).at(0), "junk");
   EXPECT_FALSE(index(refuse).ok());
   Must(index(OkStatus));
+  // Read by other names, the same file's header is a row.
+  pb::DataConfig renamed = data_;
+  renamed.set_label("a");
+  renamed.mutable_sparse(0)->set_name("b");
+  for (const char* name : {"a", "b"}) renamed.add_columns(name);
+  EXPECT_EQ(Must(IndexFile(storage_, path, renamed, cache)).file().rows(), 150001);
   WriteFiles({150001});
   EXPECT_EQ(Must(index(OkStatus)).file().rows(), 150001);
 }

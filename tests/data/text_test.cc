@@ -131,10 +131,30 @@ TEST_F(ParseTest, HowAFileWasSavedDoesNotMatter) {
 TEST_F(ParseTest, GivenColumnsAndPositiveValuesAreUsed) {
   for (const char* name : {"n", "id", "tags", "y"}) data_.add_columns(name);
   data_.add_positive(">50K");
-  const Batch batch = Must(Parse("|title\n3, 260, a/b, >50K\n-1.5, , , <=50K\n"));
+  const Batch batch = Must(Parse("|a title\n3, 260, a/b, >50K\n-1.5, , , <=50K\n"));
   ExpectTheTwoRows(batch);
   EXPECT_THAT(batch.labels, ElementsAre(1, 0));
   ExpectTheTwoRows(Must(Parse("3,260,a/b\n-1.5,,\n", Labels::kIgnored)));
+}
+
+TEST_F(ParseTest, GivenColumnsYieldToAHeaderAndHideNoCutRow) {
+  for (const char* name : {"y", "n", "id", "tags"}) data_.add_columns(name);
+  ExpectTheTwoRows(Must(Parse("tags,id,n\na/b,260,3\n,,-1.5\n", Labels::kIgnored)));
+  EXPECT_EQ(Must(Parse("1\n1,3,260,a/b\n0,-1.5,,\n")).bad_rows.size(), 1);
+}
+
+TEST_F(ParseTest, WithNoLabelARowOfEmptyCellsIsARow) {
+  EXPECT_EQ(Must(Parse("n,id,tags\n1,a,b\n,,\n\n1,a,b\n", Labels::kIgnored)).rows(), 3);
+  EXPECT_EQ(Must(Parse("y,n,id,tags\n1,1,a,b\n,,,\n", Labels::kIgnored)).rows(), 1);
+}
+
+TEST_F(ParseTest, TwoStrayQuotesDoNotSwallowRowsUnseen) {
+  const std::string text = "y,n,id,tags\n1,1,\"a,x\n0,2,b,x\n0,3,12\",x\n1,4,c,x\n";
+  const Batch batch = Must(Parse(text));
+  ASSERT_EQ(batch.bad_rows.size(), 1);
+  EXPECT_THAT(batch.bad_rows[0].reason, HasSubstr("quotes join 3 lines"));
+  data_.set_quoting(false);
+  EXPECT_EQ(Must(Parse(text)).rows(), 4);
 }
 
 TEST_F(ParseTest, ABadRowSpoilsOnlyItself) {
@@ -162,6 +182,7 @@ TEST_F(ParseTest, RawKeysAreTakenAsTheyAre) {
 TEST_F(ParseTest, AFileThatCannotBeReadSaysWhy) {
   EXPECT_THAT(Parse("y,n,id,tag\n"), IsMistake("no column 'tags'; the nearest is 'tag'"));
   EXPECT_THAT(Parse("y,n,id,tags,ID\n"), IsMistake("2 columns named 'id'"));
+  EXPECT_THAT(Parse("y,n,id,tags,note\r1,1,a,b,c\r"), IsMistake("bare CR"));
   EXPECT_THAT(Parse("\x1F\x8B\x08"), IsMistake("gzip"));
   EXPECT_THAT(Parse("y,n,id,tags\n" + std::string(5 << 20, 'x')),
               IsMistake("rows:2: the line is longer than 4 MiB"));

@@ -32,7 +32,7 @@ class ProgramTest : public testing::Test {
   void UseModel(const std::string& type) {
     pb::Job job;
     job.mutable_model()->set_type(type);
-    job.mutable_model()->add_hidden(7);
+    job.mutable_model()->add_hidden(64);
     for (const char* name : {"a", "b", "c"}) job.mutable_data()->add_sparse()->set_name(name);
     for (const char* name : {"x", "y"}) job.mutable_data()->add_dense()->set_name(name);
     program_ = Must(BuildModel(ops_, job)).main();

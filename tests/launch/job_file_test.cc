@@ -36,7 +36,7 @@ TEST_F(JobFileTest, TheRecordedJobReadsBackTheSame) {
   const pb::Job job =
       Must(Load("model: {hidden: []}\ntrain: {seed: 18446744073709551615, max_steps: 1e6}\n",
                 {"data.positive=['null', 'a: \"b\" #c']", "data.delimiter=tab",
-                 "optimizer.dense.lr=0.1234567"}));
+                 "data.eval=caf\xE9\\.csv", "optimizer.dense.lr=0.1234567"}));
   EXPECT_EQ(job.model().hidden_size(), 0);
   EXPECT_EQ(Must(LoadText(ToYaml(job))).DebugString(), job.DebugString());
 }
@@ -50,10 +50,11 @@ TEST_F(JobFileTest, AnOverrideChangesOnlyItsKey) {
   EXPECT_FALSE(job.train().has_max_steps());
   EXPECT_THAT(job.model().hidden(), testing::ElementsAre(7));
   EXPECT_EQ(job.data().delimiter(), "|");
+  EXPECT_EQ(Must(Load("model: {hidden: [1]}", {"model=null"})).model().hidden_size(), 2);
 }
 
 TEST_F(JobFileTest, CriteoNeedsNothingButItsFiles) {
-  dir_.Write("day.tsv", "1" + std::string(39, '\t') + "\n");
+  dir_.Write("day.tsv", "1.0" + std::string(39, '\t') + "\n");
   const pb::DataConfig data = Must(LoadText(R"({"data": {"train": ["day.tsv"]}})")).data();
   EXPECT_EQ(Cat(data.format(), " ", data.dense_size(), " ", data.sparse_size()), "criteo 13 26");
 }

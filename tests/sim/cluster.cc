@@ -243,7 +243,8 @@ Outcome SimulateJob(const MasterConfig& config, uint64_t seed, Faults faults) {
   });
   if (!world.fibers.Run(kMostSeconds)) return {absl::DeadlineExceededError("the job hangs")};
   const CheckpointStore store(&world.storage, CheckpointDir(config.job_dir));
-  return {world.master->error(), Must(store.Latest()).value_or(pb::Manifest()), world.crashes};
+  return {world.master->Outcome().status(), Must(store.Latest()).value_or(pb::Manifest()),
+          world.crashes};
 }
 
 }  // namespace oarlock

@@ -24,14 +24,14 @@ T Must(StatusOr<T> result) {
   return *std::move(result);
 }
 
-inline const Status& StatusOf(const Status& status) { return status; }
+inline Status StatusOf(Status status) { return status; }
 template <typename T>
-const Status& StatusOf(const StatusOr<T>& result) {
+Status StatusOf(const StatusOr<T>& result) {
   return result.status();
 }
 
 MATCHER_P2(Fails, code, text, "") {
-  const Status& status = StatusOf(arg);
+  const Status status = StatusOf(arg);
   *result_listener << status;
   return status.code() == code && Message(status).find(text) != std::string::npos;
 }
@@ -48,7 +48,7 @@ class TempDir {
   const std::string& path() const { return path_; }
 
   std::string Write(const std::string& name, const std::string& content) const {
-    const std::string path = path_ + "/" + name;
+    std::string path = path_ + "/" + name;
     std::filesystem::create_directories(std::filesystem::path(path).parent_path());
     std::ofstream(path, std::ios::binary) << content;
     return path;

@@ -56,9 +56,10 @@ TEST_F(TableTest, AgreesWithAMapAsItGrows) {
   std::map<uint64_t, float> stored;
   for (int partition = 0; partition < kPartitions; ++partition) {
     table.ForEachRecord(partition, [&](std::string_view record) {
-      EXPECT_EQ(PartitionOf(RowRecord::Key(record.data())), partition);
-      EXPECT_EQ(RowRecord::Feature(record.data()), 9);
-      stored[RowRecord::Key(record.data())] = *RowRecord::Values(record.data());
+      const char* bytes = record.data();
+      EXPECT_EQ(PartitionOf(RowRecord::Key(bytes)), partition);
+      EXPECT_EQ(RowRecord::Feature(bytes), 9);
+      stored[RowRecord::Key(bytes)] = *RowRecord::Values(bytes);
     });
   }
   EXPECT_TRUE(stored == expected);
