@@ -1,5 +1,6 @@
 """Each command, as a person or a scheduler uses it."""
 
+import contextlib
 import json
 import os
 import pty
@@ -21,7 +22,10 @@ def free_address():
 
 
 def listening_hosts(pid):
-    sockets = {fd.readlink().name for fd in Path(f"/proc/{pid}/fd").iterdir() if fd.exists()}
+    sockets = set()
+    for fd in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # A reader opens and closes files all along.
+            sockets.add(fd.readlink().name)
     hosts = set()
     for table in ("tcp", "tcp6"):
         for line in Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]:
