@@ -9,6 +9,13 @@
 
 namespace oarlock {
 
+struct InitOptions {
+  std::vector<std::string> files;
+  std::string label;
+  std::vector<std::string> positive;
+};
+StatusOr<int> InitCommand(const InitOptions& options);
+
 StatusOr<int> TrainCommand(const JobRequest& request, ComputeOptions options);
 StatusOr<int> MasterCommand(const JobRequest& request, const std::string& listen);
 

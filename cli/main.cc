@@ -51,6 +51,7 @@ class Program {
   Program() {
     app_.set_version_flag("--version", Cat("oarlock ", kVersion));
     app_.require_subcommand(0, 1);
+    AddInit();
     AddTraining();
     AddMembers();
     AddScale();
@@ -106,6 +107,15 @@ class Program {
     command.add_option("--gpus-per-trainer", member_.compute.gpus)
         ->check(CLI::Range(1, 64))
         ->capture_default_str();
+  }
+
+  void AddInit() {
+    CLI::App& init = Command("init", "Print a job file that fits the data",
+                             [this] { return InitCommand(init_); });
+    init.add_option("FILE", init_.files, "Files, folders or globs")->required();
+    init.add_option("--label", init_.label, "The column to predict; default: guessed");
+    init.add_option("--positive", init_.positive, "A label value that counts as 1; may be repeated")
+        ->allow_extra_args(false);
   }
 
   void AddTraining() {
@@ -225,6 +235,7 @@ class Program {
 
   CLI::App app_{"Oarlock trains click and recommendation models on parameter servers.", "oarlock"};
   std::map<const CLI::App*, std::function<StatusOr<int>()>> actions_;
+  InitOptions init_;
   JobRequest job_;
   int parent_ = 0;
   MemberOptions member_;

@@ -1,0 +1,17 @@
+#include "cli/commands.h"
+#include "cli/init_yaml.h"
+#include "cli/output.h"
+
+namespace oarlock {
+
+StatusOr<int> InitCommand(const InitOptions& options) {
+  LocalStorage storage;
+  OARLOCK_ASSIGN(const Survey survey, SurveyFiles(storage, options.files));
+  OARLOCK_ASSIGN(LabelChoice label, ChooseLabel(survey, options.label, options.positive));
+  OARLOCK_ASSIGN(const InitPlan plan, PlanJob(survey, std::move(label)));
+  for (const std::string& warning : plan.warnings) Tell("warning: ", warning);
+  OARLOCK_TRY(Print(JobFileText(survey, plan)));
+  return 0;
+}
+
+}  // namespace oarlock

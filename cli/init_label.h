@@ -1,0 +1,24 @@
+// Which column a new job predicts, and which of its values count as 1.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/init_statistics.h"
+#include "cli/init_survey.h"
+
+namespace oarlock {
+
+struct LabelChoice {
+  const SurveyColumn* column = nullptr;
+  std::vector<std::string> positive;  // Empty if training knows the values as they are.
+  Classes classes;
+  std::string note;
+  std::vector<std::string> warnings;
+};
+
+// An empty `name` or `positive` is guessed. The result points into `survey`.
+StatusOr<LabelChoice> ChooseLabel(const Survey& survey, const std::string& name,
+                                  const std::vector<std::string>& positive);
+
+}  // namespace oarlock

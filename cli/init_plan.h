@@ -1,0 +1,27 @@
+// The settings that `oarlock init` chooses.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/init_label.h"
+#include "cli/init_roles.h"
+
+namespace oarlock {
+
+struct InitPlan {
+  LabelChoice label;
+  std::vector<ColumnRole> roles;  // Of all other columns, in the files' order.
+  std::string decimal;            // Empty where training can detect it.
+  int max_bad_percent = 0;        // 0 where the default will do.
+  double eval_fraction = 0;
+  int epochs = 1;
+  int batch_size = 0;
+  int64_t table_rows = 0;
+  std::vector<std::string> warnings;
+};
+
+// The result points into `survey`. No column to learn from is a Mistake.
+StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label);
+
+}  // namespace oarlock
