@@ -1,11 +1,16 @@
-# `cmake --install`: the program, the CUDA back end, and the C++ builder and predictor as a CMake
+# `cmake --install`: the program, its run-time modules, and the C++ builder and predictor as a CMake
 # package. capi/CMakeLists.txt adds the C API.
 
 # These are copied as they were built. To rewrite their search paths later, install(TARGETS) would
 # pad them with an empty entry, which the loader reads as the working folder.
 install(PROGRAMS $<TARGET_FILE:oarlock> DESTINATION bin)
-if(TARGET oarlock_cuda)
-  install(FILES $<TARGET_FILE:oarlock_cuda> DESTINATION lib)
+foreach(module oarlock_cuda oarlock_parquet)
+  if(TARGET ${module})
+    install(FILES $<TARGET_FILE:${module}> DESTINATION lib)
+  endif()
+endforeach()
+if(OARLOCK_ARROW_COPIES)
+  install(DIRECTORY ${OARLOCK_ARROW_COPIES} DESTINATION lib)
 endif()
 
 add_library(oarlock_builder INTERFACE)

@@ -2,6 +2,7 @@
 
 The archive is laid out like a built checkout, so that scripts and tests find their files in the
 same places. It holds every shared library but glibc's and NVIDIA's, which must match the host.
+It has no Parquet reader, as Arrow would take it past its size limit.
 """
 
 import argparse
@@ -32,8 +33,15 @@ SOURCES = [
     "scripts/gpu*",
     "tests/cli/**/*",
 ]
-# These need a checkout, or the C library.
-LEFT_OUT = {"c_api.py", "test_bundle.py", "test_c_api.py", "test_install.py"}
+# These need a checkout, the C library, or Arrow.
+LEFT_OUT = {
+    "c_api.py",
+    "test_bundle.py",
+    "test_c_api.py",
+    "test_c_recipes.py",
+    "test_install.py",
+    "test_parquet.py",
+}
 
 
 def copy(source: Path, target: Path) -> None:
