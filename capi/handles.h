@@ -22,6 +22,19 @@ struct OarlockOptions {
 
 namespace oarlock::capi {
 
+inline const Predictor& Of(const OarlockPredictor* predictor) {
+  return *reinterpret_cast<const Predictor*>(predictor);
+}
+
+inline const TensorInfo& Of(const OarlockInfo* info) {
+  return *reinterpret_cast<const TensorInfo*>(info);
+}
+
+// Null for no predictor, and for a model that no job trained.
+inline const pb::Export* Origin(const OarlockPredictor* predictor) {
+  return predictor ? Of(predictor).origin() : nullptr;
+}
+
 // Null for no error.
 OarlockError* ToError(const Status& status) noexcept;
 // For the exception that is being handled.

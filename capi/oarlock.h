@@ -20,7 +20,7 @@
 #include <stdint.h>
 
 /* It rises when functions are added. None is changed or removed in liboarlock.so.1. */
-#define OARLOCK_API_VERSION 1
+#define OARLOCK_API_VERSION 2
 
 /* Error codes. Take one that is not listed here as OARLOCK_FAILED. */
 #define OARLOCK_OK 0
@@ -38,8 +38,8 @@
 #define OARLOCK_FP64 7
 
 /* Kinds of raw columns. */
-#define OARLOCK_DENSE 1
-#define OARLOCK_SPARSE 2
+#define OARLOCK_DENSE 1  /* Numbers, also those that are put into buckets. */
+#define OARLOCK_SPARSE 2 /* Categories. */
 
 #ifdef __cplusplus
 extern "C" {
@@ -153,14 +153,18 @@ OarlockError* oarlock_run(const OarlockPredictor* predictor, const OarlockTensor
 
 /* ---- Raw rows, for a model that a job trained. Any other has no columns. ---- */
 
-/* A column that is both dense and sparse is listed twice, and given once. */
+/* A column that several features read is listed for each, and given once. */
 size_t oarlock_column_count(const OarlockPredictor* predictor);
 const char* oarlock_column_name(const OarlockPredictor* predictor, size_t index);
 int32_t oarlock_column_kind(const OarlockPredictor* predictor, size_t index);
 /* What stands between the values of a list; "" for a column with one value a cell. */
 const char* oarlock_column_split(const OarlockPredictor* predictor, size_t index);
 
-/* Writes one prediction for each row. A bad row is an error that names it.
+/* The labels that the model predicts. Since API version 2. */
+size_t oarlock_label_count(const OarlockPredictor* predictor);
+const char* oarlock_label_name(const OarlockPredictor* predictor, size_t index);
+
+/* Writes one prediction for each row: the first label's. A bad row is an error that names it.
  *
  * `columns` may be in any order and case, and those that the model does not read are ignored.
  * `cells` has rows * column_count texts, row after row, each as a file would have it but with no
@@ -169,6 +173,13 @@ const char* oarlock_column_split(const OarlockPredictor* predictor, size_t index
 OarlockError* oarlock_predict(const OarlockPredictor* predictor, const char* const* columns,
                               size_t column_count, const char* const* cells,
                               const size_t* cell_bytes, size_t rows, float* predictions);
+/* The same, with a prediction for each label, row after row. `capacity` is how many floats
+ * `predictions` has room for; less than rows * oarlock_label_count is an error. Since API version
+ * 2. */
+OarlockError* oarlock_predict_labels(const OarlockPredictor* predictor, const char* const* columns,
+                                     size_t column_count, const char* const* cells,
+                                     const size_t* cell_bytes, size_t rows, float* predictions,
+                                     size_t capacity);
 /* Replaces what `inputs` holds with the inputs of oarlock_run for such rows. */
 OarlockError* oarlock_encode(const OarlockPredictor* predictor, const char* const* columns,
                              size_t column_count, const char* const* cells,

@@ -1,7 +1,6 @@
-// Predictors. An OarlockPredictor is a Predictor, and an OarlockInfo is a TensorInfo.
+// Predictors, and runs on tensors.
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include "capi/handles.h"
@@ -12,6 +11,8 @@ using oarlock::Predictor;
 using oarlock::Status;
 using oarlock::TensorInfo;
 using oarlock::capi::Guard;
+using oarlock::capi::Of;
+using oarlock::capi::Origin;
 
 namespace {
 
@@ -25,67 +26,8 @@ std::string FindOwnFolder() {
 // Found as the library loads, since its path may be relative to the working folder.
 const std::string own_folder = FindOwnFolder();
 
-const Predictor& Of(const OarlockPredictor* predictor) {
-  return *reinterpret_cast<const Predictor*>(predictor);
-}
-
-const TensorInfo& Of(const OarlockInfo* info) { return *reinterpret_cast<const TensorInfo*>(info); }
-
 const OarlockInfo* Handle(const TensorInfo& info) {
   return reinterpret_cast<const OarlockInfo*>(&info);
-}
-
-const oarlock::pb::Export* Origin(const OarlockPredictor* predictor) {
-  return predictor ? Of(predictor).origin() : nullptr;
-}
-
-struct Column {
-  const char* name = nullptr;
-  int32_t kind = 0;
-  const char* split = nullptr;
-};
-
-// The dense columns come first.
-Column ColumnAt(const OarlockPredictor* predictor, size_t index) {
-  if (index >= oarlock_column_count(predictor)) return {};
-  const oarlock::pb::DataConfig& recipe = Origin(predictor)->recipe();
-  const int position = static_cast<int>(index);
-  if (position < recipe.dense_size()) {
-    return {recipe.dense(position).name().c_str(), OARLOCK_DENSE, ""};
-  }
-  const oarlock::pb::SparseColumn& sparse = recipe.sparse(position - recipe.dense_size());
-  return {sparse.name().c_str(), OARLOCK_SPARSE, sparse.split().c_str()};
-}
-
-// Views of the caller's texts.
-struct Texts {
-  oarlock::RawRows rows() const { return {columns, cells}; }
-
-  std::vector<std::string_view> columns;
-  std::vector<std::string_view> cells;
-};
-
-oarlock::StatusOr<Texts> ViewTexts(const char* const* columns, size_t column_count,
-                                   const char* const* cells, const size_t* cell_bytes,
-                                   size_t rows) {
-  Texts texts;
-  size_t count = 0;
-  if (__builtin_mul_overflow(rows, column_count, &count) || count > texts.cells.max_size()) {
-    return Mistake("there cannot be ", rows, " rows of ", column_count, " columns");
-  }
-  if (columns == nullptr && column_count != 0) return Mistake("the argument 'columns' is null");
-  if (cells == nullptr && count != 0) return Mistake("the argument 'cells' is null");
-  texts.columns.reserve(column_count);
-  for (size_t i = 0; i < column_count; ++i) {
-    if (columns[i] == nullptr) return Mistake("the name of column ", i, " is null");
-    texts.columns.emplace_back(columns[i]);
-  }
-  texts.cells.resize(count);
-  for (size_t i = 0; i < count; ++i) {
-    if (cells[i] == nullptr) continue;
-    texts.cells[i] = cell_bytes ? std::string_view(cells[i], cell_bytes[i]) : cells[i];
-  }
-  return texts;
 }
 
 }  // namespace
@@ -165,45 +107,4 @@ OarlockError* oarlock_run(const OarlockPredictor* predictor, const OarlockTensor
     return OkStatus();
   };
   return Guard({{"predictor", predictor}, {"inputs", inputs}, {"outputs", outputs}}, run);
-}
-
-size_t oarlock_column_count(const OarlockPredictor* predictor) {
-  const oarlock::pb::Export* origin = Origin(predictor);
-  return origin ? origin->recipe().dense_size() + origin->recipe().sparse_size() : 0;
-}
-
-const char* oarlock_column_name(const OarlockPredictor* predictor, size_t index) {
-  return ColumnAt(predictor, index).name;
-}
-
-int32_t oarlock_column_kind(const OarlockPredictor* predictor, size_t index) {
-  return ColumnAt(predictor, index).kind;
-}
-
-const char* oarlock_column_split(const OarlockPredictor* predictor, size_t index) {
-  return ColumnAt(predictor, index).split;
-}
-
-OarlockError* oarlock_predict(const OarlockPredictor* predictor, const char* const* columns,
-                              size_t column_count, const char* const* cells,
-                              const size_t* cell_bytes, size_t rows, float* predictions) {
-  return Guard({{"predictor", predictor}, {"predictions", predictions, rows}}, [&]() -> Status {
-    OARLOCK_ASSIGN(const Texts texts, ViewTexts(columns, column_count, cells, cell_bytes, rows));
-    OARLOCK_ASSIGN(const std::vector<float> scores, Of(predictor).Predict(texts.rows()));
-    if (scores.size() != rows) {
-      return Mistake("the model gave ", scores.size(), " predictions for ", rows, " rows");
-    }
-    std::ranges::copy(scores, predictions);
-    return OkStatus();
-  });
-}
-
-OarlockError* oarlock_encode(const OarlockPredictor* predictor, const char* const* columns,
-                             size_t column_count, const char* const* cells,
-                             const size_t* cell_bytes, size_t rows, OarlockTensors* inputs) {
-  return Guard({{"predictor", predictor}, {"inputs", inputs}}, [&]() -> Status {
-    OARLOCK_ASSIGN(const Texts texts, ViewTexts(columns, column_count, cells, cell_bytes, rows));
-    OARLOCK_ASSIGN(inputs->named, Of(predictor).Encode(texts.rows()));
-    return OkStatus();
-  });
 }

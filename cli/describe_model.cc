@@ -1,6 +1,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
+#include "cli/describe_recipe.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
 #include "inference/export.h"
@@ -48,6 +49,7 @@ Status PrintExport(const std::string& dir) {
     line("columns", "dense: ", names(manifest.recipe().dense()));
   if (!manifest.recipe().sparse().empty())
     line("columns", "sparse: ", names(manifest.recipe().sparse()));
+  text += DescribeRecipe(manifest.recipe());
   for (const pb::VarDesc& var : manifest.inputs()) {
     OARLOCK_ASSIGN(const Tensor like, Describe(var));
     line("input", var.name(), " ", NameOf(like.type), ToString(like.shape),

@@ -7,6 +7,7 @@
 
 #include "checkpoint/part.h"
 #include "cli/commands.h"
+#include "cli/describe_recipe.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
 #include "cli/program_file.h"
@@ -16,6 +17,7 @@
 #include "kernels/registry.h"
 #include "models/model_folder.h"
 #include "models/zoo.h"
+#include "proto/features.h"
 #include "table/table.h"
 
 namespace oarlock {
@@ -59,7 +61,7 @@ Status PrintValues(Storage& storage, const std::string& path, const pb::Manifest
   for (const TablePlacement& table : placement.tables) weights[table.name] = table.width;
   std::map<uint32_t, std::string> features;
   for (const auto& column : manifest.job().data().sparse())
-    features[FeatureId(column.name())] = Escape(column.name());
+    features[FeatureId(KeySpaceOf(column))] = Escape(KeySpaceOf(column));
   const bool has_increments = !manifest.parts().empty() && manifest.parts().rbegin()->layer() > 0;
   std::map<std::string, absl::flat_hash_set<uint64_t>> printed;
   return ReadSections(
@@ -100,6 +102,7 @@ Status PrintCheckpoint(const std::string& path, const pb::Manifest& manifest) {
        Count(progress.epoch_row(), "row"));
   line("data", Count(rows, "row"), " in ", Count(manifest.files_size(), "file"), "; ",
        job.data().dense_size(), " dense and ", job.data().sparse_size(), " sparse columns");
+  text += DescribeRecipe(job.data());
   line("model", ModelName(job), ", ", Count(manifest.model().main().blocks(0).ops_size(), "op"),
        "; ", job.optimizer().dense().type(), " (dense) and ", job.optimizer().sparse().type(),
        " (sparse)");

@@ -1,14 +1,15 @@
 #include "inference/onnx.h"
 
 #include <absl/strings/str_join.h>
-#include <nlohmann/json.hpp>
 
 #include "base/version.h"
 #include "engine/columns.h"
 #include "framework/passes.h"
 #include "inference/onnx_ops.h"
+#include "inference/onnx_recipe.h"
 #include "kernels/registry.h"
 #include "models/conventions.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
@@ -51,25 +52,6 @@ int64_t ParameterBytes(const StoredModel& model) {
   return bytes;
 }
 
-StatusOr<std::string> RecipeJson(const pb::Export& origin) {
-  using Json = nlohmann::ordered_json;
-  Json recipe = {
-      {"key_version", origin.key_version()}, {"dense", Json::array()}, {"sparse", Json::array()}};
-  for (const pb::DenseColumn& column : origin.recipe().dense()) {
-    recipe["dense"].push_back(column.name());
-  }
-  for (const pb::SparseColumn& column : origin.recipe().sparse()) {
-    recipe["sparse"].push_back(
-        {{"name", column.name()}, {"split", column.split()}, {"raw", column.raw()}});
-  }
-  const auto text = [&](Json::error_handler_t bad_bytes) {
-    return recipe.dump(-1, ' ', /*ensure_ascii=*/true, bad_bytes);
-  };
-  std::string json = text(Json::error_handler_t::replace);
-  if (json == text(Json::error_handler_t::ignore)) return json;
-  return Mistake("a column's name or split is not UTF-8, as ONNX's text must be", kAdvice);
-}
-
 Status WriteHeader(const pb::Export& origin, onnx::ModelProto& out) {
   out.set_ir_version(kIrVersion);
   out.set_producer_name("oarlock");
@@ -80,10 +62,12 @@ Status WriteHeader(const pb::Export& origin, onnx::ModelProto& out) {
     opset.set_domain(domain);
     opset.set_version(version);
   }
-  OARLOCK_ASSIGN(const std::string recipe, RecipeJson(origin));
+  const std::optional<std::string> recipe = RecipeJson(origin);
+  if (!recipe)
+    return Mistake("a column's name or split is not UTF-8, as ONNX's text must be", kAdvice);
   for (const auto& [key, value] : {std::pair{"oarlock.id", origin.id()},
                                    {"oarlock.step", Cat(origin.step())},
-                                   {"oarlock.recipe", recipe}}) {
+                                   {"oarlock.recipe", *recipe}}) {
     onnx::StringStringEntryProto& entry = *out.add_metadata_props();
     entry.set_key(key);
     entry.set_value(value);
@@ -125,6 +109,9 @@ class Translator {
       if (source.kind == FeedSource::Kind::kSparse) {
         const int column = ColumnOf(source.feature, binding);
         values_[feed] = {sparse_.Keys(column), column};
+      } else if (source.kind == FeedSource::Kind::kValues) {
+        const int column = ColumnOf(source.feature, binding);
+        values_[feed] = {sparse_.Values(column), column};
       } else if (source.kind == FeedSource::Kind::kDense) {
         values_[feed] = {std::string(kDenseFeed)};
       } else {
@@ -178,8 +165,9 @@ class Translator {
   Status Finish(const OnnxCall& fetch) {
     OARLOCK_TRY(InputColumn(fetch.op).status());
     std::string value = fetch.In();
-    if (fetch.Rank("X") != 2) value = graph_.Op("Reshape", {value, graph_.Ints({-1, 1})});
-    graph_.Finish(value, std::string(kPredictionFetch), {"rows", int64_t{1}});
+    const int64_t labels = std::max<int64_t>(Product(fetch.Like("X").shape, 1), 1);
+    if (fetch.Rank("X") != 2) value = graph_.Op("Reshape", {value, graph_.Ints({-1, labels})});
+    graph_.Finish(value, std::string(kPredictionFetch), {"rows", labels});
     return OkStatus();
   }
 
@@ -210,7 +198,7 @@ StatusOr<std::string> ToOnnx(const StoredModel& model) {
   OARLOCK_TRY(WriteHeader(*model.origin, out));
   OnnxGraph graph(*out.mutable_graph());
   if (!recipe.dense().empty()) {
-    graph.Input(std::string(kDenseFeed), DataType::kFloat32, {"rows", recipe.dense_size()});
+    graph.Input(std::string(kDenseFeed), DataType::kFloat32, {"rows", DenseWidth(recipe)});
   }
   OARLOCK_TRY(Translator(model, program.blocks(0), graph).Run(placement, binding));
   OARLOCK_TRY(CheckSize(static_cast<int64_t>(out.ByteSizeLong())));

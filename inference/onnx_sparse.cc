@@ -52,8 +52,11 @@ OnnxSparse::OnnxSparse(OnnxGraph& graph, const pb::DataConfig& recipe)
   }
   for (int column = 0; column < recipe.sparse_size(); ++column) {
     if (!IsList(column)) continue;
-    graph.Input(ListInput(column), DataType::kInt64, {"rows", Cat("longest_", column)});
+    const OnnxGraph::Sizes padded = {"rows", Cat("longest_", column)};
+    graph.Input(ListInput(column), DataType::kInt64, padded);
     graph.Input(LengthsInput(column), DataType::kInt64, {"rows"});
+    if (recipe.sparse(column).weighted())
+      graph.Input(ValuesInput(column), DataType::kFloat32, padded);
   }
 }
 
@@ -78,6 +81,10 @@ void OnnxSparse::AddTable(const std::string& name, const MappedTable& table,
 
 std::string OnnxSparse::Keys(int column) {
   return Flatten(IsList(column) ? ListInput(column) : Select(single_keys_, {column}));
+}
+
+std::string OnnxSparse::Values(int column) {
+  return graph_.Unsqueeze(Flatten(ValuesInput(column)), 1);
 }
 
 std::string OnnxSparse::Lookup(const std::string& table, int column) {
@@ -135,6 +142,10 @@ std::string OnnxSparse::ListInput(int column) const {
 
 std::string OnnxSparse::LengthsInput(int column) const {
   return Cat("lengths.", recipe_.sparse(column).name());
+}
+
+std::string OnnxSparse::ValuesInput(int column) const {
+  return ValuesFeed(recipe_.sparse(column).name());
 }
 
 std::string OnnxSparse::Select(const Fields& from, const std::vector<int>& columns) {

@@ -26,6 +26,8 @@ class OnnxSparse {
 
   // int64 [keys].
   std::string Keys(int column);
+  // fp32 [keys, 1], for a weighted column.
+  std::string Values(int column);
   // [keys, width].
   std::string Lookup(const std::string& table, int column);
   // [rows, columns, width].
@@ -48,6 +50,7 @@ class OnnxSparse {
 
   std::string ListInput(int column) const;
   std::string LengthsInput(int column) const;
+  std::string ValuesInput(int column) const;
   std::string Select(const Fields& from, const std::vector<int>& columns);
   std::string Flatten(const std::string& value);
   // bool [rows, longest]: the keys that count.

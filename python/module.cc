@@ -150,12 +150,28 @@ py::tuple ReadModel(py::handle folder) {
 }
 
 // Such as "data.dense".
-py::list JobKeys(py::handle path) {
+WrittenJob ReadJob(py::handle path) {
   const std::string file = AsPath(path);
   const StatusOr<std::string> text = LocalStorage().ReadAll(file);
   if (!text.ok()) Refuse(Message(text.status()));
-  const WrittenJob job = Unwrap(ParseJobYaml(*text, file, {}));
+  return Unwrap(ParseJobYaml(*text, file, {}));
+}
+
+py::list JobKeys(py::handle path) {
+  const WrittenJob job = ReadJob(path);
   return Texts(Names(job.keys.begin(), job.keys.end()));
+}
+
+// The entries of data.dense that become sparse features.
+py::list JobBuckets(py::handle path) {
+  const WrittenJob written = ReadJob(path);
+  Names names;
+  for (const pb::DenseColumn& column : written.job.data().dense()) {
+    const bool has_buckets = column.has_buckets() || !column.boundaries().empty();
+    if (column.has_transform() ? column.transform() != "bucketize" : !has_buckets) continue;
+    names.push_back(column.has_name() ? column.name() : column.column());
+  }
+  return Texts(names);
 }
 
 void BindModule(py::module_& module) {
@@ -169,6 +185,7 @@ void BindModule(py::module_& module) {
   module.def("load_parameters", &ReadParameters);
   module.def("save_parameters", &WriteParameters);
   module.def("job_keys", &JobKeys);
+  module.def("job_buckets", &JobBuckets);
   module.def("save_model", &WriteModel);
   module.def("load_model", &ReadModel, py::arg("folder"),
              "The main and startup programs of a saved model.");

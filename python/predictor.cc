@@ -41,8 +41,10 @@ class BoundPredictor {
   py::object Predict(py::handle rows) const {
     const std::vector<float> scores =
         OnRows(rows, [&](const RawRows& raw) { return get().Predict(raw); });
-    return arrays_.NewArray(DataType::kFloat32, {std::ssize(scores)},
-                            std::as_bytes(std::span(scores)));
+    const int64_t labels = std::ssize(get().labels());
+    const Shape shape =
+        labels == 1 ? Shape{std::ssize(scores)} : Shape{std::ssize(scores) / labels, labels};
+    return arrays_.NewArray(DataType::kFloat32, shape, std::as_bytes(std::span(scores)));
   }
 
   py::dict Encode(py::handle rows) const {
@@ -140,16 +142,16 @@ py::tuple ReportFields(const PassReport& report) {
 }
 
 py::list ColumnFields(const BoundPredictor& self) {
-  const pb::DataConfig& recipe = self.origin().recipe();
   py::list columns;
-  for (const pb::DenseColumn& column : recipe.dense()) {
-    columns.append(py::make_tuple(Text(column.name()), "dense", "", false));
-  }
-  for (const pb::SparseColumn& column : recipe.sparse()) {
-    columns.append(
-        py::make_tuple(Text(column.name()), "sparse", Text(column.split()), column.raw()));
+  for (const InputColumn& column : InputColumns(self.origin().recipe())) {
+    columns.append(py::make_tuple(Text(*column.name), column.is_number() ? "dense" : "sparse",
+                                  Text(column.split()), column.is_raw()));
   }
   return columns;
+}
+
+py::list Labels(const BoundPredictor& self) {
+  return self.get().origin() ? Texts(self.get().labels()) : py::list();
 }
 
 py::object Id(const BoundPredictor& self) {
@@ -170,9 +172,10 @@ void BindPredictor(py::module_& module) {
       .def(py::init(&Open))
       .def("run", &BoundPredictor::Run, py::arg("inputs"), "The outputs, for inputs by name.")
       .def("predict", &BoundPredictor::Predict, py::arg("rows"),
-           "One number for each row of raw features: a list of dicts, or one dict of columns.")
+           "A number for each row and label. Rows are a list of dicts, or one dict of columns.")
       .def("encode", &BoundPredictor::Encode, py::arg("rows"),
            "The inputs of run() for rows of raw features.")
+      .def_property_readonly("labels", &Labels)
       .def_property_readonly("id", &Id)
       .def_property_readonly("step", &Step)
       .def_property_readonly("program", [](Self self) { return Program(self.get().program()); })

@@ -1,10 +1,14 @@
 // Python's rows of raw features, as the texts that a file would have for them.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
+#include <absl/strings/str_join.h>
+
 #include "inference/predictor.h"
+#include "proto/features.h"
 #include "python/convert.h"
 
 namespace oarlock::python {
@@ -26,11 +30,13 @@ void ForEachItem(py::handle mapping, const Visit& visit) {
 class RowReader {
  public:
   // `recipe` must outlive the reader.
-  explicit RowReader(const pb::DataConfig& recipe) {
-    for (const pb::DenseColumn& column : recipe.dense()) Add(column.name());
-    for (const pb::SparseColumn& column : recipe.sparse()) {
-      const size_t position = Add(column.name());
-      splits_[position] = column.split();
+  explicit RowReader(const pb::DataConfig& recipe)
+      : decimal_mark_(recipe.decimal() == "," ? ',' : '.') {
+    for (const InputColumn& column : InputColumns(recipe)) {
+      Form& form = forms_[Add(*column.name)];
+      if (*column.split() != '\0') form.split = column.split();
+      form.is_weighted |= column.sparse != nullptr && column.sparse->weighted();
+      form.has_fixed_size |= column.dense != nullptr && SizeOf(*column.dense) > 1;
     }
   }
 
@@ -43,11 +49,18 @@ class RowReader {
   }
 
  private:
+  // What a column's cells may be, beside one value.
+  struct Form {
+    std::string_view split;  // Empty if they are no lists.
+    bool is_weighted = false;
+    bool has_fixed_size = false;
+  };
+
   size_t Add(const std::string& name) {
     const auto [entry, is_new] = by_folded_name_.emplace(FoldCase(name), columns_.size());
     if (is_new) {
       columns_.emplace_back(name);
-      splits_.emplace_back();
+      forms_.emplace_back();
       by_name_[Text(name)] = entry->second;
     }
     return entry->second;
@@ -114,6 +127,7 @@ class RowReader {
   }
 
   std::string Cell(py::handle value, size_t row, size_t column) const {
+    const Form& form = forms_[column];
     const auto text = [&](py::handle item) {
       std::optional<std::string> result = TextOf(item);
       if (result) return *std::move(result);
@@ -121,11 +135,20 @@ class RowReader {
                     Quote(columns_[column])),
                 item);
     };
-    if (splits_[column].empty() || !IsList(value)) return text(value);
-    std::string joined;
-    for (const py::handle item : Items(value)) joined.append(text(item)).append(splits_[column]);
-    if (!joined.empty()) joined.resize(joined.size() - splits_[column].size());
-    return joined;
+    std::vector<std::string> values;
+    if (form.is_weighted && IsMapping(value)) {
+      ForEachItem(value, [&](py::handle key, py::handle number) {
+        values.push_back(Cat(text(key), ":", text(number)));
+      });
+    } else if (!form.split.empty() && IsList(value)) {
+      for (const py::handle item : Items(value)) {
+        // A missing number must keep its place.
+        if (values.emplace_back(text(item)).empty() && form.has_fixed_size) values.back() = "NA";
+      }
+    } else {
+      return text(value);
+    }
+    return absl::StrJoin(values, AbslView(form.split));
   }
 
   // A bool has no text, as files spell it in many ways.
@@ -151,18 +174,21 @@ class RowReader {
   }
 
   // Tools that read a column with gaps as floats turn its gaps into NaN, and 260 into 260.0.
-  static std::string FloatText(py::handle value) {
+  std::string FloatText(py::handle value) const {
     constexpr double kFirstWithExponent = 1e16;  // As Python writes floats.
     const auto number = value.cast<double>();
     if (std::isnan(number)) return "";
     if (std::abs(number) < kFirstWithExponent && number == std::trunc(number)) {
       return Cat(static_cast<int64_t>(number));
     }
-    return AsString(py::str(value));
+    std::string text = AsString(py::str(value));
+    std::ranges::replace(text, '.', decimal_mark_);
+    return text;
   }
 
   std::vector<std::string_view> columns_;
-  std::vector<std::string_view> splits_;  // By column.
+  std::vector<Form> forms_;  // By column.
+  char decimal_mark_;
   py::dict by_name_;
   std::map<std::string, size_t> by_folded_name_;
   py::object numpy_integer_ = Import("numpy", "integer");

@@ -189,9 +189,12 @@ class Predictor:
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """The outputs, for inputs by name."""
     def predict(self, rows: _Rows) -> NDArray[np.float32]:
-        """One number for each row of raw features: a list of dicts, or one dict of columns."""
+        """A number for each row and label. Rows are a list of dicts, or one dict of columns."""
     def encode(self, rows: _Rows) -> dict[str, Any]:
         """The inputs of run() for rows of raw features."""
+    @property
+    def labels(self) -> list[str]:
+        """Those that predict() scores, in order. A model that no job trained has none."""
     @property
     def id(self) -> str | None:
         """None unless the model is an export."""
@@ -216,6 +219,7 @@ def nearest(name: str, candidates: Iterable[str], /) -> str: ...
 def load_parameters(program: Program, path: _Path, /) -> list[tuple[str, Value]]: ...
 def save_parameters(program: Program, values: dict[str, Value], path: _Path, /) -> None: ...
 def job_keys(path: _Path, /) -> list[str]: ...
+def job_buckets(path: _Path, /) -> list[str]: ...
 def save_model(main: Program, startup: Program, folder: _Path, /) -> None: ...
 def load_model(folder: _Path) -> tuple[Program, Program]:
     """The main and startup programs of a saved model."""

@@ -9,10 +9,11 @@ from oarlock.builder import Builder
 from oarlock.enums import DataType, DataTypeLike, as_data_type
 from oarlock.errors import InvalidArgumentError
 from oarlock.paths import PathLike
+from oarlock.settings import is_bucketized
 from oarlock.tensor import Tensor
 
 # The names through which a program meets a job, as in models/conventions.h.
-LABEL, DENSE, SPARSE = "label", "dense", "sparse"
+LABEL, WEIGHT, DENSE, SPARSE, VALUES = "label", "weight", "dense", "sparse", "values"
 PREDICTION, LOSS, PLACES = "prediction", "loss", "places"
 
 
@@ -26,6 +27,10 @@ def _without_fetches(program: Program) -> Program:
     return program
 
 
+def _side_by_side(columns: Sequence[Tensor]) -> Tensor:
+    return columns[0] if len(columns) == 1 else layers.concat(columns)
+
+
 class Model(Builder):
     """Make its inputs, apply layers to them, and end with output_logit() or output().
 
@@ -34,7 +39,7 @@ class Model(Builder):
 
     def __init__(self) -> None:
         super().__init__()
-        self._sparse_options: dict[str, dict[str, Any]] = {}
+        self._options: dict[str, dict[str, Any]] = {}  # Of the features, by feed.
 
     def input(
         self,
@@ -56,24 +61,46 @@ class Model(Builder):
             block.append_feed(variable)
             return Tensor(self, variable)
 
-    def sparse_input(self, name: str, *, split: str = "", raw: bool = False) -> Tensor:
-        """A column of categories: one sequence of keys a row. The options are the job file's."""
-        feed, options = f"{SPARSE}.{name}", {"split": split, "raw": raw}
-        if self.block.has_var_recursive(feed) and self._sparse_options.get(name) != options:
+    def _feature(self, kind: str, name: str, options: dict[str, Any], size: int = 1) -> Tensor:
+        feed = f"{kind}.{name}"
+        if self.block.has_var_recursive(feed) and self._options.get(feed, {}) != options:
             raise InvalidArgumentError(f"the model already reads {name!r} with other options")
-        keys = self.input(feed, (-1,), DataType.INT64, lod_level=1)
-        self._sparse_options[name] = options
-        return keys
+        if kind == SPARSE:
+            tensor = self.input(feed, (-1,), DataType.INT64, lod_level=1)
+        else:
+            tensor = self.input(feed, (-1, size))
+        self._options[feed] = options
+        return tensor
 
-    def dense_input(self, *names: str) -> Tensor:
-        """Columns of numbers, side by side in this order."""
+    def sparse_input(
+        self, name: str, *, split: str = "", raw: bool = False, **settings: Any
+    ) -> Tensor:
+        """A feature of categories: one sequence of keys a row. The options are the job file's."""
+        return self._feature(SPARSE, name, {"split": split, "raw": raw, **settings})
+
+    def sparse_values(self, name: str) -> Tensor:
+        """The number beside each key of a sparse_input() that is weighted."""
+        if not self._options.get(f"{SPARSE}.{name}", {}).get("weighted"):
+            raise InvalidArgumentError(f"call sparse_input({name!r}, weighted=True) first")
+        return self.input(f"{VALUES}.{name}", (-1, 1), lod_level=1)
+
+    def dense_input(self, *names: str, size: int = 1, **settings: Any) -> Tensor:
+        """Features of `size` numbers, side by side in this order. Options are the job file's."""
+        if is_bucketized(settings):
+            raise InvalidArgumentError("buckets are categories; use sparse_input(name, buckets=N)")
+        options = settings if size == 1 else {"size": size, **settings}
         with self.atomic():
-            columns = [self.input(f"{DENSE}.{name}", (-1, 1)) for name in names]
-            return columns[0] if len(columns) == 1 else layers.concat(columns)
+            return _side_by_side([self._feature(DENSE, name, options, size) for name in names])
 
-    def label(self) -> Tensor:
-        """0 or 1 for each row."""
-        return self.input(LABEL, (-1, 1))
+    def label(self, *names: str) -> Tensor:
+        """0 or 1 for each row: of the job's one label, or of these, side by side in this order."""
+        with self.atomic():
+            feeds = [f"{LABEL}.{name}" for name in names] or [LABEL]
+            return _side_by_side([self.input(feed, (-1, 1)) for feed in feeds])
+
+    def weight(self) -> Tensor:
+        """data.weight for each row."""
+        return self.input(WEIGHT, (-1, 1))
 
     def places(self, count: int = 0, device: str = "") -> Tensor:
         """What each trainer spreads its work over: threads of "cpu", or GPUs of "cuda".
@@ -83,14 +110,20 @@ class Model(Builder):
         with self.inside(self.main.global_block()):
             return self.op("get_places", PLACES, device_count=count, device_type=device.upper())
 
-    def output_logit(self, logit: Tensor) -> tuple[Tensor, Tensor]:
-        """Sets the prediction to sigmoid(logit), and the loss to its mean log loss."""
+    def output_logit(self, logit: Tensor, weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Sets the prediction to sigmoid(logit), and the loss to its mean log loss.
+
+        `logit` has a column for each of the job's labels. `weight` multiplies each row's loss.
+        """
         with self.atomic():
-            losses = layers.sigmoid_cross_entropy(logit, self.label())
+            labels = max(logit.shape[1], 1) if len(logit.shape) == 2 else 1
+            losses = layers.sigmoid_cross_entropy(logit, self.input(LABEL, (-1, labels)))
+            if weight is not None:
+                losses = losses * weight
             return self.op("sigmoid", PREDICTION, X=logit), self.op("mean", LOSS, X=losses)
 
     def output(self, prediction: Tensor, loss: Tensor) -> tuple[Tensor, Tensor]:
-        """Sets the prediction, one number a row, and the loss: each row's, or their mean."""
+        """Sets the prediction, of the first label or of all, and the loss, whose mean is taken."""
         with self.atomic():
             return self.op("assign", PREDICTION, X=prediction), self.op("mean", LOSS, X=loss)
 
@@ -107,6 +140,20 @@ class Model(Builder):
         filled = [v.name for v in self.startup.global_block().all_vars() if kept.has_var(v.name)]
         return main, _without_fetches(self.startup.prune(filled))
 
+    def _with_sources(self, feeds: Sequence[str]) -> list[str]:
+        """`feeds`, and those of the declared features that they are made from."""
+        declared = {feed.lower(): feed for feed in self._options}
+        needed = list(feeds)
+        for feed in needed:  # It grows.
+            kind, _, name = feed.partition(".")
+            options = self._options.get(feed, {})
+            sources = [name] if kind == VALUES else list(options.get("cross", ()))
+            for source in [*sources, options.get("share")]:
+                found = source and declared.get(f"{SPARSE}.{source}".lower())
+                if found and found not in needed:
+                    needed.append(found)
+        return needed
+
     def columns(self) -> dict[str, list[Any]]:
         """data.dense and data.sparse, for the columns that the model needs.
 
@@ -114,11 +161,13 @@ class Model(Builder):
         """
         columns: dict[str, list[Any]] = {DENSE: [], SPARSE: []}
         feeds = self.programs()[0].feed_target_names()
-        for kind, _, name in (feed.partition(".") for feed in feeds):
+        for feed in self._with_sources(feeds):
+            kind, _, name = feed.partition(".")
+            entry = {"name": name, **self._options.get(feed, {})}
             if kind == DENSE:
-                columns[DENSE].append(name)
+                columns[DENSE].append(entry if len(entry) > 1 else name)
             elif kind == SPARSE:
-                columns[SPARSE].append({"name": name, **self._sparse_options.get(name, {})})
+                columns[SPARSE].append(entry)
         if DENSE in feeds:
             del columns[DENSE]
         return columns

@@ -76,7 +76,7 @@ class Predictor(_core.Predictor):
 
     @property
     def columns(self) -> list[Column]:
-        """What predict() reads. A model that no job trained has none."""
+        """What predict() reads, once for each feature. A model that no job trained has none."""
         return [Column(*fields) for fields in self._columns()]
 
     @property

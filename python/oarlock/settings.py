@@ -29,12 +29,32 @@ def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=_plain)
 
 
+def is_bucketized(settings: Mapping[str, Any]) -> bool:
+    """Whether an entry of data.dense with these settings becomes a sparse feature."""
+    implied = "bucketize" if settings.keys() & {"buckets", "boundaries"} else ""
+    return bool(settings.get("transform", implied) == "bucketize")
+
+
+def _bucketized(data: Mapping[str, Any], job: PathLike | None) -> list[str]:
+    """The names in data.dense that the job turns into sparse features."""
+    if "dense" not in data:
+        return [] if job is None else _core.job_buckets(job)
+    entries = data["dense"] if isinstance(data["dense"], list | tuple) else [data["dense"]]
+    maps = [entry for entry in entries if isinstance(entry, Mapping)]
+    return [str(each.get("name", each.get("column"))) for each in maps if is_bucketized(each)]
+
+
 def data_section(
     data: Mapping[str, Any], job: PathLike | None, columns: Mapping[str, Any]
 ) -> dict[str, Any]:
     """`data` with absolute paths, and with `columns` where neither it nor the job file has any."""
     in_file = [] if job is None else _core.job_keys(job)
     section = {key: value for key, value in columns.items() if f"data.{key}" not in in_file}
+    if "sparse" in section:
+        taken = {name.lower() for name in _bucketized(data, job)}
+        section["sparse"] = [
+            each for each in section["sparse"] if each["name"].lower() not in taken
+        ]
     section |= data
     for key in ("train", "eval"):
         if (entries := section.get(key)) is not None:

@@ -119,6 +119,11 @@ def train(
 
 
 def predict(out: PathLike, *files: PathLike) -> NDArray[np.float32]:
-    """The prediction of the job in `out` for each row of `files`; NaN for a bad row."""
+    """The prediction of the job in `out` for each row of `files`; NaN for a bad row.
+
+    With several labels, there is a column for each.
+    """
     paths = [str(Path(path).absolute()) for path in (out, *files)]
-    return np.array(command.output_of(["predict", *paths]).split(), np.float32)
+    output = command.output_of(["predict", *paths])
+    scores, rows = np.array(output.split(), np.float32), len(output.splitlines())
+    return scores if len(scores) == rows else scores.reshape(rows, -1)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "proto/export.pb.h"
+
+namespace oarlock {
+
+// The metadata `oarlock.recipe`, as docs/onnx.md describes it. Nothing if its text is not UTF-8.
+std::optional<std::string> RecipeJson(const pb::Export& origin);
+
+}  // namespace oarlock
