@@ -44,11 +44,11 @@ add_link_options(-Wl,--as-needed)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
-# One library of the sources in a folder, but for those of the CUDA back end. HOT folders hold inner loops.
+# One library of the sources in a folder, but for those of the run-time modules. HOT folders hold inner loops.
 function(oarlock_folder folder)
   cmake_parse_arguments(ARG "HOT" "" "" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/${folder}/(main\\.cc|(cuda|nccl)/[^/]*)$")
+  list(FILTER sources EXCLUDE REGEX "/${folder}/(main\\.cc|(arrow|cuda|nccl)/[^/]*)$")
   add_library(oarlock_${folder} STATIC ${sources})
   target_link_libraries(oarlock_${folder} PUBLIC ${ARG_UNPARSED_ARGUMENTS})
   if(ARG_HOT)
@@ -62,16 +62,17 @@ oarlock_folder(base HOT absl::statusor absl::strings absl::str_format absl::flat
 oarlock_folder(framework oarlock_base oarlock_proto)
 oarlock_folder(kernels HOT oarlock_framework Eigen3::Eigen ${DNNL_LIBRARY} ${GOMP_LIBRARY})
 oarlock_folder(models oarlock_kernels)
-oarlock_folder(data HOT oarlock_base oarlock_proto)
+oarlock_folder(data HOT oarlock_base oarlock_proto ${ZLIB_LIBRARY} ${ZSTD_LIBRARY} ${ISAL_LIBRARY}
+               ${UTF8PROC_LIBRARY} ${CMAKE_DL_LIBS})
 oarlock_folder(table HOT oarlock_kernels)
-oarlock_folder(metrics oarlock_base oarlock_proto)
+oarlock_folder(metrics oarlock_base oarlock_proto nlohmann_json::nlohmann_json)
 oarlock_folder(checkpoint oarlock_table)
 # The installed predictor takes no object from rpc that calls gRPC or Gloo.
 oarlock_folder(rpc oarlock_base $<BUILD_INTERFACE:oarlock_services> absl::synchronization
                $<BUILD_INTERFACE:${GLOO_LIBRARY}>)
 oarlock_folder(engine HOT oarlock_checkpoint oarlock_data oarlock_rpc ${CMAKE_DL_LIBS})
 oarlock_folder(pserver oarlock_engine)
-oarlock_folder(master oarlock_checkpoint oarlock_data oarlock_metrics nlohmann_json::nlohmann_json)
+oarlock_folder(master oarlock_checkpoint oarlock_data oarlock_metrics)
 oarlock_folder(trainer oarlock_engine oarlock_metrics oarlock_rpc)
 oarlock_folder(inference HOT oarlock_engine oarlock_models)
 oarlock_folder(launch oarlock_master oarlock_pserver oarlock_trainer oarlock_models ${YAML_CPP_LIBRARIES})
@@ -82,6 +83,7 @@ add_executable(oarlock cli/main.cc)
 target_link_libraries(oarlock PRIVATE oarlock_cli)
 
 include(cmake/Cuda.cmake)
+include(cmake/Parquet.cmake)
 include(cmake/Install.cmake)
 add_subdirectory(capi)
 add_subdirectory(python)

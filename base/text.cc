@@ -24,6 +24,15 @@ size_t SequenceLength(std::string_view text) {
   return overlong || unassignable ? 0 : length;
 }
 
+// Beyond ASCII, some characters steer a terminal, end a line, or turn the direction of writing.
+bool IsUnicodeControl(std::string_view sequence) {
+  const auto is_in = [&](std::string_view first, std::string_view last) {
+    return sequence >= first && sequence <= last;
+  };
+  return is_in("\xC2\x80", "\xC2\x9F") || is_in("\xE2\x80\x8B", "\xE2\x80\x8F") ||
+         is_in("\xE2\x80\xA8", "\xE2\x80\xAF") || is_in("\xE2\x81\xA0", "\xE2\x81\xAF");
+}
+
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -46,7 +55,8 @@ std::string Escape(std::string_view text) {
   std::string escaped;
   while (!text.empty()) {
     const auto byte = static_cast<unsigned char>(text[0]);
-    const size_t length = byte >= 0x20 && byte < 0x7F ? 1 : SequenceLength(text);
+    size_t length = byte >= 0x20 && byte < 0x7F ? 1 : SequenceLength(text);
+    if (length > 1 && IsUnicodeControl(text.substr(0, length))) length = 0;
     if (byte == '\\') {
       escaped += "\\\\";
     } else if (length > 0) {

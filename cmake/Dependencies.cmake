@@ -15,13 +15,18 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h)
 # The CMake files of these two ask for OpenCL, MPI and other things that Oarlock does not use.
 find_library(DNNL_LIBRARY dnnl)
 find_library(GLOO_LIBRARY gloo)
+find_library(ZLIB_LIBRARY z)
+find_library(ZSTD_LIBRARY zstd)
+find_library(ISAL_LIBRARY isal)
+find_library(UTF8PROC_LIBRARY utf8proc)
 # The OpenMP library that oneDNN uses, whichever compiler builds Oarlock.
 find_library(GOMP_LIBRARY gomp HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
 
 set(missing)
 foreach(needed PKG_CONFIG_FOUND absl_FOUND Protobuf_FOUND Protobuf_PROTOC_EXECUTABLE spdlog_FOUND
                Eigen3_FOUND yaml-cpp_FOUND nlohmann_json_FOUND grpc_FOUND GRPC_CPP_PLUGIN
-               CLI11_INCLUDE_DIR XXHASH_INCLUDE_DIR DNNL_LIBRARY GLOO_LIBRARY GOMP_LIBRARY)
+               CLI11_INCLUDE_DIR XXHASH_INCLUDE_DIR DNNL_LIBRARY GLOO_LIBRARY GOMP_LIBRARY
+               ZLIB_LIBRARY ZSTD_LIBRARY ISAL_LIBRARY UTF8PROC_LIBRARY)
   if(NOT ${needed})
     string(REGEX REPLACE "_(FOUND|LIBRARY|INCLUDE_DIR|EXECUTABLE)$" "" name ${needed})
     list(APPEND missing ${name})

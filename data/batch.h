@@ -21,16 +21,18 @@ struct BadRow {
 struct SparseValues {
   std::vector<uint64_t> keys;
   std::vector<int64_t> offsets;
+  std::vector<float> values;  // Of a weighted feature: one for each key.
 };
 
 // Parsed rows. Features are in the order of the job's data section.
 struct Batch {
   std::vector<RowOrigin> origins;
-  std::vector<float> labels;  // Zeros where the file has no label.
+  std::vector<float> labels;  // Row-major. Zeros where they are not read.
   std::vector<float> dense;   // Row-major.
   std::vector<SparseValues> sparse;
   std::vector<BadRow> bad_rows;
   std::vector<size_t> lane_ends;  // The number of rows up to each lane's last.
+  std::vector<float> weights;     // Empty unless a weight column is read.
 
   size_t rows() const { return origins.size(); }
 
@@ -41,10 +43,12 @@ struct Batch {
     dense.clear();
     bad_rows.clear();
     lane_ends.clear();
+    weights.clear();
     sparse.resize(sparse_features);
     for (SparseValues& values : sparse) {
       values.keys.clear();
       values.offsets.clear();
+      values.values.clear();
     }
   }
 };

@@ -4,23 +4,31 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "base/random.h"
 #include "base/sealed.h"
+#include "data/fit.h"
+#include "data/holdout.h"
+#include "data/row_parser.h"
+#include "data/spool.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
 
-constexpr Format kIndexFormat = {"OARLINDX", 1};
+constexpr Format kIndexFormat = {"OARLINDX", 2};
 // A smaller file is indexed faster than its cache entry is written.
 constexpr int64_t kLeastCachedBytes = int64_t{1} << 20;
 
-// Checksums are sums of these, so that neighbouring shards can be joined.
-uint64_t RowChecksum(const Record& record, int64_t row) { return Mix64(Hash64(record.text) + row); }
-
-uint64_t HashOf(const Layout& layout) {
+// Part of a stored job's fingerprint of the file.
+uint64_t HashOf(const Layout& layout, const pb::DataConfig& data) {
+  const std::span positions(layout.positions);
+  const size_t dense = std::min<size_t>(data.dense_size(), positions.size());
+  const size_t features = std::min(InputColumns(data).size(), positions.size());
   return Hash64(Cat(static_cast<int>(layout.dialect.delimiter), layout.dialect.quoting ? "q" : "-",
-                    layout.cells, " ", layout.label, " ", absl::StrJoin(layout.dense, ","), " ",
-                    absl::StrJoin(layout.sparse, ",")));
+                    layout.cells, " ",
+                    positions.empty() ? "-1" : absl::StrJoin(positions.subspan(features), ","), " ",
+                    absl::StrJoin(positions.first(dense), ","), " ",
+                    absl::StrJoin(positions.first(features).subspan(dense), ","),
+                    absl::StrJoin(layout.names, "\n")));
 }
 
 struct Run {
@@ -45,34 +53,63 @@ void JoinPairs(std::vector<Run>& runs) {
   runs.resize((runs.size() + 1) / 2);
 }
 
-StatusOr<pb::FileIndex> Scan(Storage& storage, const std::string& path, const Layout& layout,
-                             const StillWanted& wanted) {
-  OARLOCK_ASSIGN(const auto file, storage.Open(path));
-  RecordScanner scanner(file.get(), path, layout.dialect, layout.offset, layout.line);
+// Measures the numbers of the good rows that are trained on.
+class Measurer {
+ public:
+  Measurer(const pb::DataConfig& data, const Layout& layout, int32_t file)
+      : features_(data.sparse_size()),
+        file_(file),
+        filter_(RowFilter::Training(data)),
+        parser_(data, layout),
+        fitter_(data) {}
+
+  void Add(const Record& record, int64_t row) {
+    if (!filter_.Passes(file_, row)) return;
+    batch_.Clear(features_);
+    parser_.Append(record, file_, batch_);
+    if (batch_.rows() > 0) fitter_.AddRow(file_, row, parser_.encoder().unfitted());
+  }
+  Statistics Measured() { return fitter_.Measured(); }
+
+ private:
+  int features_;
+  int32_t file_;
+  RowFilter filter_;
+  RowParser parser_;
+  Fitter fitter_;
+  Batch batch_;
+};
+
+// Their offsets are in the spool, if there is one.
+StatusOr<std::vector<Run>> Scan(RecordSource& source, std::optional<SpoolWriter>& spool,
+                                std::optional<Measurer>& measurer, const StillWanted& wanted) {
   std::vector<Run> runs;
   int64_t shard_rows = ShardRows(0);
   for (int64_t row = 0;; ++row) {
-    OARLOCK_ASSIGN(const std::optional<Record> record, scanner.Next());
-    if (!record) break;
+    OARLOCK_ASSIGN(const std::optional<Record> record, source.Next());
+    if (!record) return runs;
     if (runs.empty() || runs.back().rows == shard_rows) {
       OARLOCK_TRY(wanted());
       if (ShardRows(row + 1) > shard_rows) {
         JoinPairs(runs);
         shard_rows *= 2;
       }
-      runs.push_back({.offset = scanner.record_offset(), .line = record->line});
+      runs.push_back(
+          {.offset = spool ? spool->offset() : source.record_offset(), .line = record->line});
     }
+    OARLOCK_TRY(spool ? spool->Append(*record) : OkStatus());
+    if (measurer) measurer->Add(*record, row);
     Run& run = runs.back();
-    run.end = scanner.offset();
+    run.end = spool ? spool->offset() : source.offset();
     run.checksum += RowChecksum(*record, row);
     ++run.rows;
   }
+}
 
-  pb::FileIndex index;
+// `locator` has what all shards share.
+void AddShards(const std::vector<Run>& runs, pb::TextLocator locator, pb::FileIndex& index) {
   pb::DataFile& summary = *index.mutable_file();
-  summary.set_fingerprint(HashOf(layout));
   for (const Run& run : runs) {
-    pb::TextLocator locator;
     locator.set_offset(run.offset);
     locator.set_bytes(run.end - run.offset);
     locator.set_first_line(run.line);
@@ -84,16 +121,25 @@ StatusOr<pb::FileIndex> Scan(Storage& storage, const std::string& path, const La
     summary.set_rows(summary.rows() + run.rows);
     summary.set_fingerprint(summary.fingerprint() + run.checksum);
   }
-  return index;
 }
 
-std::optional<pb::FileIndex> ReadCached(Storage& storage, const std::string& entry) {
+// None unless it is of the file as it is now, and its spool is whole.
+std::optional<pb::FileIndex> ReadCached(Storage& storage, const std::string& entry,
+                                        const pb::DataFile& now) {
   const StatusOr<std::string> bytes = storage.ReadAll(entry);
   if (!bytes.ok()) return std::nullopt;
   const StatusOr<std::string_view> payload = kIndexFormat.Unseal(*bytes);
   pb::FileIndex index;
-  if (!payload.ok() || !index.ParseFromString(std::string(*payload))) return std::nullopt;
-  return index;
+  pb::TextLocator last;
+  if (!payload.ok() || !index.ParseFromString(std::string(*payload)) || index.shards().empty() ||
+      !last.ParseFromString(index.shards().rbegin()->locator()) ||
+      index.file().path() != now.path() || index.file().stamp() != now.stamp()) {
+    return std::nullopt;
+  }
+  const bool is_whole =
+      !last.has_spool() ||
+      storage.Stat(last.spool().path()).value_or(FileInfo()).bytes == last.offset() + last.bytes();
+  return is_whole ? std::optional(std::move(index)) : std::nullopt;
 }
 
 }  // namespace
@@ -106,52 +152,50 @@ int64_t ShardRows(int64_t file_rows) {
 }
 
 StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
-                                  const pb::DataConfig& data, const std::string& cache_dir,
-                                  const StillWanted& wanted) {
+                                  const pb::DataConfig& data, const IndexOptions& options) {
+  const StatusOr<FileInfo> info = storage.Stat(path);
+  if (!info.ok()) return Mistake(Message(info.status()));
   OARLOCK_ASSIGN(const Layout layout, FindLayout(storage, path, data, Labels::kRequired));
-  OARLOCK_ASSIGN(const FileInfo info, storage.Stat(path));
-  const bool cached = !cache_dir.empty() && info.bytes >= kLeastCachedBytes;
-  const std::string entry =
-      Cat(cache_dir, "/index-",
-          absl::Hex(Hash64(Cat(layout.offset, " ", layout.line, " ", path), HashOf(layout))));
-  if (cached) {
-    std::optional<pb::FileIndex> index = ReadCached(storage, entry);
-    if (index && index->file().path() == path && index->file().stamp() == info.stamp) {
-      return *std::move(index);
-    }
-  }
-  OARLOCK_ASSIGN(pb::FileIndex index, Scan(storage, path, layout, wanted));
+  pb::FileIndex index;
   index.mutable_file()->set_path(path);
-  index.mutable_file()->set_stamp(info.stamp);
-  if (cached) {
-    const Status saved = storage.Replace(entry, kIndexFormat.Seal(index.SerializeAsString()));
-    if (!saved.ok()) LogWarning("the index of ", path, " is not cached: ", Message(saved));
+  index.mutable_file()->set_stamp(info->stamp);
+  index.mutable_file()->set_fingerprint(HashOf(layout, data));
+  const std::string& dir = layout.is_direct ? options.cache_dir : options.spool_dir;
+  const bool is_kept = !dir.empty() && info->bytes >= kLeastCachedBytes;
+  const std::string entry = Cat(
+      dir, "/index-",
+      absl::Hex(Hash64(Cat(kIndexFormat.version, " ", layout.offset, " ", layout.line, " ", path),
+                       HashOf(layout, data))));
+  std::optional<Measurer> measurer;
+  if (NeedsFitting(data)) measurer.emplace(data, layout, options.file);
+  if (is_kept && !measurer) {
+    std::optional<pb::FileIndex> cached = ReadCached(storage, entry, index.file());
+    if (cached) return *std::move(cached);
   }
-  return index;
-}
 
-Status ReadShard(Storage& storage, const std::string& path, const pb::Shard& shard, Dialect dialect,
-                 std::string& text, std::vector<Record>& records) {
-  pb::TextLocator locator;
-  if (!locator.ParseFromString(shard.locator())) {
-    return Error(StatusCode::kInternal, path, ": a shard's locator is not one of a text file");
+  pb::TextLocator shared;
+  shared.set_file_bytes(info->bytes);
+  std::optional<SpoolWriter> spool;
+  if (!layout.is_direct) shared.mutable_spool()->set_source_stamp(info->stamp);
+  if (!layout.is_direct && !dir.empty()) {
+    shared.mutable_spool()->set_path(
+        spool.emplace(&storage, Cat(dir, "/rows-", options.spool_name)).path());
+    OARLOCK_ASSIGN(const uint64_t checksum, FileChecksum(storage, path, options.wanted));
+    shared.mutable_spool()->set_source_checksum(checksum);
   }
-  const StatusOr<std::unique_ptr<FileReader>> file = storage.Open(path);
-  if (!file.ok()) return Mistake(Message(file.status()));
-  text.resize(locator.bytes());
-  OARLOCK_ASSIGN(const size_t count, (*file)->ReadAt(locator.offset(), text));
-  RecordCursor cursor({text.data(), count}, dialect, locator.first_line(), /*complete=*/true);
-  records.clear();
-  uint64_t checksum = 0;
-  while (const std::optional<Record> record = cursor.Next()) {
-    checksum += RowChecksum(*record, shard.first_row() + std::ssize(records));
-    records.push_back(*record);
+  OARLOCK_ASSIGN(const auto source, OpenRecords(storage, path, layout));
+  OARLOCK_ASSIGN(const std::vector<Run> runs, Scan(*source, spool, measurer, options.wanted));
+  if (storage.Stat(path).value_or(FileInfo()).bytes != info->bytes) {
+    return Mistake(path, " has changed while it was read; is it still being written?");
   }
-  if (std::ssize(records) != shard.rows() || checksum != locator.checksum()) {
-    return Mistake(path, " has changed under the job, in the ", Count(shard.rows(), "row"),
-                   " from line ", locator.first_line(), "; put the file back, and run again");
+  OARLOCK_TRY(spool ? spool->Finish(/*sync=*/is_kept) : OkStatus());
+  AddShards(runs, shared, index);
+  if (is_kept) {
+    const Status saved = storage.Replace(entry, kIndexFormat.Seal(index.SerializeAsString()));
+    if (!saved.ok()) LogWarning("the index of ", Escape(path), " is not cached: ", Message(saved));
   }
-  return OkStatus();
+  if (measurer) *index.mutable_numbers() = measurer->Measured();
+  return index;
 }
 
 }  // namespace oarlock

@@ -1,9 +1,9 @@
-// The pass that finds a file's shards, and reading a shard back.
+// The pass that finds a file's shards.
 #pragma once
 
 #include <string>
-#include <vector>
 
+#include "base/random.h"
 #include "data/layout.h"
 #include "proto/data.pb.h"
 
@@ -13,14 +13,24 @@ namespace oarlock {
 // ones get large shards, which keeps their index small.
 int64_t ShardRows(int64_t file_rows);
 
-// Keeps the result in `cache_dir`, unless that is empty, and uses it until the file changes.
-StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
-                                  const pb::DataConfig& data, const std::string& cache_dir,
-                                  const StillWanted& wanted = OkStatus);
+// A shard's checksum is the sum of these, so that neighbouring shards can be joined.
+inline uint64_t RowChecksum(const Record& record, int64_t row) {
+  return Mix64(Hash64(record.text) + row);
+}
 
-// Reads a shard into `text`, and points `records` into it. A Mistake if the rows are no longer
-// those that were indexed.
-Status ReadShard(Storage& storage, const std::string& path, const pb::Shard& shard, Dialect dialect,
-                 std::string& text, std::vector<Record>& records);
+struct IndexOptions {
+  // Keeps the index of a large file until the file changes. Empty for none.
+  std::string cache_dir;
+  // For the records of a file that cannot be read from the middle, and their index. Every trainer
+  // must see it. If it is empty, the shards of such a file cannot be read.
+  std::string spool_dir;
+  std::string spool_name;  // That no other pass over any file uses.
+  int32_t file = 0;        // Its place in the job's list.
+  StillWanted wanted = OkStatus;
+};
+
+// If `data` has features that are not fitted yet, it also measures their numbers.
+StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
+                                  const pb::DataConfig& data, const IndexOptions& options = {});
 
 }  // namespace oarlock

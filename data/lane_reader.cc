@@ -1,7 +1,5 @@
 #include "data/lane_reader.h"
 
-#include "data/index.h"
-
 namespace oarlock {
 
 LaneReader::LaneReader(Options options, Storage* storage, DealFunction deal)
@@ -9,7 +7,8 @@ LaneReader::LaneReader(Options options, Storage* storage, DealFunction deal)
       storage_(storage),
       deal_(std::move(deal)),
       position_(options_.start),
-      lanes_(options_.lanes.size()) {
+      lanes_(options_.lanes.size()),
+      shards_(storage) {
   for (size_t i = 0; i < lanes_.size(); ++i) lanes_[i].id = options_.lanes[i];
 }
 
@@ -74,15 +73,14 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
     lane.file = piece.file();
     lane.parser = std::make_unique<RowParser>(options_.data, layouts_[lane.file]);
   }
-  OARLOCK_TRY(ReadShard(*storage_, piece.path(), piece.shard(), lane.parser->layout().dialect,
-                        text_, records_));
+  OARLOCK_TRY(shards_.Read(piece.path(), piece.shard(), lane.parser->layout()));
   // The rows are put in order while they are in the cache, so that steps read memory in sequence.
-  OrderRows(options_.train, position_.epoch(), piece, order_);
-  lane.text.resize(text_.size());
+  OrderRows(options_.train, position_.epoch(), piece, order_, options_.filter);
+  lane.text.resize(shards_.bytes());
 
   char* out = lane.text.data();
   for (int32_t i = piece.begin(); i < piece.end(); ++i) {
-    const auto [text, line] = records_[order_[i]];
+    const auto [text, line] = shards_.records()[order_[i]];
     lane.records.push_back({{out, text.size()}, line});
     out = std::ranges::copy(text, out).out;
   }

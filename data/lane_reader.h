@@ -6,6 +6,7 @@
 
 #include "data/lanes.h"
 #include "data/row_parser.h"
+#include "data/shard_reader.h"
 
 namespace oarlock {
 
@@ -23,6 +24,7 @@ class LaneReader {
     int64_t epoch_rows = 0;
     std::vector<int> lanes;
     pb::Progress start;
+    RowFilter filter;
   };
 
   LaneReader(Options options, Storage* storage, DealFunction deal);
@@ -56,9 +58,7 @@ class LaneReader {
   pb::Progress position_;
   std::vector<Lane> lanes_;
   std::map<int32_t, Layout> layouts_;
-  // A shard as it was read.
-  std::string text_;
-  std::vector<Record> records_;
+  ShardReader shards_;
   std::vector<int32_t> order_;
 };
 

@@ -1,7 +1,6 @@
 #include "data/lanes.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/random.h"
 
@@ -30,9 +29,16 @@ pb::TrainConfig EvaluationPass(pb::TrainConfig train) {
   return train;
 }
 
-Dealer::Dealer(std::vector<pb::FileIndex> files, pb::TrainConfig train)
-    : files_(std::move(files)), train_(std::move(train)) {
-  for (const pb::FileIndex& index : files_) rows_ += index.file().rows();
+Dealer::Dealer(std::vector<pb::FileIndex> files, pb::TrainConfig train, RowFilter filter)
+    : files_(std::move(files)), train_(std::move(train)), filter_(filter) {
+  int32_t file = 0;
+  for (const pb::FileIndex& index : files_) rows_ += filter_.Count(file++, index.file().rows());
+}
+
+int64_t Dealer::RowsOf(const Placed& placed) const {
+  const pb::Shard& shard = files_[placed.file].shards(placed.shard);
+  return filter_.Count(placed.file, shard.first_row() + shard.rows()) -
+         filter_.Count(placed.file, shard.first_row());
 }
 
 const std::vector<Dealer::Placed>& Dealer::Order(int64_t epoch) {
@@ -45,7 +51,7 @@ const std::vector<Dealer::Placed>& Dealer::Order(int64_t epoch) {
   std::vector<Placed> shards;
   for (int32_t file = 0; file < std::ssize(files_); ++file) {
     for (int32_t shard = 0; shard < files_[file].shards_size(); ++shard) {
-      shards.push_back({file, shard, 0});
+      if (RowsOf({file, shard, 0}) > 0) shards.push_back({file, shard, 0});
     }
   }
   if (train_.shuffle())
@@ -55,7 +61,7 @@ const std::vector<Dealer::Placed>& Dealer::Order(int64_t epoch) {
   int64_t rows = 0;
   for (int lane = 0; lane < train_.lanes(); ++lane) {
     for (size_t i = lane; i < shards.size(); i += train_.lanes()) {
-      rows += files_[shards[i].file].shards(shards[i].shard).rows();
+      rows += RowsOf(shards[i]);
       order.push_back({shards[i].file, shards[i].shard, rows});
     }
   }
@@ -75,7 +81,7 @@ std::vector<pb::Piece> Dealer::Deal(int64_t epoch, int lane, int64_t from_row, s
     piece.set_file(placed->file);
     piece.set_path(files_[placed->file].file().path());
     *piece.mutable_shard() = files_[placed->file].shards(placed->shard);
-    const int64_t shard_begin = placed->end_row - piece.shard().rows();
+    const int64_t shard_begin = placed->end_row - RowsOf(*placed);
     piece.set_begin(static_cast<int32_t>(row - shard_begin));
     row = std::min(placed->end_row, lane_end);
     piece.set_end(static_cast<int32_t>(row - shard_begin));
@@ -84,9 +90,11 @@ std::vector<pb::Piece> Dealer::Deal(int64_t epoch, int lane, int64_t from_row, s
 }
 
 void OrderRows(const pb::TrainConfig& train, int64_t epoch, const pb::Piece& piece,
-               std::vector<int32_t>& order) {
-  order.resize(piece.shard().rows());
-  std::iota(order.begin(), order.end(), 0);
+               std::vector<int32_t>& order, RowFilter filter) {
+  order.clear();
+  for (int32_t i = 0; i < piece.shard().rows(); ++i) {
+    if (filter.Passes(piece.file(), piece.shard().first_row() + i)) order.push_back(i);
+  }
   if (!train.shuffle()) return;
   Random({train.seed(), static_cast<uint64_t>(epoch), static_cast<uint64_t>(piece.file()),
           static_cast<uint64_t>(piece.shard().first_row())})

@@ -10,6 +10,7 @@
 #include <map>
 #include <vector>
 
+#include "data/holdout.h"
 #include "proto/checkpoint.pb.h"
 
 namespace oarlock {
@@ -38,9 +39,10 @@ pb::TrainConfig EvaluationPass(pb::TrainConfig train);
 // run for each lane. A shard that lies across a cut is shared. Not thread-safe.
 class Dealer {
  public:
-  Dealer(std::vector<pb::FileIndex> files, pb::TrainConfig train);
+  Dealer(std::vector<pb::FileIndex> files, pb::TrainConfig train, RowFilter filter = {});
 
   int64_t rows() const { return rows_; }
+  const std::vector<pb::FileIndex>& files() const { return files_; }
 
   // Up to `most` pieces of `lane`, from its row `from_row` on.
   std::vector<pb::Piece> Deal(int64_t epoch, int lane, int64_t from_row, size_t most);
@@ -53,15 +55,17 @@ class Dealer {
   };
 
   const std::vector<Placed>& Order(int64_t epoch);
+  int64_t RowsOf(const Placed& placed) const;
 
   std::vector<pb::FileIndex> files_;
   pb::TrainConfig train_;
+  RowFilter filter_;
   int64_t rows_ = 0;
   std::map<int64_t, std::vector<Placed>> recent_orders_;
 };
 
-// The order of a shard's rows in an epoch.
+// The order in an epoch of a shard's rows that pass `filter`.
 void OrderRows(const pb::TrainConfig& train, int64_t epoch, const pb::Piece& piece,
-               std::vector<int32_t>& order);
+               std::vector<int32_t>& order, RowFilter filter = {});
 
 }  // namespace oarlock

@@ -48,15 +48,21 @@ size_t QuotedEnd(std::string_view text, char delimiter) {
 }
 
 bool IsBlank(std::string_view line, Dialect dialect) {
+  if (dialect.skips_comments && line.substr(SkipSpaces(line, 0, '#')).starts_with('#')) return true;
   return std::ranges::all_of(line, [&](char c) {
     return c == dialect.delimiter ? dialect.skips_empty_rows : c == ' ' || c == '\t' || c == '\r';
   });
 }
 
+Status TooLong(const std::string& path, int64_t line) {
+  return Mistake(path, ":", line, ": the line is longer than ", kMaxRecordBytes >> 20,
+                 " MiB; is this a text file?");
+}
+
 // One bit for each of 64 bytes.
 struct Marks {
   uint64_t delimiters = 0;
-  uint64_t specials = 0;  // Bytes up to the quote (controls, space, '!'), and the point.
+  uint64_t specials = 0;  // Controls, space, '!', the quote, the point, and bytes beyond ASCII.
 };
 
 Marks MarkBytes(const char* bytes, char delimiter) {
@@ -65,7 +71,7 @@ Marks MarkBytes(const char* bytes, char delimiter) {
   // NOLINTBEGIN(portability-simd-intrinsics): the plain loop below serves other processors.
   for (int i = 0; i < 64; i += 16) {
     const __m128i v = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + i));
-    const __m128i low = _mm_cmpeq_epi8(_mm_min_epu8(v, _mm_set1_epi8('"')), v);
+    const __m128i low = _mm_cmplt_epi8(v, _mm_set1_epi8('"' + 1));
     const __m128i special = _mm_or_si128(low, _mm_cmpeq_epi8(v, _mm_set1_epi8('.')));
     const auto bits = [&](__m128i mask) {
       return static_cast<uint64_t>(_mm_movemask_epi8(mask)) << i;
@@ -77,7 +83,7 @@ Marks MarkBytes(const char* bytes, char delimiter) {
 #else
   for (int i = 0; i < 64; ++i) {
     marks.delimiters |= uint64_t{bytes[i] == delimiter} << i;
-    marks.specials |= uint64_t{static_cast<unsigned char>(bytes[i]) <= '"' || bytes[i] == '.'} << i;
+    marks.specials |= uint64_t{static_cast<signed char>(bytes[i]) <= '"' || bytes[i] == '.'} << i;
   }
 #endif
   return marks;
@@ -108,9 +114,31 @@ std::optional<Record> RecordCursor::Next() {
   return std::nullopt;
 }
 
-RecordScanner::RecordScanner(FileReader* file, std::string path, Dialect dialect, int64_t offset,
+StatusOr<Head> Head::Peek(Input& input, const std::string& path, int64_t least) {
+  for (size_t bytes = size_t{64} << 10;; bytes *= 2) {
+    OARLOCK_ASSIGN(const std::string_view text, input.Peek(bytes));
+    const Head head{text, text.starts_with("\xEF\xBB\xBF") ? size_t{3} : 0, text.size() < bytes};
+    if (head.complete) return head;
+    // Quotes can join lines, and which are quotes depends on the delimiter.
+    int64_t fewest = least;
+    RecordCursor cursor = head.Records({});
+    for (const char delimiter : std::string_view(",\t;|")) {
+      cursor = head.Records({delimiter});
+      int64_t records = 0;
+      while (records < fewest && cursor.Next()) ++records;
+      fewest = records;
+    }
+    if (fewest == least) return head;
+    if (bytes <= kMaxRecordBytes) continue;
+    if (fewest > 0) return head;
+    if (cursor.rest().size() > kMaxRecordBytes) return TooLong(path, cursor.line());
+    return Mistake(path, " has no row in its first ", bytes >> 20, " MiB");
+  }
+}
+
+RecordScanner::RecordScanner(Input input, std::string path, Dialect dialect, int64_t offset,
                              int64_t line, size_t block_bytes)
-    : file_(file),
+    : input_(std::move(input)),
       path_(std::move(path)),
       dialect_(dialect),
       read_offset_(offset),
@@ -122,16 +150,13 @@ StatusOr<std::optional<Record>> RecordScanner::Next() {
     const std::optional<Record> record = cursor_.Next();
     const size_t kept = cursor_.rest().size();
     if ((record ? record->text.size() : kept) > kMaxRecordBytes) {
-      return Mistake(path_, ":", record ? record->line : cursor_.line(),
-                     ": the line is longer than ", kMaxRecordBytes >> 20,
-                     " MiB; is this a text file?");
+      return TooLong(path_, record ? record->line : cursor_.line());
     }
     if (record) record_offset_ = offset() - (cursor_.rest().data() - record->text.data());
     if (record || at_end_) return record;
     if (kept > 0) std::memmove(buffer_.data(), cursor_.rest().data(), kept);
     if (kept > buffer_.size() / 2) buffer_.resize(buffer_.size() * 2);
-    OARLOCK_ASSIGN(const size_t count,
-                   file_->ReadAt(read_offset_, std::span(buffer_).subspan(kept)));
+    OARLOCK_ASSIGN(const size_t count, input_.Read(std::span(buffer_).subspan(kept)));
     read_offset_ += static_cast<int64_t>(count);
     at_end_ = kept + count < buffer_.size();
     cursor_ = RecordCursor({buffer_.data(), kept + count}, dialect_, cursor_.line(), at_end_);

@@ -7,22 +7,18 @@
 #include <string_view>
 #include <vector>
 
-#include "base/storage.h"
+#include "data/limits.h"
+#include "data/record.h"
+#include "data/streams.h"
 
 namespace oarlock {
-
-inline constexpr size_t kMaxRecordBytes = size_t{4} << 20;
 
 struct Dialect {
   char delimiter = ',';
   bool quoting = true;
   // Spreadsheets save an empty row as its delimiters. But with no label, that can be a real row.
   bool skips_empty_rows = true;
-};
-
-struct Record {
-  std::string_view text;  // Without the line end.
-  int64_t line = 0;       // Of its start, from 1.
+  bool skips_comments = false;  // Lines that start with #.
 };
 
 // Walks the records of text in memory, passing over blank ones. A record is a line, or several
@@ -46,20 +42,19 @@ class RecordCursor {
   bool complete_;
 };
 
-// Walks the records of a file in bounded memory.
-class RecordScanner {
+// Walks the records of a text file.
+class RecordScanner final : public RecordSource {
  public:
-  RecordScanner(FileReader* file, std::string path, Dialect dialect, int64_t offset, int64_t line,
+  // `offset` and `line` are those of `input`'s next byte.
+  RecordScanner(Input input, std::string path, Dialect dialect, int64_t offset, int64_t line,
                 size_t block_bytes = size_t{256} << 10);
 
-  // The text lasts until the next call. None at the end of the file.
-  StatusOr<std::optional<Record>> Next();
-  // The file offsets of the last record given out, and of the byte after its line end.
-  int64_t record_offset() const { return record_offset_; }
-  int64_t offset() const { return read_offset_ - std::ssize(cursor_.rest()); }
+  StatusOr<std::optional<Record>> Next() override;
+  int64_t record_offset() const override { return record_offset_; }
+  int64_t offset() const override { return read_offset_ - std::ssize(cursor_.rest()); }
 
  private:
-  FileReader* file_;
+  Input input_;
   std::string path_;
   Dialect dialect_;
   int64_t read_offset_;
@@ -67,6 +62,17 @@ class RecordScanner {
   std::string buffer_;
   RecordCursor cursor_;
   bool at_end_ = false;
+};
+
+// The first records of a text file: at least `least`, if it has them within a few megabytes, and
+// all that end in its first 64 KiB. They point into `input`, from which nothing is taken.
+struct Head {
+  std::string_view text;  // From the start of the content.
+  size_t start = 0;       // After the byte-order mark.
+  bool complete = false;
+
+  static StatusOr<Head> Peek(Input& input, const std::string& path, int64_t least = 50);
+  RecordCursor Records(Dialect dialect) const { return {text.substr(start), dialect, 1, complete}; }
 };
 
 // Reuses its memory from record to record.
@@ -81,7 +87,7 @@ class CellSplitter {
   std::string_view operator[](size_t i) const {
     return {text_ + starts_[i], starts_[i + 1] - starts_[i] - 1};
   }
-  // No cell has a space, a control byte or a point, so each is canonical as it stands.
+  // No cell has a space, a control byte, a point or a byte beyond ASCII.
   bool plain() const { return plain_; }
 
  private:

@@ -6,6 +6,8 @@
 
 #include "data/batch.h"
 #include "data/layout.h"
+#include "data/named_cells.h"
+#include "data/row_encoder.h"
 
 namespace oarlock {
 
@@ -22,30 +24,20 @@ class RowParser {
   void Append(std::span<const std::string_view> cells, Batch& batch);
 
   const Layout& layout() const { return layout_; }
+  const RowEncoder& encoder() const { return encoder_; }
 
  private:
-  struct Feature {
-    int cell;
-    uint64_t seed;
-    bool simple;  // One hashed value a cell.
-    const pb::SparseColumn* column;
-  };
-
-  // `reason` is why the row is bad, or empty.
-  void EndRow(RowOrigin origin, std::string reason, Batch& batch) const;
-
   // These return why the row is bad, or nothing.
   std::string Parse(std::string_view record, Batch& batch);
-  // If `plain`, every cell is in its canonical form.
-  template <typename Cells>
-  std::string ParseCells(const Cells& cells, bool plain, Batch& batch) const;
-  std::string ParseLabel(std::string_view cell, float& label) const;
-  static std::string ParseList(const Feature& feature, std::string_view cell, SparseValues& values);
+  std::string ParseDelimited(std::string_view record, Batch& batch);
 
-  const pb::DataConfig& data_;
+  bool IsSeveralRows(std::string_view record, size_t sparse_features);
+
   Layout layout_;
-  std::vector<Feature> features_;
-  CellSplitter cells_;
+  RowEncoder encoder_;
+  CellSplitter splitter_;
+  std::optional<NamedCells> named_;
+  Cells cells_;
 };
 
 }  // namespace oarlock

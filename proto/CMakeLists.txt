@@ -21,7 +21,7 @@ add_custom_command(
 if(OARLOCK_FUZZ)
   list(FILTER messages EXCLUDE REGEX "/(master|pserver|services)\\.pb\\.cc$")
 endif()
-add_library(oarlock_proto STATIC ${messages})
+add_library(oarlock_proto STATIC ${messages} features.cc)
 target_link_libraries(oarlock_proto PUBLIC protobuf::libprotobuf)
 add_library(oarlock_services STATIC ${services})
 target_link_libraries(oarlock_services PUBLIC oarlock_proto PkgConfig::grpc)

@@ -9,7 +9,7 @@ add_subdirectory(fuzz)
 # One program: linking each folder's tests apart would take longer than running them all.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/(gpu/emulator|support|fuzz)/[^/]*$")
-add_executable(oarlock_tests ${sources} fuzz/replay_test.cc)
+add_executable(oarlock_tests ${sources} fuzz/readers_replay_test.cc fuzz/replay_test.cc)
 target_link_libraries(oarlock_tests PRIVATE oarlock_fuzz_support GTest::gtest_main)
 
 set_source_files_properties(sim/fibers.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

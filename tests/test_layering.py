@@ -38,7 +38,7 @@ def test_every_folder_of_sources_is_on_a_line():
     with_sources = {
         name for name in folders if not name.startswith(("build", ".")) and sources(name)
     }
-    assert with_sources - NOT_PRODUCT == set().union(*LINES) - {"proto"}
+    assert with_sources - NOT_PRODUCT == set().union(*LINES)
 
 
 def test_only_the_cuda_back_end_includes_nvidias_headers():

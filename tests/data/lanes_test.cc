@@ -27,7 +27,7 @@ class LanesTest : public testing::Test {
     for (const int64_t size : sizes) {
       std::string text = "y,id" + line_end;
       for (int64_t i = 0; i < size; ++i) text += Cat("1,", rows_++, line_end);
-      files_.push_back(Must(IndexFile(storage_, dir_.Write(Cat(files_.size()), text), data_, "")));
+      files_.push_back(Must(IndexFile(storage_, dir_.Write(Cat(files_.size()), text), data_)));
     }
   }
 
@@ -128,7 +128,7 @@ TEST_F(LanesTest, TheCacheServesUntilTheFileChanges) {
   const std::string path = files_[0].file().path();
   const std::string cache = dir_.path() + "/cache";
   const auto index = [&](const StillWanted& on_scan) {
-    return IndexFile(storage_, path, data_, cache, on_scan);
+    return IndexFile(storage_, path, data_, {.cache_dir = cache, .wanted = on_scan});
   };
   const auto refuse = [] { return absl::AbortedError("scanned"); };
   Must(index(OkStatus));
@@ -141,7 +141,7 @@ TEST_F(LanesTest, TheCacheServesUntilTheFileChanges) {
   renamed.set_label("a");
   renamed.mutable_sparse(0)->set_name("b");
   for (const char* name : {"a", "b"}) renamed.add_columns(name);
-  EXPECT_EQ(Must(IndexFile(storage_, path, renamed, cache)).file().rows(), 150001);
+  EXPECT_EQ(Must(IndexFile(storage_, path, renamed, {.cache_dir = cache})).file().rows(), 150001);
   WriteFiles({150001});
   EXPECT_EQ(Must(index(OkStatus)).file().rows(), 150001);
 }

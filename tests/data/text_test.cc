@@ -1,9 +1,13 @@
+#include <cmath>
+
 #include "base/random.h"
 #include "data/bad_rows.h"
 #include "data/files.h"
 #include "data/keys.h"
-#include "data/row_parser.h"
+#include "data/records.h"
 #include "tests/support/check.h"
+#include "tests/support/read_back.h"
+#include "tests/support/saving.h"
 
 namespace oarlock {
 namespace {
@@ -52,8 +56,8 @@ TEST(Records, WhatACsvWriterWroteComesBack) {
       text += seed % 2 == 0 ? "\n" : "\r\n";
     }
     if (seed % 5 == 0) text.pop_back();
-    const auto file = Must(storage.Open(dir.Write("rows.csv", text)));
-    RecordScanner scanner(file.get(), "rows.csv", dialect, 0, 1,
+    RecordScanner scanner(Must(Input::Open(storage, dir.Write("rows.csv", text))), "rows.csv",
+                          dialect, 0, 1,
                           /*block_bytes=*/2 + random.Below(64));
     CellSplitter splitter(dialect);
     for (const auto& [line, cells] : rows) {
@@ -80,18 +84,7 @@ class ParseTest : public testing::Test {
   }
 
   StatusOr<Batch> Parse(const std::string& text, Labels labels = Labels::kRequired) {
-    const std::string path = dir_.Write("rows", text);
-    OARLOCK_ASSIGN(const Layout layout, FindLayout(storage_, path, data_, labels));
-    const auto file = Must(storage_.Open(path));
-    RecordScanner scanner(file.get(), path, layout.dialect, layout.offset, layout.line);
-    RowParser parser(data_, layout);
-    Batch batch;
-    batch.Clear(2);
-    for (;;) {
-      OARLOCK_ASSIGN(const std::optional<Record> record, scanner.Next());
-      if (!record) return batch;
-      parser.Append(*record, 0, batch);
-    }
+    return StreamBatch(storage_, dir_.Write("rows", text), data_, labels);
   }
 
   // The rows (1, 3, 260, a/b) and (0, -1.5, "", "").
@@ -126,6 +119,11 @@ TEST_F(ParseTest, HowAFileWasSavedDoesNotMatter) {
     EXPECT_THAT(batch.labels, ElementsAre(1, 0));
     EXPECT_THAT(batch.bad_rows, testing::IsEmpty());
   }
+}
+
+TEST_F(ParseTest, BareCrsAndGzipAreRead) {
+  ExpectTheTwoRows(Must(Parse("y,n,id,tags,note\r1,3,260,a/b,c\r0,-1.5,,,\r")));
+  ExpectTheTwoRows(Must(Parse(Gzip("y,n,id,tags\n1,3,260,a/b\n0,-1.5,,\n"))));
 }
 
 TEST_F(ParseTest, GivenColumnsAndPositiveValuesAreUsed) {
@@ -182,7 +180,6 @@ TEST_F(ParseTest, RawKeysAreTakenAsTheyAre) {
 TEST_F(ParseTest, AFileThatCannotBeReadSaysWhy) {
   EXPECT_THAT(Parse("y,n,id,tag\n"), IsMistake("no column 'tags'; the nearest is 'tag'"));
   EXPECT_THAT(Parse("y,n,id,tags,ID\n"), IsMistake("2 columns named 'id'"));
-  EXPECT_THAT(Parse("y,n,id,tags,note\r1,1,a,b,c\r"), IsMistake("bare CR"));
   EXPECT_THAT(Parse("\x1F\x8B\x08"), IsMistake("gzip"));
   EXPECT_THAT(Parse("y,n,id,tags\n" + std::string(5 << 20, 'x')),
               IsMistake("rows:2: the line is longer than 4 MiB"));

@@ -1,0 +1,58 @@
+// Fitting means, standard deviations and bucket boundaries. The result depends on the rows and
+// their files, but not on the files' formats or on who measured them.
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "base/status.h"
+#include "proto/data.pb.h"
+#include "proto/job.pb.h"
+
+namespace oarlock {
+
+using Statistics = google::protobuf::RepeatedPtrField<pb::NumberStatistics>;
+
+bool NeedsFitting(const pb::DataConfig& data);
+
+// Gives `data` what `saved` fitted for the features that it leaves to be fitted.
+void TakeFitted(const pb::DataConfig& saved, pb::DataConfig& data);
+
+// The numbers of a row are those of RowEncoder::unfitted.
+class Fitter {
+ public:
+  explicit Fitter(const pb::DataConfig& data);
+
+  void AddRow(int32_t file, int64_t row, std::span<const double> numbers);
+  // Of all rows that were added, for AddFile.
+  Statistics Measured();
+
+  // Files may come in any order. False if the statistics do not fit.
+  bool AddFile(int32_t file, const Statistics& statistics);
+  Status Fill(pb::DataConfig& data);
+
+ private:
+  struct Moments {
+    int64_t count = 0;
+    double mean = 0;
+    double squares = 0;
+
+    void Add(const Moments& other);
+  };
+  // Each number gets a random rank, and those of the least ranks are kept.
+  struct Sample {
+    std::vector<std::pair<uint64_t, double>> ranked;
+    uint64_t bar = UINT64_MAX;
+
+    void Add(uint64_t rank, double number);
+    void Trim();
+    std::vector<double> Quantiles(int buckets);
+  };
+
+  std::vector<Moments> moments_;
+  std::vector<Sample> samples_;
+  std::map<int32_t, std::vector<Moments>> files_;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "base/status.h"
+
+namespace oarlock {
+
+// One row as its format has it: a line, a tf.Example, or a packed row of Parquet.
+struct Record {
+  std::string_view text;  // Without its line end or frame.
+  int64_t line = 0;       // Of its start, from 1. In a binary format, the row's number.
+};
+
+// Walks the records of a file in bounded memory.
+class RecordSource {
+ public:
+  virtual ~RecordSource() = default;
+
+  // The text lasts until the next call. None at a clean end; damage is a Mistake that names the
+  // file and the place.
+  virtual StatusOr<std::optional<Record>> Next() = 0;
+
+  // The offsets in the content of the last record's first byte, and of the byte after its line end
+  // or frame. Parquet has none.
+  virtual int64_t record_offset() const { return 0; }
+  virtual int64_t offset() const { return 0; }
+};
+
+}  // namespace oarlock

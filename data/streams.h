@@ -1,0 +1,58 @@
+// A file's content, from its start, however it was compressed or encoded.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/storage.h"
+
+namespace oarlock {
+
+class ByteStream {
+ public:
+  virtual ~ByteStream() = default;
+  // Fills `buffer`, unless the stream ends cleanly first, and returns the count. Damage is a
+  // Mistake that names the file and the place.
+  virtual StatusOr<size_t> Read(std::span<char> buffer) = 0;
+};
+
+// And is no text whose first column is called PAR1.
+inline bool StartsParquet(std::string_view start) {
+  return start.starts_with("PAR1") && (start.size() == 4 || start[4] < ' ') &&
+         start.substr(4, 1).find_first_of("\t\r\n") != 0;
+}
+
+// A stream whose next bytes can be looked at.
+class Input final : public ByteStream {
+ public:
+  // Undoes gzip and zstd, and turns UTF-16 and bare CRs into UTF-8 and LFs. Each is known by the
+  // content. A missing file is a Mistake.
+  static StatusOr<Input> Open(Storage& storage, const std::string& path);
+
+  StatusOr<size_t> Read(std::span<char> buffer) override;
+  // The next `bytes`, or all that are left. They last until the next call.
+  StatusOr<std::string_view> Peek(size_t bytes);
+  Status Skip(int64_t bytes);
+
+  // Whether the content is the file's own bytes, so that it can be read from any offset.
+  bool is_direct() const { return is_direct_; }
+  // The bytes taken from the file so far. It outlives the input.
+  std::shared_ptr<const int64_t> file_offset() const { return file_offset_; }
+
+ private:
+  using Filter = StatusOr<std::unique_ptr<ByteStream>> (*)(Input, const std::string&);
+
+  Input() = default;
+  Status Wrap(Filter filter, const std::string& path);
+
+  std::unique_ptr<ByteStream> stream_;
+  std::shared_ptr<const int64_t> file_offset_;
+  bool is_direct_ = true;
+  std::string peeked_;
+  size_t given_ = 0;     // Of `peeked_`.
+  bool at_end_ = false;  // Nothing comes after `peeked_`.
+};
+
+}  // namespace oarlock
