@@ -10,12 +10,13 @@
 #include "base/log.h"
 #include "base/sealed.h"
 #include "data/keys.h"
+#include "proto/features.h"
 #include "table/partition.h"
 
 namespace oarlock {
 namespace {
 
-constexpr Format kManifestFormat = {"OARLCKPT", 2};
+constexpr Format kManifestFormat = {"OARLCKPT", 3};
 constexpr Format kGenerationFormat = {"OARLGENR", 1};
 constexpr std::string_view kManifest = "manifest-";
 constexpr std::string_view kGeneration = "generation-";
@@ -42,6 +43,15 @@ StatusOr<pb::Manifest> ParseManifest(std::string_view bytes) {
                  manifest.partitions(), " partitions, which this oarlock does not read");
   }
   return manifest;
+}
+
+// What an earlier version can say is written in it, so that its readers still open it.
+uint32_t LeastVersion(const pb::Manifest& manifest) {
+  if (RecipeVersion(manifest.job().data()) > 0) return 3;
+  const bool is_plain =
+      manifest.trained().empty() && manifest.damaged_manifests().empty() &&
+      std::ranges::all_of(manifest.parts(), [](const pb::Part& part) { return part.layer() == 0; });
+  return is_plain ? 1 : 2;
 }
 
 bool NeedsAny(const pb::Manifest& manifest, const std::set<std::string>& parts) {
@@ -184,13 +194,8 @@ Status CheckpointStore::Commit(const pb::Manifest& manifest, int keep, const std
   stamped.set_generation(generation_);
   stamped.set_key_version(kKeyVersion);
   stamped.set_partitions(kPartitions);
-  // What the first version can say is written in it, so that its readers still open it.
-  const bool is_plain =
-      manifest.trained().empty() && manifest.damaged_manifests().empty() &&
-      std::ranges::all_of(manifest.parts(), [](const pb::Part& part) { return part.layer() == 0; });
   const std::string bytes =
-      Format{kManifestFormat.magic, is_plain ? 1 : kManifestFormat.version}.Seal(
-          stamped.SerializeAsString());
+      Format{kManifestFormat.magic, LeastVersion(manifest)}.Seal(stamped.SerializeAsString());
   for (;;) {
     // The number is read before the check. A master that is fenced after it can only race for a
     // number that its successor's first commit takes or passes.

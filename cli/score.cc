@@ -6,14 +6,26 @@
 #include "data/bad_rows.h"
 #include "data/files.h"
 #include "inference/file_scorer.h"
-#include "metrics/binary_metrics.h"
+#include "metrics/evaluation.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
 
+StatusOr<std::unique_ptr<Predictor>> OpenScorer(const ScoreOptions& options) {
+  const PredictorOptions settings{
+      .device = options.device,
+      .passes = {{options.skipped_passes.begin(), options.skipped_passes.end()}}};
+  OARLOCK_ASSIGN(auto predictor, Predictor::Open({.path = options.dir}, settings));
+  if (predictor->origin() != nullptr) return predictor;
+  return Mistake(options.dir,
+                 " holds no feature recipe, so it cannot score files; run it through a predictor");
+}
+
 // Checks every file before it scores the first. Returns the number of bad rows; where labels are
 // required, the job's limit on them holds.
-StatusOr<int64_t> ScoreFiles(const ScoreOptions& options, Labels labels, ScoreSink sink) {
+StatusOr<int64_t> ScoreFiles(const Predictor& predictor, const ScoreOptions& options, Labels labels,
+                             ScoreSink sink) {
   constexpr int64_t kMostTold = 10;
 
   LocalStorage storage;
@@ -23,16 +35,7 @@ StatusOr<int64_t> ScoreFiles(const ScoreOptions& options, Labels labels, ScoreSi
     OARLOCK_ASSIGN(const std::vector<std::string> found, ExpandFiles(entry));
     paths.insert(paths.end(), found.begin(), found.end());
   }
-  const PredictorOptions settings{
-      .device = options.device,
-      .passes = {{options.skipped_passes.begin(), options.skipped_passes.end()}}};
-  OARLOCK_ASSIGN(const auto predictor, Predictor::Open({.path = options.dir}, settings));
-  if (predictor->origin() == nullptr) {
-    return Mistake(
-        options.dir,
-        " holds no feature recipe, so it cannot score files; run it through a predictor");
-  }
-  const pb::DataConfig& data = predictor->origin()->recipe();
+  const pb::DataConfig data = ScoringData(predictor);
   OARLOCK_ASSIGN(const BadRowLimit limit, BadRowLimit::Parse(data.max_bad_rows()));
   std::vector<Layout> layouts;
   for (const std::string& path : paths) {
@@ -43,9 +46,9 @@ StatusOr<int64_t> ScoreFiles(const ScoreOptions& options, Labels labels, ScoreSi
     int64_t good = 0;
     int64_t bad = 0;
     std::string example;
-    OARLOCK_TRY(ScoreFile(*predictor, storage, paths[i], layouts[i], pool,
+    OARLOCK_TRY(ScoreFile(predictor, storage, paths[i], layouts[i], pool,
                           [&](const Batch& batch, std::span<const float> predictions) {
-                            good += std::ssize(predictions);
+                            good += std::ssize(batch.origins);
                             for (const BadRow& row : batch.bad_rows) {
                               example = Cat(row.origin.line, ": ", row.reason);
                               if (all_bad + ++bad <= kMostTold) Tell(paths[i], ":", example);
@@ -60,12 +63,17 @@ StatusOr<int64_t> ScoreFiles(const ScoreOptions& options, Labels labels, ScoreSi
   return all_bad;
 }
 
-Status PrintPredictions(const Batch& batch, std::span<const float> predictions) {
+Status PrintPredictions(size_t outputs, const Batch& batch, std::span<const float> predictions) {
   std::string lines;
+  const auto end_of = [&](size_t output) { return output + 1 < outputs ? '\t' : '\n'; };
   auto bad = batch.bad_rows.begin();
-  for (size_t row = 0; row <= predictions.size(); ++row) {
-    for (; bad != batch.bad_rows.end() && bad->good_rows_before == row; ++bad) lines += "nan\n";
-    if (row < predictions.size()) absl::StrAppendFormat(&lines, "%#.9g\n", predictions[row]);
+  for (size_t row = 0; row <= batch.rows(); ++row) {
+    for (; bad != batch.bad_rows.end() && bad->good_rows_before == row; ++bad) {
+      for (size_t i = 0; i < outputs; ++i) (lines += "nan") += end_of(i);
+    }
+    for (size_t i = 0; i < outputs && row < batch.rows(); ++i) {
+      absl::StrAppendFormat(&lines, "%#.9g%c", predictions[row * outputs + i], end_of(i));
+    }
   }
   return Print(lines);
 }
@@ -73,29 +81,32 @@ Status PrintPredictions(const Batch& batch, std::span<const float> predictions) 
 }  // namespace
 
 StatusOr<int> PredictCommand(const ScoreOptions& options) {
-  OARLOCK_TRY(ScoreFiles(options, Labels::kIgnored, PrintPredictions).status());
+  OARLOCK_ASSIGN(const auto predictor, OpenScorer(options));
+  const auto print = [&](const Batch& batch, std::span<const float> predictions) {
+    return PrintPredictions(predictor->labels().size(), batch, predictions);
+  };
+  OARLOCK_TRY(ScoreFiles(*predictor, options, Labels::kIgnored, print).status());
   return 0;
 }
 
 StatusOr<int> EvalCommand(const ScoreOptions& options) {
   using Json = nlohmann::ordered_json;
-  BinaryMetrics metrics;
-  OARLOCK_ASSIGN(const int64_t rejected,
-                 ScoreFiles(options, Labels::kRequired,
-                            [&](const Batch& batch, std::span<const float> predictions) {
-                              metrics.Add(predictions, batch.labels);
-                              return OkStatus();
-                            }));
-  if (!metrics.Auc()) Tell("AUC is undefined: it needs rows of both classes");
-  const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
-  const Json json = {{"rows", metrics.rows()},
-                     {"auc", or_null(metrics.Auc())},
-                     {"logloss", or_null(metrics.LogLoss())},
-                     {"rows_rejected", rejected}};
+  OARLOCK_ASSIGN(const auto predictor, OpenScorer(options));
+  Evaluation evaluation(LabelNames(predictor->origin()->recipe()));
+  const auto add = [&](const Batch& batch, std::span<const float> predictions) {
+    evaluation.Add(predictions, batch.labels);
+    return OkStatus();
+  };
+  OARLOCK_ASSIGN(const int64_t rejected, ScoreFiles(*predictor, options, Labels::kRequired, add));
+  if (!evaluation.by_label()[0].Auc()) Tell("AUC is undefined: it needs rows of both classes");
+  const Json json = evaluation.ToJson(rejected);
+  const auto dump = [](const Json& value, int indent) {
+    return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+  };
   std::string text;
   for (const auto& [name, value] : json.items())
-    text += absl::StrFormat("%-14s%s\n", name, value.dump());
-  OARLOCK_TRY(Print(options.json ? json.dump(2) + "\n" : text));
+    text += absl::StrFormat("%-14s%s\n", name, dump(value, -1));
+  OARLOCK_TRY(Print(options.json ? dump(json, 2) + "\n" : text));
   return 0;
 }
 

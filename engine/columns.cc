@@ -1,30 +1,51 @@
 #include "engine/columns.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "framework/blocks.h"
 #include "models/conventions.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
 
 using Kind = FeedSource::Kind;
 
-template <typename List>
-int FindColumn(const List& columns, std::string (*feed_of)(std::string_view),
-               const std::string& feed) {
-  const std::string folded = FoldCase(feed);
-  const std::string prefix = feed_of("");
-  for (int i = 0; i < columns.size() && folded.starts_with(prefix); ++i) {
-    if (columns[i].name() == std::string_view(folded).substr(prefix.size())) return i;
-  }
-  return -1;
-}
+// What the data offers under one name: a batch's array, or some columns of it.
+struct Offer {
+  FeedSource source;
+  Tensor like;
+  std::vector<int32_t> columns;  // Empty for the whole array.
+};
 
-Tensor LikeSource(Kind kind, int64_t columns) {
-  if (kind != Kind::kSparse) return {.shape = {kUnknown, columns}};
-  return {.type = DataType::kInt64, .shape = {kUnknown}, .lod = {LodLevel()}};
+Tensor LikeKeys() { return {.type = DataType::kInt64, .shape = {kUnknown}, .lod = {LodLevel()}}; }
+Tensor LikeMatrix(int64_t columns) { return {.shape = {kUnknown, columns}}; }
+
+std::map<std::string, Offer> OffersOf(const pb::DataConfig& data) {
+  std::map<std::string, Offer> offers;
+  const auto add_columns = [&](const std::string& name, Kind kind, int32_t first, int count) {
+    Offer& offer = offers[name] = {{kind}, LikeMatrix(count), std::vector<int32_t>(count)};
+    std::iota(offer.columns.begin(), offer.columns.end(), first);
+    return first + count;
+  };
+  int32_t labels = 0;
+  for (const std::string& name : LabelNames(data))
+    labels = add_columns(LabelFeed(name), Kind::kLabel, labels, 1);
+  offers[std::string(kLabelFeed)] = {{Kind::kLabel}, LikeMatrix(labels)};
+  int32_t numbers = 0;
+  for (const pb::DenseColumn& feature : data.dense())
+    numbers = add_columns(DenseFeed(feature.name()), Kind::kDense, numbers, SizeOf(feature));
+  offers[std::string(kDenseFeed)] = {{Kind::kDense}, LikeMatrix(numbers)};
+  if (data.has_weight()) offers[std::string(kWeightFeed)] = {{Kind::kWeight}, LikeMatrix(1)};
+  for (int i = 0; i < data.sparse_size(); ++i) {
+    offers[SparseFeed(data.sparse(i).name())] = {{Kind::kSparse, i}, LikeKeys()};
+    if (!data.sparse(i).weighted()) continue;
+    offers[ValuesFeed(data.sparse(i).name())] = {{Kind::kValues, i},
+                                                 {.shape = {kUnknown, 1}, .lod = {LodLevel()}}};
+  }
+  return offers;
 }
 
 Status CheckFeed(const pb::BlockDesc& block, const std::string& feed, const Tensor& given) {
@@ -39,13 +60,16 @@ Status CheckFeed(const pb::BlockDesc& block, const std::string& feed, const Tens
                  " with LoD level ", given.lod.size());
 }
 
-Status NoSuchColumn(const pb::DataConfig& data, const std::string& feed) {
-  Names known = {std::string(kLabelFeed)};
-  for (const auto& column : data.dense()) known.push_back(DenseFeed(column.name()));
-  for (const auto& column : data.sparse()) known.push_back(SparseFeed(column.name()));
-  return Mistake("the program's input ", Quote(feed),
-                 " is no column of the job's data; the nearest is ", Quote(Nearest(feed, known)),
-                 ". List its column in data.dense or data.sparse");
+Status NoSuchColumn(const std::map<std::string, Offer>& offers, const std::string& feed) {
+  const std::string input = "the program's input " + Quote(feed);
+  if (feed == kWeightFeed) return Mistake(input, " needs data.weight");
+  if (feed.starts_with(ValuesFeed("")))
+    return Mistake(input, " needs a weighted feature of that name");
+  Names known;
+  for (const auto& [name, offer] : offers) known.push_back(name);
+  return Mistake(input, " is no column of the job's data; the nearest is ",
+                 Quote(Nearest(feed, known)),
+                 ". List its column in data.dense, data.sparse or data.label");
 }
 
 std::string AddFeed(std::string name, const Tensor& like, pb::BlockDesc& block) {
@@ -57,18 +81,19 @@ std::string AddFeed(std::string name, const Tensor& like, pb::BlockDesc& block) 
   return name;
 }
 
-// Turns the feeds of single columns, and each concat of such feeds, into a selection from `all`.
-void SelectDenseColumns(const std::map<std::string, int32_t>& column_of, const std::string& all,
-                        pb::BlockDesc& block) {
+using ColumnsOfFeeds = std::map<std::string, std::vector<int32_t>>;
+
+// Turns those feeds, and each concat of them, into a selection from `all`.
+void SelectColumns(const ColumnsOfFeeds& feeds, const std::string& all, pb::BlockDesc& block) {
   for (pb::OpDesc& op : *block.mutable_ops()) {
     const bool joins = op.type() == "concat" && std::abs(int64_t{AttrOr(op, "axis", 0)}) == 1;
     if (!joins && op.type() != "feed") continue;
     const Names names = Arguments(op, joins ? "X" : "Out");
+    if (!std::ranges::all_of(names, [&](const auto& name) { return feeds.contains(name); }))
+      continue;
     std::vector<int32_t> columns;
-    for (const std::string& name : names) {
-      if (column_of.contains(name)) columns.push_back(column_of.at(name));
-    }
-    if (columns.size() != names.size()) continue;
+    for (const std::string& name : names)
+      std::ranges::copy(feeds.at(name), std::back_inserter(columns));
     op = MakeOp("select_columns", {{"X", {all}}}, {{"Out", OutputNames(op)}},
                 {{"columns", columns}});
   }
@@ -96,7 +121,7 @@ Status BindKeys(const pb::DataConfig& data, const Placement& placement, pb::Prog
       if (taken.insert(features.emplace_back(source->second.feature)).second) continue;
       columns.copied_features.push_back(features.back());
       features.back() = data.sparse_size() + static_cast<int>(columns.copied_features.size()) - 1;
-      const std::string copy = AddFeed(feed, LikeSource(Kind::kSparse, 1), block);
+      const std::string copy = AddFeed(feed, LikeKeys(), block);
       columns.feeds[copy] = {Kind::kSparse, features.back()};
       for (pb::OpDesc& op : *block.mutable_ops()) {
         if (IsTableLookup(op) && Arguments(op, "W")[0] == table.name &&
@@ -115,28 +140,24 @@ StatusOr<ColumnBinding> BindColumns(const pb::DataConfig& data, const Placement&
                                     pb::ProgramDesc& program) {
   pb::BlockDesc& block = *program.mutable_blocks(0);
   ColumnBinding columns;
-  std::map<std::string, int32_t> dense_column_of;
+  const std::map<std::string, Offer> offers = OffersOf(data);
+  std::map<std::string, ColumnsOfFeeds> selections;  // By the feed of the whole array.
   for (const std::string& feed : FeedNames(block)) {
-    const int dense = FindColumn(data.dense(), DenseFeed, feed);
-    const int sparse = FindColumn(data.sparse(), SparseFeed, feed);
-    if (feed == kLabelFeed || feed == kDenseFeed) {
-      columns.feeds[feed] = {feed == kLabelFeed ? Kind::kLabel : Kind::kDense};
-    } else if (sparse >= 0) {
-      columns.feeds[feed] = {Kind::kSparse, sparse};
-    } else if (dense >= 0) {
-      dense_column_of[feed] = dense;
+    const auto found = offers.find(feed.find('.') != std::string::npos ? FoldCase(feed) : feed);
+    if (found == offers.end()) return NoSuchColumn(offers, feed);
+    const Offer& offer = found->second;
+    OARLOCK_TRY(CheckFeed(block, feed, offer.like));
+    if (offer.columns.empty()) {
+      columns.feeds[feed] = offer.source;
     } else {
-      return NoSuchColumn(data, feed);
+      selections[std::string(offer.source.kind == Kind::kLabel ? kLabelFeed : kDenseFeed)][feed] =
+          offer.columns;
     }
-    OARLOCK_TRY(CheckFeed(block, feed,
-                          LikeSource(sparse >= 0 ? Kind::kSparse : Kind::kDense,
-                                     feed == kDenseFeed ? data.dense_size() : 1)));
   }
-  if (!dense_column_of.empty()) {
-    const std::string all =
-        AddFeed("dense@ALL", LikeSource(Kind::kDense, data.dense_size()), block);
-    columns.feeds[all] = {Kind::kDense};
-    SelectDenseColumns(dense_column_of, all, block);
+  for (const auto& [whole, feeds] : selections) {
+    const std::string all = AddFeed(whole + "@ALL", offers.at(whole).like, block);
+    columns.feeds[all] = offers.at(whole).source;
+    SelectColumns(feeds, all, block);
   }
   OARLOCK_TRY(BindKeys(data, placement, program, columns));
   return columns;

@@ -12,9 +12,9 @@ namespace oarlock {
 
 // What a feed takes from a batch.
 struct FeedSource {
-  enum class Kind : uint8_t { kLabel, kDense, kRowCount, kSparse };
+  enum class Kind : uint8_t { kLabel, kDense, kRowCount, kWeight, kSparse, kValues };
   Kind kind;
-  int feature = 0;  // For kSparse.
+  int feature = 0;  // For kSparse and kValues.
 };
 
 struct ColumnBinding {
@@ -27,7 +27,7 @@ struct ColumnBinding {
 };
 
 // Also rewrites `program`, which has passed CheckProgram: the tables' lookups read their copies,
-// and feeds of single dense columns become selections from the feed of all.
+// and feeds of single labels and dense features become selections from the feed of all.
 StatusOr<ColumnBinding> BindColumns(const pb::DataConfig& data, const Placement& placement,
                                     pb::ProgramDesc& program);
 

@@ -87,15 +87,15 @@ class CpuReplica final : public Replica {
   }
 
   Status Predict(const StepInput& input, std::vector<float>& predictions) override {
-    predictions.resize(input.batch.rows());
+    predictions.resize(input.batch.rows() * plan_->outputs);
     return RunShares({0, input.batch.rows()}, [&](Core& core, Share&, Range rows) {
-      return RunTiles(plan_->predict, *core.predict, core, input.batch, rows,
-                      [&](Range tile) -> Status {
-                        const Tensor& out = core.predict->fetch(0);
-                        OARLOCK_TRY(CheckPredictions(out, tile.size()));
-                        std::copy_n(out.floats(), tile.size(), &predictions[tile.begin]);
-                        return OkStatus();
-                      });
+      return RunTiles(
+          plan_->predict, *core.predict, core, input.batch, rows, [&](Range tile) -> Status {
+            const Tensor& out = core.predict->fetch(0);
+            OARLOCK_TRY(CheckPredictions(*plan_, out, tile.size()));
+            std::copy_n(out.floats(), out.size(), &predictions[tile.begin * plan_->outputs]);
+            return OkStatus();
+          });
     });
   }
 

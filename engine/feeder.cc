@@ -4,22 +4,35 @@ namespace oarlock {
 
 Tensor Feeder::Feed(FeedSource source, const Batch& batch, Range rows) {
   const auto count = static_cast<int64_t>(rows.size());
+  const auto rows_of = [&](const std::vector<float>& matrix) {
+    const size_t columns = matrix.size() / batch.rows();
+    return Tensor::View(matrix.data() + rows.begin * columns,
+                        {count, static_cast<int64_t>(columns)});
+  };
   switch (source.kind) {
     case FeedSource::Kind::kLabel:
-      return Tensor::View(&batch.labels[rows.begin], {count, 1});
-    case FeedSource::Kind::kDense: {
-      const size_t columns = batch.dense.size() / batch.rows();
-      return Tensor::View(batch.dense.data() + rows.begin * columns,
-                          {count, static_cast<int64_t>(columns)});
-    }
+      return rows_of(batch.labels);
+    case FeedSource::Kind::kDense:
+      return rows_of(batch.dense);
+    case FeedSource::Kind::kWeight:
+      if (!batch.weights.empty()) return rows_of(batch.weights);
+      ones_.resize(rows.size(), 1);
+      return Tensor::View(ones_.data(), {count, 1});
     case FeedSource::Kind::kRowCount:
       row_count_ = static_cast<float>(count);
       return Tensor::View(&row_count_, {1});
     case FeedSource::Kind::kSparse:
+    case FeedSource::Kind::kValues:
       break;
   }
   offsets_.resize(batch.sparse.size());
-  return Ids(batch.sparse[source.feature], rows, offsets_[source.feature]);
+  const SparseValues& values = batch.sparse[source.feature];
+  Tensor ids = Ids(values, rows, offsets_[source.feature]);
+  if (source.kind == FeedSource::Kind::kSparse) return ids;
+  const auto first = static_cast<const uint64_t*>(ids.data) - values.keys.data();
+  Tensor numbers = Tensor::View(values.values.data() + first, {ids.shape[0], 1});
+  numbers.lod = ids.lod;
+  return numbers;
 }
 
 Tensor Feeder::Ids(const SparseValues& values, Range rows, std::vector<int64_t>& own_offsets) {

@@ -18,6 +18,7 @@ class Feeder {
   Tensor Ids(const SparseValues& values, Range rows, std::vector<int64_t>& own_offsets);
 
   float row_count_ = 0;
+  std::vector<float> ones_;                    // The weights of rows that are only scored.
   std::vector<int64_t> counting_;              // 0, 1, 2, ...: the offsets of single values.
   std::vector<std::vector<int64_t>> offsets_;  // By feature, from the first of the rows.
 };

@@ -20,11 +20,15 @@ size_t GpuFeeds::Place(const void* from, size_t bytes) {
 Status GpuFeeds::Upload(const Batch& batch, Range rows) {
   using Kind = FeedSource::Kind;
   feeds_.clear();
-  for (const Kind kind : {Kind::kLabel, Kind::kDense, Kind::kRowCount}) {
+  for (const Kind kind : {Kind::kLabel, Kind::kDense, Kind::kRowCount, Kind::kWeight}) {
     feeds_.push_back(feeder_.Feed({kind}, batch, rows));
   }
   for (int feature = 0; feature < std::ssize(batch.sparse); ++feature) {
     feeds_.push_back(feeder_.Feed({Kind::kSparse, feature}, batch, rows));
+    const SparseValues& values = batch.sparse[feature];
+    feeds_.push_back(values.values.size() == values.keys.size()
+                         ? feeder_.Feed({Kind::kValues, feature}, batch, rows)
+                         : Tensor{.shape = {0}});
   }
   pieces_.clear();
   bytes_ = 0;

@@ -16,7 +16,7 @@ class GpuFeeds {
   // not be empty.
   Status Upload(const Batch& batch, Range rows);
   const Tensor& Feed(FeedSource source) const {
-    return feeds_[static_cast<size_t>(source.kind) + source.feature];
+    return feeds_[static_cast<size_t>(source.kind) + 2 * static_cast<size_t>(source.feature)];
   }
 
  private:
@@ -33,7 +33,7 @@ class GpuFeeds {
   Gpu* gpu_;
   Mirror memory_;
   Feeder feeder_;
-  std::vector<Tensor> feeds_;  // By kind, and then by sparse feature.
+  std::vector<Tensor> feeds_;  // By kind; then the keys and the values of each sparse feature.
   std::vector<Piece> pieces_;
   size_t bytes_ = 0;
 };

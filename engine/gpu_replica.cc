@@ -42,7 +42,7 @@ class GpuReplica final : public Replica {
   }
 
   Status Predict(const StepInput& input, std::vector<float>& predictions) override {
-    predictions.resize(input.batch.rows());
+    predictions.resize(input.batch.rows() * plan_->outputs);
     OARLOCK_TRY(Restage(input, {0, input.batch.rows()}));
     OARLOCK_TRY(ForEach(&GpuShare::QueuePredictions, shares_[0].pulled()));
     return ForEach(&GpuShare::AwaitPredictions, predictions);

@@ -51,7 +51,8 @@ Status GpuShare::Stage(const StepInput& input, Range rows,
   rows_ = rows;
   table_offsets_ = table_offsets;
   OARLOCK_TRY(pulled_.Fit(row_floats() * sizeof(float)));
-  OARLOCK_TRY(results_.Fit(std::max(row_floats() + kResultFloats, rows.size()) * sizeof(float)));
+  OARLOCK_TRY(results_.Fit(std::max(row_floats() + kResultFloats, rows.size() * plan_->outputs) *
+                           sizeof(float)));
   for (size_t t = 0; t < tables_.size(); ++t) {
     *tables_[t] =
         Tensor::View(pulled_.device() + table_offsets[t],
@@ -74,13 +75,14 @@ Status GpuShare::QueuePredictions(const float* pulled) {
   OARLOCK_TRY(Begin(*predict_, plan_->predict, pulled));
   OARLOCK_TRY(predict_->RunUntil(predict_->calls()));
   const Tensor& out = predict_->fetch(0);
-  OARLOCK_TRY(CheckPredictions(out, rows_.size()));
+  OARLOCK_TRY(CheckPredictions(*plan_, out, rows_.size()));
   return gpu_->compute().Copy(results_.host(), out.data, out.bytes());
 }
 
 Status GpuShare::AwaitPredictions(std::vector<float>& predictions) {
   OARLOCK_TRY(gpu_->compute().Wait());
-  std::copy_n(results_.host(), rows_.size(), predictions.data() + rows_.begin);
+  std::copy_n(results_.host(), rows_.size() * plan_->outputs,
+              predictions.data() + rows_.begin * plan_->outputs);
   return OkStatus();
 }
 

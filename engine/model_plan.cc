@@ -7,6 +7,7 @@
 #include "framework/blocks.h"
 #include "framework/passes.h"
 #include "models/conventions.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
@@ -21,18 +22,20 @@ StatusOr<PlannedProgram> Planned(const pb::ProgramDesc& program, const Names& fe
   return planned;
 }
 
-Status CheckResults(const pb::BlockDesc& block) {
+Status CheckResults(const pb::BlockDesc& block, int labels) {
   for (const std::string_view name : {kPredictionFetch, kLossFetch}) {
     const pb::VarDesc* var = FindVar(block, name);
     if (var == nullptr) return Mistake("there is no variable ", Quote(name));
     OARLOCK_ASSIGN(const Tensor result, Describe(*var));
     const bool is_loss = name == kLossFetch;
     if (result.kind == VarKind::kLodTensor && result.type == DataType::kFloat32 &&
-        (is_loss ? result.shape == Shape{1} : Agree(Product(result.shape, 1), 1))) {
+        (is_loss ? result.shape == Shape{1}
+                 : Agree(Product(result.shape, 1), 1) || Product(result.shape, 1) == labels)) {
       continue;
     }
     return Mistake(Quote(name), " must be fp32, and ",
-                   is_loss ? "the mean over the rows, of shape [1]" : "one number a row", "; not ",
+                   is_loss ? "the mean over the rows, of shape [1]" : "one number a row",
+                   is_loss || labels == 1 ? "" : " or one for each label", "; not ",
                    NameOf(result.type), ToString(result.shape));
   }
   if (FindVar(block, GradName(kLossFetch)) == nullptr) return OkStatus();
@@ -95,10 +98,15 @@ Range ModelPlan::DenseShare(int owner, int owners) const {
 Status PlanFeeds(const pb::DataConfig& data, pb::ProgramDesc& program, ModelPlan& plan) {
   OARLOCK_ASSIGN(plan.placement, PlanPlacement(program));
   OARLOCK_ASSIGN(plan.columns, BindColumns(data, plan.placement, program));
-  for (const auto& column : data.sparse()) plan.feature_ids.push_back(FeatureId(column.name()));
+  for (const auto& column : data.sparse())
+    plan.feature_ids.push_back(FeatureId(KeySpaceOf(column)));
   for (const int feature : plan.columns.copied_features) {
-    plan.feature_ids.push_back(FeatureId(data.sparse(feature).name()));
+    plan.feature_ids.push_back(FeatureId(KeySpaceOf(data.sparse(feature))));
   }
+  const pb::VarDesc* prediction = FindVar(program.blocks(0), kPredictionFetch);
+  const Shape shape =
+      prediction != nullptr ? Describe(*prediction).value_or(Tensor()).shape : Shape();
+  if (shape.size() > 1 && Product(shape, 1) == LabelCount(data)) plan.outputs = LabelCount(data);
   return OkStatus();
 }
 
@@ -109,7 +117,7 @@ StatusOr<ModelPlan> PlanModel(const OpRegistry& registry, const pb::Model& model
   OARLOCK_TRY(CheckProgram(registry, program));
   OARLOCK_TRY(CheckRowWise(program));
   pb::BlockDesc& block = *program.mutable_blocks(0);
-  OARLOCK_TRY(CheckResults(block));
+  OARLOCK_TRY(CheckResults(block, LabelCount(data)));
   OARLOCK_TRY(PlanFeeds(data, program, plan));
   plan.dense_offsets = {0};
   for (const DensePlacement& dense : plan.placement.dense) {
@@ -121,6 +129,11 @@ StatusOr<ModelPlan> PlanModel(const OpRegistry& registry, const pb::Model& model
   OARLOCK_ASSIGN(plan.predict, Planned(program, {std::string(kPredictionFetch)}, plan.columns));
   OARLOCK_ASSIGN(const Names fetches, AppendTraining(registry, plan, program));
   OARLOCK_ASSIGN(plan.train, Planned(program, fetches, plan.columns));
+  if (data.has_weight() &&
+      std::ranges::count(plan.train.feeds, FeedSource::Kind::kWeight, &FeedSource::kind) == 0) {
+    return Mistake("data.weight is set, but the loss does not depend on an input named ",
+                   Quote(kWeightFeed));
+  }
   return plan;
 }
 

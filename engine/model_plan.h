@@ -22,6 +22,7 @@ struct ModelPlan {
   // Where each dense parameter starts when all lie in one array, and then that array's size.
   std::vector<size_t> dense_offsets;
 
+  size_t outputs = 1;  // The numbers that it predicts a row: for the first label, or for each.
   // Fetches the predictions.
   PlannedProgram predict;
   // Fetches the mean loss, then the gradients of the loss summed over the rows: of each dense
@@ -38,7 +39,8 @@ struct ModelPlan {
   size_t TableFetch(size_t table) const { return 1 + placement.dense.size() + table; }
 };
 
-// Only the plan's placement, columns and feature ids. It rewrites `program` as BindColumns does.
+// Only the plan's placement, columns, feature ids and outputs. It rewrites `program` as BindColumns
+// does.
 Status PlanFeeds(const pb::DataConfig& data, pb::ProgramDesc& program, ModelPlan& plan);
 
 // Checks the program, plans placement, binds the columns, runs the passes, and appends the backward

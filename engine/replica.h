@@ -41,7 +41,7 @@ class Replica {
   virtual Status Prepare(const StepInput& input) = 0;
   virtual std::span<float> rows(size_t table) = 0;
 
-  // One prediction for each row of the batch.
+  // Row after row, ModelPlan::outputs for each.
   virtual Status Predict(const StepInput& input, std::vector<float>& predictions) = 0;
 
   // Computes the gradients of the loss summed over `range` of the batch's rows, and changes no
@@ -74,9 +74,10 @@ inline Range LaneOf(const Batch& batch, int lane) {
   return {lane > 0 ? batch.lane_ends[lane - 1] : 0, batch.lane_ends[lane]};
 }
 
-inline Status CheckPredictions(const Tensor& out, size_t rows) {
-  if (out.size() == static_cast<int64_t>(rows)) return OkStatus();
-  return Mistake("the program must predict one number a row, not ", ToString(out.shape));
+inline Status CheckPredictions(const ModelPlan& plan, const Tensor& out, size_t rows) {
+  if (out.size() == static_cast<int64_t>(rows * plan.outputs)) return OkStatus();
+  return Mistake("the program must predict ", plan.outputs == 1 ? "one number" : "each label",
+                 " a row, not ", ToString(out.shape));
 }
 
 // Runs on the threads of `pool`. The arguments must outlive the replica. With `exact`,

@@ -10,12 +10,13 @@
 #include "framework/placement.h"
 #include "framework/tensor_file.h"
 #include "inference/trained_model.h"
+#include "proto/features.h"
 #include "table/mapped_table.h"
 
 namespace oarlock {
 namespace {
 
-constexpr Format kExportFormat{"OARLMODL", 1};
+constexpr Format kExportFormat{"OARLMODL", 2};
 
 std::string ManifestPath(const std::string& dir) { return dir + "/manifest"; }
 
@@ -78,8 +79,8 @@ Status WriteModel(Storage& storage, const std::string& dir, StoredModel model, S
   OARLOCK_ASSIGN(*manifest.mutable_parameters(), WriteFile(storage, dir, "model.pdiparams", bytes));
   OARLOCK_ASSIGN(*manifest.mutable_program(),
                  WriteFile(storage, dir, "model.pdmodel", model.program.SerializeAsString()));
-  return storage.CreateIfAbsent(ManifestPath(dir),
-                                kExportFormat.Seal(manifest.SerializeAsString()));
+  const Format least{kExportFormat.magic, RecipeVersion(manifest.recipe()) > 0 ? 2U : 1U};
+  return storage.CreateIfAbsent(ManifestPath(dir), least.Seal(manifest.SerializeAsString()));
 }
 
 // `parse` goes first, as its error says more than a checksum does.

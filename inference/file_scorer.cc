@@ -17,9 +17,9 @@ struct Task {
 };
 
 // Returns whether the file may have more.
-StatusOr<bool> Fill(RecordScanner& scanner, RowParser& parser, Batch& batch) {
+StatusOr<bool> Fill(RecordSource& source, RowParser& parser, Batch& batch) {
   for (size_t taken = 0; taken < kBatchRows; ++taken) {
-    OARLOCK_ASSIGN(const std::optional<Record> record, scanner.Next());
+    OARLOCK_ASSIGN(const std::optional<Record> record, source.Next());
     if (!record) return false;
     parser.Append(*record, 0, batch);
   }
@@ -29,25 +29,31 @@ StatusOr<bool> Fill(RecordScanner& scanner, RowParser& parser, Batch& batch) {
 Status CheckNumbers(const std::string& path, const Task& task) {
   const auto broken = std::ranges::find_if(task.predictions, [](float p) { return std::isnan(p); });
   if (broken == task.predictions.end()) return OkStatus();
+  const size_t outputs = task.predictions.size() / task.batch.rows();
   return Error(StatusCode::kOutOfRange, path, ":",
-               task.batch.origins[broken - task.predictions.begin()].line,
+               task.batch.origins[(broken - task.predictions.begin()) / outputs].line,
                ": the prediction is not a number; the model has diverged");
 }
 
 }  // namespace
 
+pb::DataConfig ScoringData(const Predictor& predictor) {
+  pb::DataConfig data = predictor.origin()->recipe();
+  data.clear_weight();
+  return data;
+}
+
 Status ScoreFile(const Predictor& predictor, Storage& storage, const std::string& path,
                  const Layout& layout, ThreadPool& pool, ScoreSink sink) {
-  const pb::DataConfig& recipe = predictor.origin()->recipe();
-  OARLOCK_ASSIGN(const auto file, storage.Open(path));
-  RecordScanner scanner(file.get(), path, layout.dialect, layout.offset, layout.line);
+  const pb::DataConfig recipe = ScoringData(predictor);
+  OARLOCK_ASSIGN(const auto source, OpenRecords(storage, path, layout));
   RowParser parser(recipe, layout);
   std::vector<Task> tasks(pool.threads());
   for (bool more = true; more;) {
     int filled = 0;
     for (; more && filled < pool.threads(); ++filled) {
       tasks[filled].batch.Clear(recipe.sparse_size());
-      OARLOCK_ASSIGN(more, Fill(scanner, parser, tasks[filled].batch));
+      OARLOCK_ASSIGN(more, Fill(*source, parser, tasks[filled].batch));
     }
     pool.Run(filled, [&](int i, int) {
       tasks[i].status = predictor.Predict(tasks[i].batch, tasks[i].predictions);

@@ -8,10 +8,13 @@
 
 namespace oarlock {
 
-// Receives the next rows of a file, and a prediction for each good one.
+// Receives the next rows of a file, and the predictions for the good ones.
 using ScoreSink = absl::FunctionRef<Status(const Batch&, std::span<const float>)>;
 
-// For a predictor with a recipe. The predictions do not depend on the number of threads.
+// The settings to find a scored file's layout with. The predictor must have a recipe.
+pb::DataConfig ScoringData(const Predictor& predictor);
+
+// The predictions do not depend on the number of threads.
 Status ScoreFile(const Predictor& predictor, Storage& storage, const std::string& path,
                  const Layout& layout, ThreadPool& pool, ScoreSink sink);
 

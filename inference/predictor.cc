@@ -10,6 +10,7 @@
 #include "inference/session.h"
 #include "kernels/registry.h"
 #include "models/conventions.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
@@ -127,7 +128,9 @@ struct Predictor::State {
     }
     for (const auto& [name, like] : RecipeInputs(origin->recipe()))
       inputs.push_back(InfoOf(name, like));
-    outputs = {InfoOf(std::string(kPredictionFetch), {.shape = {kUnknown, 1}})};
+    labels = LabelNames(origin->recipe());
+    labels.resize(model.plan.outputs);
+    outputs = {InfoOf(std::string(kPredictionFetch), {.shape = {kUnknown, std::ssize(labels)}})};
     return OkStatus();
   }
 
@@ -169,6 +172,7 @@ struct Predictor::State {
   std::optional<pb::Export> origin;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  Names labels;
   std::vector<PassReport> reports;
 
   std::mutex mutex;
@@ -201,6 +205,7 @@ StatusOr<std::unique_ptr<Predictor>> Predictor::Open(const ModelSource& source,
 
 const std::vector<TensorInfo>& Predictor::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Predictor::outputs() const { return state_->outputs; }
+const std::vector<std::string>& Predictor::labels() const { return state_->labels; }
 const pb::Export* Predictor::origin() const { return state_->origin ? &*state_->origin : nullptr; }
 const pb::ProgramDesc& Predictor::program() const { return state_->model.analysis.program; }
 const std::vector<PassReport>& Predictor::passes() const { return state_->reports; }
@@ -213,8 +218,8 @@ StatusOr<std::vector<HostTensor>> Predictor::Run(const NamedTensors& inputs) con
     OARLOCK_TRY(ToBatch(state_->origin->recipe(), feeds, session.batch()));
     const size_t rows = session.batch().rows();
     std::vector<HostTensor> results(1);
-    results[0].shape = {static_cast<int64_t>(rows), 1};
-    results[0].bytes.resize(rows * sizeof(float));
+    results[0].shape = {static_cast<int64_t>(rows), std::ssize(labels())};
+    results[0].bytes.resize(rows * labels().size() * sizeof(float));
     OARLOCK_TRY(session.Predict(reinterpret_cast<float*>(results[0].bytes.data())));
     return results;
   });
@@ -224,7 +229,7 @@ StatusOr<std::vector<float>> Predictor::Predict(const RawRows& rows) const {
   OARLOCK_TRY(state_->RequireRecipe());
   return state_->WithSession([&](Session& session) -> StatusOr<std::vector<float>> {
     OARLOCK_TRY(ParseRows(state_->origin->recipe(), rows, session.batch()));
-    std::vector<float> predictions(session.batch().rows());
+    std::vector<float> predictions(session.batch().rows() * labels().size());
     OARLOCK_TRY(session.Predict(predictions.data()));
     return predictions;
   });
@@ -239,7 +244,7 @@ StatusOr<NamedTensors> Predictor::Encode(const RawRows& rows) const {
 
 Status Predictor::Predict(Batch& batch, std::vector<float>& predictions) const {
   OARLOCK_TRY(state_->RequireRecipe());
-  predictions.resize(batch.rows());
+  predictions.resize(batch.rows() * labels().size());
   return state_->WithSession([&](Session& session) {
     std::swap(batch, session.batch());
     const absl::Cleanup give_back = [&] { std::swap(batch, session.batch()); };

@@ -36,11 +36,12 @@ struct RawRows {
 // A model that is ready to run. Thread-safe: threads share one copy of the weights, and each call
 // runs on the calling thread.
 //
-// A model that a job trained has a recipe. Its one output is `prediction`, fp32 [rows, 1], and its
-// inputs are those of these that it has columns for, with columns in the order of their names:
-//   dense        fp32 [rows, columns], as sign(x) * log1p(abs(x))
-//   sparse       int64 [rows, columns]: the keys of the columns with no `split`
-//   sparse.NAME  int64 [keys] with LoD level 1, for each column with a `split`
+// A model that a job trained has a recipe. Its one output is `prediction`, fp32 [rows, labels], and
+// its inputs are those of these that it has features for, in the order of their names:
+//   dense        fp32 [rows, numbers], transformed
+//   sparse       int64 [rows, features]: the keys of the features with no `split`
+//   sparse.NAME  int64 [keys] with LoD level 1, for each feature with a `split`
+//   values.NAME  fp32 [keys, 1] with the same LoD, for each weighted feature
 // Any other model's inputs and outputs are its program's feeds and fetches.
 class Predictor {
  public:
@@ -60,6 +61,9 @@ class Predictor {
   StatusOr<std::vector<HostTensor>> Run(const NamedTensors& inputs) const;
 
   // The rest need a recipe. An unseen key reads as zeros. A bad row is an error that names it.
+  // Predictions come row after row, one for each of labels().
+
+  const std::vector<std::string>& labels() const;
 
   StatusOr<std::vector<float>> Predict(const RawRows& rows) const;
   // The inputs of Run for those rows.

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 
-#include "data/keys.h"
 #include "data/row_parser.h"
 #include "models/conventions.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
 
 constexpr const char* kSparseInput = "sparse";
-
-bool IsList(const pb::SparseColumn& column) { return !column.split().empty(); }
 
 int64_t SingleColumns(const pb::DataConfig& recipe) {
   return recipe.sparse_size() - std::ranges::count_if(recipe.sparse(), IsList);
@@ -32,14 +30,6 @@ int64_t RowsOf(const HostTensor& input) {
   return input.lod.empty() ? input.shape[0] : std::ssize(input.lod.back()) - 1;
 }
 
-StatusOr<int> PositionOf(const std::string& name, const Names& given) {
-  const auto count = std::ranges::count(given, name);
-  if (count == 1) return static_cast<int>(std::ranges::find(given, name) - given.begin());
-  if (count > 1) return Mistake("the rows have ", count, " columns named ", Quote(name));
-  return Mistake("the rows have no column ", Quote(name),
-                 given.empty() ? "" : "; the nearest is " + Quote(Nearest(name, given)));
-}
-
 }  // namespace
 
 std::vector<std::pair<std::string, Tensor>> RecipeInputs(const pb::DataConfig& recipe) {
@@ -53,11 +43,14 @@ std::vector<std::pair<std::string, Tensor>> RecipeInputs(const pb::DataConfig& r
     like.lod.resize(lod_levels);
   };
   if (!recipe.dense().empty())
-    add(kDenseFeed, DataType::kFloat32, {kUnknown, recipe.dense_size()}, 0);
+    add(kDenseFeed, DataType::kFloat32, {kUnknown, DenseWidth(recipe)}, 0);
   if (SingleColumns(recipe) > 0)
     add(kSparseInput, DataType::kInt64, {kUnknown, SingleColumns(recipe)}, 0);
   for (const pb::SparseColumn& column : recipe.sparse()) {
     if (IsList(column)) add(SparseFeed(column.name()), DataType::kInt64, {kUnknown}, 1);
+  }
+  for (const pb::SparseColumn& column : recipe.sparse()) {
+    if (column.weighted()) add(ValuesFeed(column.name()), DataType::kFloat32, {kUnknown, 1}, 1);
   }
   return inputs;
 }
@@ -73,7 +66,7 @@ Status ToBatch(const pb::DataConfig& recipe, std::span<const HostTensor* const> 
   }
   batch.Clear(recipe.sparse_size());
   batch.origins.resize(rows);
-  batch.labels.resize(rows);
+  batch.labels.resize(rows * LabelCount(recipe));
   auto next = inputs.begin();
   if (!recipe.dense().empty()) {
     const auto values = ValuesOf<float>(**next++);
@@ -92,6 +85,16 @@ Status ToBatch(const pb::DataConfig& recipe, std::span<const HostTensor* const> 
     for (int64_t row = 0; row < rows; ++row) values.keys.push_back(column[row * singles + single]);
     ++single;
   }
+  for (int feature = 0; feature < recipe.sparse_size(); ++feature) {
+    if (!recipe.sparse(feature).weighted()) continue;
+    const std::string& name = recipe.sparse(feature).name();
+    if ((*next)->lod.back() != batch.sparse[feature].offsets) {
+      return Mistake("input ", Quote(ValuesFeed(name)), " must have the LoD of ",
+                     Quote(SparseFeed(name)));
+    }
+    const auto numbers = ValuesOf<float>(**next++);
+    batch.sparse[feature].values.assign(numbers.begin(), numbers.end());
+  }
   return OkStatus();
 }
 
@@ -106,6 +109,10 @@ NamedTensors ToInputs(const pb::DataConfig& recipe, const Batch& batch) {
       HostTensor& list = inputs[SparseFeed(recipe.sparse(feature).name())] =
           TensorOf(DataType::kInt64, {std::ssize(values.keys)}, values.keys);
       list.lod = {rows > 0 ? values.offsets : std::vector<int64_t>{0}};
+      if (!recipe.sparse(feature).weighted()) continue;
+      HostTensor& numbers = inputs[ValuesFeed(recipe.sparse(feature).name())] =
+          TensorOf(DataType::kFloat32, {std::ssize(values.values), 1}, values.values);
+      numbers.lod = list.lod;
       continue;
     }
     for (int64_t row = 0; row < rows; ++row) keys[row * singles + single] = values.keys[row];
@@ -114,7 +121,7 @@ NamedTensors ToInputs(const pb::DataConfig& recipe, const Batch& batch) {
   if (singles > 0) inputs[kSparseInput] = TensorOf(DataType::kInt64, {rows, singles}, keys);
   if (!recipe.dense().empty()) {
     inputs[std::string(kDenseFeed)] =
-        TensorOf(DataType::kFloat32, {rows, recipe.dense_size()}, batch.dense);
+        TensorOf(DataType::kFloat32, {rows, DenseWidth(recipe)}, batch.dense);
   }
   return inputs;
 }
@@ -127,16 +134,10 @@ Status ParseRows(const pb::DataConfig& recipe, const RawRows& rows, Batch& batch
     return Mistake(Count(std::ssize(rows.cells), "cell"), " do not fill rows of ",
                    Count(std::ssize(rows.columns), "column"));
   }
-  Names given;
-  for (const std::string_view name : rows.columns) given.push_back(FoldCase(Trim(name)));
-  Layout layout{.cells = width};
-  for (const auto& column : recipe.dense()) {
-    OARLOCK_ASSIGN(layout.dense.emplace_back(), PositionOf(column.name(), given));
-  }
-  for (const auto& column : recipe.sparse()) {
-    OARLOCK_ASSIGN(layout.sparse.emplace_back(), PositionOf(column.name(), given));
-  }
-  RowParser parser(recipe, std::move(layout));
+  StatusOr<Layout> layout =
+      LayoutOfCells({rows.columns.begin(), rows.columns.end()}, recipe, Labels::kIgnored);
+  if (!layout.ok()) return Mistake("the rows have ", Message(layout.status()));
+  RowParser parser(recipe, *std::move(layout));
   for (size_t row = 0; row * width < rows.cells.size(); ++row) {
     parser.Append(rows.cells.subspan(row * width, width), batch);
     if (!batch.bad_rows.empty()) return Mistake("row ", row, ": ", batch.bad_rows[0].reason);

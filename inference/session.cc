@@ -117,8 +117,8 @@ Status Session::PredictTile(Range rows, float* predictions) {
   }
   OARLOCK_TRY(Execute());
   const Tensor& out = executor_->fetch(0);
-  OARLOCK_TRY(CheckPredictions(out, rows.size()));
-  return device_->Download(predictions + rows.begin, out.data, out.bytes());
+  OARLOCK_TRY(CheckPredictions(model_->plan, out, rows.size()));
+  return device_->Download(predictions + rows.begin * model_->plan.outputs, out.data, out.bytes());
 }
 
 Status Session::Predict(float* predictions) {

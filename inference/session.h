@@ -41,7 +41,7 @@ class Session {
 
   // Fill it, and then call Predict.
   Batch& batch() { return input_.batch; }
-  // One number for each of its rows. The batch's keys are lost.
+  // The plan's outputs for each of its rows. The batch's keys are lost.
   Status Predict(float* predictions);
 
  private:

@@ -1,104 +1,17 @@
 #include "launch/job_file.h"
 
 #include <filesystem>
-#include <map>
 
-#include "data/bad_rows.h"
 #include "data/files.h"
-#include "data/keys.h"
-#include "data/layout.h"
 #include "kernels/optimizer.h"
+#include "launch/check_range.h"
+#include "launch/job_data.h"
 #include "launch/job_yaml.h"
 
 namespace oarlock {
 namespace {
 
 namespace fs = std::filesystem;
-
-template <typename Number>
-Status CheckRange(std::string_view key, Number value, double least, double most) {
-  if (static_cast<double>(value) >= least && static_cast<double>(value) <= most) return OkStatus();
-  const auto text = [](double bound) {
-    return bound == std::floor(bound) ? WithCommas(static_cast<int64_t>(bound)) : Cat(bound);
-  };
-  return Mistake(key, " must be from ", text(least), " to ", text(most), ", not ", value);
-}
-
-Status SettleFormat(Storage& storage, const JobContext& context, WrittenJob& written) {
-  pb::DataConfig& data = *written.job.mutable_data();
-  if (!data.has_format() && !context.format.empty()) data.set_format(context.format);
-  if (!data.has_format()) {
-    OARLOCK_ASSIGN(const std::vector<std::string> files,
-                   ListFiles(data.train(), "data.train", context));
-    for (size_t i = 0; i < files.size() && data.format().empty() && data.columns().empty(); ++i) {
-      OARLOCK_ASSIGN(*data.mutable_format(), DetectFormat(storage, files[i]));
-    }
-    if (data.format().empty()) data.set_format("csv");
-  }
-  if (data.delimiter() == "\\t" || data.delimiter() == "tab") data.set_delimiter("\t");
-  if (data.delimiter().size() > 1 || data.delimiter().find_first_of({"\"\r\n\0", 4}) == 0) {
-    return Mistake("data.delimiter must be one byte, and no quote or line end, not ",
-                   Quote(data.delimiter()));
-  }
-  if (data.format() == "csv") return OkStatus();
-  if (data.format() != "criteo") {
-    return Mistake("data.format must be criteo or csv in this version, not ", Quote(data.format()));
-  }
-  const std::vector<std::string> columns = CriteoColumns();
-  if (data.columns().empty()) data.mutable_columns()->Add(columns.begin(), columns.end());
-  if (data.columns_size() != std::ssize(columns)) {
-    return Mistake("data.columns must have ", columns.size(), " names for format criteo, or none");
-  }
-  if (data.delimiter().empty()) data.set_delimiter("\t");
-  if (!data.has_label()) data.set_label(data.columns(0));
-  for (int i = 1; i < data.columns_size(); ++i) {
-    if (i > kCriteoDenseColumns) {
-      if (!written.keys.contains("data.sparse")) data.add_sparse()->set_name(data.columns(i));
-    } else if (!written.keys.contains("data.dense")) {
-      data.add_dense()->set_name(data.columns(i));
-    }
-  }
-  return OkStatus();
-}
-
-void Fold(std::string* name) { *name = FoldCase(Trim(*name)); }
-
-template <typename Columns>
-Status SettleFeatures(Columns& columns, const pb::DataConfig& data, std::string_view key) {
-  for (auto& column : columns) {
-    Fold(column.mutable_name());
-    if (column.name().empty()) return Mistake(key, " has a column with no name");
-    if (column.name() == data.label())
-      return Mistake(key, " lists the label, ", Quote(data.label()));
-  }
-  const auto name = [](const auto& column) { return column.name(); };
-  std::ranges::sort(columns, {}, name);
-  const auto twice = std::ranges::adjacent_find(columns, {}, name);
-  return twice == columns.end() ? OkStatus()
-                                : Mistake(key, " lists ", Quote(twice->name()), " twice");
-}
-
-Status SettleColumns(pb::DataConfig& data) {
-  Fold(data.mutable_label());
-  for (std::string& name : *data.mutable_columns()) Fold(&name);
-  if (data.label().empty())
-    return Mistake(
-        "data.label is required: the column to predict. (The files are read as csv; for Criteo's "
-        "layout, set data.format.)");
-  if (data.dense().empty() && data.sparse().empty()) {
-    return Mistake("data.dense or data.sparse must list a column to learn from");
-  }
-  OARLOCK_TRY(SettleFeatures(*data.mutable_dense(), data, "data.dense"));
-  OARLOCK_TRY(SettleFeatures(*data.mutable_sparse(), data, "data.sparse"));
-  std::map<uint32_t, std::string> names;
-  for (const pb::SparseColumn& column : data.sparse()) {
-    const auto [entry, added] = names.emplace(FeatureId(column.name()), column.name());
-    if (added) continue;
-    return Mistake("the names ", Quote(entry->second), " and ", Quote(column.name()),
-                   " hash to one feature id; rename one of those columns");
-  }
-  return BadRowLimit::Parse(data.max_bad_rows()).status();
-}
 
 Status SettleModel(WrittenJob& written) {
   pb::ModelConfig& model = *written.job.mutable_model();
@@ -182,9 +95,8 @@ Status Settle(Storage& storage, const fs::path& folder, const JobContext& contex
       entry = Spelling(folder / entry);
     }
   }
-  OARLOCK_TRY(SettleFormat(storage, context, written));
-  OARLOCK_TRY(SettleColumns(data));
   OARLOCK_TRY(SettleModel(written));
+  OARLOCK_TRY(SettleData(storage, context, written));
   OARLOCK_TRY(SettleSchedule(written.job));
   WriteOutDefaults(written.job);
   pb::ModelConfig& model = *written.job.mutable_model();

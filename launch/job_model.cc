@@ -52,6 +52,41 @@ StatusOr<pb::ProgramDesc> StartupPart(const OpRegistry& ops, const pb::ProgramDe
   return part;
 }
 
+// Makes `prediction` what it would be had the logs kept every negative. The loss stays as it is.
+Status CorrectForSampling(const OpRegistry& ops, float negative_rate, pb::ProgramDesc& program) {
+  const std::string corrected(kPredictionFetch);
+  const std::string sampled = corrected + "@SAMPLED";
+  for (pb::BlockDesc& block : *program.mutable_blocks()) {
+    for (pb::VarDesc& var : *block.mutable_vars()) {
+      if (var.name() == corrected) var.set_name(sampled);
+    }
+    for (pb::OpDesc& op : *block.mutable_ops()) {
+      if (op.type() == "fetch") continue;
+      for (auto* slots : {op.mutable_inputs(), op.mutable_outputs()}) {
+        for (auto& slot : *slots)
+          std::ranges::replace(*slot.mutable_arguments(), corrected, sampled);
+      }
+    }
+  }
+  const std::string kept = corrected + "@KEPT";
+  const std::string negatives = corrected + "@NEGATIVES";
+  const std::string all = corrected + "@ALL";
+  const std::vector<pb::OpDesc> steps = {
+      MakeOp("scale", {{"X", {sampled}}}, {{"Out", {kept}}}, {{"scale", negative_rate}}),
+      MakeOp("scale", {{"X", {sampled}}}, {{"Out", {negatives}}},
+             {{"scale", -1.0F}, {"bias", 1.0F}}),
+      MakeOp("elementwise_add", {{"X", {kept}}, {"Y", {negatives}}}, {{"Out", {all}}}),
+      MakeOp("elementwise_div", {{"X", {kept}}, {"Y", {all}}}, {{"Out", {corrected}}})};
+  pb::BlockDesc& block = *program.mutable_blocks(0);
+  const auto fetches = std::ranges::count(block.ops(), "fetch", &pb::OpDesc::type);
+  for (const pb::OpDesc& op : steps) {
+    OARLOCK_TRY(AppendOp(ops, op, block));
+    const auto end = block.mutable_ops()->pointer_end();
+    std::rotate(end - 1 - fetches, end - 1, end);
+  }
+  return OkStatus();
+}
+
 StatusOr<pb::Model> OwnModel(const OpRegistry& ops, Storage& storage, const pb::Job& job) {
   OARLOCK_ASSIGN(pb::Model model, LoadModel(storage, job.model().program()));
   OARLOCK_ASSIGN(*model.mutable_main(), TrainedPart(ops, model.main()));
@@ -62,12 +97,21 @@ StatusOr<pb::Model> OwnModel(const OpRegistry& ops, Storage& storage, const pb::
   return model;
 }
 
+StatusOr<pb::Model> NewModel(const OpRegistry& ops, Storage& storage, const pb::Job& job) {
+  OARLOCK_ASSIGN(pb::Model model,
+                 job.model().has_program() ? OwnModel(ops, storage, job) : BuildModel(ops, job));
+  if (!job.data().has_negative_rate()) return model;
+  OARLOCK_TRY(CorrectForSampling(ops, static_cast<float>(job.data().negative_rate()),
+                                 *model.mutable_main()));
+  return model;
+}
+
 }  // namespace
 
 StatusOr<pb::Model> ModelOfJob(const OpRegistry& ops, Storage& storage, const pb::Job& job,
                                const pb::Manifest* saved) {
   const bool is_own = job.model().has_program();
-  if (saved == nullptr && !is_own) return BuildModel(ops, job);
+  if (saved == nullptr && !is_own) return NewModel(ops, storage, job);
   if (saved != nullptr && saved->job().model().has_program() != is_own) {
     return Mistake("the folder holds another job: its model is ", ModelName(saved->job()),
                    ". To start anew, give another --out");
@@ -76,7 +120,7 @@ StatusOr<pb::Model> ModelOfJob(const OpRegistry& ops, Storage& storage, const pb
   if (saved != nullptr && (!is_own || !std::filesystem::exists(job.model().program(), error))) {
     return saved->model();
   }
-  StatusOr<pb::Model> model = OwnModel(ops, storage, job);
+  StatusOr<pb::Model> model = NewModel(ops, storage, job);
   OARLOCK_TRY(Annotate(model.status(), "model.program"));
   if (saved == nullptr || model->SerializeAsString() == saved->model().SerializeAsString())
     return model;

@@ -66,9 +66,17 @@ class Reader {
     const std::string prefix = path.empty() ? "" : path + ".";
     std::set<std::string> seen;
     for (const auto& entry : node) {
-      const std::string& name = entry.first.Scalar();
+      std::string name = entry.first.Scalar();
       const std::string key = prefix + name;
       const Field* field = descriptor.FindFieldByName(name);
+      if (key == "data.label" || key == "data.labels") {
+        // One key, whose value is stored in either of two fields.
+        for (const char* spelling : {"labels", "label"}) {
+          message.GetReflection()->ClearField(&message,
+                                              descriptor.FindFieldByName(name = spelling));
+        }
+        field = descriptor.FindFieldByName(entry.second.IsSequence() ? "labels" : "label");
+      }
       if (IsReserved(key)) return At(entry.first, key, " is not supported in this version");
       if (field == nullptr) {
         return At(entry.first, "unknown key ", Quote(key), "; the nearest is ",
@@ -224,7 +232,7 @@ std::string ValueText(const ProtoMessage& message, const Field& field, int index
 #undef OARLOCK_VALUE
 }
 
-// "key: value" for each field that is set, and for each list.
+// "key: value" for each field that is set, and for each list of a section.
 std::vector<std::string> Entries(const ProtoMessage& message) {
   const auto& reflection = *message.GetReflection();
   std::vector<std::string> entries;
@@ -232,6 +240,8 @@ std::vector<std::string> Entries(const ProtoMessage& message) {
     const Field& field = *message.GetDescriptor()->field(i);
     if (field.is_repeated()) {
       std::vector<std::string> items(reflection.FieldSize(message, &field));
+      const bool is_feature = message.GetDescriptor()->FindFieldByName("name") != nullptr;
+      if (items.empty() && (is_feature || field.name() == "labels")) continue;
       for (int n = 0; n < std::ssize(items); ++n) items[n] = ValueText(message, field, n);
       entries.push_back(Cat(field.name(), ": [", absl::StrJoin(items, ", "), "]"));
     } else if (reflection.HasField(message, &field)) {
@@ -267,7 +277,8 @@ StatusOr<WrittenJob> ParseJobYaml(const std::string& text, const std::string& so
   return written;
 }
 
-std::string ToYaml(const pb::Job& job) {
+std::string ToYaml(pb::Job job) {
+  if (!job.data().labels().empty()) job.mutable_data()->clear_label();
   std::string text;
   for (int i = 0; i < pb::Job::descriptor()->field_count(); ++i) {
     const Field* section = pb::Job::descriptor()->field(i);
@@ -287,6 +298,7 @@ void WriteOutDefaults(ProtoMessage& message) {
         WriteOutDefaults(*r.MutableRepeatedMessage(&message, field, n));
       }
     } else if (field->message_type() != nullptr) {
+      if (message.GetDescriptor() != pb::Job::descriptor() && !r.HasField(message, field)) continue;
       WriteOutDefaults(*r.MutableMessage(&message, field));
     } else if (field->has_default_value()) {
 #define OARLOCK_WRITE_OUT(TYPE, Type) \

@@ -19,7 +19,7 @@ struct WrittenJob {
 StatusOr<WrittenJob> ParseJobYaml(const std::string& text, const std::string& source,
                                   const std::vector<std::string>& overrides);
 
-std::string ToYaml(const pb::Job& job);
+std::string ToYaml(pb::Job job);
 
 // Sets every field that has a default to it, unless it is set.
 void WriteOutDefaults(google::protobuf::Message& message);

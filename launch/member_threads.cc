@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "proto/features.h"
+
 namespace oarlock {
 
 pb::JoinRequest Identity(const std::string& job_dir, pb::Role role, int index,
@@ -17,6 +19,7 @@ pb::JoinRequest Identity(const std::string& job_dir, pb::Role role, int index,
   identity.set_address(address);
   identity.set_job_dir(job_dir);
   identity.set_elastic(true);
+  identity.set_recipe_version(kRecipeVersion);
   return identity;
 }
 

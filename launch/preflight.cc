@@ -4,6 +4,7 @@
 
 #include <absl/strings/str_join.h>
 
+#include "checkpoint/tables.h"
 #include "data/index.h"
 #include "engine/model_plan.h"
 #include "launch/job_file.h"
@@ -38,8 +39,8 @@ Status PlanResume(const pb::Manifest& saved, Storage& storage, JobPlan& plan) {
     const StatusOr<FileInfo> info = storage.Stat(file.path());
     if (!info.ok()) return Mistake("a file of the job is gone: ", Message(info.status()));
     if (info->stamp == file.stamp()) continue;
-    OARLOCK_ASSIGN(const pb::FileIndex index,
-                   IndexFile(storage, file.path(), config.job.data(), IndexCacheDir()));
+    OARLOCK_ASSIGN(const pb::FileIndex index, IndexFile(storage, file.path(), config.job.data(),
+                                                        {.cache_dir = IndexCacheDir()}));
     OARLOCK_TRY(CheckSameFile(file, index.file()));
   }
   plan.notes.push_back(Cat("resuming from step ", WithCommas(saved.progress().step())));
@@ -66,7 +67,7 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
   OARLOCK_ASSIGN(const CheckpointStore::Usable usable,
                  CheckpointStore(&storage, CheckpointDir(config.job_dir)).LatestUsable());
   const std::optional<pb::Manifest>& saved = usable.manifest;
-  const JobContext context{config.job_dir, saved ? saved->job().data().format() : ""};
+  const JobContext context{config.job_dir, saved ? &saved->job().data() : nullptr};
   OARLOCK_ASSIGN(config.job, LoadJobFile(storage, request.job_file, request.overrides, context));
   const pb::DataConfig& data = config.job.data();
   OARLOCK_TRY(CheckSizes(config.sizes, config.job.train()));
@@ -82,9 +83,11 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
       Annotate(model.status(),
                "model." + std::string(config.job.model().has_program() ? "program" : "type")));
   plan.places = model->placement.places;
-  for (const Paths* files : {&config.train_files, &config.eval_files}) {
+  OARLOCK_TRY(MakeTables(config.job, model->placement).status());
+  for (const auto& [files, read_as] :
+       {std::pair{&config.train_files, data}, {&config.eval_files, EvaluationData(data)}}) {
     for (const std::string& path : *files) {
-      OARLOCK_TRY(FindLayout(storage, path, data, Labels::kRequired).status());
+      OARLOCK_TRY(FindLayout(storage, path, read_as, Labels::kRequired).status());
     }
   }
   return plan;

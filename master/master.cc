@@ -1,6 +1,7 @@
 #include "master/master.h"
 
 #include "base/log.h"
+#include "data/spool.h"
 #include "master/sizes_file.h"
 
 namespace oarlock {
@@ -290,6 +291,9 @@ void Master::End(const Status& error) {
     if (seat->present && !fenced_) Give(*seat).mutable_exit();
   }
   if (own.ok()) {
+    const Status emptied =
+        finished_ ? EmptySpoolDir(*storage_, SpoolDir(config_.job_dir)) : OkStatus();
+    if (!emptied.ok()) Warn("the spool was not emptied: " + Message(emptied));
     error_.Update(storage_->Remove(SizesPath(config_.job_dir)));
     error_.Update(storage_->Replace(SummaryPath(config_.job_dir), Summarize().ToJson()));
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "data/fit.h"
 #include "data/lanes.h"
 #include "master/ledger.h"
 #include "master/outage.h"
@@ -37,7 +38,8 @@ struct MasterConfig {
 // When a member or a link fails, or the members are to change, the job goes back to gathering. It
 // then goes on from the state that the members still hold, or else from the last checkpoint. The
 // master has no part in a sync step. master.cc has the calls, members.cc who comes and goes,
-// views.cc the way from gathering to resting, and phases.cc the rest.
+// views.cc the way from gathering to resting, indexing.cc and evaluating.cc those phases, and
+// phases.cc the rest.
 class Master final : public MasterApi {
  public:
   // Claims a generation, which fences any earlier master of the folder.
@@ -119,15 +121,24 @@ class Master final : public MasterApi {
   Status StartLoading();
   Status FinishLoading();
 
+  // indexing.cc
+  Status StartIndexing(pb::Split split);
+  void GiveNextFile(Seat& seat);
+  void AcceptIndex(Seat& seat, pb::FileIndex index);
+  Status FinishIndexing();
+
+  // evaluating.cc
+  bool HasEvaluation() const;
+  Status StartEvaluating();
+  void Evaluate(std::vector<pb::FileIndex> files);
+  Status FinishEvaluating();
+
   // phases.cc. Advance starts phases until one has to wait.
   void Advance();
   bool IsWaiting();
   Status StartNextPhase();
   pb::Task& Give(Seat& seat);
   void Accept(Seat& seat, const pb::Task& task, const pb::TaskResult& result);
-  Status StartIndexing(pb::Split split);
-  void GiveNextFile(Seat& seat);
-  Status FinishIndexing();
   bool AwaitsALeaver();
   bool MustSaveAll();
   bool IsCutDue();
@@ -168,10 +179,11 @@ class Master final : public MasterApi {
   pb::Split indexed_split_ = pb::TRAIN;
   std::vector<pb::FileIndex> indexes_;
   int files_given_ = 0;
+  std::optional<Fitter> fitter_;
   std::map<pb::Split, Dealer> dealers_;
   DataFiles eval_files_;
-  std::vector<pb::BinaryMetricsState> eval_parts_;  // By rank.
-  std::optional<BinaryMetrics> eval_;
+  std::vector<pb::TaskResult> eval_parts_;  // By rank.
+  std::optional<Evaluation> eval_;
 
   bool pause_ = false;
   bool save_due_ = false;

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "master/master.h"
 #include "master/sizes_file.h"
+#include "proto/features.h"
 
 namespace oarlock {
 
@@ -13,6 +14,9 @@ Status Master::CheckJoin(const pb::JoinRequest& request) const {
   }
   if (!request.job_dir().empty() && request.job_dir() != config_.job_dir) {
     return Mistake("it now runs another job, ", config_.job_dir);
+  }
+  if (request.recipe_version() < RecipeVersion(config_.job.data())) {
+    return Mistake("the job's data has settings that this member's release lacks", kAdvice);
   }
   if (request.elastic()) return OkStatus();
   const auto& parts = saver_.committed().parts();

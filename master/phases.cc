@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "master/master.h"
-#include "master/resume.h"
 
 namespace oarlock {
 
@@ -43,13 +42,7 @@ Status Master::StartNextPhase() {
       phase_ = Phase::kResting;
       break;
     case Phase::kEvaluating:
-      eval_.emplace();
-      for (const pb::BinaryMetricsState& part : eval_parts_) {
-        OARLOCK_TRY(eval_->Merge(part));
-      }
-      finished_ = true;
-      End(OkStatus());
-      break;
+      return FinishEvaluating();
     case Phase::kEnding:
     case Phase::kEnded:
       End(OkStatus());
@@ -68,8 +61,7 @@ pb::Task& Master::Give(Seat& seat) {
 
 void Master::Accept(Seat& seat, const pb::Task& task, const pb::TaskResult& result) {
   if (task.has_index()) {
-    indexes_[seat.file] = result.index();
-    GiveNextFile(seat);
+    AcceptIndex(seat, result.index());
   } else if (task.has_hold()) {
     seat.measured = result.report();
     const pb::Progress& progress = result.report().progress();
@@ -83,58 +75,8 @@ void Master::Accept(Seat& seat, const pb::Task& task, const pb::TaskResult& resu
   } else if (task.has_save() && !task.save().background()) {
     EndUnlessOk(AcceptPart(task.id(), result.part()));
   } else if (task.has_evaluate()) {
-    eval_parts_[seat.rank] = result.metrics();
+    eval_parts_[seat.rank] = result;
   }
-}
-
-Status Master::StartIndexing(pb::Split split) {
-  phase_ = Phase::kIndexing;
-  if (!indexing_seconds_) indexing_seconds_ = clock_->NowSeconds();
-  indexed_split_ = split;
-  files_given_ = 0;
-  indexes_.assign(split == pb::TRAIN ? now_.files().size() : config_.eval_files.size(), {});
-  for (Seat* seat : roster_.Active(pb::TRAINER)) GiveNextFile(*seat);
-  return OkStatus();
-}
-
-void Master::GiveNextFile(Seat& seat) {
-  if (files_given_ == std::ssize(indexes_)) return;
-  seat.file = files_given_++;
-  pb::IndexTask& task = *Give(seat).mutable_index();
-  *task.mutable_data() = config_.job.data();
-  task.mutable_data()->clear_train();
-  task.mutable_data()->clear_eval();
-  task.set_path(indexed_split_ == pb::TRAIN ? now_.files(seat.file).path()
-                                            : config_.eval_files[seat.file]);
-}
-
-Status Master::FinishIndexing() {
-  if (indexed_split_ == pb::EVAL) {
-    for (const pb::FileIndex& index : indexes_) *eval_files_.Add() = index.file();
-    const Dealer& dealer =
-        dealers_
-            .insert_or_assign(pb::EVAL,
-                              Dealer(std::move(indexes_), EvaluationPass(config_.job.train())))
-            .first->second;
-    phase_ = Phase::kEvaluating;
-    eval_parts_.assign(roster_.Active(pb::TRAINER).size(), {});
-    for (Seat* seat : roster_.Active(pb::TRAINER))
-      Give(*seat).mutable_evaluate()->set_rows(dealer.rows());
-    return OkStatus();
-  }
-  pb::Manifest& committed = saver_.committed();
-  for (int i = 0; i < committed.files_size(); ++i) {
-    pb::DataFile& file = *committed.mutable_files(i);
-    if (committed.parts().empty()) file = indexes_[i].file();
-    OARLOCK_TRY(CheckSameFile(file, indexes_[i].file()));
-    file.set_stamp(indexes_[i].file().stamp());
-  }
-  const Dealer& dealer =
-      dealers_.try_emplace(pb::TRAIN, std::move(indexes_), config_.job.train()).first->second;
-  if (dealer.rows() == 0) return Mistake("the files of data.train hold no rows");
-  LogInfo("indexed ", Count(dealer.rows(), "row"), " in ", Count(committed.files_size(), "file"));
-  phase_ = Phase::kGathering;
-  return OkStatus();
 }
 
 bool Master::IsTrained() const {
@@ -176,11 +118,11 @@ Status Master::GoOn() {
       now_.progress().rows_trained() == 0) {
     return Mistake("every row of data.train is bad; see ", config_.job_dir, "/rejected.tsv");
   }
-  finished_ = trained && config_.eval_files.empty() && stop_signal_ == 0;
+  finished_ = trained && !HasEvaluation() && stop_signal_ == 0;
   if (finished_ || stop_signal_ != 0) {
     End(OkStatus());
   } else if (trained) {
-    return StartIndexing(pb::EVAL);
+    return StartEvaluating();
   } else if (roster_.CanChange(pb::PSERVER)) {
     live_view_.reset();
     Gather();

@@ -6,6 +6,8 @@
 #include <absl/strings/str_join.h>
 #include <google/protobuf/text_format.h>
 
+#include "proto/features.h"
+
 namespace oarlock {
 namespace {
 
@@ -52,16 +54,29 @@ void Compare(const protobuf::Message& saved, const protobuf::Message& now,
   }
 }
 
+// Those that a resume may make.
+pb::Job WithFeatureChanges(pb::Job saved, const pb::DataConfig& data) {
+  for (pb::SparseColumn& feature : *saved.mutable_data()->mutable_sparse()) {
+    const int position = FindSparse(data, feature.name());
+    if (position < 0) continue;
+    const pb::SparseColumn& now = data.sparse(position);
+    if (feature.has_frozen() && now.has_frozen()) feature.set_frozen(now.frozen());
+    if (feature.has_optimizer() && now.has_optimizer())
+      feature.mutable_optimizer()->set_lr(now.optimizer().lr());
+  }
+  return saved;
+}
+
 }  // namespace
 
 Status CheckSameJob(const pb::Job& saved, const pb::Job& job) {
   std::vector<std::string> differences;
-  Compare(saved, job, "", differences);
+  Compare(WithFeatureChanges(saved, job.data()), job, "", differences);
   if (differences.empty()) return OkStatus();
-  return Mistake(
-      "the folder holds another job: ", absl::StrJoin(differences, "; "),
-      ". A resume may change only epochs, learning rates, precision, limits, evaluation files, and "
-      "checkpoint and recovery settings. To start anew, give another --out");
+  return Mistake("the folder holds another job: ", absl::StrJoin(differences, "; "),
+                 ". A resume may change only epochs, learning rates, frozen, precision, limits, "
+                 "evaluation files, and "
+                 "checkpoint and recovery settings. To start anew, give another --out");
 }
 
 Status CheckSameFile(const pb::DataFile& saved, const pb::DataFile& now) {

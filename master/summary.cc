@@ -17,7 +17,6 @@ void Summary::Note(const pb::Report& report) {
 
 std::string Summary::ToJson() const {
   using Json = nlohmann::ordered_json;
-  const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
   const pb::Progress& progress = checkpoint.progress();
   Json json = {
       {"version", 1},
@@ -44,12 +43,7 @@ std::string Summary::ToJson() const {
                          {"max", staleness->most},
                          {"recomputed_batches", staleness->recomputed}};
   }
-  if (eval) {
-    json["eval"] = {{"rows", eval->rows()},
-                    {"auc", or_null(eval->Auc())},
-                    {"logloss", or_null(eval->LogLoss())},
-                    {"rows_rejected", eval_rows_rejected}};
-  }
+  if (eval) json["eval"] = eval->ToJson(eval_rows_rejected);
   for (const pb::Recovery& recovery : checkpoint.recoveries()) {
     json["recoveries"].push_back({{"role", RoleName(recovery.role())},
                                   {"index", recovery.index()},

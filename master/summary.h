@@ -7,7 +7,7 @@
 
 #include "base/status.h"
 #include "master/ledger.h"
-#include "metrics/binary_metrics.h"
+#include "metrics/evaluation.h"
 #include "proto/checkpoint.pb.h"
 
 namespace oarlock {
@@ -21,7 +21,7 @@ struct Summary {
   pb::Manifest checkpoint;
   std::vector<std::string> warnings;
   double samples_per_second = 0;
-  std::optional<BinaryMetrics> eval;
+  std::optional<Evaluation> eval;
   int64_t eval_rows_rejected = 0;
 
   std::optional<Staleness> staleness;

@@ -28,6 +28,7 @@ Status Master::OpenCheckpoint() {
     Warn(Cat(text, "; going back to the checkpoint at step ", manifest.progress().step()));
   }
   if (manifest.has_job()) {
+    TakeFitted(manifest.job().data(), *config_.job.mutable_data());
     OARLOCK_TRY(CheckSameJob(manifest.job(), config_.job));
   } else {
     *manifest.mutable_model() = config_.model;

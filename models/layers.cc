@@ -69,11 +69,28 @@ std::string Layers::Sum(const Names& terms, const std::string& out) {
   return terms.size() == 1 ? terms[0] : Op("sum", {{"X", terms}}, out);
 }
 
+std::string Layers::SumColumns(const std::string& x, const std::string& out) {
+  return Op("reduce_sum", {{"X", {x}}}, out,
+            {{"dim", std::vector<int32_t>{1}}, {"keep_dim", true}});
+}
+
+std::string Layers::ByRow(std::string_view type, const std::string& x, const std::string& y,
+                          const std::string& out) {
+  return Op(type, {{"X", {x}}, {"Y", {y}}}, out, {{"axis", 0}});
+}
+
+std::string Layers::Lookup(const std::string& table, const std::string& keys) {
+  return Op("lookup_table_v2", {{"W", {table}}, {"Ids", {keys}}}, "rows." + keys,
+            {{"is_sparse", true}, {"is_distributed", true}});
+}
+
+std::string Layers::Pool(const std::string& x, const std::string& pool_type,
+                         const std::string& out) {
+  return Op("sequence_pool", {{"X", {x}}}, out, {{"pooltype", pool_type}});
+}
+
 std::string Layers::Embed(const std::string& table, const std::string& keys) {
-  const std::string rows = Op("lookup_table_v2", {{"W", {table}}, {"Ids", {keys}}}, "rows." + keys,
-                              {{"is_sparse", true}, {"is_distributed", true}});
-  return Op("sequence_pool", {{"X", {rows}}}, "pooled." + keys,
-            {{"pooltype", std::string("AVERAGE")}});
+  return Pool(Lookup(table, keys), "AVERAGE", "pooled." + keys);
 }
 
 std::string Layers::Dense(const std::string& name, const Names& inputs, int64_t width, bool relu) {

@@ -25,12 +25,19 @@ class Layers {
   std::string ConcatColumns(const Names& pieces, const std::string& out);
   // A lone term is returned as it is.
   std::string Sum(const Names& terms, const std::string& out);
+  std::string SumColumns(const std::string& x, const std::string& out);
+  // An elementwise op whose `y` has one number for each row of `x`.
+  std::string ByRow(std::string_view type, const std::string& x, const std::string& y,
+                    const std::string& out);
+  std::string Lookup(const std::string& table, const std::string& keys);
+  std::string Pool(const std::string& x, const std::string& pool_type, const std::string& out);
   // The mean of the rows of `table` for each sequence of `keys`.
   std::string Embed(const std::string& table, const std::string& keys);
   // A fully connected layer over the columns of all `inputs`. Each input has its own weights,
   // named after it.
   std::string Dense(const std::string& name, const Names& inputs, int64_t width, bool relu);
 
+  bool Has(const std::string& name) { return FindVar(main(), name) != nullptr; }
   int64_t Columns(const std::string& x);
 
   StatusOr<pb::Model> Finish(const Names& fetches);

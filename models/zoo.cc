@@ -3,7 +3,9 @@
 #include <absl/strings/str_join.h>
 
 #include "models/conventions.h"
+#include "models/fields.h"
 #include "models/layers.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
@@ -11,18 +13,28 @@ namespace {
 // The terms that the models share. Each may be absent when the data has no column of its kind.
 class Terms {
  public:
-  // A key's row is a vector of `dim` numbers, then a first-order weight.
-  Terms(Layers& layers, const pb::DataConfig& data, int dim) : layers_(layers) {
-    if (!data.sparse().empty()) AddSparse(data, dim);
+  Terms(Layers& layers, const pb::DataConfig& data, int dim)
+      : layers_(layers), labels_(LabelCount(data)) {
+    if (!data.sparse().empty()) {
+      Fields fields(layers, data, dim);
+      if (dim > 0) network_inputs_.push_back(fields.vectors());
+      const Names pairwise = dim > 0 ? Names{fields.Pairwise()} : Names();
+      terms_ = {fields.FirstOrder()};
+      if (labels_ == 1) {
+        terms_.insert(terms_.begin(), pairwise.begin(), pairwise.end());
+      } else if (dim > 0) {
+        terms_ = {layers.ByRow("elementwise_add", terms_[0], pairwise[0], "two_orders")};
+      }
+    }
     if (data.dense().empty()) return;
-    const std::string dense = layers.Feed(kDenseFeed, {.shape = {kUnknown, data.dense_size()}});
-    const std::string weights = layers.Parameter("linear.weight", {data.dense_size(), 1}, 0);
+    const std::string dense = layers.Feed(kDenseFeed, {.shape = {kUnknown, DenseWidth(data)}});
+    const std::string weights = layers.Parameter("linear.weight", {DenseWidth(data), labels_}, 0);
     terms_.push_back(layers.Op("matmul_v2", {{"X", {dense}}, {"Y", {weights}}}, "linear"));
     network_inputs_.push_back(dense);
   }
 
   std::string WithBias() {
-    const std::string bias = layers_.Parameter("bias", {1}, 0);
+    const std::string bias = layers_.Parameter("bias", {labels_}, 0);
     return layers_.Op("elementwise_add", {{"X", {layers_.Sum(terms_, "terms")}}, {"Y", {bias}}},
                       "logit");
   }
@@ -32,33 +44,13 @@ class Terms {
     for (int i = 0; i < model.hidden_size(); ++i) {
       inputs = {layers_.Dense(Cat("hidden", i), inputs, model.hidden(i), /*relu=*/true)};
     }
-    terms_.push_back(layers_.Dense("deep", inputs, 1, /*relu=*/false));
+    terms_.push_back(layers_.Dense("deep", inputs, labels_, /*relu=*/false));
     return layers_.Sum(terms_, "logit");
   }
 
  private:
-  void AddSparse(const pb::DataConfig& data, int dim) {
-    const std::string table = layers_.Table("embedding", dim + 1);
-    const Tensor keys{.type = DataType::kInt64, .shape = {kUnknown}, .lod = {LodLevel()}};
-    Names vectors;
-    Names weights;
-    for (const pb::SparseColumn& column : data.sparse()) {
-      const std::string row = layers_.Embed(table, layers_.Feed(SparseFeed(column.name()), keys));
-      const Names pieces = dim > 0 ? layers_.SplitColumns(row, {dim, 1}) : Names{row};
-      vectors.push_back(pieces.front());
-      weights.push_back(pieces.back());
-    }
-    const std::string all_weights = layers_.ConcatColumns(weights, "weights");
-    if (dim > 0) {
-      network_inputs_.push_back(layers_.ConcatColumns(vectors, "vectors"));
-      terms_.push_back(layers_.Op("fm_pairwise", {{"X", {network_inputs_.back()}}}, "pairwise",
-                                  {{"fields", data.sparse_size()}}));
-    }
-    terms_.push_back(layers_.Op("reduce_sum", {{"X", {all_weights}}}, "first_order",
-                                {{"dim", std::vector<int32_t>{1}}, {"keep_dim", true}}));
-  }
-
   Layers& layers_;
+  int labels_;
   Names terms_;
   Names network_inputs_;
 };
@@ -90,9 +82,13 @@ StatusOr<pb::Model> BuildModel(const OpRegistry& registry, const pb::Job& job) {
   }
   Layers layers(registry, job.train().seed());
   const std::string logit = builder->second(layers, job);
-  const std::string label = layers.Feed(kLabelFeed, {.shape = {kUnknown, 1}});
-  const std::string losses = layers.Op("sigmoid_cross_entropy_with_logits",
-                                       {{"X", {logit}}, {"Label", {label}}}, "losses");
+  const std::string label = layers.Feed(kLabelFeed, {.shape = {kUnknown, LabelCount(job.data())}});
+  std::string losses = layers.Op("sigmoid_cross_entropy_with_logits",
+                                 {{"X", {logit}}, {"Label", {label}}}, "losses");
+  if (job.data().has_weight()) {
+    losses = layers.ByRow("elementwise_mul", losses,
+                          layers.Feed(kWeightFeed, {.shape = {kUnknown, 1}}), "weighted.losses");
+  }
   return layers.Finish({layers.Op("sigmoid", {{"X", {logit}}}, std::string(kPredictionFetch)),
                         layers.Op("mean", {{"X", {losses}}}, std::string(kLossFetch))});
 }

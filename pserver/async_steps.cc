@@ -58,8 +58,8 @@ Status AsyncSteps::Apply(Attempt& attempt, int64_t number, int64_t step) {
     // Other trainers may have made some of the rows since the pull.
     scratch_.resize(attempt.gradients[t].size());
     shard_->tables[t]->Read(keys, Table::Missing::kZeros, scratch_, rows, *pool_);
-    OARLOCK_TRY(shard_->tables[t]->Apply(shard_->optimizer.ForStep(step, attempt.rows), keys,
-                                         features, rows, attempt.gradients[t], *pool_));
+    OARLOCK_TRY(shard_->tables[t]->Apply(shard_->tables[t]->optimizer().ForStep(step, attempt.rows),
+                                         keys, features, rows, attempt.gradients[t], *pool_));
   }
   DenseShard& dense = *shard_->dense;
   const Update update = dense.optimizer.ForStep(step, attempt.rows);

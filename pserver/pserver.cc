@@ -41,7 +41,6 @@ Status Pserver::Restore(const pb::LoadTask& task, int rank) {
   const pb::Manifest& manifest = task.manifest();
   const pb::Job& job = manifest.job();
   shard_.steps = manifest.progress().step();
-  OARLOCK_ASSIGN(shard_.optimizer, Optimizer::Create(job.optimizer().sparse()));
   OARLOCK_ASSIGN(shard_.tables, LoadTables(*storage_, task.checkpoint_dir(), manifest, rank,
                                            task.pservers_size()));
   if (!IsAsync(job)) return OkStatus();

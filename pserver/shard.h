@@ -29,7 +29,6 @@ struct Shard {
                 call.tables.back().values.data());
   }
   Tables tables;
-  Optimizer optimizer;
   std::optional<DenseShard> dense;
   int64_t steps = 0;    // That were applied.
   bool broken = false;  // A step is half applied, so nothing more may be served or saved.

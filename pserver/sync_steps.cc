@@ -5,6 +5,7 @@
 #include "base/activity.h"
 #include "base/simd.h"
 #include "data/keys.h"
+#include "proto/features.h"
 
 namespace oarlock {
 
@@ -20,7 +21,7 @@ SyncSteps::SyncSteps(Shard* shard, ThreadPool* pool, const pb::LoadTask& task)
       tables_(shard->tables.size(),
               {std::vector<Keys>(senders_), std::vector<GradientSum>(senders_)}) {
   for (const pb::SparseColumn& column : task.manifest().job().data().sparse()) {
-    features_.emplace(FeatureId(column.name()), features_.size());
+    features_.emplace(FeatureId(KeySpaceOf(column)), features_.size());
   }
 }
 
@@ -130,11 +131,11 @@ bool SyncSteps::Sum(size_t table, const std::vector<TableCall*>& pushes) {
 
 Status SyncSteps::Commit() {
   const Activity activity("commit");
-  const Update update = shard_->optimizer.ForStep(shard_->steps, staged_rows_);
   shard_->broken = true;
   for (size_t t = 0; t < tables_.size(); ++t) {
     GradientSum& sum = tables_[t].sums[0];
     const auto& [keys, features, rows] = sum.keys();
+    const Update update = shard_->tables[t]->optimizer().ForStep(shard_->steps, staged_rows_);
     OARLOCK_TRY(shard_->tables[t]->Apply(update, keys, features, rows, sum.gradients(), *pool_));
   }
   shard_->broken = false;

@@ -26,6 +26,7 @@ Table::Table(std::string name, int width, const Optimizer& optimizer, uint64_t s
              float init_stddev)
     : name_(std::move(name)),
       width_(width),
+      optimizer_(optimizer),
       init_(seed, name_, init_stddev),
       store_(RowRecord::kHeaderBytes + (width + optimizer.StateFloats(width)) * sizeof(float)),
       first_state_(optimizer.StateFloats(width)),
@@ -114,7 +115,7 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
     const uint32_t later = rows[std::min(i + kAhead, rows.size() - 1)];
     if (later != 0 && !changes_.HasChanged(later)) simd::Prefetch(store_[later], record_bytes());
     values_[i] = nullptr;
-    if (rows[i] == 0) continue;
+    if (rows[i] == 0 || frozen_) continue;
     char* record = store_[rows[i]];
     changes_.BeforeUpdate(rows[i], record, record_bytes());
     values_[i] = RowRecord::Values(record);
@@ -139,7 +140,7 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
       float* row = RowRecord::Values(record);
       init_.Fill(keys[i], width_, row);
       std::ranges::copy(first_state_, row + width_);
-      update.ApplyToRows({&row, 1}, width_, &gradients[i * width_]);
+      if (!frozen_) update.ApplyToRows({&row, 1}, width_, &gradients[i * width_]);
     }
   };
   // Three kinds of task that touch different memory, each in as many shares as there are threads.

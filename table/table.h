@@ -27,6 +27,9 @@ class Table {
 
   Table(std::string name, int width, const Optimizer& optimizer, uint64_t seed, float init_stddev);
 
+  // From now on, Apply makes rows but changes none.
+  void Freeze() { frozen_ = true; }
+
   // Copies each key's weights to `weights`. If `rows` is not empty, it receives the number of each
   // key's row, or 0. A row keeps its number as long as the table lives.
   void Read(std::span<const uint64_t> keys, Missing missing, std::span<float> weights,
@@ -52,6 +55,7 @@ class Table {
 
   const std::string& name() const { return name_; }
   int width() const { return width_; }
+  const Optimizer& optimizer() const { return optimizer_; }
   size_t record_bytes() const { return store_.record_bytes(); }
   int64_t rows() const { return static_cast<int64_t>(store_.size()); }
   int64_t bytes() const;
@@ -67,6 +71,8 @@ class Table {
 
   std::string name_;
   int width_;
+  Optimizer optimizer_;
+  bool frozen_ = false;
   RowInit init_;
   RowStore store_;
   std::vector<RowIndex> partitions_;

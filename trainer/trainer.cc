@@ -7,7 +7,8 @@
 #include "checkpoint/part.h"
 #include "data/index.h"
 #include "engine/exact.h"
-#include "metrics/binary_metrics.h"
+#include "metrics/evaluation.h"
+#include "proto/features.h"
 #include "trainer/group.h"
 #include "trainer/reject_buffer.h"
 
@@ -26,9 +27,14 @@ Status Trainer::Run(const pb::Task& task, Member& member, pb::TaskResult& result
 
 Status Trainer::Dispatch(const pb::Task& task, Member& member, pb::TaskResult& result) {
   if (task.has_index()) {
+    const pb::IndexTask& index = task.index();
+    const IndexOptions options = {.cache_dir = env_.index_cache_dir,
+                                  .spool_dir = index.spool_dir(),
+                                  .spool_name = Cat(task.term().generation(), "-", task.id()),
+                                  .file = index.file(),
+                                  .wanted = [&] { return member.CheckTask(); }};
     OARLOCK_ASSIGN(*result.mutable_index(),
-                   IndexFile(*env_.storage, task.index().path(), task.index().data(),
-                             env_.index_cache_dir, [&] { return member.CheckTask(); }));
+                   IndexFile(*env_.storage, index.path(), index.data(), options));
     return OkStatus();
   }
   if (task.has_load()) return Load(task, member);
@@ -53,7 +59,9 @@ Status Trainer::Load(const pb::Task& task, Member& member) {
   Session& session = *session_;
   const pb::Manifest& manifest = session.task.manifest();
   const pb::TrainConfig& train = manifest.job().train();
-  for (const pb::DataFile& file : manifest.files()) session.epoch_rows += file.rows();
+  const RowFilter filter = RowFilter::Training(manifest.job().data());
+  for (int i = 0; i < manifest.files_size(); ++i)
+    session.epoch_rows += filter.Count(i, manifest.files(i).rows());
   *session.report.mutable_progress() = manifest.progress();
   member.Publish(session.report);
 
@@ -113,8 +121,15 @@ Status Trainer::Connect(Member& member) {
 std::shared_ptr<BatchReader> Trainer::MakeReader(pb::Split split, const pb::TrainConfig& train,
                                                  int64_t epoch_rows, std::vector<int> lanes,
                                                  Member& member) const {
+  const pb::DataConfig& data = session_->job().data();
+  const bool is_train = split == pb::TRAIN;
   return std::make_shared<BatchReader>(
-      LaneReader::Options{session_->job().data(), train, epoch_rows, std::move(lanes)},
+      LaneReader::Options{
+          .data = is_train ? data : EvaluationData(data),
+          .train = train,
+          .epoch_rows = epoch_rows,
+          .lanes = std::move(lanes),
+          .filter = is_train ? RowFilter::Training(data) : RowFilter::Evaluation(data)},
       env_.storage, KeyPlanner(&session_->plan, session_->task.pservers_size()), split, &member);
 }
 
@@ -228,16 +243,25 @@ Status Trainer::Evaluate(const pb::Task& task, Member& member, pb::TaskResult& r
       ReadInTurn(MakeReader(pb::EVAL, pass, rows, {lanes.begin(), lanes.end()}, member), 0),
       TotalSteps(pass, rows));
   RejectBuffer rejects(&member, env_.clock, task.id());
-  BinaryMetrics metrics;
+  const pb::DataConfig& data = session_->job().data();
+  Evaluation evaluation(LabelNames(data));
   std::vector<float> predictions;
   for (int64_t step = TotalSteps(pass, rows); step > 0; --step) {
     OARLOCK_TRY(member.CheckTask());
     OARLOCK_ASSIGN(const StepInput* input, source->Next());
     OARLOCK_TRY(rejects.Add(input->batch));
     OARLOCK_TRY(session_->runner->Predict(*input, predictions));
-    metrics.Add(predictions, input->batch.labels);
+    if (data.has_eval_fraction() && data.has_negative_rate()) {
+      // Held-out rows were down-sampled too, so the program's correction is undone.
+      for (float& p : predictions)
+        p = static_cast<float>(p / (p + (1.0 - p) * data.negative_rate()));
+    }
+    evaluation.Add(predictions, input->batch.labels);
   }
-  *result.mutable_metrics() = metrics.State();
+  for (const BinaryMetrics& metrics : evaluation.by_label()) {
+    *(result.has_metrics() ? result.add_more_metrics() : result.mutable_metrics()) =
+        metrics.State();
+  }
   return rejects.Flush();
 }
 

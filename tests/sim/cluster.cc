@@ -1,5 +1,6 @@
 #include "tests/sim/cluster.h"
 
+#include "proto/features.h"
 #include "pserver/worker.h"
 #include "table/partition.h"
 #include "tests/sim/links.h"
@@ -51,6 +52,7 @@ void StartMember(World& world, pb::Role role, int index) {
   identity.mutable_caller()->set_incarnation(world.random.Next());
   identity.set_address(Cat(world.processes.size()));
   identity.set_elastic(!world.faults.old_trainer || role != pb::TRAINER || index > 0);
+  identity.set_recipe_version(identity.elastic() ? kRecipeVersion : 0);
   Process& process = world.processes.emplace_back(Process{role, index});
   process.storage = world.disk.Mount([&] {
     if (world.Chance(0.03F)) world.fibers.Sleep(0.3);  // Longer than a regrouping takes.
