@@ -47,7 +47,11 @@ StatusOr<pb::Manifest> ParseManifest(std::string_view bytes) {
 
 // What an earlier version can say is written in it, so that its readers still open it.
 uint32_t LeastVersion(const pb::Manifest& manifest) {
-  if (RecipeVersion(manifest.job().data()) > 0) return 3;
+  const pb::DataConfig& data = manifest.job().data();
+  const auto has_other_shards = [&](const pb::DataFile& file) {
+    return ShardRows(data, file.rows()) != ShardRows({}, file.rows());
+  };
+  if (RecipeVersion(data) > 0 || std::ranges::any_of(manifest.files(), has_other_shards)) return 3;
   const bool is_plain =
       manifest.trained().empty() && manifest.damaged_manifests().empty() &&
       std::ranges::all_of(manifest.parts(), [](const pb::Part& part) { return part.layer() == 0; });

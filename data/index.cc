@@ -81,16 +81,17 @@ class Measurer {
 };
 
 // Their offsets are in the spool, if there is one.
-StatusOr<std::vector<Run>> Scan(RecordSource& source, std::optional<SpoolWriter>& spool,
+StatusOr<std::vector<Run>> Scan(RecordSource& source, const pb::DataConfig& data,
+                                std::optional<SpoolWriter>& spool,
                                 std::optional<Measurer>& measurer, const StillWanted& wanted) {
   std::vector<Run> runs;
-  int64_t shard_rows = ShardRows(0);
+  int64_t shard_rows = ShardRows(data, 0);
   for (int64_t row = 0;; ++row) {
     OARLOCK_ASSIGN(const std::optional<Record> record, source.Next());
     if (!record) return runs;
     if (runs.empty() || runs.back().rows == shard_rows) {
       OARLOCK_TRY(wanted());
-      if (ShardRows(row + 1) > shard_rows) {
+      if (ShardRows(data, row + 1) > shard_rows) {
         JoinPairs(runs);
         shard_rows *= 2;
       }
@@ -144,13 +145,6 @@ std::optional<pb::FileIndex> ReadCached(Storage& storage, const std::string& ent
 
 }  // namespace
 
-int64_t ShardRows(int64_t file_rows) {
-  int64_t rows = 16;
-  while (rows < 4096 && file_rows > rows * 1024) rows *= 2;
-  while (rows < 65536 && file_rows > rows * 65536) rows *= 2;
-  return rows;
-}
-
 StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
                                   const pb::DataConfig& data, const IndexOptions& options) {
   const StatusOr<FileInfo> info = storage.Stat(path);
@@ -162,10 +156,11 @@ StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
   index.mutable_file()->set_fingerprint(HashOf(layout, data));
   const std::string& dir = layout.is_direct ? options.cache_dir : options.spool_dir;
   const bool is_kept = !dir.empty() && info->bytes >= kLeastCachedBytes;
-  const std::string entry = Cat(
-      dir, "/index-",
-      absl::Hex(Hash64(Cat(kIndexFormat.version, " ", layout.offset, " ", layout.line, " ", path),
-                       HashOf(layout, data))));
+  const std::string entry =
+      Cat(dir, "/index-",
+          absl::Hex(Hash64(Cat(kIndexFormat.version, " ", data.shard_rows(), " ", layout.offset,
+                               " ", layout.line, " ", path),
+                           HashOf(layout, data))));
   std::optional<Measurer> measurer;
   if (NeedsFitting(data)) measurer.emplace(data, layout, options.file);
   if (is_kept && !measurer) {
@@ -184,7 +179,7 @@ StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
     shared.mutable_spool()->set_source_checksum(checksum);
   }
   OARLOCK_ASSIGN(const auto source, OpenRecords(storage, path, layout));
-  OARLOCK_ASSIGN(const std::vector<Run> runs, Scan(*source, spool, measurer, options.wanted));
+  OARLOCK_ASSIGN(const std::vector<Run> runs, Scan(*source, data, spool, measurer, options.wanted));
   if (storage.Stat(path).value_or(FileInfo()).bytes != info->bytes) {
     return Mistake(path, " has changed while it was read; is it still being written?");
   }

@@ -9,10 +9,6 @@
 
 namespace oarlock {
 
-// The rows in each shard of a file. Logs are often sorted, so small files get small shards; huge
-// ones get large shards, which keeps their index small.
-int64_t ShardRows(int64_t file_rows);
-
 // A shard's checksum is the sum of these, so that neighbouring shards can be joined.
 inline uint64_t RowChecksum(const Record& record, int64_t row) {
   return Mix64(Hash64(record.text) + row);

@@ -76,7 +76,10 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
   OARLOCK_TRY(shards_.Read(piece.path(), piece.shard(), lane.parser->layout()));
   // The rows are put in order while they are in the cache, so that steps read memory in sequence.
   OrderRows(options_.train, position_.epoch(), piece, order_, options_.filter);
-  lane.text.resize(shards_.bytes());
+  if (lane.text.size() < shards_.bytes()) {
+    // Shards differ a little in size, and a string that grows by itself would double.
+    lane.text = std::string(shards_.bytes() + shards_.bytes() / 16, '\0');
+  }
 
   char* out = lane.text.data();
   for (int32_t i = piece.begin(); i < piece.end(); ++i) {

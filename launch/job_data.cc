@@ -29,6 +29,8 @@ Status SettleFormat(Storage& storage, const JobContext& context, pb::DataConfig&
   for (size_t i = 0; i < files.size() && format.empty(); ++i) {
     OARLOCK_ASSIGN(format, DetectFormat(storage, files[i]));
   }
+  if (format.empty() && LabelNames(data)[0].empty())
+    return Mistake("the files of data.train hold no rows");
   const bool names_its_columns = format == "parquet" || format == "tfrecord" || format == "slots";
   const bool is_table = format.empty() || (!data.columns().empty() && !names_its_columns);
   data.set_format(is_table ? "csv" : format);
@@ -50,6 +52,15 @@ Status SettleText(const JobContext& context, pb::DataConfig& data) {
   OARLOCK_TRY(EncodingOf(data.encoding()).status());
   if (keeps_bytes && data.encoding() == "bytes") data.clear_encoding();
   return OkStatus();
+}
+
+Status SettleShards(const JobContext& context, pb::DataConfig& data) {
+  constexpr int kUsualRows = 1024;
+  if (!data.has_shard_rows() && (context.saved == nullptr || context.saved->has_shard_rows())) {
+    data.set_shard_rows(context.saved != nullptr ? context.saved->shard_rows() : kUsualRows);
+  }
+  return data.has_shard_rows() ? CheckRange("data.shard_rows", data.shard_rows(), 16, 65536)
+                               : OkStatus();
 }
 
 Status SettleCriteoColumns(pb::DataConfig& data) {
@@ -196,6 +207,7 @@ Status SettleData(Storage& storage, const JobContext& context, WrittenJob& writt
   for (std::string& name : *data.mutable_columns()) name = FoldCase(Trim(name));
   OARLOCK_TRY(SettleTargets(syntax, data));
   OARLOCK_TRY(SettleShares(data));
+  OARLOCK_TRY(SettleShards(context, data));
   OARLOCK_TRY(BadRowLimit::Parse(data.max_bad_rows()).status());
 
   SeenColumns seen;

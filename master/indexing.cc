@@ -2,6 +2,7 @@
 #include "data/spool.h"
 #include "master/master.h"
 #include "master/resume.h"
+#include "proto/features.h"
 
 namespace oarlock {
 
@@ -33,6 +34,12 @@ void Master::GiveNextFile(Seat& seat) {
 void Master::AcceptIndex(Seat& seat, pb::FileIndex index) {
   if (fitter_ && !fitter_->AddFile(seat.file, index.numbers())) {
     End(Error(StatusCode::kInternal, seat.name(), " measured other numbers than the job has"));
+    return;
+  }
+  const int64_t rows = index.file().rows();
+  if (!index.shards().empty() &&
+      index.shards(0).rows() != std::min(rows, ShardRows(config_.job.data(), rows))) {
+    End(Mistake(seat.name(), " is of a release that does not know data.shard_rows"));
     return;
   }
   index.clear_numbers();

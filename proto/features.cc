@@ -11,8 +11,17 @@ bool SetsFieldAbove(const google::protobuf::Message& message, int number) {
 
 }  // namespace
 
+int64_t ShardRows(const pb::DataConfig& data, int64_t file_rows) {
+  const int64_t usual = data.has_shard_rows() ? data.shard_rows() : 4096;
+  int64_t rows = 16;
+  while (rows < usual && file_rows > rows * 1024) rows *= 2;
+  while (rows < 65536 && file_rows > rows * 65536) rows *= 2;
+  return rows;
+}
+
 int RecipeVersion(const pb::DataConfig& data) {
   pb::DataConfig rest = data;
+  rest.clear_shard_rows();
   if (rest.encoding() == "auto") rest.clear_encoding();
   bool is_later = SetsFieldAbove(rest, pb::DataConfig::kQuotingFieldNumber) ||
                   (data.has_format() && data.format() != "csv" && data.format() != "criteo");

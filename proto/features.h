@@ -88,8 +88,13 @@ inline std::vector<InputColumn> InputColumns(const pb::DataConfig& data) {
   return columns;
 }
 
+// The rows in each shard of a file. Logs are often sorted, so small files get small shards; huge
+// ones get large shards, which keeps their index small.
+int64_t ShardRows(const pb::DataConfig& data, int64_t file_rows);
+
 // A release that does not know a data section's version would misread it. Version 0 is names,
-// `split` and `raw` in delimited text.
+// `split` and `raw` in delimited text. Whether `shard_rows` matters depends on the files, so it
+// does not count.
 inline constexpr int kRecipeVersion = 1;
 int RecipeVersion(const pb::DataConfig& data);
 
