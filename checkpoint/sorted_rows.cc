@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "checkpoint/tables.h"
+#include "proto/features.h"
 #include "table/partition.h"
 #include "table/row_record.h"
 
@@ -11,6 +13,13 @@ namespace oarlock {
 StatusOr<SortedRows> SortedRows::Open(Storage& storage, const std::string& checkpoint_dir,
                                       const pb::Manifest& manifest) {
   SortedRows rows;
+  rows.steps_ = manifest.progress().step();
+  if (JobVersion(manifest.job()) > 0) {
+    OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
+    OARLOCK_ASSIGN(const Tables tables, MakeTables(manifest.job(), placement));
+    for (const auto& table : tables)
+      rows.decays_[table->name()] = RowDecay(table->optimizer().decay());
+  }
   for (const pb::Part& part : manifest.parts()) {
     if (part.tables().empty()) continue;
     OARLOCK_ASSIGN(PartReader reader, PartReader::Open(storage, checkpoint_dir, part));
@@ -42,14 +51,14 @@ Status SortedRows::ForEach(const std::string& table, size_t width, size_t buffer
     }
     const int bits = std::bit_width(bytes / buffer_bytes);
     for (uint64_t slice = 0; slice >> bits == 0; ++slice) {
-      OARLOCK_TRY(VisitSlice(sources, width, bits, slice, visit));
+      OARLOCK_TRY(VisitSlice(sources, decays_[table], width, bits, slice, visit));
     }
   }
   return OkStatus();
 }
 
-Status SortedRows::VisitSlice(const Partition& sources, size_t width, int bits, uint64_t slice,
-                              Visitor visit) {
+Status SortedRows::VisitSlice(const Partition& sources, RowDecay decay, size_t width, int bits,
+                              uint64_t slice, Visitor visit) {
   struct Entry {
     uint64_t mixed;
     size_t place;
@@ -69,7 +78,8 @@ Status SortedRows::VisitSlice(const Partition& sources, size_t width, int bits, 
         if (bits > 0 && Mix64(key) << kPartitionBits >> (64 - bits) != slice) continue;
         entries.push_back({Mix64(key), weights.size(), key});
         const float* values = RowRecord::Values(record);
-        weights.insert(weights.end(), values, values + width);
+        const float factor = decay.Factor(record + record_bytes, steps_);
+        for (size_t i = 0; i < width; ++i) weights.push_back(values[i] * factor);
       }
       return OkStatus();
     }));

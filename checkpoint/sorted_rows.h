@@ -6,6 +6,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "checkpoint/part.h"
+#include "table/row_decay.h"
 
 namespace oarlock {
 
@@ -18,8 +19,8 @@ class SortedRows {
 
   int64_t Count(const std::string& table) const;
 
-  // In the rising order of Mix64(key). It holds about `buffer_bytes`: a partition that is larger is
-  // read several times.
+  // In the rising order of Mix64(key), and decayed up to the checkpoint's step. It holds about
+  // `buffer_bytes`: a partition that is larger is read several times.
   using Visitor = absl::FunctionRef<Status(uint64_t key, const float* weights)>;
   Status ForEach(const std::string& table, size_t width, size_t buffer_bytes, Visitor visit);
 
@@ -31,9 +32,11 @@ class SortedRows {
   using Partition = std::vector<Source>;  // In the order of their layers.
 
   // The rows whose mixed keys have `slice` in the `bits` bits after the partition's.
-  Status VisitSlice(const Partition& sources, size_t width, int bits, uint64_t slice,
-                    Visitor visit);
+  Status VisitSlice(const Partition& sources, RowDecay decay, size_t width, int bits,
+                    uint64_t slice, Visitor visit);
 
+  int64_t steps_ = 0;
+  std::map<std::string, RowDecay> decays_;
   std::vector<PartReader> readers_;
   std::map<std::string, std::map<int, Partition>> tables_;
 };

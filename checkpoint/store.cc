@@ -51,7 +51,9 @@ uint32_t LeastVersion(const pb::Manifest& manifest) {
   const auto has_other_shards = [&](const pb::DataFile& file) {
     return ShardRows(data, file.rows()) != ShardRows({}, file.rows());
   };
-  if (RecipeVersion(data) > 0 || std::ranges::any_of(manifest.files(), has_other_shards)) return 3;
+  if (JobVersion(manifest.job()) > 0 || manifest.verdicts().ByteSizeLong() > 0 ||
+      std::ranges::any_of(manifest.files(), has_other_shards))
+    return 3;
   const bool is_plain =
       manifest.trained().empty() && manifest.damaged_manifests().empty() &&
       std::ranges::all_of(manifest.parts(), [](const pb::Part& part) { return part.layer() == 0; });
@@ -77,6 +79,13 @@ StatusOr<pb::Manifest> ReadManifest(Storage& storage, const std::string& path) {
   OARLOCK_ASSIGN(const std::string bytes, storage.ReadAll(path));
   StatusOr<pb::Manifest> manifest = ParseManifest(bytes);
   OARLOCK_TRY(Annotate(manifest.status(), Cat("cannot use the checkpoint ", path)));
+  return manifest;
+}
+
+pb::Manifest Served(pb::Manifest manifest) {
+  if (!ServesBest(manifest)) return manifest;
+  *manifest.mutable_progress() = manifest.verdicts().best().progress();
+  *manifest.mutable_parts() = manifest.verdicts().best().parts();
   return manifest;
 }
 
@@ -237,6 +246,7 @@ Status CheckpointStore::Prune(const pb::Manifest& latest, int keep, const std::s
     places -= whole ? 1 : 0;
     if (!manifest.ok()) continue;
     for (const pb::Part& part : manifest->parts()) named.insert(part.name());
+    for (const pb::Part& part : manifest->verdicts().best().parts()) named.insert(part.name());
   }
   OARLOCK_ASSIGN(const std::vector<std::string> parts, storage_->List(dir_ + "/parts"));
   for (const std::string& part : parts) {

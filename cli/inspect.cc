@@ -118,7 +118,10 @@ Status PrintCheckpoint(const std::string& path, const pb::Manifest& manifest) {
 }
 
 Status PrintManifest(Storage& storage, const std::string& path, const InspectOptions& options) {
-  OARLOCK_ASSIGN(const pb::Manifest manifest, ReadManifest(storage, path));
+  OARLOCK_ASSIGN(const pb::Manifest last, ReadManifest(storage, path));
+  const pb::Manifest manifest = Served(last);
+  if (ServesBest(last))
+    Tell("this is the best model; training has come to step ", WithCommas(last.progress().step()));
   OARLOCK_TRY(Annotate(CheckStructure(manifest.model().main()), path));
   if (options.graphviz) return Print(ToGraphviz(manifest.model().main()));
   return options.values ? PrintValues(storage, path, manifest) : PrintCheckpoint(path, manifest);
@@ -130,9 +133,10 @@ Status InspectCheckpoints(Storage& storage, const std::vector<std::string>& path
   if (!options.verify) return OkStatus();
   for (const std::string& path : paths) {
     OARLOCK_ASSIGN(const pb::Manifest manifest, ReadManifest(storage, path));
-    OARLOCK_TRY(
-        ReadSections(storage, path, manifest,
-                     [](const pb::Section&, bool, std::string_view) { return OkStatus(); }));
+    const auto ignore = [](const pb::Section&, bool, std::string_view) { return OkStatus(); };
+    OARLOCK_TRY(ReadSections(storage, path, manifest, ignore));
+    OARLOCK_TRY(ServesBest(manifest) ? ReadSections(storage, path, Served(manifest), ignore)
+                                     : OkStatus());
   }
   Tell("verified: every checksum of ", Count(std::ssize(paths), "checkpoint"), " matches");
   return OkStatus();

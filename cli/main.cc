@@ -94,6 +94,7 @@ class Program {
         ->capture_default_str();
     command.add_option("--set", job_.overrides, "KEY=VALUE: overrides a key of the job file")
         ->allow_extra_args(false);
+    command.add_flag("--trace", job_.trace, "Write trace.json, a timeline that Perfetto opens");
   }
 
   static void AddThreads(CLI::App& command, int& threads, const std::string& help) {

@@ -7,7 +7,6 @@
 #include "data/files.h"
 #include "inference/file_scorer.h"
 #include "metrics/evaluation.h"
-#include "proto/features.h"
 
 namespace oarlock {
 namespace {
@@ -92,14 +91,15 @@ StatusOr<int> PredictCommand(const ScoreOptions& options) {
 StatusOr<int> EvalCommand(const ScoreOptions& options) {
   using Json = nlohmann::ordered_json;
   OARLOCK_ASSIGN(const auto predictor, OpenScorer(options));
-  Evaluation evaluation(LabelNames(predictor->origin()->recipe()));
+  Evaluation evaluation(predictor->origin()->recipe());
   const auto add = [&](const Batch& batch, std::span<const float> predictions) {
-    evaluation.Add(predictions, batch.labels);
+    evaluation.Add(predictions, batch.labels, batch.groups);
     return OkStatus();
   };
   OARLOCK_ASSIGN(const int64_t rejected, ScoreFiles(*predictor, options, Labels::kRequired, add));
-  if (!evaluation.by_label()[0].Auc()) Tell("AUC is undefined: it needs rows of both classes");
-  const Json json = evaluation.ToJson(rejected);
+  const pb::EvaluationResult result = evaluation.Result(rejected);
+  for (const std::string& warning : Warnings(result)) Tell(warning);
+  const Json json = ToJson(result);
   const auto dump = [](const Json& value, int indent) {
     return value.dump(indent, ' ', false, Json::error_handler_t::replace);
   };

@@ -22,6 +22,7 @@ std::string ToJson(const pb::JobStatus& status) {
                                                       {"index", process.index()},
                                                       {"pid", process.pid()},
                                                       {"address", process.address()}});
+    if (process.resident_bytes() > 0) entry["resident_bytes"] = process.resident_bytes();
     if (process.holds_tables())
       entry.update({{"rows", process.rows()}, {"bytes", process.bytes()}});
   }
@@ -36,12 +37,20 @@ std::string ToTable(const pb::JobStatus& status) {
                              ? "no checkpoint yet"
                              : "checkpoint at step " + WithCommas(status.checkpoint_step()),
                          "\n");
+  const auto line = [&](const auto&... cells) {
+    text += absl::StrFormat("  %-8s %5s %8s  %-22s %14s %12s %12s\n", Cat(cells)...);
+  };
+  const auto mebibytes = [](int64_t bytes) {
+    return absl::StrFormat("%.1f MiB", static_cast<double>(bytes) / (1 << 20));
+  };
+  if (!status.processes().empty())
+    line("role", "index", "pid", "address", "rows", "tables", "memory");
   for (const pb::ProcessStatus& process : status.processes()) {
-    text += absl::StrFormat("  %-7s %3d  pid %-8d %-22s", RoleName(process.role()), process.index(),
-                            process.pid(), process.address());
-    if (process.holds_tables())
-      text += Cat(Count(process.rows(), "row"), ", ", process.bytes() >> 20, " MiB");
-    text.erase(text.find_last_not_of(' ') + 1) += "\n";
+    line(RoleName(process.role()), process.index(), process.pid(),
+         process.address().empty() ? "-" : process.address(),
+         process.holds_tables() ? WithCommas(process.rows()) : "-",
+         process.holds_tables() ? mebibytes(process.bytes()) : "-",
+         process.resident_bytes() > 0 ? mebibytes(process.resident_bytes()) : "-");
   }
   return text;
 }

@@ -14,29 +14,61 @@
 namespace oarlock {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
+void TellTime(const Json& time) {
+  std::string text;
+  for (const auto& [phase, seconds] : time.items()) {
+    if (!seconds.is_number()) continue;
+    text += absl::StrFormat("%s%s %.2f s", text.empty() ? "" : ", ", phase, seconds.get<double>());
+  }
+  Tell("time: ", text);
+  Tell(time["hint"].get<std::string>());
+}
+
+std::string Figures(const Json& eval) {
+  const auto figure = [&](const char* name) {
+    return eval[name].is_null() ? "undefined" : absl::StrFormat("%.4f", eval[name].get<double>());
+  };
+  if (eval["logloss"].is_null() && !eval["rmse"].is_null()) return "RMSE " + figure("rmse");
+  return Cat("AUC ", figure("auc"), ", log loss ", figure("logloss"),
+             eval["group_auc"].is_null() ? "" : ", group AUC " + figure("group_auc"));
+}
+
+Status PrintEvaluation(const Json& summary) {
+  const Json& eval = summary["eval"];
+  const Json& best = summary["best_step"];
+  std::string text =
+      Cat("eval: ", Count(eval["rows"].get<int64_t>(), "row"), ", ", Figures(eval),
+          best.is_null() ? "" : ", of the best model, from step " + WithCommas(best.get<int64_t>()),
+          "\n");
+  const Json labels = eval.value("labels", Json::object());
+  for (const auto& [label, figures] : labels.items())
+    text += Cat("  ", Escape(label), ": ", Figures(figures), "\n");
+  return Print(text);
+}
+
 Status PrintSummary(Storage& storage, const std::string& job_dir) {
   const StatusOr<std::string> text = storage.ReadAll(SummaryPath(job_dir));
   if (!text.ok()) return OkStatus();  // A second signal ended the job before it could write one.
-  const auto summary = nlohmann::json::parse(*text);
+  const auto summary = Json::parse(*text);
   for (const auto& warning : summary["warnings"]) Tell("warning: ", warning.get<std::string>());
-  const auto count = [](const nlohmann::json& value) { return value.get<int64_t>(); };
+  const auto count = [](const Json& value) { return value.get<int64_t>(); };
   OARLOCK_TRY(Print(summary["state"].get<std::string>(), ": ",
                     Count(count(summary["steps"]), "step"), ", ",
                     Count(count(summary["rows_trained"]), "row"), " trained, ",
                     Count(count(summary["table_rows"]), "table row"), ", ",
                     WithCommas(count(summary["samples_per_second"])), " rows/s\n"));
-  const nlohmann::json& eval = summary["eval"];
+  const Json& eval = summary["eval"];
   const int64_t rejected =
       count(summary["rows_rejected"]) + (eval.is_null() ? 0 : count(eval["rows_rejected"]));
   if (rejected > 0)
     Tell("skipped ", Count(rejected, "bad row"), "; see ", job_dir, "/rejected.tsv");
   if (summary["state"] == "stopped") Tell("run the same command again to go on");
-  if (eval.is_null()) return OkStatus();
-  const auto figure = [](const nlohmann::json& value) {
-    return value.is_null() ? "undefined" : absl::StrFormat("%.4f", value.get<double>());
-  };
-  return Print("eval: ", Count(count(eval["rows"]), "row"), ", AUC ", figure(eval["auc"]),
-               ", log loss ", figure(eval["logloss"]), "\n");
+  if (summary["stopped_early"] == true)
+    Tell("stopped early, as the evaluations no longer improved");
+  if (summary["samples_per_second"] > 0) TellTime(summary["time"]);
+  return eval.is_null() ? OkStatus() : PrintEvaluation(summary);
 }
 
 StatusOr<int> RunWithProgress(const JobPlan& plan, const Compute& compute) {

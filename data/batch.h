@@ -31,8 +31,10 @@ struct Batch {
   std::vector<float> dense;   // Row-major.
   std::vector<SparseValues> sparse;
   std::vector<BadRow> bad_rows;
-  std::vector<size_t> lane_ends;  // The number of rows up to each lane's last.
-  std::vector<float> weights;     // Empty unless a weight column is read.
+  std::vector<size_t> lane_ends;    // The number of rows up to each lane's last.
+  std::vector<float> weights;       // Empty unless a weight column is read.
+  std::vector<uint64_t> groups;     // Likewise, the hashes of data.group.
+  std::vector<uint64_t> row_seeds;  // Of dropout. Empty unless the rows are a step's.
 
   size_t rows() const { return origins.size(); }
 
@@ -44,6 +46,8 @@ struct Batch {
     bad_rows.clear();
     lane_ends.clear();
     weights.clear();
+    groups.clear();
+    row_seeds.clear();
     sparse.resize(sparse_features);
     for (SparseValues& values : sparse) {
       values.keys.clear();

@@ -16,6 +16,7 @@ std::vector<std::string> WantedColumns(const pb::DataConfig& data, Labels labels
   if (labels == Labels::kIgnored) return names;
   std::ranges::move(LabelNames(data), std::back_inserter(names));
   if (data.has_weight()) names.push_back(data.weight());
+  if (data.has_group()) names.push_back(data.group());
   return names;
 }
 

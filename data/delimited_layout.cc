@@ -102,8 +102,10 @@ Status FindDecimal(const Head& head, const std::string& path, const pb::DataConf
   constexpr int64_t kVotesOfANumber = 1 << 24;
   std::map<int, int64_t> number_cells;  // And their votes.
   const std::vector<InputColumn> columns = InputColumns(data);
-  for (size_t i = 0; i < layout.positions.size(); ++i) {
-    const bool is_label = i >= columns.size() && i < columns.size() + LabelCount(data);
+  const size_t group_cells = data.has_group() && layout.labels == Labels::kRequired ? 1 : 0;
+  for (size_t i = 0; i + group_cells < layout.positions.size(); ++i) {
+    const bool is_label = i >= columns.size() && i < columns.size() + LabelCount(data) &&
+                          !IsRegression(data, i - columns.size());
     if (i >= columns.size() || (columns[i].is_number() && *columns[i].split() == '\0'))
       number_cells[layout.positions[i]] = is_label ? 1 : kVotesOfANumber;
   }

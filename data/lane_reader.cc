@@ -20,6 +20,8 @@ Status LaneReader::Next(Batch& batch) {
   for (Lane& lane : lanes_) {
     OARLOCK_TRY(Take(lane, LaneRows(begin, train.lanes(), lane.id),
                      LaneRows(end, train.lanes(), lane.id), batch));
+    Random seeds({static_cast<uint64_t>(position_.step()), static_cast<uint64_t>(lane.id)});
+    while (batch.row_seeds.size() < batch.rows()) batch.row_seeds.push_back(seeds.Next());
     batch.lane_ends.push_back(batch.rows());
   }
   AdvancePosition(train, options_.epoch_rows, position_);

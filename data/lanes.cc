@@ -20,6 +20,17 @@ void AdvancePosition(const pb::TrainConfig& train, int64_t epoch_rows, pb::Progr
   }
 }
 
+std::optional<double> AddToWindow(const pb::TrainConfig& train, int64_t rows, double loss_sum,
+                                  pb::Progress& progress) {
+  rows += progress.window_rows();
+  loss_sum += progress.window_loss_sum();
+  const bool is_due = progress.step() % train.log_steps() == 0;
+  progress.set_window_rows(is_due ? 0 : rows);
+  progress.set_window_loss_sum(is_due ? 0 : loss_sum);
+  if (!is_due || rows == 0) return {};
+  return loss_sum / static_cast<double>(rows);
+}
+
 pb::TrainConfig EvaluationPass(pb::TrainConfig train) {
   constexpr int kLeastBatch = 2048;
   train.set_epochs(1);

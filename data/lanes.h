@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "data/holdout.h"
@@ -29,6 +30,11 @@ int64_t TotalSteps(const pb::TrainConfig& train, int64_t epoch_rows);
 
 // Moves the step and the position in the data on by one step.
 void AdvancePosition(const pb::TrainConfig& train, int64_t epoch_rows, pb::Progress& progress);
+
+// For the step that `progress` has just been moved past. Returns the mean loss since the last point
+// of the loss curve, if the next one is due.
+std::optional<double> AddToWindow(const pb::TrainConfig& train, int64_t rows, double loss_sum,
+                                  pb::Progress& progress);
 
 inline bool IsAsync(const pb::Job& job) { return job.train().mode() == "async"; }
 

@@ -15,7 +15,8 @@ namespace oarlock {
 
 enum class Labels : uint8_t { kRequired, kIgnored };
 
-// The names of InputColumns; and then, where labels are required, of the labels and the weight.
+// The names of InputColumns; and then, where labels are required, of the labels, the weight and the
+// group.
 std::vector<std::string> WantedColumns(const pb::DataConfig& data, Labels labels);
 
 struct Layout {

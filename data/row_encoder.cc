@@ -118,7 +118,8 @@ RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout)
   }
   if (layout.labels == Labels::kIgnored) return;
   label_cells_.assign(cell, cell + LabelCount(data));
-  if (data.has_weight()) weight_cell_ = layout.positions.back();
+  if (data.has_weight()) weight_cell_ = cell[LabelCount(data)];
+  if (data.has_group()) group_cell_ = layout.positions.back();
   for (const std::string& value : data.positive()) {
     positives_.emplace_back(keys_.Canonical(value).value_or(value));
   }
@@ -140,6 +141,7 @@ void RowEncoder::EndRow(RowOrigin origin, std::string reason, Batch& batch) cons
   const size_t rows = batch.rows();
   batch.labels.resize(rows * label_names_.size());
   batch.weights.resize(std::min(batch.weights.size(), rows));
+  batch.groups.resize(std::min(batch.groups.size(), rows));
   batch.dense.resize(rows * DenseWidth(data_));
   for (SparseValues& values : batch.sparse) {
     if (!values.offsets.empty()) values.offsets.resize(rows + 1);
@@ -198,6 +200,11 @@ std::string RowEncoder::EncodeTargets(const Row& row, Batch& batch) {
       return label_cells_.size() > 1 ? InColumn(label_names_[i], reason) : reason;
     }
   }
+  if (group_cell_ >= 0) {
+    const Values values = row.All(group_cell_);
+    const std::string_view text = values.empty() ? "" : values[0];
+    batch.groups.push_back(Hash64(keys_.Canonical(text).value_or(text)));
+  }
   if (weight_cell_ < 0) return {};
   const Values values = row.All(weight_cell_);
   double weight = 0;
@@ -212,6 +219,15 @@ std::string RowEncoder::EncodeTargets(const Row& row, Batch& batch) {
 }
 
 std::string RowEncoder::EncodeLabel(std::string_view cell, size_t index, float& label) {
+  if (IsRegression(data_, index)) {
+    const auto [kind, value] = ParseNumber(cell, decimal_);
+    if (kind != Number::kFinite || std::abs(value) > std::numeric_limits<float>::max()) {
+      return Cat("the label ", Quote(cell),
+                 kind == Number::kAmbiguous ? kAmbiguousNumber : " is not a finite number");
+    }
+    label = static_cast<float>(value) + 0.0F;
+    return {};
+  }
   const std::optional<std::string_view> text = keys_.Canonical(cell);
   if (!text) return Cat("the label ", Quote(cell), " is not text");
   if (text->empty()) return "the label is empty";
@@ -224,7 +240,8 @@ std::string RowEncoder::EncodeLabel(std::string_view cell, size_t index, float& 
   label = is_positive.value_or(false) ? 1 : 0;
   if (is_positive) return {};
   return Cat("the label ", Quote(*text),
-             " is not 0/1, -1/1, true/false or yes/no; for other values, set data.positive");
+             " is not 0/1, -1/1, true/false or yes/no; for other values, set data.positive, or "
+             "data.objective: regression");
 }
 
 std::string RowEncoder::ReadNumber(const std::string& column, std::string_view cell,

@@ -68,6 +68,7 @@ class RowEncoder {
   std::vector<std::string> positives_;
   std::vector<int> label_cells_;  // Empty if labels are ignored.
   int weight_cell_ = -1;
+  int group_cell_ = -1;
   std::vector<Dense> dense_;
   std::vector<Sparse> sparse_;
   std::vector<Cross> crosses_;

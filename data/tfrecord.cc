@@ -17,13 +17,15 @@ T Load(const char* bytes) {
   return value;
 }
 
-// Whether the last four of `bytes` are the masked CRC-32C of the others.
-bool EndsInItsChecksum(std::string_view bytes) {
+uint32_t MaskedCrc(std::string_view bytes) {
   constexpr uint32_t kMask = 0xA282EAD8;
-  const size_t size = bytes.size() - sizeof(uint32_t);
   auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
-  const uint32_t crc = ~crc32_iscsi(data, static_cast<int>(size), UINT32_MAX);
-  return std::rotr(crc, 15) + kMask == Load<uint32_t>(bytes.data() + size);
+  return std::rotr(~crc32_iscsi(data, static_cast<int>(bytes.size()), UINT32_MAX), 15) + kMask;
+}
+
+bool EndsInItsChecksum(std::string_view bytes) {
+  const size_t size = bytes.size() - sizeof(uint32_t);
+  return MaskedCrc(bytes.substr(0, size)) == Load<uint32_t>(bytes.data() + size);
 }
 
 class TfRecords final : public RecordSource {
@@ -67,6 +69,14 @@ class TfRecords final : public RecordSource {
 };
 
 }  // namespace
+
+std::string TfFrame(std::string_view record) {
+  const auto bytes = [](auto number) {
+    return std::string(reinterpret_cast<const char*>(&number), sizeof(number));
+  };
+  const std::string length = bytes(uint64_t{record.size()});
+  return Cat(length, bytes(MaskedCrc(length)), record, bytes(MaskedCrc(record)));
+}
 
 bool StartsTfRecord(std::string_view bytes) {
   return bytes.size() >= kTfHeaderBytes && EndsInItsChecksum(bytes.substr(0, kTfHeaderBytes));

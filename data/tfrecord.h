@@ -13,6 +13,8 @@ namespace oarlock {
 inline constexpr size_t kTfHeaderBytes = 12;
 inline constexpr size_t kTfTrailerBytes = 4;
 
+std::string TfFrame(std::string_view record);
+
 // Whether `bytes` start with a length and its checksum.
 bool StartsTfRecord(std::string_view bytes);
 

@@ -72,15 +72,6 @@ Status NoSuchColumn(const std::map<std::string, Offer>& offers, const std::strin
                  ". List its column in data.dense, data.sparse or data.label");
 }
 
-std::string AddFeed(std::string name, const Tensor& like, pb::BlockDesc& block) {
-  while (FindVar(block, name) != nullptr) name += "@";
-  AppendFeed(name, like, block);
-  // Passes expect a value to be written before it is read.
-  auto& ops = *block.mutable_ops();
-  std::rotate(ops.pointer_begin(), ops.pointer_end() - 1, ops.pointer_end());
-  return name;
-}
-
 using ColumnsOfFeeds = std::map<std::string, std::vector<int32_t>>;
 
 // Turns those feeds, and each concat of them, into a selection from `all`.
@@ -135,6 +126,15 @@ Status BindKeys(const pb::DataConfig& data, const Placement& placement, pb::Prog
 }
 
 }  // namespace
+
+std::string AddFeed(std::string name, const Tensor& like, pb::BlockDesc& block) {
+  while (FindVar(block, name) != nullptr) name += "@";
+  AppendFeed(name, like, block);
+  // Passes expect a value to be written before it is read.
+  auto& ops = *block.mutable_ops();
+  std::rotate(ops.pointer_begin(), ops.pointer_end() - 1, ops.pointer_end());
+  return name;
+}
 
 StatusOr<ColumnBinding> BindColumns(const pb::DataConfig& data, const Placement& placement,
                                     pb::ProgramDesc& program) {

@@ -12,7 +12,7 @@ namespace oarlock {
 
 // What a feed takes from a batch.
 struct FeedSource {
-  enum class Kind : uint8_t { kLabel, kDense, kRowCount, kWeight, kSparse, kValues };
+  enum class Kind : uint8_t { kLabel, kDense, kRowCount, kWeight, kRowSeeds, kSparse, kValues };
   Kind kind;
   int feature = 0;  // For kSparse and kValues.
 };
@@ -25,6 +25,9 @@ struct ColumnBinding {
   // other readers is copied first; the copies are numbered on from the data's own features.
   std::vector<int> copied_features;
 };
+
+// Adds a feed as the block's first op. Returns its name, which is `name` unless that is taken.
+std::string AddFeed(std::string name, const Tensor& like, pb::BlockDesc& block);
 
 // Also rewrites `program`, which has passed CheckProgram: the tables' lookups read their copies,
 // and feeds of single labels and dense features become selections from the feed of all.

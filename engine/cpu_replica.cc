@@ -41,7 +41,7 @@ class CpuReplica final : public Replica {
   CpuReplica(const ModelPlan* plan, DenseState dense, ThreadPool* pool, bool exact)
       : plan_(plan),
         pool_(pool),
-        exact_(exact),
+        exact_(exact || plan->placement.measures_batches()),
         // A default device has a third of the memory, and each thread has arenas of its own.
         device_(CpuDevice().capacity() * 3 / std::max(pool->threads(), 3)),
         dense_(std::move(dense)),
@@ -86,9 +86,8 @@ class CpuReplica final : public Replica {
     return TablePart(std::span(shares_[0].sums).subspan(ReducedFloats(*plan_)), t);
   }
 
-  Status Predict(const StepInput& input, std::vector<float>& predictions) override {
-    predictions.resize(input.batch.rows() * plan_->outputs);
-    return RunShares({0, input.batch.rows()}, [&](Core& core, Share&, Range rows) {
+  Status Predict(const StepInput& input, Range range, std::span<float> predictions) override {
+    const auto predict = [&](Core& core, Share&, Range rows) {
       return RunTiles(
           plan_->predict, *core.predict, core, input.batch, rows, [&](Range tile) -> Status {
             const Tensor& out = core.predict->fetch(0);
@@ -96,7 +95,16 @@ class CpuReplica final : public Replica {
             std::copy_n(out.floats(), out.size(), &predictions[tile.begin * plan_->outputs]);
             return OkStatus();
           });
+    };
+    if (!exact_) return RunShares(range, predict);
+    // A matrix product rounds by its shape, so each lane goes through alone.
+    pool_->Run(static_cast<int>(input.batch.lane_ends.size()), [&](int lane, int thread) {
+      const Range rows = PartInLane(input.batch, lane, range);
+      shares_[thread].status.Update(predict(cores_[thread], shares_[thread], rows));
     });
+    Status status;
+    for (Share& share : shares_) status.Update(std::exchange(share.status, {}));
+    return status;
   }
 
   StatusOr<bool> Backward(const StepInput& input, Range range, Collective* collective) override {
@@ -135,11 +143,15 @@ class CpuReplica final : public Replica {
     return StepTotals::Read(totals, simd::AllFinite(sums.data(), sums.size()));
   }
 
+  StatusOr<std::span<const float>> DenseSums() override {
+    return std::span<const float>(shares_[0].sums).first(plan_->dense_floats());
+  }
+
   Status Apply(const Update& update) override {
     pool_->Run(static_cast<int>(bands_.size()), [&](int task, int) {
       const auto [matrix, rows] = bands_[task];
       const size_t first = matrix->weights_offset + rows.begin * matrix->width;
-      update.ApplyToMatrix(
+      matrix->Own(update).ApplyToMatrix(
           static_cast<int64_t>(rows.size()), matrix->width, &shares_[0].sums[first],
           &dense_.weights[first],
           dense_.state.data() + matrix->state_offset + rows.begin * matrix->state_width);
@@ -197,10 +209,11 @@ class CpuReplica final : public Replica {
     return OkStatus();
   }
 
-  static Status RunTiles(const PlannedProgram& planned, Executor& executor, Core& core,
-                         const Batch& batch, Range rows,
-                         absl::FunctionRef<Status(Range)> take_results) {
-    const size_t tiles = (rows.size() + kTileRows - 1) / kTileRows;
+  Status RunTiles(const PlannedProgram& planned, Executor& executor, Core& core, const Batch& batch,
+                  Range rows, absl::FunctionRef<Status(Range)> take_results) const {
+    size_t tiles = (rows.size() + kTileRows - 1) / kTileRows;
+    // Batch norm's statistics are those of the whole lane.
+    if (plan_->placement.measures_batches()) tiles = std::min<size_t>(tiles, 1);
     for (size_t index = 0; index < tiles; ++index) {
       const Range part = Range::Part(rows.size(), tiles, index);
       const Range tile = {rows.begin + part.begin, rows.begin + part.end};

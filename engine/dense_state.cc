@@ -28,7 +28,7 @@ Status RunStartup(const OpRegistry& registry, const pb::ProgramDesc& startup,
       return Mistake("it does not fill parameter ", Quote(matrix.name));
     }
     std::memcpy(&dense.weights[matrix.weights_offset], values[i].bytes.data(), WeightBytes(matrix));
-    for (int64_t row = 0; row < matrix.rows; ++row) {
+    for (int64_t row = 0; row < matrix.rows && !matrix.momentum; ++row) {
       optimizer.InitState(matrix.width,
                           dense.state.data() + matrix.state_offset + row * matrix.state_width);
     }
@@ -69,9 +69,11 @@ StatusOr<DenseState> DenseState::Load(const OpRegistry& registry, const ModelPla
   for (const DensePlacement& parameter : plan.placement.dense) {
     const int64_t width = parameter.shape.empty() ? 1 : parameter.shape.back();
     const int64_t rows = Product(parameter.shape) / width;
-    dense.matrices.push_back({parameter.name, rows, width, optimizer.StateFloats(width),
-                              plan.dense_offsets[dense.matrices.size()], state_floats});
-    state_floats += rows * optimizer.StateFloats(width);
+    const int64_t state_width = parameter.momentum ? 0 : optimizer.StateFloats(width);
+    dense.matrices.push_back({parameter.name, rows, width, state_width,
+                              plan.dense_offsets[dense.matrices.size()], state_floats,
+                              parameter.momentum});
+    state_floats += rows * state_width;
   }
   dense.weights.resize(plan.dense_floats());
   dense.state.resize(state_floats);

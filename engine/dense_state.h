@@ -21,6 +21,11 @@ struct DenseState {
     int64_t state_width;
     size_t weights_offset;
     size_t state_offset;
+    std::optional<float> momentum;  // As in DensePlacement.
+
+    Update Own(const Update& update) const {
+      return momentum ? update.ForRunningMean(*momentum) : update;
+    }
   };
 
   std::vector<Matrix> matrices;

@@ -45,8 +45,15 @@ class LaneByLaneReplica final : public Replica {
   Status Apply(const Update& update) override { return inner_->Apply(update); }
   Status SetWeights(std::span<const float> weights) override { return inner_->SetWeights(weights); }
   StatusOr<const DenseState*> Dense() override { return inner_->Dense(); }
-  Status Predict(const StepInput& input, std::vector<float>& predictions) override {
-    return inner_->Predict(input, predictions);
+  StatusOr<std::span<const float>> DenseSums() override {
+    return std::span<const float>(stack_[0].values).first(plan_->dense_floats());
+  }
+
+  Status Predict(const StepInput& input, Range range, std::span<float> predictions) override {
+    for (int lane = 0; lane < std::ssize(input.batch.lane_ends); ++lane) {
+      OARLOCK_TRY(inner_->Predict(input, PartInLane(input.batch, lane, range), predictions));
+    }
+    return OkStatus();
   }
 
   StatusOr<bool> Backward(const StepInput& input, Range range, Collective* collective) override {

@@ -18,6 +18,10 @@ Tensor Feeder::Feed(FeedSource source, const Batch& batch, Range rows) {
       if (!batch.weights.empty()) return rows_of(batch.weights);
       ones_.resize(rows.size(), 1);
       return Tensor::View(ones_.data(), {count, 1});
+    case FeedSource::Kind::kRowSeeds:
+      // Rows that are only scored have none.
+      if (batch.row_seeds.empty()) return {.type = DataType::kInt64, .shape = {0}};
+      return Tensor::View(reinterpret_cast<const int64_t*>(&batch.row_seeds[rows.begin]), {count});
     case FeedSource::Kind::kRowCount:
       row_count_ = static_cast<float>(count);
       return Tensor::View(&row_count_, {1});

@@ -43,8 +43,9 @@ Status GpuDense::Download() {
 Status GpuDense::Apply(const Update& update, const float* gradients) const {
   for (size_t i = 0; i < host_->matrices.size(); ++i) {
     const DenseState::Matrix& matrix = host_->matrices[i];
-    OARLOCK_TRY(gpu_->Apply(update, matrix.rows, matrix.width, gradients + matrix.weights_offset,
-                            weights(i), values_ + offsets_.back() + matrix.state_offset));
+    OARLOCK_TRY(gpu_->Apply(matrix.Own(update), matrix.rows, matrix.width,
+                            gradients + matrix.weights_offset, weights(i),
+                            values_ + offsets_.back() + matrix.state_offset));
   }
   return OkStatus();
 }

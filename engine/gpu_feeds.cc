@@ -20,7 +20,8 @@ size_t GpuFeeds::Place(const void* from, size_t bytes) {
 Status GpuFeeds::Upload(const Batch& batch, Range rows) {
   using Kind = FeedSource::Kind;
   feeds_.clear();
-  for (const Kind kind : {Kind::kLabel, Kind::kDense, Kind::kRowCount, Kind::kWeight}) {
+  for (const Kind kind :
+       {Kind::kLabel, Kind::kDense, Kind::kRowCount, Kind::kWeight, Kind::kRowSeeds}) {
     feeds_.push_back(feeder_.Feed({kind}, batch, rows));
   }
   for (int feature = 0; feature < std::ssize(batch.sparse); ++feature) {

@@ -41,9 +41,8 @@ class GpuReplica final : public Replica {
     return TablePart(shares_[0].row_gradients(), t);
   }
 
-  Status Predict(const StepInput& input, std::vector<float>& predictions) override {
-    predictions.resize(input.batch.rows() * plan_->outputs);
-    OARLOCK_TRY(Restage(input, {0, input.batch.rows()}));
+  Status Predict(const StepInput& input, Range range, std::span<float> predictions) override {
+    OARLOCK_TRY(Restage(input, range));
     OARLOCK_TRY(ForEach(&GpuShare::QueuePredictions, shares_[0].pulled()));
     return ForEach(&GpuShare::AwaitPredictions, predictions);
   }
@@ -79,6 +78,8 @@ class GpuReplica final : public Replica {
     return shares_.back().AwaitTotals();
   }
 
+  StatusOr<std::span<const float>> DenseSums() override { return shares_.back().AwaitSums(); }
+
   Status Apply(const Update& update) override { return ForEach(&GpuShare::Apply, update); }
 
   StatusOr<const DenseState*> Dense() override {
@@ -103,7 +104,9 @@ class GpuReplica final : public Replica {
   Status Stage(const StepInput& input, Range rows) {
     staged_ = rows;
     for (size_t i = 0; i < shares_.size(); ++i) {
-      const Range part = Range::Part(rows.size(), shares_.size(), i);
+      Range part = Range::Part(rows.size(), shares_.size(), i);
+      // Batch norm's statistics are those of the whole lane.
+      if (plan_->placement.measures_batches()) part = {0, i == 0 ? rows.size() : 0};
       OARLOCK_TRY(shares_[i].Stage(input, {rows.begin + part.begin, rows.begin + part.end},
                                    table_offsets_));
     }

@@ -79,7 +79,7 @@ Status GpuShare::QueuePredictions(const float* pulled) {
   return gpu_->compute().Copy(results_.host(), out.data, out.bytes());
 }
 
-Status GpuShare::AwaitPredictions(std::vector<float>& predictions) {
+Status GpuShare::AwaitPredictions(std::span<float> predictions) {
   OARLOCK_TRY(gpu_->compute().Wait());
   std::copy_n(results_.host(), rows_.size() * plan_->outputs,
               predictions.data() + rows_.begin * plan_->outputs);
@@ -143,6 +143,12 @@ Status GpuShare::QueueTotals(bool pause) {
   totals[StepTotals::kFloats] = 0;
   return gpu_->reductions().Copy(sums() + plan_->dense_floats(), totals,
                                  (StepTotals::kFloats + 1) * sizeof(float));
+}
+
+StatusOr<std::span<const float>> GpuShare::AwaitSums() {
+  OARLOCK_TRY(gpu_->compute().Copy(staging(), sums(), plan_->dense_floats() * sizeof(float)));
+  OARLOCK_TRY(gpu_->compute().Wait());
+  return std::span<const float>(staging(), plan_->dense_floats());
 }
 
 StatusOr<StepTotals> GpuShare::AwaitTotals() {

@@ -35,7 +35,7 @@ class GpuShare {
   float* pulled() const { return pulled_.host(); }
 
   Status QueuePredictions(const float* pulled);
-  Status AwaitPredictions(std::vector<float>& predictions);
+  Status AwaitPredictions(std::span<float> predictions);
 
   Status BeginBackward(const float* pulled);
   // Runs until the bucket's gradients are in the summand, for its stream.
@@ -52,6 +52,7 @@ class GpuShare {
   // Once the collective has finished.
   Status TakeSums() { return gpu_->compute().After(gpu_->reductions()); }
   StatusOr<StepTotals> AwaitTotals();
+  StatusOr<std::span<const float>> AwaitSums();
 
   Status Apply(const Update& update) { return dense_.Apply(update, sums()); }
   Status QueueWeights() { return dense_.QueueWeights(); }

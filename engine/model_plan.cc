@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "data/keys.h"
+#include "engine/training_ops.h"
 #include "framework/backward.h"
 #include "framework/blocks.h"
 #include "framework/passes.h"
@@ -42,18 +43,6 @@ Status CheckResults(const pb::BlockDesc& block, int labels) {
   return Mistake("the name ", GradName(kLossFetch), " is kept for the trainer");
 }
 
-// Their results would depend on how threads and trainers split a batch.
-Status CheckRowWise(const pb::ProgramDesc& program) {
-  for (const pb::BlockDesc& block : program.blocks()) {
-    for (const pb::OpDesc& op : block.ops()) {
-      if ((op.type() != "dropout" && op.type() != "batch_norm") || AttrOr(op, "is_test", false))
-        continue;
-      return Mistake(op.type(), ": a job cannot train it in this version");
-    }
-  }
-  return OkStatus();
-}
-
 // Appends the backward ops, and returns the names that training fetches.
 StatusOr<Names> AppendTraining(const OpRegistry& registry, ModelPlan& plan,
                                pb::ProgramDesc& program) {
@@ -77,7 +66,12 @@ StatusOr<Names> AppendTraining(const OpRegistry& registry, ModelPlan& plan,
     return OkStatus();
   };
   for (const DensePlacement& dense : placement.dense) {
-    OARLOCK_TRY(add(dense.name, pb::VarType::LOD_TENSOR));
+    if (!dense.momentum) {
+      OARLOCK_TRY(add(dense.name, pb::VarType::LOD_TENSOR));
+      continue;
+    }
+    OARLOCK_ASSIGN(fetches.emplace_back(),
+                   AppendStatistic(registry, dense.name, GradName(kLossFetch), block));
   }
   for (const TablePlacement& table : placement.tables) {
     OARLOCK_TRY(add(table.name, pb::VarType::SELECTED_ROWS));
@@ -115,7 +109,6 @@ StatusOr<ModelPlan> PlanModel(const OpRegistry& registry, const pb::Model& model
   ModelPlan plan;
   pb::ProgramDesc program = model.main();
   OARLOCK_TRY(CheckProgram(registry, program));
-  OARLOCK_TRY(CheckRowWise(program));
   pb::BlockDesc& block = *program.mutable_blocks(0);
   OARLOCK_TRY(CheckResults(block, LabelCount(data)));
   OARLOCK_TRY(PlanFeeds(data, program, plan));
@@ -124,9 +117,11 @@ StatusOr<ModelPlan> PlanModel(const OpRegistry& registry, const pb::Model& model
     plan.dense_offsets.push_back(plan.dense_floats() + Product(dense.shape));
   }
 
+  OARLOCK_TRY(BindTrainingOps(program, plan.columns));
   ListUses(registry, program);
   RunPasses(block);
-  OARLOCK_ASSIGN(plan.predict, Planned(program, {std::string(kPredictionFetch)}, plan.columns));
+  OARLOCK_ASSIGN(plan.predict,
+                 Planned(ForPrediction(program), {std::string(kPredictionFetch)}, plan.columns));
   OARLOCK_ASSIGN(const Names fetches, AppendTraining(registry, plan, program));
   OARLOCK_ASSIGN(plan.train, Planned(program, fetches, plan.columns));
   if (data.has_weight() &&

@@ -41,8 +41,8 @@ class Replica {
   virtual Status Prepare(const StepInput& input) = 0;
   virtual std::span<float> rows(size_t table) = 0;
 
-  // Row after row, ModelPlan::outputs for each.
-  virtual Status Predict(const StepInput& input, std::vector<float>& predictions) = 0;
+  // Writes those of `range`. `predictions` has ModelPlan::outputs for each row of the batch.
+  virtual Status Predict(const StepInput& input, Range range, std::span<float> predictions) = 0;
 
   // Computes the gradients of the loss summed over `range` of the batch's rows, and changes no
   // weight. Returns whether the loss and the gradients are finite. It may begin to sum them through
@@ -53,6 +53,8 @@ class Replica {
 
   // Sums the last Backward's dense gradients over all trainers.
   virtual StatusOr<StepTotals> Reduce(Collective& collective, bool pause) = 0;
+  // Those sums, laid out as DenseState::weights. From a GPU, they are first copied.
+  virtual StatusOr<std::span<const float>> DenseSums() = 0;
   // Updates the dense parameters with those sums.
   virtual Status Apply(const Update& update) = 0;
 
@@ -74,14 +76,19 @@ inline Range LaneOf(const Batch& batch, int lane) {
   return {lane > 0 ? batch.lane_ends[lane - 1] : 0, batch.lane_ends[lane]};
 }
 
+inline Range PartInLane(const Batch& batch, int lane, Range range) {
+  const Range own = LaneOf(batch, lane);
+  return {std::clamp(range.begin, own.begin, own.end), std::clamp(range.end, own.begin, own.end)};
+}
+
 inline Status CheckPredictions(const ModelPlan& plan, const Tensor& out, size_t rows) {
   if (out.size() == static_cast<int64_t>(rows * plan.outputs)) return OkStatus();
   return Mistake("the program must predict ", plan.outputs == 1 ? "one number" : "each label",
                  " a row, not ", ToString(out.shape));
 }
 
-// Runs on the threads of `pool`. The arguments must outlive the replica. With `exact`,
-// a step is summed as data/lane_tree.h says.
+// Runs on the threads of `pool`. The arguments must outlive the replica. With `exact`, or batch
+// norm, a step is summed as data/lane_tree.h says.
 StatusOr<std::unique_ptr<Replica>> MakeCpuReplica(const OpRegistry* registry, const ModelPlan* plan,
                                                   DenseState dense, ThreadPool* pool,
                                                   bool exact = false);

@@ -61,6 +61,22 @@ Status CheckState(const pb::ProgramDesc& program) {
   return OkStatus();
 }
 
+Status MarkRunningStatistics(const pb::BlockDesc& block, std::vector<DensePlacement>& dense) {
+  for (const pb::OpDesc& op : block.ops()) {
+    if (!MeasuresBatch(op)) continue;
+    for (const char* slot : {"Mean", "Variance"}) {
+      const Names name = Arguments(op, slot);
+      const auto parameter =
+          std::ranges::find(dense, name.empty() ? "" : name[0], &DensePlacement::name);
+      if (parameter == dense.end() || parameter->momentum) {
+        return Mistake("batch_norm: in a job, its ", slot, " must be a parameter of its own");
+      }
+      parameter->momentum = AttrOr(op, "momentum", 0.9F);
+    }
+  }
+  return OkStatus();
+}
+
 StatusOr<Places> FindPlaces(const pb::BlockDesc& block) {
   if (std::ranges::count(block.ops(), "get_places", &pb::OpDesc::type) > 1) {
     return Mistake("a trained program may have one place list");
@@ -75,6 +91,11 @@ StatusOr<Places> FindPlaces(const pb::BlockDesc& block) {
 
 bool IsTableLookup(const pb::OpDesc& op) {
   return op.type() == "lookup_table_v2" && AttrOr(op, "is_distributed", false);
+}
+
+bool MeasuresBatch(const pb::OpDesc& op) {
+  return op.type() == "batch_norm" && !AttrOr(op, "is_test", false) &&
+         !AttrOr(op, "use_global_stats", false);
 }
 
 StatusOr<Placement> PlanPlacement(const pb::ProgramDesc& program) {
@@ -105,6 +126,7 @@ StatusOr<Placement> PlanPlacement(const pb::ProgramDesc& program) {
   }
   std::ranges::sort(placement.tables, {}, &TablePlacement::name);
   std::ranges::sort(placement.dense, {}, &DensePlacement::name);
+  OARLOCK_TRY(MarkRunningStatistics(block, placement.dense));
   return placement;
 }
 

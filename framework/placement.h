@@ -1,6 +1,8 @@
 // Where a program's parameters live in a cluster.
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +22,8 @@ struct TablePlacement {
 struct DensePlacement {
   std::string name;
   Shape shape;
+  // Of a batch norm's running mean or variance. It has no gradient, and moves towards each step's.
+  std::optional<float> momentum;
 };
 
 // The local devices of each trainer, if the program has a place list.
@@ -33,9 +37,17 @@ struct Placement {
   std::vector<TablePlacement> tables;
   std::vector<DensePlacement> dense;
   Places places;
+
+  // Its lanes must then be run one by one.
+  bool measures_batches() const {
+    return std::ranges::any_of(
+        dense, [](const DensePlacement& each) { return each.momentum.has_value(); });
+  }
 };
 
 bool IsTableLookup(const pb::OpDesc& op);
+// Whether it is a batch norm that uses the statistics of its input.
+bool MeasuresBatch(const pb::OpDesc& op);
 
 // Takes a forward program as it was built, before any fusion.
 StatusOr<Placement> PlanPlacement(const pb::ProgramDesc& program);

@@ -6,6 +6,7 @@
 #include "checkpoint/store.h"
 #include "checkpoint/tables.h"
 #include "engine/dense_state.h"
+#include "engine/training_ops.h"
 #include "inference/recipe.h"
 #include "kernels/registry.h"
 #include "models/conventions.h"
@@ -54,7 +55,7 @@ Status WithLatestCheckpoint(
     if (!manifest) return Mistake(job_dir, " holds no checkpoint; give the --out folder of a job");
     if (manifest->progress().step() == tried_step) return failure;
     tried_step = manifest->progress().step();
-    failure = use(store.dir(), *manifest);
+    failure = use(store.dir(), Served(*manifest));
     // Only a part that is gone can be the job's doing.
     if (!absl::IsDataLoss(failure) && !absl::IsNotFound(failure)) return failure;
   }
@@ -68,9 +69,10 @@ StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& jo
   OARLOCK_ASSIGN(const DenseState dense,
                  DenseState::Load(ops, plan, storage, checkpoint_dir, manifest));
   StoredModel model{.origin = OriginOf(job_dir, manifest)};
-  OARLOCK_ASSIGN(model.program, Prune(manifest.model().main(), {std::string(kPredictionFetch)}));
+  OARLOCK_ASSIGN(model.program,
+                 Prune(ForPrediction(manifest.model().main()), {std::string(kPredictionFetch)}));
   for (size_t i = 0; i < plan.placement.dense.size(); ++i) {
-    const auto& [name, shape] = plan.placement.dense[i];
+    const auto& [name, shape, momentum] = plan.placement.dense[i];
     if (FindVar(model.program.blocks(0), name) == nullptr) continue;
     const auto bytes =
         std::as_bytes(std::span(dense.weights).subspan(plan.dense_offsets[i], Product(shape)));

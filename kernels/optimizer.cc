@@ -40,8 +40,14 @@ std::string KeysOf(const auto& map) {
                        [](std::string* text, const auto& entry) { *text += entry.first; });
 }
 
+// Off unless it is given. FTRL computes its weights anew in every step, so no decay would last.
+bool IsOptional(const std::string& name, RuleKind rule) {
+  return name == "clip_norm" ||
+         (rule != RuleKind::kFtrl && (name == "weight_decay" || name == "l2" || name == "decay"));
+}
+
 Status CheckRange(const std::string& name, float value, RuleKind rule) {
-  const bool is_decay = name == "momentum" || name == "beta1" || name == "beta2";
+  const bool is_decay = name == "momentum" || name == "beta1" || name == "beta2" || name == "decay";
   const bool is_divisor = name == "epsilon" || (rule == RuleKind::kFtrl &&
                                                 (name == "lr" || name == "initial_accumulator"));
   if (!std::isfinite(value) || value < 0 || (is_divisor && !std::isnormal(value))) {
@@ -67,10 +73,15 @@ Status CompleteOptimizer(pb::OptimizerConfig& config) {
     if (defaults.contains(name)) {
       if (!given) reflection.SetFloat(&config, field, defaults.at(name));
       OARLOCK_TRY(CheckRange(name, reflection.GetFloat(config, field), rule));
+    } else if (given && IsOptional(name, rule)) {
+      OARLOCK_TRY(CheckRange(name, reflection.GetFloat(config, field), rule));
+      if (reflection.GetFloat(config, field) == 0) reflection.ClearField(&config, field);
     } else if (given && name != "type") {
       return Mistake(name, " is no setting of ", config.type(), ", which has ", KeysOf(defaults));
     }
   }
+  if (config.lr() * config.weight_decay() >= 1)
+    return Mistake("weight_decay times lr must be below 1");
   return OkStatus();
 }
 
@@ -85,7 +96,11 @@ StatusOr<Optimizer> Optimizer::Create(pb::OptimizerConfig config) {
                         .epsilon = config.epsilon(),
                         .beta = config.beta(),
                         .l1 = config.l1(),
-                        .l2 = config.l2()}};
+                        .l2 = config.l2(),
+                        .penalty = config.type() == "ftrl" ? 0 : config.l2()},
+                       config.clip_norm()};
+  optimizer.weight_decay_ = config.weight_decay();
+  optimizer.decay_ = config.decay();
   optimizer.initial_accumulator_ = config.initial_accumulator();
   return optimizer;
 }
@@ -104,10 +119,25 @@ void Optimizer::InitState(int64_t width, float* state) const {
   std::fill_n(state, accumulators, initial_accumulator_);
 }
 
-Update Optimizer::ForStep(int64_t step, int64_t rows) const {
+float Update::ClipFactor(double squares) const {
+  const double norm = std::sqrt(squares) / static_cast<double>(examples);
+  return clip_norm > 0 && norm > clip_norm ? static_cast<float>(clip_norm / norm) : 1;
+}
+
+Update Update::ForRunningMean(float momentum) const {
+  return {
+      RuleKind::kSgd,
+      {.gradient_scale = 1 / static_cast<float>(examples), .lr = momentum - 1, .shrink = momentum}};
+}
+
+Update Optimizer::ForStep(int64_t step, int64_t rows, double lr_factor) const {
   Update update = update_;
   UpdateSettings& s = update.settings;
   const auto corrected = [&](double decay) { return 1 - std::pow(decay, step + 1); };
+  update.examples = rows;
+  // FTRL's weights are in proportion to its rate, so that must stay.
+  if (update.rule != RuleKind::kFtrl) s.lr = static_cast<float>(s.lr * lr_factor);
+  s.shrink = 1 - s.lr * weight_decay_;
   s.gradient_scale = 1 / static_cast<float>(rows);
   s.corrected_lr = static_cast<float>(s.lr / corrected(s.beta1));
   s.root_correction = static_cast<float>(1 / std::sqrt(corrected(s.beta2)));

@@ -15,10 +15,23 @@ class OptimizerConfig;
 // not use, is an error whose message starts with the setting's name.
 Status CompleteOptimizer(pb::OptimizerConfig& config);
 
+inline double SumOfSquares(std::span<const float> values) {
+  double sum = 0;
+  for (const double value : values) sum += value * value;
+  return sum;
+}
+
 // One step's update: a rule and its settings.
 struct Update {
   RuleKind rule;
   UpdateSettings settings;
+  float clip_norm = 0;   // 0 for none. The caller clips, as it knows what to take the norm of.
+  int64_t examples = 0;  // That the gradients are sums over.
+
+  // The factor on summed gradients whose squares add up to `squares`.
+  float ClipFactor(double squares) const;
+  // Instead moves each weight towards its mean gradient, which is then a statistic of the step.
+  Update ForRunningMean(float momentum) const;
 
   // Rows that lie one after another in each of three arrays.
   void ApplyToMatrix(int64_t rows, int64_t width, const float* gradient, float* weights,
@@ -34,11 +47,15 @@ class Optimizer {
   int64_t StateFloats(int64_t width) const;
   void InitState(int64_t width, float* state) const;
   // The update of step `step`, counted from 0, whose gradients are sums over `rows` examples.
-  Update ForStep(int64_t step, int64_t rows) const;
+  Update ForStep(int64_t step, int64_t rows, double lr_factor = 1) const;
+  // The share that every row of a table loses in every step.
+  float decay() const { return decay_; }
 
  private:
   Update update_{};
   float initial_accumulator_ = 0;
+  float weight_decay_ = 0;
+  float decay_ = 0;
 };
 
 }  // namespace oarlock

@@ -25,6 +25,15 @@ struct UpdateSettings {
   // Adam's bias corrections, by the job's step: lr / (1 - beta1^t) and 1 / sqrt(1 - beta2^t).
   float corrected_lr = 0;
   float root_correction = 0;
+  // For every rule: first a factor on the weight, then the weight's share in its gradient.
+  float shrink = 1;
+  float penalty = 0;
+
+  // Shrinks the weight, and returns its mean gradient.
+  OARLOCK_ANYWHERE float Regularize(float gradient, float& weight) const {
+    weight *= shrink;
+    return gradient * gradient_scale + penalty * weight;
+  }
 };
 
 // A rule whose elements are independent. Element reads its state at state[0], state[width], ...
@@ -38,7 +47,7 @@ struct ElementwiseRule {
                                    const float* __restrict gradient, float* __restrict weights,
                                    float* __restrict state) {
     for (int64_t i = 0; i < width; ++i) {
-      Rule::Element(s, gradient[i] * s.gradient_scale, weights[i], state + i, width);
+      Rule::Element(s, s.Regularize(gradient[i], weights[i]), weights[i], state + i, width);
     }
   }
 };
@@ -98,12 +107,13 @@ struct RowwiseAdagradRule {
                                    float* __restrict state) {
     float squares = 0;
     for (int64_t i = 0; i < width; ++i) {
-      const float g = gradient[i] * s.gradient_scale;
+      const float g = s.Regularize(gradient[i], weights[i]);
       squares += g * g;
     }
     state[0] += squares / static_cast<float>(width);
     const float rate = s.lr / (std::sqrt(state[0]) + s.epsilon);
-    for (int64_t i = 0; i < width; ++i) weights[i] -= rate * (gradient[i] * s.gradient_scale);
+    for (int64_t i = 0; i < width; ++i)
+      weights[i] -= rate * (gradient[i] * s.gradient_scale + s.penalty * weights[i]);
   }
 };
 

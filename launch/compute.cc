@@ -142,7 +142,8 @@ StatusOr<std::unique_ptr<Replica>> Compute::MakeReplica(const OpRegistry* regist
     OARLOCK_ASSIGN(gpus.emplace_back(), module_->Open(ordinal, PrecisionOf(train)));
   }
   OARLOCK_ASSIGN(auto replica, MakeGpuReplica(registry, plan, std::move(dense), std::move(gpus)));
-  return train.exact() ? LaneByLane(plan, std::move(replica)) : std::move(replica);
+  return train.exact() || plan->placement.measures_batches() ? LaneByLane(plan, std::move(replica))
+                                                             : std::move(replica);
 }
 
 StatusOr<std::unique_ptr<Collective>> Compute::Connect(const Group& group) const {
@@ -153,7 +154,7 @@ StatusOr<std::unique_ptr<Collective>> Compute::Connect(const Group& group) const
   if (on_gpus() && group.size > 1) {
     LogWarning(
         "all-reduce: Gloo, through host memory, as NCCL needs GPUs of their own for all trainers, "
-        "and no train.exact");
+        "and neither train.exact nor batch norm");
   }
   return ConnectGloo(group, host_);
 }

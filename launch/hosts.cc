@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/memory.h"
+
 namespace oarlock {
 
 using namespace std::chrono_literals;
@@ -28,6 +30,7 @@ StatusOr<pb::JobStatus> MasterHost::GetStatus(const pb::Empty& request) {
   own.set_role(pb::MASTER);
   own.set_index(0);
   own.set_pid(getpid());
+  own.set_resident_bytes(ResidentBytes());
   own.set_address(address_);  // It is set once, before any call succeeds.
   return status;
 }

@@ -22,7 +22,8 @@ constexpr int64_t kSampledRows = 10'000;
 using SeenColumns = std::map<std::string, bool>;
 
 Status SettleFormat(Storage& storage, const JobContext& context, pb::DataConfig& data) {
-  if (!data.has_format() && context.saved != nullptr) data.set_format(context.saved->format());
+  if (!data.has_format() && context.saved != nullptr)
+    data.set_format(context.saved->data().format());
   if (data.has_format()) return OkStatus();
   OARLOCK_ASSIGN(const auto files, ListFiles(data.train(), "data.train", context));
   std::string format;
@@ -46,7 +47,7 @@ Status SettleText(const JobContext& context, pb::DataConfig& data) {
   if (data.has_decimal() && data.decimal() != "." && data.decimal() != ",") {
     return Mistake(R"(data.decimal must be "." or ",", not )", Quote(data.decimal()));
   }
-  const bool keeps_bytes = context.saved != nullptr && !context.saved->has_encoding();
+  const bool keeps_bytes = context.saved != nullptr && !context.saved->data().has_encoding();
   data.set_encoding(FoldCase(data.encoding()));
   if (data.encoding().empty()) data.set_encoding(keeps_bytes ? "bytes" : "auto");
   OARLOCK_TRY(EncodingOf(data.encoding()).status());
@@ -56,8 +57,9 @@ Status SettleText(const JobContext& context, pb::DataConfig& data) {
 
 Status SettleShards(const JobContext& context, pb::DataConfig& data) {
   constexpr int kUsualRows = 1024;
-  if (!data.has_shard_rows() && (context.saved == nullptr || context.saved->has_shard_rows())) {
-    data.set_shard_rows(context.saved != nullptr ? context.saved->shard_rows() : kUsualRows);
+  if (!data.has_shard_rows() &&
+      (context.saved == nullptr || context.saved->data().has_shard_rows())) {
+    data.set_shard_rows(context.saved != nullptr ? context.saved->data().shard_rows() : kUsualRows);
   }
   return data.has_shard_rows() ? CheckRange("data.shard_rows", data.shard_rows(), 16, 65536)
                                : OkStatus();
@@ -95,6 +97,26 @@ Status SettleTargets(Syntax syntax, pb::DataConfig& data) {
   if (data.weight().empty()) data.clear_weight();
   if (std::ranges::count(labels, data.weight()) == 0) return OkStatus();
   return Mistake("data.weight is the label, ", Quote(data.weight()));
+}
+
+Status SettleObjectives(pb::DataConfig& data) {
+  data.set_group(FoldCase(Trim(data.group())));
+  if (data.group().empty()) data.clear_group();
+  auto& objectives = *data.mutable_objective();
+  for (const std::string& objective : objectives) {
+    if (objective == "binary" || objective == "regression") continue;
+    return Mistake("data.objective must be binary or regression, not ", Quote(objective));
+  }
+  if (objectives.size() > 1 && objectives.size() != LabelCount(data)) {
+    return Mistake("data.objective must be one for all labels, or one for each");
+  }
+  if (std::ranges::count(objectives, "regression") == 0) objectives.Clear();
+  if (objectives.empty()) return OkStatus();
+  while (objectives.size() < LabelCount(data)) data.add_objective("regression");
+  if (data.has_negative_rate()) return Mistake("data.negative_rate is not for a regression");
+  const bool has_binary = std::ranges::count(objectives, "binary") > 0;
+  return has_binary || data.positive().empty() ? OkStatus()
+                                               : Mistake("data.positive is not for a regression");
 }
 
 Status SettleShares(pb::DataConfig& data) {
@@ -199,7 +221,7 @@ Status CheckSeen(const SeenColumns& seen, const pb::DataConfig& data) {
 
 Status SettleData(Storage& storage, const JobContext& context, WrittenJob& written) {
   pb::DataConfig& data = *written.job.mutable_data();
-  const pb::DataConfig* saved = context.saved;
+  const pb::DataConfig* saved = context.saved != nullptr ? &context.saved->data() : nullptr;
   OARLOCK_TRY(SettleFormat(storage, context, data));
   OARLOCK_ASSIGN(const Syntax syntax, SyntaxOf(data.format()));
   OARLOCK_TRY(SettleText(context, data));
@@ -207,6 +229,7 @@ Status SettleData(Storage& storage, const JobContext& context, WrittenJob& writt
   for (std::string& name : *data.mutable_columns()) name = FoldCase(Trim(name));
   OARLOCK_TRY(SettleTargets(syntax, data));
   OARLOCK_TRY(SettleShares(data));
+  OARLOCK_TRY(SettleObjectives(data));
   OARLOCK_TRY(SettleShards(context, data));
   OARLOCK_TRY(BadRowLimit::Parse(data.max_bad_rows()).status());
 

@@ -162,14 +162,18 @@ Status SettleRows(const pb::Job& job, pb::SparseColumn& feature) {
   }
   if (feature.has_share()) return CheckShare(job.data(), feature);
   OARLOCK_TRY(feature.has_dim() ? CheckRange("dim", feature.dim(), 1, 4096) : OkStatus());
-  if (!feature.has_optimizer()) return OkStatus();
-  if (!feature.optimizer().has_type()) {
-    pb::OptimizerConfig inherited = job.optimizer().sparse();
-    inherited.MergeFrom(feature.optimizer());
-    *feature.mutable_optimizer() = inherited;
+  if (feature.has_optimizer()) {
+    pb::OptimizerConfig own =
+        feature.optimizer().has_type() ? pb::OptimizerConfig() : job.optimizer().sparse();
+    own.MergeFrom(feature.optimizer());
+    if (const Status status = CompleteOptimizer(own); !status.ok())
+      return Mistake("optimizer.", Message(status));
+    *feature.mutable_optimizer() = own;
   }
-  const Status status = CompleteOptimizer(*feature.mutable_optimizer());
-  return status.ok() ? status : Mistake("optimizer.", Message(status));
+  const bool decays =
+      (feature.has_optimizer() ? feature.optimizer() : job.optimizer().sparse()).has_decay();
+  return Refuse({{decays && feature.has_frozen(), "frozen"}},
+                "does not go with decay; give the feature `optimizer: {decay: 0}`");
 }
 
 Status SettleCategory(const pb::Job& job, pb::SparseColumn& feature) {

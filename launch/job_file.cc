@@ -3,9 +3,12 @@
 #include <filesystem>
 
 #include "data/files.h"
+#include "data/schedule.h"
 #include "kernels/optimizer.h"
 #include "launch/check_range.h"
 #include "launch/job_data.h"
+#include "launch/job_model_settings.h"
+#include "launch/job_training.h"
 #include "launch/job_yaml.h"
 
 namespace oarlock {
@@ -35,10 +38,11 @@ Status SettleModel(WrittenJob& written) {
     const Status status = CompleteOptimizer(*config);
     if (!status.ok()) return Mistake("optimizer.", key, ".", Message(status));
   }
-  return OkStatus();
+  if (!optimizers.dense().has_decay()) return OkStatus();
+  return Mistake("optimizer.dense.decay is only for tables; use weight_decay");
 }
 
-Status SettleSchedule(pb::Job& job) {
+Status SettleRun(pb::Job& job) {
   const pb::TrainConfig& train = job.train();
   if (train.mode() != "sync" && train.mode() != "async") {
     return Mistake("train.mode must be sync or async, not ", Quote(train.mode()));
@@ -62,6 +66,7 @@ Status SettleSchedule(pb::Job& job) {
            CheckRange("train.batch_size", train.batch_size(), 1, 1 << 24),
            CheckRange("train.lanes", train.lanes(), 1, 65536),
            CheckRange("train.max_steps", train.max_steps(), 0, kMostSteps),
+           CheckRange("train.log_steps", train.log_steps(), 1, kMostSteps),
            CheckRange("train.max_staleness", train.max_staleness(), 0, 1e6),
            CheckRange("checkpoint.keep", checkpoint.keep(), 1, 1e6),
            CheckRange("checkpoint.every_steps",
@@ -96,9 +101,19 @@ Status Settle(Storage& storage, const fs::path& folder, const JobContext& contex
     }
   }
   OARLOCK_TRY(SettleModel(written));
+  OARLOCK_TRY(SettleNetwork(written));
   OARLOCK_TRY(SettleData(storage, context, written));
-  OARLOCK_TRY(SettleSchedule(written.job));
+  OARLOCK_TRY(SettleTraining(written.job));
+  OARLOCK_TRY(SettleRun(written.job));
+  pb::TrainConfig& train = *written.job.mutable_train();
+  if (context.saved != nullptr && !train.has_batch_size())
+    TakeLength(context.saved->train(), train);
+  const bool is_length_open = !train.has_batch_size() && !train.has_epochs();
   WriteOutDefaults(written.job);
+  if (is_length_open) {
+    train.clear_batch_size();
+    train.clear_epochs();
+  }
   pb::ModelConfig& model = *written.job.mutable_model();
   if (!model.has_program()) return OkStatus();
   if (model.program().empty()) return Mistake("model.program cannot be an empty path");

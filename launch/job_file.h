@@ -10,8 +10,8 @@ namespace oarlock {
 
 // What is known of a job apart from its file.
 struct JobContext {
-  std::string job_dir;                    // Files in it are data only if an entry points there.
-  const pb::DataConfig* saved = nullptr;  // On a resume: it has what was detected and fitted.
+  std::string job_dir;             // Files in it are data only if an entry points there.
+  const pb::Job* saved = nullptr;  // On a resume: it has what was detected and fitted.
 };
 
 // Reads and checks a job file, and puts it in its one canonical form: absolute paths, a known

@@ -75,10 +75,13 @@ bool IsLaunched(const std::string& job_dir) {
   return fd.valid() && fcntl(fd.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
+Status RecordSettings(Storage& storage, const std::string& job_dir, const pb::Job& job) {
+  return storage.Replace(UsedJobPath(job_dir),
+                         "# The settings of the last run, defaults included.\n" + ToYaml(job));
+}
+
 Status RecordJob(Storage& storage, const MasterConfig& config) {
-  OARLOCK_TRY(
-      storage.Replace(UsedJobPath(config.job_dir),
-                      "# The settings of the last run, defaults included.\n" + ToYaml(config.job)));
+  OARLOCK_TRY(RecordSettings(storage, config.job_dir, config.job));
   return storage.Replace(config.job_dir + "/program.pdmodel",
                          config.model.main().SerializeAsString());
 }

@@ -26,6 +26,7 @@ Status CheckNoMasterAnswers(Storage& storage, const std::string& job_dir);
 
 // Records the settings and the program that the job runs with.
 Status RecordJob(Storage& storage, const MasterConfig& config);
+Status RecordSettings(Storage& storage, const std::string& job_dir, const pb::Job& job);
 
 struct MasterContact {
   std::string address;

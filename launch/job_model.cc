@@ -14,8 +14,28 @@ namespace {
 constexpr int64_t kMostDenseFloats = int64_t{1} << 30;
 constexpr int kMostTableWidth = 16384;
 
+// Paddle's batch norm writes its running statistics in place. In a job, the trainer moves them.
+void DetachStatistics(pb::BlockDesc& block) {
+  for (pb::OpDesc& op : *block.mutable_ops()) {
+    if (op.type() != "batch_norm") continue;
+    for (const std::string slot : {"Mean", "Variance"}) {
+      const Names name = Arguments(op, slot);
+      if (name.size() != 1 || name != Arguments(op, slot + "Out") ||
+          FindVar(block, name[0]) == nullptr)
+        continue;
+      pb::VarDesc moved = *FindVar(block, name[0]);
+      moved.set_name(name[0] + "@MOVED");
+      moved.clear_persistable();
+      moved.clear_is_parameter();
+      SetOutput(op, slot + "Out", {moved.name()});
+      *block.add_vars() = moved;
+    }
+  }
+}
+
 StatusOr<pb::ProgramDesc> TrainedPart(const OpRegistry& ops, const pb::ProgramDesc& program) {
-  OARLOCK_ASSIGN(const pb::ProgramDesc forward, ForwardOnly(program));
+  OARLOCK_ASSIGN(pb::ProgramDesc forward, ForwardOnly(program));
+  DetachStatistics(*forward.mutable_blocks(0));
   Names targets = {std::string(kPredictionFetch), std::string(kLossFetch)};
   for (const std::string& name : targets) {
     if (FindVar(forward.blocks(0), name) != nullptr) continue;

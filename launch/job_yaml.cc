@@ -241,7 +241,8 @@ std::vector<std::string> Entries(const ProtoMessage& message) {
     if (field.is_repeated()) {
       std::vector<std::string> items(reflection.FieldSize(message, &field));
       const bool is_feature = message.GetDescriptor()->FindFieldByName("name") != nullptr;
-      if (items.empty() && (is_feature || field.name() == "labels")) continue;
+      if (items.empty() && (is_feature || field.name() == "labels" || field.name() == "objective"))
+        continue;
       for (int n = 0; n < std::ssize(items); ++n) items[n] = ValueText(message, field, n);
       entries.push_back(Cat(field.name(), ": [", absl::StrJoin(items, ", "), "]"));
     } else if (reflection.HasField(message, &field)) {

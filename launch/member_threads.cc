@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "base/memory.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -37,7 +38,7 @@ MemberThreads::MemberThreads(MasterApi* master, const pb::JoinRequest& identity,
         const std::chrono::duration<double> period(Member::kBeatSeconds);
         while (served.wait_for(period) == std::future_status::timeout) {
           if (before_beat) before_beat(member_);
-          member_.Beat();
+          member_.Beat(ResidentBytes());
         }
       }) {}
 

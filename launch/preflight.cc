@@ -67,8 +67,9 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
   OARLOCK_ASSIGN(const CheckpointStore::Usable usable,
                  CheckpointStore(&storage, CheckpointDir(config.job_dir)).LatestUsable());
   const std::optional<pb::Manifest>& saved = usable.manifest;
-  const JobContext context{config.job_dir, saved ? &saved->job().data() : nullptr};
+  const JobContext context{config.job_dir, saved ? &saved->job() : nullptr};
   OARLOCK_ASSIGN(config.job, LoadJobFile(storage, request.job_file, request.overrides, context));
+  if (request.trace) config.job.mutable_train()->set_trace(true);
   const pb::DataConfig& data = config.job.data();
   OARLOCK_TRY(CheckSizes(config.sizes, config.job.train()));
 
@@ -83,6 +84,14 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
       Annotate(model.status(),
                "model." + std::string(config.job.model().has_program() ? "program" : "type")));
   plan.places = model->placement.places;
+  constexpr int kLeastRowsToMeasure = 8;
+  if (const pb::TrainConfig& train = config.job.train();
+      model->placement.measures_batches() && train.has_batch_size() &&
+      train.batch_size() < kLeastRowsToMeasure * train.lanes()) {
+    plan.notes.push_back(Cat("warning: batch norm gets its statistics from only ",
+                             train.batch_size() / train.lanes(),
+                             " rows of a lane; raise train.batch_size, or lower train.lanes"));
+  }
   OARLOCK_TRY(MakeTables(config.job, model->placement).status());
   for (const auto& [files, read_as] :
        {std::pair{&config.train_files, data}, {&config.eval_files, EvaluationData(data)}}) {

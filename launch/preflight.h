@@ -14,6 +14,7 @@ struct JobRequest {
   std::string out;
   int trainers = 1;
   int pservers = 0;  // With none, the master's process holds the tables.
+  bool trace = false;
 };
 
 struct JobPlan {

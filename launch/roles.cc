@@ -175,7 +175,12 @@ StatusOr<int> RunMaster(const JobPlan& plan, const MasterOptions& options) {
   // A master that cannot listen must not fence the one that does.
   MasterHost master;
   OARLOCK_ASSIGN(const auto server, ServeMaster(&master, options.listen));
-  OARLOCK_ASSIGN(auto logic, Master::Start(plan.config, &resources.storage, &resources.clock));
+  MasterConfig config = plan.config;
+  config.record_job = [&](const pb::Job& job) {
+    return RecordSettings(resources.storage, job_dir, job);
+  };
+  OARLOCK_ASSIGN(auto logic,
+                 Master::Start(std::move(config), &resources.storage, &resources.clock));
   OARLOCK_TRY(RecordJob(resources.storage, plan.config));
   const MasterContact contact{server->address(), getpid()};
   master.Open(std::move(logic), contact.address);

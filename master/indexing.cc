@@ -1,5 +1,6 @@
 #include "base/log.h"
 #include "data/spool.h"
+#include "framework/placement.h"
 #include "master/master.h"
 #include "master/resume.h"
 #include "proto/features.h"
@@ -48,10 +49,25 @@ void Master::AcceptIndex(Seat& seat, pb::FileIndex index) {
   GiveNextFile(seat);
 }
 
+Status Master::SettleJob() {
+  constexpr int kLeastRowsToMeasure = 16;
+  pb::Manifest& committed = saver_.committed();
+  pb::TrainConfig& train = *config_.job.mutable_train();
+  if (!fitter_ && train.has_batch_size()) return OkStatus();
+  OARLOCK_TRY(fitter_ ? fitter_->Fill(*config_.job.mutable_data()) : OkStatus());
+  if (!train.has_batch_size()) {
+    OARLOCK_ASSIGN(const Placement placement, PlanPlacement(committed.model().main()));
+    ChooseLength(EpochRows(committed),
+                 placement.measures_batches() ? kLeastRowsToMeasure * train.lanes() : 1, train);
+  }
+  *committed.mutable_job() = config_.job;
+  return config_.record_job ? config_.record_job(config_.job) : OkStatus();
+}
+
 Status Master::FinishIndexing() {
   if (indexed_split_ == pb::EVAL) {
-    Evaluate(std::move(indexes_));
-    return OkStatus();
+    DealEvaluation(std::move(indexes_));
+    return StartEvaluating();
   }
   pb::Manifest& committed = saver_.committed();
   for (int i = 0; i < committed.files_size(); ++i) {
@@ -60,13 +76,12 @@ Status Master::FinishIndexing() {
     OARLOCK_TRY(CheckSameFile(file, indexes_[i].file()));
     file.set_stamp(indexes_[i].file().stamp());
   }
-  OARLOCK_TRY(fitter_ ? fitter_->Fill(*config_.job.mutable_data()) : OkStatus());
-  *committed.mutable_job() = config_.job;
+  if (EpochRows(committed) == 0) return Mistake("the files of data.train hold no rows");
+  OARLOCK_TRY(SettleJob());
   const Dealer& dealer = dealers_
                              .try_emplace(pb::TRAIN, std::move(indexes_), config_.job.train(),
                                           RowFilter::Training(config_.job.data()))
                              .first->second;
-  if (dealer.rows() == 0) return Mistake("the files of data.train hold no rows");
   LogInfo("indexed ", Count(dealer.rows(), "row"), " in ", Count(committed.files_size(), "file"));
   phase_ = Phase::kGathering;
   return OkStatus();

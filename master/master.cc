@@ -19,6 +19,8 @@ Master::Master(MasterConfig config, const Sizes& sizes, Storage* storage, Clock*
       saver_(storage, config_.job_dir),
       roster_(sizes, clock->NowSeconds()),
       rejects_(storage, config_.job_dir + "/rejected.tsv", std::move(limit)),
+      metrics_log_(storage, config_.job_dir),
+      timeline_(clock->NowSeconds()),
       ticked_seconds_(clock->NowSeconds()) {}
 
 StatusOr<std::unique_ptr<Master>> Master::Start(MasterConfig config, Storage* storage,
@@ -83,6 +85,8 @@ void Master::Note(Seat& seat, int64_t task, const pb::Report& report) {
 StatusOr<pb::HeartbeatReply> Master::Heartbeat(const pb::HeartbeatRequest& request) {
   OARLOCK_ASSIGN(Seat * seat, Find(request.caller()));
   Note(*seat, request.task(), request.report());
+  TakeNotes(request.caller(), request.report(), request.notes());
+  seat->resident_bytes = request.resident_bytes();
   pb::HeartbeatReply reply;
   reply.set_void_below(void_below_);
   if (pause_ && seat->task) reply.set_pause(seat->task->id());
@@ -111,6 +115,7 @@ StatusOr<pb::Empty> Master::FinishTask(const pb::TaskResult& request) {
     EndUnlessOk(status.ok() ? AcceptPart(request.task(), request.part()) : status);
   } else {
     Note(*seat, request.task(), request.report());
+    TakeNotes(request.caller(), request.report(), request.notes());
     if (!seat->task || seat->task->id() != request.task()) return pb::Empty();
     const pb::Task task = *std::move(seat->task);
     seat->task.reset();
@@ -206,6 +211,9 @@ StatusOr<pb::CommitReply> Master::Commit(const pb::CommitRequest& request) {
   if (is_new) {
     pb::Progress& progress = *now_.mutable_progress();
     AdvancePosition(config_.job.train(), dealers_.at(pb::TRAIN).rows(), progress);
+    if (const auto loss =
+            AddToWindow(config_.job.train(), request.rows(), request.loss_sum(), progress))
+      NoteLoss(step(), *loss);
     progress.set_rows_trained(progress.rows_trained() + request.rows());
     if (request.rows() > 0)
       progress.set_loss(request.loss_sum() / static_cast<double>(request.rows()));
@@ -249,6 +257,7 @@ StatusOr<pb::JobStatus> Master::GetStatus(const pb::Empty& /*request*/) {
     process.set_holds_tables(seat->role == pb::PSERVER);
     process.set_rows(seat->report.table_rows());
     process.set_bytes(seat->report.table_bytes());
+    process.set_resident_bytes(seat->resident_bytes);
     *status.add_processes() = std::move(process);
   }
   return status;
@@ -270,12 +279,6 @@ void Master::EndUnlessOk(const Status& status) {
   if (!status.ok()) End(status);
 }
 
-void Master::Warn(const std::string& text) {
-  if (std::ranges::count(summary_.warnings, text) > 0) return;
-  LogWarning(text);
-  summary_.warnings.push_back(text);
-}
-
 void Master::End(const Status& error) {
   if (phase_ == Phase::kEnded) return;
   error_.Update(error);
@@ -291,38 +294,12 @@ void Master::End(const Status& error) {
     if (seat->present && !fenced_) Give(*seat).mutable_exit();
   }
   if (own.ok()) {
-    const Status emptied =
-        finished_ ? EmptySpoolDir(*storage_, SpoolDir(config_.job_dir)) : OkStatus();
-    if (!emptied.ok()) Warn("the spool was not emptied: " + Message(emptied));
+    if (step() == saver_.cut_step()) error_.Update(saver_.Amend(now_.verdicts()));
+    WarnUnlessOk(finished_ ? EmptySpoolDir(*storage_, SpoolDir(config_.job_dir)) : OkStatus());
     error_.Update(storage_->Remove(SizesPath(config_.job_dir)));
-    error_.Update(storage_->Replace(SummaryPath(config_.job_dir), Summarize().ToJson()));
+    error_.Update(WriteResults());
   }
   LogInfo("the job has ", State(), error_.ok() ? "" : ": ", Message(error_));
-}
-
-Summary Master::Summarize() {
-  const pb::Progress& saved = saver_.committed().progress();
-  if (const int64_t lost = outages_.reached() - saved.step(); lost > 0) {
-    Warn(Cat("not saved, and to be replayed by the next run: ", Count(lost, "step")));
-  }
-  if (summary_.saw_positive != summary_.saw_negative) {
-    Warn(Cat("every row of this run had label ", summary_.saw_positive ? 1 : 0,
-             "; check data.label and data.positive"));
-  }
-  Summary summary = summary_;
-  summary.state = State();
-  summary.error = error_;
-  summary.checkpoint = saver_.committed();
-  *summary.checkpoint.mutable_files() = now_.files();  // As rejected.tsv has them.
-  *summary.checkpoint.mutable_recoveries() = now_.recoveries();
-  summary.eval = eval_;
-  summary.eval_rows_rejected = RowsRejected(eval_files_);
-  if (is_async()) summary.staleness = ledger_.staleness();
-  if (rows_at_start_ && indexing_seconds_ && trained_seconds_ > *indexing_seconds_) {
-    summary.samples_per_second = static_cast<double>(saved.rows_trained() - *rows_at_start_) /
-                                 (trained_seconds_ - *indexing_seconds_);
-  }
-  return summary;
 }
 
 bool Master::Done() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,7 +10,9 @@
 #include "base/clock.h"
 #include "data/fit.h"
 #include "data/lanes.h"
+#include "data/schedule.h"
 #include "master/ledger.h"
+#include "master/metrics_log.h"
 #include "master/outage.h"
 #include "master/reject_log.h"
 #include "master/saver.h"
@@ -25,13 +28,15 @@ struct MasterConfig {
   std::vector<std::string> train_files;
   std::vector<std::string> eval_files;
   Sizes sizes;
+  // Is given the job once its rows have decided what was left open. May be null.
+  std::function<Status(const pb::Job&)> record_job;
 };
 
 // The master's logic. It waits for nobody and owns no thread; it is not thread-safe.
 //
 // A job goes through phases. A phase gives tasks to members, and the next starts when all are done:
 //
-//   gathering -> indexing -> loading -> resting -> indexing -> evaluating -> ended
+//   gathering -> indexing -> loading -> resting -> indexing -> evaluating -> resting or ended
 //   gathering -> holding -> handing over -> loading
 //   resting -> training -> resting -> measuring -> cutting -> resting
 //
@@ -100,9 +105,16 @@ class Master final : public MasterApi {
   void Note(Seat& seat, int64_t task, const pb::Report& report);
   void Fail(Seat& seat, const pb::Task& task, const pb::Failure& failure);
   void EndUnlessOk(const Status& status);
-  void Warn(const std::string& text);
   std::string State() const;
 
+  // watching.cc
+  void Warn(const std::string& text);
+  void WarnUnlessOk(const Status& status);
+  void TakeNotes(const pb::Caller& caller, const pb::Report& report, const pb::Notes& notes);
+  void NoteLoss(int64_t steps, double loss);
+  void NoteLastLoss();
+  void NotePhase();
+  Status WriteResults();
   Summary Summarize();
 
   // members.cc
@@ -126,11 +138,15 @@ class Master final : public MasterApi {
   void GiveNextFile(Seat& seat);
   void AcceptIndex(Seat& seat, pb::FileIndex index);
   Status FinishIndexing();
+  Status SettleJob();
 
   // evaluating.cc
   bool HasEvaluation() const;
+  int64_t EvaluationPeriod() const;
+  bool IsEvaluationDue() const;
   Status StartEvaluating();
-  void Evaluate(std::vector<pb::FileIndex> files);
+  void DealEvaluation(std::vector<pb::FileIndex> files);
+  StatusOr<pb::EvaluationResult> MergeEvaluation();
   Status FinishEvaluating();
 
   // phases.cc. Advance starts phases until one has to wait.
@@ -157,6 +173,9 @@ class Master final : public MasterApi {
   RejectLog rejects_;
   OutageBook outages_;
   Ledger ledger_;
+  MetricsLog metrics_log_;
+  Timeline timeline_;
+  Schedule schedule_;  // Of the present view.
 
   pb::Term term_;
   Phase phase_ = Phase::kGathering;
@@ -183,8 +202,6 @@ class Master final : public MasterApi {
   std::map<pb::Split, Dealer> dealers_;
   DataFiles eval_files_;
   std::vector<pb::TaskResult> eval_parts_;  // By rank.
-  std::optional<Evaluation> eval_;
-
   bool pause_ = false;
   bool save_due_ = false;
   int stop_signal_ = 0;

@@ -15,8 +15,8 @@ Status Master::CheckJoin(const pb::JoinRequest& request) const {
   if (!request.job_dir().empty() && request.job_dir() != config_.job_dir) {
     return Mistake("it now runs another job, ", config_.job_dir);
   }
-  if (request.recipe_version() < RecipeVersion(config_.job.data())) {
-    return Mistake("the job's data has settings that this member's release lacks", kAdvice);
+  if (request.recipe_version() < JobVersion(config_.job)) {
+    return Mistake("the job has settings that this member's release lacks", kAdvice);
   }
   if (request.elastic()) return OkStatus();
   const auto& parts = saver_.committed().parts();

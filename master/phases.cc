@@ -2,11 +2,13 @@
 
 #include "base/log.h"
 #include "master/master.h"
+#include "master/verdicts.h"
 
 namespace oarlock {
 
 void Master::Advance() {
   while (!IsWaiting()) EndUnlessOk(StartNextPhase());
+  NotePhase();
 }
 
 bool Master::IsWaiting() {
@@ -80,6 +82,7 @@ void Master::Accept(Seat& seat, const pb::Task& task, const pb::TaskResult& resu
 }
 
 bool Master::IsTrained() const {
+  if (HasStoppedEarly(config_.job, now_.verdicts())) return true;
   return is_async() ? ledger_.HasAll(TotalSteps()) : step() >= TotalSteps();
 }
 
@@ -89,10 +92,10 @@ bool Master::AwaitsALeaver() {
   });
 }
 
-// New pservers take their rows from a checkpoint.
+// New pservers take their rows from a checkpoint, and an evaluation follows one.
 bool Master::MustSaveAll() {
-  return saver_.committed().parts().empty() || IsTrained() || stop_signal_ != 0 ||
-         roster_.CanChange(pb::PSERVER);
+  return saver_.committed().parts().empty() || IsTrained() || IsEvaluationDue() ||
+         stop_signal_ != 0 || roster_.CanChange(pb::PSERVER);
 }
 
 bool Master::IsCutDue() {
@@ -119,9 +122,10 @@ Status Master::GoOn() {
     return Mistake("every row of data.train is bad; see ", config_.job_dir, "/rejected.tsv");
   }
   finished_ = trained && !HasEvaluation() && stop_signal_ == 0;
+  if (finished_) NoteLastLoss();
   if (finished_ || stop_signal_ != 0) {
     End(OkStatus());
-  } else if (trained) {
+  } else if (trained || IsEvaluationDue()) {
     return StartEvaluating();
   } else if (roster_.CanChange(pb::PSERVER)) {
     live_view_.reset();
@@ -186,9 +190,10 @@ void Master::StartTraining() {
   pause_ = false;
   // An async job that was given more steps before may have trained batches beyond its present end.
   until_step_ = is_async() ? INT64_MAX : TotalSteps();
-  if (const int64_t every = config_.job.checkpoint().every_steps(); every > 0) {
-    until_step_ = step() + std::min(until_step_ - step(), every - step() % every);
+  for (const int64_t every : {config_.job.checkpoint().every_steps(), EvaluationPeriod()}) {
+    if (every > 0) until_step_ = step() + std::min(until_step_ - step(), every - step() % every);
   }
+  now_.mutable_verdicts()->clear_last_is_best();
   if (is_async()) ledger_.StartRound(TotalSteps());
   for (Seat* seat : roster_.Active(pb::TRAINER))
     Give(*seat).mutable_train()->set_until_step(until_step_);

@@ -18,7 +18,8 @@ bool MayChange(const std::string& key) {
       "data.train",         "data.eval",           "data.max_bad_rows",
       "model.program",  // The programs themselves are compared.
       "train.epochs",       "train.max_steps",     "train.precision",   "train.max_staleness",
-      "optimizer.dense.lr", "optimizer.sparse.lr", "checkpoint",        "recovery"};
+      "optimizer.dense.lr", "optimizer.sparse.lr", "checkpoint",        "recovery",
+      "evaluation",         "train.log_steps",     "train.trace"};
   return keys.contains(key);
 }
 
@@ -73,10 +74,11 @@ Status CheckSameJob(const pb::Job& saved, const pb::Job& job) {
   std::vector<std::string> differences;
   Compare(WithFeatureChanges(saved, job.data()), job, "", differences);
   if (differences.empty()) return OkStatus();
-  return Mistake("the folder holds another job: ", absl::StrJoin(differences, "; "),
-                 ". A resume may change only epochs, learning rates, frozen, precision, limits, "
-                 "evaluation files, and "
-                 "checkpoint and recovery settings. To start anew, give another --out");
+  return Mistake(
+      "the folder holds another job: ", absl::StrJoin(differences, "; "),
+      ". A resume may change only epochs, learning rates, frozen, precision, limits, "
+      "evaluation files, and "
+      "the evaluation, checkpoint and recovery settings. To start anew, give another --out");
 }
 
 Status CheckSameFile(const pb::DataFile& saved, const pb::DataFile& now) {

@@ -23,6 +23,7 @@ struct Seat {
   bool present = false;      // Held, and not silent for too long.
   double heard_seconds = 0;  // When the holder last called.
   double empty_seconds = 0;  // Since when it is not present.
+  int64_t resident_bytes = 0;
   pb::Report report;
   pb::Report measured;  // By its last hold task, which a late heartbeat must not undo.
 

@@ -11,8 +11,13 @@ int64_t Saver::cut_step() const {
 
 StatusOr<std::vector<std::string>> Saver::Open() {
   OARLOCK_ASSIGN(CheckpointStore::Usable usable, store_.LatestUsable(damaged_parts_));
-  if (usable.manifest) committed_ = *std::move(usable.manifest);
+  if (usable.manifest) Take(*std::move(usable.manifest));
   return usable.damage;
+}
+
+void Saver::Take(pb::Manifest manifest) {
+  stored_verdicts_ = manifest.verdicts().SerializeAsString();
+  committed_ = std::move(manifest);
 }
 
 bool Saver::MarkDamaged(const std::string& part) {
@@ -63,8 +68,18 @@ Status Saver::Commit(int keep, const std::string& spared_part) {
   std::ranges::sort(*manifest.mutable_parts(), {},
                     [](const pb::Part& part) { return std::pair(part.layer(), part.name()); });
   OARLOCK_TRY(store_.Commit(manifest, keep, spared_part));
-  committed_ = std::move(manifest);
+  Take(std::move(manifest));
   changes_lost_ = false;
+  return OkStatus();
+}
+
+Status Saver::Amend(const pb::Verdicts& verdicts) {
+  if (verdicts.SerializeAsString() == stored_verdicts_) return OkStatus();
+  pb::Manifest manifest = committed_;
+  *manifest.mutable_verdicts() = verdicts;
+  // One more stays, as two are now of one step.
+  OARLOCK_TRY(store_.Commit(manifest, manifest.job().checkpoint().keep() + 1));
+  Take(std::move(manifest));
   return OkStatus();
 }
 

@@ -38,14 +38,19 @@ class Saver {
   // Returns whether it was the last. If so, call Commit.
   bool Accept(int64_t task, const pb::Part& part);
   Status Commit(int keep, const std::string& spared_part);
+  // Commits the last checkpoint again, if these are not its verdicts. It must not be busy.
+  Status Amend(const pb::Verdicts& verdicts);
   // Gives up the checkpoint under way, if there is one.
   void Abandon();
   // The tables are those of the last checkpoint again.
   void Rewind();
 
  private:
+  void Take(pb::Manifest manifest);
+
   CheckpointStore store_;
   pb::Manifest committed_;
+  std::string stored_verdicts_;  // As they are on disk.
   std::set<std::string> damaged_parts_;
   std::optional<pb::Manifest> next_;
   std::map<int64_t, const Seat*> awaited_;  // By task.

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "checkpoint/part.h"
+#include "checkpoint/store.h"
 #include "master/reject_log.h"
 #include "rpc/master_api.h"
 
@@ -15,9 +16,10 @@ void Summary::Note(const pb::Report& report) {
   saw_negative |= report.saw_negative();
 }
 
-std::string Summary::ToJson() const {
+std::string Summary::ToJson(const Timeline& timeline) const {
   using Json = nlohmann::ordered_json;
   const pb::Progress& progress = checkpoint.progress();
+  const pb::Manifest served = Served(checkpoint);
   Json json = {
       {"version", 1},
       {"state", state},
@@ -27,8 +29,12 @@ std::string Summary::ToJson() const {
       {"table_rows", TableRows(checkpoint)},
       {"last_loss", progress.rows_trained() > 0 ? Json(progress.loss()) : Json()},
       {"samples_per_second", samples_per_second},
-      {"model_digest", checkpoint.parts().empty() ? Json() : Json(ModelDigest(checkpoint))},
-      {"eval", Json()},
+      {"model_digest", checkpoint.parts().empty() ? Json() : Json(ModelDigest(served))},
+      {"eval", oarlock::ToJson(eval)},
+      {"best_step",
+       checkpoint.job().evaluation().keep_best() ? Json(served.progress().step()) : Json()},
+      {"stopped_early", stopped_early},
+      {"time", timeline.Totals()},
       {"recoveries", Json::array()},
       {"warnings", warnings},
       {"checkpoints",
@@ -43,7 +49,6 @@ std::string Summary::ToJson() const {
                          {"max", staleness->most},
                          {"recomputed_batches", staleness->recomputed}};
   }
-  if (eval) json["eval"] = eval->ToJson(eval_rows_rejected);
   for (const pb::Recovery& recovery : checkpoint.recoveries()) {
     json["recoveries"].push_back({{"role", RoleName(recovery.role())},
                                   {"index", recovery.index()},

@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "master/ledger.h"
+#include "master/timeline.h"
 #include "metrics/evaluation.h"
 #include "proto/checkpoint.pb.h"
 
@@ -21,8 +22,8 @@ struct Summary {
   pb::Manifest checkpoint;
   std::vector<std::string> warnings;
   double samples_per_second = 0;
-  std::optional<Evaluation> eval;
-  int64_t eval_rows_rejected = 0;
+  pb::EvaluationResult eval;
+  bool stopped_early = false;
 
   std::optional<Staleness> staleness;
   int64_t checkpoints = 0;
@@ -34,7 +35,7 @@ struct Summary {
   bool saw_negative = false;
 
   void Note(const pb::Report& report);
-  std::string ToJson() const;
+  std::string ToJson(const Timeline& timeline) const;
 };
 
 }  // namespace oarlock

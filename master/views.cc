@@ -4,8 +4,10 @@
 #include "base/log.h"
 #include "base/thread_pool.h"
 #include "data/lane_tree.h"
+#include "framework/placement.h"
 #include "master/master.h"
 #include "master/resume.h"
+#include "master/verdicts.h"
 
 namespace oarlock {
 namespace {
@@ -29,12 +31,15 @@ Status Master::OpenCheckpoint() {
   }
   if (manifest.has_job()) {
     TakeFitted(manifest.job().data(), *config_.job.mutable_data());
+    if (!config_.job.train().has_batch_size())
+      TakeLength(manifest.job().train(), *config_.job.mutable_train());
     OARLOCK_TRY(CheckSameJob(manifest.job(), config_.job));
   } else {
     *manifest.mutable_model() = config_.model;
     for (const std::string& path : config_.train_files) manifest.add_files()->set_path(path);
   }
   *manifest.mutable_job() = config_.job;
+  Rebase(config_.job, config_.eval_files, *manifest.mutable_verdicts());
   return OkStatus();
 }
 
@@ -95,6 +100,8 @@ Status Master::StartLoading() {
     ledger_.Restore(now_);
   }
   rejects_.DropHeld(step());
+  schedule_ = Schedule(now_);
+  WarnUnlessOk(metrics_log_.Rewind(step(), config_.job.train().log_steps()));
   LogInfo("view ", term_.view(), " starts at step ", step(),
           live_view_ ? ", with the tables kept" : "");
 
@@ -104,7 +111,10 @@ Status Master::StartLoading() {
   load.set_checkpoint_dir(saver_.store().dir());
   load.set_trainers(static_cast<int>(trainers.size()));
   load.mutable_lane_counts()->Assign(lane_counts.begin(), lane_counts.end());
-  load.set_gpus(config_.job.train().exact() ? 0 : roster_.ExclusiveGpus());
+  OARLOCK_ASSIGN(const Placement placement, PlanPlacement(now_.model().main()));
+  // Lanes that run one by one are summed on the host.
+  const bool is_by_lane = config_.job.train().exact() || placement.measures_batches();
+  load.set_gpus(is_by_lane ? 0 : roster_.ExclusiveGpus());
   for (const Seat* seat : roster_.Active(pb::PSERVER)) {
     load.add_pservers(seat->holder.value_or(pb::JoinRequest()).address());
   }

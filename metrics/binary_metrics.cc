@@ -13,7 +13,7 @@ void BinaryMetrics::Add(std::span<const float> predictions, std::span<const floa
   for (size_t i = 0; i < predictions.size(); ++i) {
     const bool positive = labels[i] > 0;
     const double p = predictions[i];
-    loss_sum_ -= std::log(std::clamp(positive ? p : 1 - p, kLeast, 1 - kLeast));
+    loss_sum_.Add(-std::log(std::clamp(positive ? p : 1 - p, kLeast, 1 - kLeast)));
     // The bits of floats that are not negative sort as the floats do.
     Count(std::bit_cast<uint32_t>(predictions[i]), positive ? Counts{0, 1} : Counts{1, 0});
   }
@@ -45,7 +45,8 @@ Status BinaryMetrics::Merge(const pb::BinaryMetricsState& other) {
   for (int i = 0; i < other.bins_size(); ++i) {
     Count(other.bins(i) << other.dropped_bits(), {other.negatives(i), other.positives(i)});
   }
-  loss_sum_ += other.loss_sum();
+  other.has_exact_loss_sum() ? loss_sum_.Merge(other.exact_loss_sum())
+                             : loss_sum_.Add(other.loss_sum());
   return OkStatus();
 }
 
@@ -54,7 +55,8 @@ pb::BinaryMetricsState BinaryMetrics::State() const {
   std::ranges::sort(sorted, {}, [](const auto& bin) { return bin.first; });
   pb::BinaryMetricsState state;
   state.set_dropped_bits(dropped_bits_);
-  state.set_loss_sum(loss_sum_);
+  state.set_loss_sum(loss_sum_.value());
+  *state.mutable_exact_loss_sum() = loss_sum_.State();
   for (const auto& [bits, counts] : sorted) {
     state.add_bins(bits);
     state.add_negatives(counts.negatives);
@@ -75,13 +77,13 @@ std::optional<double> BinaryMetrics::Auc() const {
     negatives += bin_negatives;
     positives += bin_positives;
   }
-  if (negatives == 0 || positives == 0 || std::isnan(loss_sum_)) return std::nullopt;
+  if (negatives == 0 || positives == 0 || std::isnan(loss_sum_.value())) return std::nullopt;
   return ordered_pairs / negatives / positives;
 }
 
 std::optional<double> BinaryMetrics::LogLoss() const {
-  if (rows_ == 0 || std::isnan(loss_sum_)) return std::nullopt;
-  return loss_sum_ / static_cast<double>(rows_);
+  if (rows_ == 0 || std::isnan(loss_sum_.value())) return std::nullopt;
+  return loss_sum_.value() / static_cast<double>(rows_);
 }
 
 }  // namespace oarlock

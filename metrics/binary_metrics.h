@@ -7,6 +7,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/status.h"
+#include "metrics/exact_sum.h"
 #include "proto/data.pb.h"
 
 namespace oarlock {
@@ -43,7 +44,7 @@ class BinaryMetrics {
   int dropped_bits_ = 0;
   absl::flat_hash_map<uint32_t, Counts> bins_;
   int64_t rows_ = 0;
-  double loss_sum_ = 0;
+  ExactSum loss_sum_;
 };
 
 }  // namespace oarlock

@@ -2,42 +2,131 @@
 
 #include <nlohmann/json.hpp>
 
+#include "proto/features.h"
+
 namespace oarlock {
 
-void Evaluation::Add(std::span<const float> predictions, std::span<const float> labels) {
-  const size_t rows = labels.size() / names_.size();
+void Evaluation::Add(std::span<const float> predictions, std::span<const float> labels,
+                     std::span<const uint64_t> groups) {
+  const size_t width = LabelCount(data_);
+  const size_t rows = labels.size() / width;
   if (rows == 0) return;
-  metrics_.resize(predictions.size() / rows);
-  std::vector<float> predicted(rows);
-  std::vector<float> actual(rows);
-  for (size_t label = 0; label < metrics_.size(); ++label) {
+  labels_.resize(predictions.size() / rows);
+  for (size_t index = 0; index < labels_.size(); ++index) {
+    Label& label = labels_[index];
+    const bool is_binary = !IsRegression(data_, index);
+    label.rows += static_cast<int64_t>(rows);
     for (size_t row = 0; row < rows; ++row) {
-      predicted[row] = predictions[row * metrics_.size() + label];
-      actual[row] = labels[row * names_.size() + label];
+      const float predicted = predictions[row * labels_.size() + index];
+      const float actual = labels[row * width + index];
+      const double error = static_cast<double>(predicted) - actual;
+      label.predictions.Add(predicted);
+      label.labels.Add(actual);
+      label.squared_errors.Add(error * error);
+      if (is_binary) label.ranks.Add({&predicted, 1}, {&actual, 1});
+      if (is_binary && !groups.empty()) label.groups.Add(groups[row], predicted, actual > 0);
     }
-    metrics_[label].Add(predicted, actual);
   }
 }
 
-Status Evaluation::Merge(size_t label, const pb::BinaryMetricsState& state) {
-  if (label >= names_.size()) return Mistake("there are metrics of more labels than the job has");
-  metrics_.resize(std::max(metrics_.size(), label + 1));
-  return metrics_[label].Merge(state);
+Status Evaluation::Merge(size_t index, const pb::BinaryMetricsState& state) {
+  if (std::cmp_greater_equal(index, LabelCount(data_))) {
+    return Error(StatusCode::kInternal, "there are metrics of more labels than the job has");
+  }
+  labels_.resize(std::max(labels_.size(), index + 1));
+  Label& label = labels_[index];
+  label.rows += state.rows();
+  label.predictions.Merge(state.predictions());
+  label.labels.Merge(state.labels());
+  label.squared_errors.Merge(state.squared_errors());
+  OARLOCK_TRY(label.groups.Merge(state.groups()));
+  return label.ranks.Merge(state);
 }
 
-nlohmann::ordered_json Evaluation::ToJson(int64_t rows_rejected) const {
-  using Json = nlohmann::ordered_json;
-  const auto figures = [](const BinaryMetrics& metrics) -> Json {
-    const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
-    return {{"auc", or_null(metrics.Auc())}, {"logloss", or_null(metrics.LogLoss())}};
+std::vector<pb::BinaryMetricsState> Evaluation::States() const {
+  std::vector<pb::BinaryMetricsState> states;
+  for (const Label& label : labels_) {
+    pb::BinaryMetricsState& state = states.emplace_back(label.ranks.State());
+    state.set_rows(label.rows);
+    *state.mutable_predictions() = label.predictions.State();
+    *state.mutable_labels() = label.labels.State();
+    *state.mutable_squared_errors() = label.squared_errors.State();
+    *state.mutable_groups() = label.groups.State();
+  }
+  return states;
+}
+
+pb::Figures Evaluation::FiguresOf(size_t index) const {
+  const Label& label = labels_[index];
+  pb::Figures figures;
+  figures.set_label(LabelNames(data_)[index]);
+  // A trainer of the first release reports only the ranks.
+  figures.set_rows(std::max(label.rows, label.ranks.rows()));
+  if (figures.rows() == 0 || !std::isfinite(label.predictions.value())) {
+    figures.set_note(figures.rows() == 0 ? "there are no rows" : "a prediction is not finite");
+    return figures;
+  }
+  if (label.rows == figures.rows()) {
+    figures.set_rmse(std::sqrt(label.squared_errors.value() / static_cast<double>(label.rows)));
+    const double calibration = label.predictions.value() / label.labels.value();
+    if (std::isfinite(calibration)) figures.set_calibration(calibration);
+  }
+  if (IsRegression(data_, index)) return figures;
+  if (const auto loss = label.ranks.LogLoss()) figures.set_logloss(*loss);
+  if (const auto auc = label.ranks.Auc()) figures.set_auc(*auc);
+  if (const auto auc = label.groups.Value()) figures.set_group_auc(*auc);
+  if (!figures.has_auc()) {
+    figures.set_note("AUC is undefined: the rows have only one class, and it needs both classes");
+  } else if (data_.has_group() && !figures.has_group_auc()) {
+    figures.set_note("group_auc is undefined: each group has only one class");
+  }
+  return figures;
+}
+
+pb::EvaluationResult Evaluation::Result(int64_t rows_rejected) const {
+  pb::EvaluationResult result;
+  for (size_t index = 0; index < labels_.size(); ++index) *result.add_labels() = FiguresOf(index);
+  result.set_rows_rejected(rows_rejected);
+  return result;
+}
+
+std::vector<std::pair<std::string, std::optional<double>>> NamedFigures(
+    const pb::Figures& figures) {
+  const auto given = [](bool has, double value) {
+    return has ? std::optional(value) : std::nullopt;
   };
-  Json json = {{"rows", metrics_[0].rows()}};
-  json.update(figures(metrics_[0]));
-  json["rows_rejected"] = rows_rejected;
-  for (size_t label = 0; label < metrics_.size() && metrics_.size() > 1; ++label) {
-    json["labels"][names_[label]] = figures(metrics_[label]);
-  }
+  return {{"auc", given(figures.has_auc(), figures.auc())},
+          {"logloss", given(figures.has_logloss(), figures.logloss())},
+          {"group_auc", given(figures.has_group_auc(), figures.group_auc())},
+          {"calibration", given(figures.has_calibration(), figures.calibration())},
+          {"rmse", given(figures.has_rmse(), figures.rmse())}};
+}
+
+nlohmann::ordered_json ToJson(const pb::EvaluationResult& result) {
+  using Json = nlohmann::ordered_json;
+  Json json;
+  const auto write = [](const pb::Figures& figures, Json& to) {
+    for (const auto& [name, value] : NamedFigures(figures))
+      to[name] = value ? Json(*value) : Json();
+    if (!figures.note().empty()) to["note"] = figures.note();
+  };
+  if (result.labels().empty()) return json;
+  json["rows"] = result.labels(0).rows();
+  write(result.labels(0), json);
+  json["rows_rejected"] = result.rows_rejected();
+  if (result.labels_size() == 1) return json;
+  for (const pb::Figures& figures : result.labels())
+    write(figures, json["labels"][figures.label()]);
   return json;
+}
+
+std::vector<std::string> Warnings(const pb::EvaluationResult& result) {
+  std::vector<std::string> warnings;
+  for (const pb::Figures& figures : result.labels()) {
+    if (figures.note().empty()) continue;
+    warnings.push_back(Cat("in the evaluation of ", Quote(figures.label()), ", ", figures.note()));
+  }
+  return warnings;
 }
 
 }  // namespace oarlock

@@ -7,25 +7,49 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "metrics/binary_metrics.h"
+#include "metrics/group_auc.h"
+#include "proto/job.pb.h"
 
 namespace oarlock {
 
-// The metrics of each label that a model predicts: the first, or all.
+// The metrics of each label that a model predicts: the first, or all. They do not depend on the
+// order of the rows, or on how they were divided.
 class Evaluation {
  public:
-  explicit Evaluation(std::vector<std::string> labels) : names_(std::move(labels)), metrics_(1) {}
+  explicit Evaluation(pb::DataConfig data) : data_(std::move(data)), labels_(1) {}
 
-  // Both are row-major. `labels` has all the labels.
-  void Add(std::span<const float> predictions, std::span<const float> labels);
+  // The first two are row-major, and `labels` has all the labels. `groups` is empty without
+  // data.group.
+  void Add(std::span<const float> predictions, std::span<const float> labels,
+           std::span<const uint64_t> groups);
   Status Merge(size_t label, const pb::BinaryMetricsState& state);
+  std::vector<pb::BinaryMetricsState> States() const;
 
-  const std::vector<BinaryMetrics>& by_label() const { return metrics_; }
-  // As summary.json and `oarlock eval` have it.
-  nlohmann::ordered_json ToJson(int64_t rows_rejected) const;
+  pb::EvaluationResult Result(int64_t rows_rejected) const;
 
  private:
-  std::vector<std::string> names_;
-  std::vector<BinaryMetrics> metrics_;
+  struct Label {
+    BinaryMetrics ranks;
+    GroupAuc groups;
+    int64_t rows = 0;
+    ExactSum predictions;
+    ExactSum labels;
+    ExactSum squared_errors;
+  };
+
+  pb::Figures FiguresOf(size_t index) const;
+
+  pb::DataConfig data_;
+  std::vector<Label> labels_;
 };
+
+// Each figure's name, and its value if it has one.
+std::vector<std::pair<std::string, std::optional<double>>> NamedFigures(const pb::Figures& figures);
+
+// As summary.json and `oarlock eval` have it.
+nlohmann::ordered_json ToJson(const pb::EvaluationResult& result);
+
+// Why figures are undefined, for people.
+std::vector<std::string> Warnings(const pb::EvaluationResult& result);
 
 }  // namespace oarlock

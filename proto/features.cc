@@ -32,4 +32,15 @@ int RecipeVersion(const pb::DataConfig& data) {
   return is_later ? 1 : 0;
 }
 
+int JobVersion(const pb::Job& job) {
+  bool is_later = SetsFieldAbove(job.schedule(), 0) || SetsFieldAbove(job.evaluation(), 0) ||
+                  job.model().has_dropout() || job.model().has_input_dropout() ||
+                  job.model().batch_norm();
+  for (const pb::OptimizerConfig& config : {job.optimizer().dense(), job.optimizer().sparse()}) {
+    is_later |= SetsFieldAbove(config, pb::OptimizerConfig::kL2FieldNumber) ||
+                (config.has_l2() && config.type() != "ftrl");
+  }
+  return is_later ? 1 : RecipeVersion(job.data());
+}
+
 }  // namespace oarlock

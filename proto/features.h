@@ -54,6 +54,10 @@ inline std::vector<std::string> LabelNames(const pb::DataConfig& data) {
 }
 inline int LabelCount(const pb::DataConfig& data) { return std::max(data.labels_size(), 1); }
 
+inline bool IsRegression(const pb::DataConfig& data, size_t label) {
+  return !data.objective().empty() && data.objective(static_cast<int>(label)) == "regression";
+}
+
 // A column of the files that features are made from.
 struct InputColumn {
   const std::string* name;         // Points into the data section.
@@ -97,5 +101,7 @@ int64_t ShardRows(const pb::DataConfig& data, int64_t file_rows);
 // does not count.
 inline constexpr int kRecipeVersion = 1;
 int RecipeVersion(const pb::DataConfig& data);
+// The same, of all the settings that decide how a job trains.
+int JobVersion(const pb::Job& job);
 
 }  // namespace oarlock

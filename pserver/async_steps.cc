@@ -52,23 +52,26 @@ Status AsyncSteps::Settle(int64_t /*steps*/, const Grants& grants) {
 Status AsyncSteps::Apply(Attempt& attempt, int64_t number, int64_t step) {
   if (attempt.number != number || !attempt.pushed || attempt.applied) return OkStatus();
   const Activity activity("commit");
+  const double lr_factor = shard_->schedule.FactorAt(step);
   shard_->broken = true;
   for (size_t t = 0; t < attempt.keys.size(); ++t) {
     auto& [keys, features, rows] = attempt.keys[t];
     // Other trainers may have made some of the rows since the pull.
     scratch_.resize(attempt.gradients[t].size());
     shard_->tables[t]->Read(keys, Table::Missing::kZeros, scratch_, rows, *pool_);
-    OARLOCK_TRY(shard_->tables[t]->Apply(shard_->tables[t]->optimizer().ForStep(step, attempt.rows),
-                                         keys, features, rows, attempt.gradients[t], *pool_));
+    OARLOCK_TRY(shard_->tables[t]->Apply(
+        shard_->tables[t]->optimizer().ForStep(step, attempt.rows, lr_factor), keys, features, rows,
+        attempt.gradients[t], *pool_));
   }
   DenseShard& dense = *shard_->dense;
-  const Update update = dense.optimizer.ForStep(step, attempt.rows);
+  const Update update = dense.optimizer.ForStep(step, attempt.rows, lr_factor);
   pool_->Run(attempt.rows > 0 ? static_cast<int>(dense.parameters.size()) : 0, [&](int i, int) {
     const DenseState::Matrix& matrix = dense.state.matrices[dense.parameters.begin + i];
-    update.ApplyToMatrix(matrix.rows, matrix.width,
-                         &attempt.gradients.back()[matrix.weights_offset - dense.floats.begin],
-                         &dense.state.weights[matrix.weights_offset],
-                         dense.state.state.data() + matrix.state_offset);
+    matrix.Own(update).ApplyToMatrix(
+        matrix.rows, matrix.width,
+        &attempt.gradients.back()[matrix.weights_offset - dense.floats.begin],
+        &dense.state.weights[matrix.weights_offset],
+        dense.state.state.data() + matrix.state_offset);
   });
   shard_->broken = false;
   ++shard_->steps;

@@ -20,6 +20,7 @@ Status Pserver::Load(const pb::Task& task, int index) {
     return status;
   }
   term_ = {task.term().generation(), task.term().view()};
+  shard_.schedule = Schedule(load.manifest());
   senders_ = load.trainers();
   checkpoint_dir_ = load.checkpoint_dir();
   if (shard_.dense) {

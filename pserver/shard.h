@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "checkpoint/tables.h"
+#include "data/schedule.h"
 #include "engine/dense_state.h"
 #include "proto/master.pb.h"
 #include "rpc/table_call.h"
@@ -30,6 +31,7 @@ struct Shard {
   }
   Tables tables;
   std::optional<DenseShard> dense;
+  Schedule schedule;
   int64_t steps = 0;    // That were applied.
   bool broken = false;  // A step is half applied, so nothing more may be served or saved.
 };

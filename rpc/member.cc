@@ -82,8 +82,11 @@ Status Member::RunTasks(Worker& worker) {
     *result.mutable_caller() = identity_.caller();
     *result.mutable_report() = report_;
     result.set_task(task.id());
+    const NoteCounts sent = CopyNotes(*result.mutable_notes());
     lock.unlock();
     OARLOCK_TRY(Insist(&MasterApi::FinishTask, result).status());
+    lock.lock();
+    ForgetNotes(sent);
   }
 }
 
@@ -120,18 +123,21 @@ std::string Member::job_dir() const {
   return identity_.job_dir();
 }
 
-void Member::Beat() {
+void Member::Beat(int64_t resident_bytes) {
   std::unique_lock lock(mutex_);
   if (identity_.caller().generation() == 0) return;
   pb::HeartbeatRequest request;
   *request.mutable_caller() = identity_.caller();
   *request.mutable_report() = report_;
   request.set_task(task_);
+  request.set_resident_bytes(resident_bytes);
+  const NoteCounts sent = CopyNotes(*request.mutable_notes());
   lock.unlock();
   const StatusOr<pb::HeartbeatReply> reply = master_->Heartbeat(request);
   lock.lock();
   if (request.caller().generation() != identity_.caller().generation()) return;
   if (reply.ok()) {
+    ForgetNotes(sent);
     orders_.set_pause(reply->pause());
     orders_.set_void_below(std::max(orders_.void_below(), reply->void_below()));
     last_answer_seconds_ = clock_->NowSeconds();
@@ -149,6 +155,26 @@ pb::Caller Member::caller() const {
 void Member::Publish(const pb::Report& report) {
   const std::scoped_lock lock(mutex_);
   report_ = report;
+}
+
+void Member::Note(const pb::Notes& notes) {
+  const std::scoped_lock lock(mutex_);
+  notes_.MergeFrom(notes);
+}
+
+Member::NoteCounts Member::CopyNotes(pb::Notes& to) const {
+  to = notes_;
+  to.set_sent_seconds(clock_->NowSeconds());
+  return {forgotten_.first + notes_.points_size(), forgotten_.second + notes_.spans_size()};
+}
+
+void Member::ForgetNotes(NoteCounts delivered) {
+  const auto forget = [](auto& list, int64_t& forgotten, int64_t count) {
+    if (count > forgotten) list.DeleteSubrange(0, static_cast<int>(count - forgotten));
+    forgotten = std::max(forgotten, count);
+  };
+  forget(*notes_.mutable_points(), forgotten_.first, delivered.first);
+  forget(*notes_.mutable_spans(), forgotten_.second, delivered.second);
 }
 
 Status Member::CheckTask() const {

@@ -32,7 +32,7 @@ class Member {
   // Joins the job, and runs tasks until it ends. Fails if the master stays out of reach for the
   // grace period, or has given this member's place to another.
   Status Serve(Worker& worker);
-  void Beat();
+  void Beat(int64_t resident_bytes = 0);
   // Has Serve return soon, without waiting for a master that is out of reach.
   void Leave();
 
@@ -43,6 +43,8 @@ class Member {
   pb::Caller caller() const;
   // Goes to the master with the next heartbeat.
   void Publish(const pb::Report& report);
+  // These go with each heartbeat and result, until the master has answered one.
+  void Note(const pb::Notes& notes);
   // kAborted once the task is void. Whatever waits must ask this now and then.
   Status CheckTask() const;
   bool PauseRequested() const;
@@ -74,6 +76,10 @@ class Member {
   StatusOr<Reply> Insist(StatusOr<Reply> (MasterApi::*method)(const Request&),
                          const Request& request);
   Status Join();
+  // Both need the lock. The first returns how many points and spans were ever noted.
+  using NoteCounts = std::pair<int64_t, int64_t>;
+  NoteCounts CopyNotes(pb::Notes& to) const;
+  void ForgetNotes(NoteCounts delivered);
   // OK when the job has ended.
   Status RunTasks(Worker& worker);
 
@@ -85,6 +91,8 @@ class Member {
   pb::JoinRequest identity_;
   pb::RecoveryConfig recovery_;
   pb::Report report_;
+  pb::Notes notes_;
+  NoteCounts forgotten_;
   int64_t task_ = 0;
   bool left_ = false;
   pb::HeartbeatReply orders_;

@@ -27,8 +27,10 @@ Table::Table(std::string name, int width, const Optimizer& optimizer, uint64_t s
     : name_(std::move(name)),
       width_(width),
       optimizer_(optimizer),
+      decay_(optimizer.decay()),
       init_(seed, name_, init_stddev),
-      store_(RowRecord::kHeaderBytes + (width + optimizer.StateFloats(width)) * sizeof(float)),
+      store_(RowRecord::kHeaderBytes +
+             (width + optimizer.StateFloats(width) + decay_.floats()) * sizeof(float)),
       first_state_(optimizer.StateFloats(width)),
       changes_(name_) {
   optimizer.InitState(width, first_state_.data());
@@ -49,8 +51,9 @@ OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, Missing missi
   std::array<Probe, std::bit_ceil(2 * kLag + 1)> probes;
   const size_t width = width_;
   // Rows that are asked for will be updated soon, so their state is wanted too.
-  const size_t wanted_bytes =
-      rows != nullptr ? record_bytes() : RowRecord::kHeaderBytes + width * sizeof(float);
+  const size_t wanted_bytes = rows != nullptr || decay_.is_on()
+                                  ? record_bytes()
+                                  : RowRecord::kHeaderBytes + width * sizeof(float);
   for (size_t turn = 0; turn < keys.size() + 2 * kLag; ++turn) {
     if (turn < keys.size()) {
       const RowIndex& index = partitions_[PartitionOf(keys[turn])];
@@ -72,7 +75,7 @@ OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, Missing missi
     float* row = slot->row != 0 ? RowRecord::Values(store_[slot->row]) : nullptr;
     if (rows != nullptr) rows[i] = slot->row;
     if (row != nullptr) {
-      simd::Scale(weights + i * width, row, 1, width);
+      simd::Scale(weights + i * width, row, decay_.Factor(EndOf(row), steps_), width);
     } else if (missing == Missing::kFirstWeights) {
       init_.Fill(keys[i], width_, weights + i * width);
     } else {
@@ -96,6 +99,24 @@ void Table::Index(uint64_t key, uint32_t row) {
 
 const RowIndex::Slot* Table::HomeOf(uint64_t key) const {
   return partitions_[PartitionOf(key)].Home(TagOf(key));
+}
+
+void Table::UpdateRows(const Update& update, std::span<float* const> rows,
+                       const float* gradients) const {
+  if (!decay_.is_on() && update.clip_norm == 0) {
+    update.ApplyToRows(rows, width_, gradients);
+    return;
+  }
+  for (float* row : rows) {
+    const float* gradient = std::exchange(gradients, gradients + width_);
+    if (row == nullptr) continue;
+    Update own = update;
+    own.settings.shrink *= decay_.Factor(EndOf(row), steps_);
+    decay_.Stamp(EndOf(row), steps_);
+    if (update.clip_norm > 0)
+      own.settings.gradient_scale *= update.ClipFactor(SumOfSquares({gradient, gradient + width_}));
+    own.ApplyToRows({&row, 1}, width_, gradient);
+  }
 }
 
 Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
@@ -140,7 +161,8 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
       float* row = RowRecord::Values(record);
       init_.Fill(keys[i], width_, row);
       std::ranges::copy(first_state_, row + width_);
-      if (!frozen_) update.ApplyToRows({&row, 1}, width_, &gradients[i * width_]);
+      decay_.Stamp(EndOf(row), steps_);
+      if (!frozen_) UpdateRows(update, {&row, 1}, &gradients[i * width_]);
     }
   };
   // Three kinds of task that touch different memory, each in as many shares as there are threads.
@@ -152,12 +174,13 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
       make_rows(Range::Part(fresh, shares, share));
     } else if (task < 2 * shares) {
       const Range range = Range::Part(keys.size(), shares, share);
-      update.ApplyToRows(std::span(values_).subspan(range.begin, range.size()), width_,
-                         gradients.data() + range.begin * width_);
+      UpdateRows(update, std::span(values_).subspan(range.begin, range.size()),
+                 gradients.data() + range.begin * width_);
     } else {
       index_share(share, shares);
     }
   });
+  ++steps_;
   return OkStatus();
 }
 

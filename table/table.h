@@ -11,6 +11,7 @@
 #include "base/thread_pool.h"
 #include "kernels/optimizer.h"
 #include "table/changes.h"
+#include "table/row_decay.h"
 #include "table/row_index.h"
 #include "table/row_init.h"
 #include "table/row_record.h"
@@ -27,6 +28,8 @@ class Table {
 
   Table(std::string name, int width, const Optimizer& optimizer, uint64_t seed, float init_stddev);
 
+  // For a table from a checkpoint: the job's steps so far. Each Apply is one more.
+  void SetSteps(int64_t steps) { steps_ = steps; }
   // From now on, Apply makes rows but changes none.
   void Freeze() { frozen_ = true; }
 
@@ -65,6 +68,10 @@ class Table {
  private:
   void ReadRun(std::span<const uint64_t> keys, Missing missing, float* weights,
                uint32_t* rows) const;
+  void UpdateRows(const Update& update, std::span<float* const> rows, const float* gradients) const;
+  char* EndOf(float* row) const {
+    return reinterpret_cast<char*>(row) - RowRecord::kHeaderBytes + record_bytes();
+  }
   uint32_t Find(uint64_t key) const;
   void Index(uint64_t key, uint32_t row);
   const RowIndex::Slot* HomeOf(uint64_t key) const;
@@ -72,6 +79,8 @@ class Table {
   std::string name_;
   int width_;
   Optimizer optimizer_;
+  RowDecay decay_;
+  int64_t steps_ = 0;
   bool frozen_ = false;
   RowInit init_;
   RowStore store_;

@@ -4,19 +4,20 @@ namespace oarlock {
 
 using Kind = TableCall::Kind;
 
-StepRunner::StepRunner(Replica* replica, TableClient tables, std::unique_ptr<Collective> collective,
-                       const Optimizer& optimizer)
-    : replica_(replica),
+StepRunner::StepRunner(Parts parts, TableClient tables, std::unique_ptr<Collective> collective)
+    : plan_(parts.plan),
+      replica_(parts.replica),
+      timer_(parts.timer),
       tables_(std::move(tables)),
       collective_(std::move(collective)),
-      optimizer_(optimizer) {}
+      optimizer_(parts.optimizer),
+      schedule_(std::move(parts.schedule)) {}
 
-StepRunner::StepRunner(Replica* replica, TableClient tables, const ModelPlan& plan)
-    : replica_(replica),
-      tables_(std::move(tables)),
-      dense_weights_(plan.dense_floats()),
-      dense_gradients_(plan.dense_floats()) {
-  tables_.CarryDense(plan, dense_weights_.data(), dense_gradients_.data());
+StepRunner::StepRunner(Parts parts, TableClient tables)
+    : StepRunner(std::move(parts), std::move(tables), nullptr) {
+  dense_weights_.resize(plan_->dense_floats());
+  dense_gradients_.resize(plan_->dense_floats());
+  tables_.CarryDense(*plan_, dense_weights_.data(), dense_gradients_.data());
   collective_ = std::make_unique<CallbackCollective>([this](std::span<float> values) {
     std::copy_n(values.begin(), dense_gradients_.size(), dense_gradients_.begin());
     return OkStatus();
@@ -35,26 +36,62 @@ Status StepRunner::Compute(const StepInput& input) {
   return finite ? OkStatus() : absl::OutOfRangeError("the loss or a gradient is not finite");
 }
 
+std::vector<Range> StepRunner::GradientRanges() const {
+  std::vector<Range> ranges;
+  for (size_t i = 0; i < plan_->placement.dense.size(); ++i) {
+    if (!plan_->placement.dense[i].momentum) ranges.push_back(plan_->FloatsOf({i, i + 1}));
+  }
+  return ranges;
+}
+
+float StepRunner::ClipFactor(const Update& update, std::span<const float> sums) const {
+  double squares = 0;
+  for (const Range range : GradientRanges())
+    squares += SumOfSquares(sums.subspan(range.begin, range.size()));
+  return update.ClipFactor(squares);
+}
+
+Status StepRunner::ApplyDense(int64_t step, int64_t rows) {
+  Update update = optimizer_.ForStep(step, rows, schedule_.FactorAt(step));
+  if (update.clip_norm > 0) {
+    OARLOCK_ASSIGN(const std::span<const float> sums, replica_->DenseSums());
+    update.settings.gradient_scale *= ClipFactor(update, sums);
+  }
+  return replica_->Apply(update);
+}
+
 StatusOr<StepTotals> StepRunner::Train(const StepInput& input, int64_t step, bool want_pause) {
   OARLOCK_TRY(Pull(Kind::kPull, input, step));
+  timer_->End(pb::PULL);
   OARLOCK_TRY(Compute(input));
+  timer_->End(pb::COMPUTE);
   OARLOCK_TRY(tables_.Exchange(Kind::kPush, input, *replica_, step));
+  timer_->End(pb::PUSH);
   OARLOCK_ASSIGN(const StepTotals totals, replica_->Reduce(*collective_, want_pause));
+  timer_->End(pb::ALL_REDUCE);
   if (!totals.finite) return absl::OutOfRangeError("the summed loss or gradient is not finite");
-  if (totals.rows > 0) {
-    OARLOCK_TRY(replica_->Apply(optimizer_.ForStep(step, totals.rows)));
-  }
+  OARLOCK_TRY(totals.rows > 0 ? ApplyDense(step, totals.rows) : OkStatus());
+  timer_->End(pb::COMPUTE);
   return totals;
 }
 
 StatusOr<StepRunner::Attempt> StepRunner::Try(const StepInput& input) {
   Attempt attempt{attempts_++};
   OARLOCK_TRY(Pull(Kind::kPull, input, attempt.number));
+  timer_->End(pb::PULL);
   attempt.pulled_steps = tables_.applied_steps();
   OARLOCK_TRY(Compute(input));
   OARLOCK_ASSIGN(attempt.totals, replica_->Reduce(*collective_, false));
   if (!attempt.totals.finite)
     return absl::OutOfRangeError("the summed loss or gradient is not finite");
+  // No pserver sees all the dense gradients, so they are clipped here.
+  if (const Update update = optimizer_.ForStep(0, attempt.totals.rows); update.clip_norm > 0) {
+    const float factor = ClipFactor(update, dense_gradients_);
+    for (const Range range : GradientRanges()) {
+      for (size_t i = range.begin; i < range.end; ++i) dense_gradients_[i] *= factor;
+    }
+  }
+  timer_->End(pb::COMPUTE);
   OARLOCK_TRY(tables_.Exchange(Kind::kPush, input, *replica_, attempt.number));
   return attempt;
 }
@@ -67,7 +104,8 @@ Status StepRunner::PassOnGrant() {
 
 Status StepRunner::Predict(const StepInput& input, std::vector<float>& predictions) {
   OARLOCK_TRY(Pull(Kind::kLookup, input, 0));
-  return replica_->Predict(input, predictions);
+  predictions.resize(input.batch.rows() * plan_->outputs);
+  return replica_->Predict(input, {0, input.batch.rows()}, predictions);
 }
 
 StatusOr<std::vector<RowOrigin>> StepRunner::FindNonFiniteRows(const StepInput& input,

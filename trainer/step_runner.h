@@ -3,6 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "data/schedule.h"
+#include "trainer/phase_timer.h"
 #include "trainer/table_client.h"
 
 namespace oarlock {
@@ -11,11 +13,19 @@ namespace oarlock {
 // gradient is not finite; the trainer then does not go on, so no process applies that step.
 class StepRunner {
  public:
+  // The pointers must outlive the runner.
+  struct Parts {
+    const ModelPlan* plan;
+    Replica* replica;
+    PhaseTimer* timer;
+    Optimizer optimizer;
+    Schedule schedule;
+  };
+
   // For sync training, where the replica holds the dense state.
-  StepRunner(Replica* replica, TableClient tables, std::unique_ptr<Collective> collective,
-             const Optimizer& optimizer);
+  StepRunner(Parts parts, TableClient tables, std::unique_ptr<Collective> collective);
   // For async training, where the pservers do.
-  StepRunner(Replica* replica, TableClient tables, const ModelPlan& plan);
+  StepRunner(Parts parts, TableClient tables);
 
   // Pull, compute, push, all-reduce, update. The order is what makes a step commit everywhere or
   // nowhere: see pserver/sync_steps.h.
@@ -42,11 +52,18 @@ class StepRunner {
  private:
   Status Pull(TableCall::Kind kind, const StepInput& input, int64_t step);
   Status Compute(const StepInput& input);
+  Status ApplyDense(int64_t step, int64_t rows);
+  // The stretches of the dense sums that are gradients, not statistics.
+  std::vector<Range> GradientRanges() const;
+  float ClipFactor(const Update& update, std::span<const float> sums) const;
 
+  const ModelPlan* plan_;
   Replica* replica_;
+  PhaseTimer* timer_;
   TableClient tables_;
   std::unique_ptr<Collective> collective_;
   Optimizer optimizer_;
+  Schedule schedule_;
 
   // Only in async training.
   std::vector<float> dense_weights_;

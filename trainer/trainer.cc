@@ -8,7 +8,6 @@
 #include "data/index.h"
 #include "engine/exact.h"
 #include "metrics/evaluation.h"
-#include "proto/features.h"
 #include "trainer/group.h"
 #include "trainer/reject_buffer.h"
 
@@ -59,9 +58,7 @@ Status Trainer::Load(const pb::Task& task, Member& member) {
   Session& session = *session_;
   const pb::Manifest& manifest = session.task.manifest();
   const pb::TrainConfig& train = manifest.job().train();
-  const RowFilter filter = RowFilter::Training(manifest.job().data());
-  for (int i = 0; i < manifest.files_size(); ++i)
-    session.epoch_rows += filter.Count(i, manifest.files(i).rows());
+  session.epoch_rows = EpochRows(manifest);
   *session.report.mutable_progress() = manifest.progress();
   member.Publish(session.report);
 
@@ -99,9 +96,11 @@ Status Trainer::Connect(Member& member) {
   TableClient tables(session.plan,
                      env_.connect_tables(task, [&member] { return member.CheckTask(); }),
                      {session.term.generation(), session.term.view()}, rank, task.pservers_size());
+  OARLOCK_ASSIGN(const Optimizer optimizer, Optimizer::Create(session.job().optimizer().dense()));
+  const StepRunner::Parts parts{&session.plan, session.replica.get(), &timer_, optimizer,
+                                Schedule(task.manifest())};
   if (IsAsync(session.job())) {
-    session.runner =
-        std::make_unique<StepRunner>(session.replica.get(), std::move(tables), session.plan);
+    session.runner = std::make_unique<StepRunner>(parts, std::move(tables));
     return OkStatus();
   }
   const int copies = session.job().train().exact() ? task.trainers() : 1;
@@ -112,9 +111,7 @@ Status Trainer::Connect(Member& member) {
   if (copies > 1)
     collective = SumInOrder(std::move(collective), rank, copies,
                             TreeOrder({task.lane_counts().begin(), task.lane_counts().end()}));
-  OARLOCK_ASSIGN(const Optimizer optimizer, Optimizer::Create(session.job().optimizer().dense()));
-  session.runner = std::make_unique<StepRunner>(session.replica.get(), std::move(tables),
-                                                std::move(collective), optimizer);
+  session.runner = std::make_unique<StepRunner>(parts, std::move(tables), std::move(collective));
   return OkStatus();
 }
 
@@ -151,8 +148,7 @@ Status Trainer::Train(const pb::Task& task, Member& member) {
   const int64_t first_step = progress.step();
   RejectBuffer rejects(&member, env_.clock, task.id());
   for (bool pause = false; !pause && progress.step() < task.train().until_step();) {
-    OARLOCK_TRY(member.CheckTask());
-    OARLOCK_ASSIGN(const StepInput* input, session.source->Next());
+    OARLOCK_ASSIGN(const StepInput* input, BeginStep(*session.source, member));
     OARLOCK_TRY(progress.epoch() == 0 && !session.task.has_rank() ? rejects.Add(input->batch)
                                                                   : OkStatus());
     const StatusOr<StepTotals> totals =
@@ -160,6 +156,15 @@ Status Trainer::Train(const pb::Task& task, Member& member) {
     OARLOCK_TRY(ExplainNonFinite(totals.status(), *input));
     RecordStep(input->batch, *totals, progress.step() == first_step);
     AdvancePosition(session.job().train(), session.epoch_rows, progress);
+    if (const auto loss =
+            AddToWindow(session.job().train(), totals->rows, totals->loss_sum, progress)) {
+      pb::Notes notes;
+      pb::Notes::Point& point = *notes.add_points();
+      *point.mutable_term() = session.term;
+      point.set_step(progress.step());
+      point.set_loss(*loss);
+      member.Note(notes);
+    }
     member.Publish(session.report);
     pause = totals->pause;
   }
@@ -170,8 +175,7 @@ Status Trainer::TrainAsync(const pb::Task& task, Member& member) {
   Session& session = *session_;
   const auto source = env_.make_source(ReadLeased(session.reader, &member, task.id()), INT64_MAX);
   for (bool first = true;; first = false) {
-    OARLOCK_TRY(member.CheckTask());
-    OARLOCK_ASSIGN(const StepInput* input, source->Next());
+    OARLOCK_ASSIGN(const StepInput* input, BeginStep(*source, member));
     if (input->step < 0) return session.runner->PassOnGrant();
     const StatusOr<StepRunner::Attempt> attempt = session.runner->Try(*input);
     OARLOCK_TRY(ExplainNonFinite(attempt.status(), *input));
@@ -186,6 +190,7 @@ Status Trainer::TrainAsync(const pb::Task& task, Member& member) {
       AddRejections(input->batch, *request.mutable_rejected());
     }
     OARLOCK_ASSIGN(const pb::CommitReply reply, member.Call(&MasterApi::Commit, request));
+    timer_.End(pb::PUSH);
     if (reply.has_step()) session.runner->Grant(reply.step());
     RecordStep(input->batch, attempt->totals, first);
     member.Publish(session.report);
@@ -193,8 +198,18 @@ Status Trainer::TrainAsync(const pb::Task& task, Member& member) {
   }
 }
 
+StatusOr<const StepInput*> Trainer::BeginStep(InputSource& source, Member& member) {
+  OARLOCK_TRY(member.CheckTask());
+  timer_.BeginStep(session_->job().train().trace() ? &member : nullptr);
+  OARLOCK_ASSIGN(const StepInput* input, source.Next());
+  timer_.SetStep(input->step + 1);
+  timer_.End(pb::READING);
+  return input;
+}
+
 void Trainer::RecordStep(const Batch& batch, const StepTotals& totals, bool first_of_task) {
   pb::Report& report = session_->report;
+  timer_.Write(report);
   const double now = env_.clock->NowSeconds();
   if (const std::optional<double> before = std::exchange(session_->step_end_seconds, now)) {
     report.set_longest_step_seconds(std::max(report.longest_step_seconds(), now - *before));
@@ -244,7 +259,7 @@ Status Trainer::Evaluate(const pb::Task& task, Member& member, pb::TaskResult& r
       TotalSteps(pass, rows));
   RejectBuffer rejects(&member, env_.clock, task.id());
   const pb::DataConfig& data = session_->job().data();
-  Evaluation evaluation(LabelNames(data));
+  Evaluation evaluation(data);
   std::vector<float> predictions;
   for (int64_t step = TotalSteps(pass, rows); step > 0; --step) {
     OARLOCK_TRY(member.CheckTask());
@@ -256,11 +271,11 @@ Status Trainer::Evaluate(const pb::Task& task, Member& member, pb::TaskResult& r
       for (float& p : predictions)
         p = static_cast<float>(p / (p + (1.0 - p) * data.negative_rate()));
     }
-    evaluation.Add(predictions, input->batch.labels);
+    evaluation.Add(predictions, input->batch.labels, input->batch.groups);
   }
-  for (const BinaryMetrics& metrics : evaluation.by_label()) {
+  for (pb::BinaryMetricsState& state : evaluation.States()) {
     *(result.has_metrics() ? result.add_more_metrics() : result.mutable_metrics()) =
-        metrics.State();
+        std::move(state);
   }
   return rejects.Flush();
 }

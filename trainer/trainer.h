@@ -28,7 +28,7 @@ struct TrainerEnv {
 // A trainer's logic. It owns no thread, and blocks only inside its environment and its Member.
 class Trainer final : public Worker {
  public:
-  explicit Trainer(TrainerEnv env) : env_(std::move(env)) {}
+  explicit Trainer(TrainerEnv env) : env_(std::move(env)), timer_(env_.clock) {}
 
   Status Run(const pb::Task& task, Member& member, pb::TaskResult& result) override;
 
@@ -61,11 +61,13 @@ class Trainer final : public Worker {
   std::shared_ptr<BatchReader> MakeReader(pb::Split split, const pb::TrainConfig& train,
                                           int64_t epoch_rows, std::vector<int> lanes,
                                           Member& member) const;
+  StatusOr<const StepInput*> BeginStep(InputSource& source, Member& member);
   void RecordStep(const Batch& batch, const StepTotals& totals, bool first_of_task);
   // Passes on any status but kOutOfRange.
   Status ExplainNonFinite(const Status& status, const StepInput& input) const;
 
   TrainerEnv env_;
+  PhaseTimer timer_;
   std::unique_ptr<Session> session_;
 };
 

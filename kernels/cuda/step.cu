@@ -18,7 +18,7 @@ Status ApplyRule(CudaDevice& device, UpdateSettings settings, int64_t rows, int6
     });
   } else {
     return Launch(device, rows * width, [=] OARLOCK_KERNEL(int64_t i) {
-      Rule::Element(settings, gradient[i] * settings.gradient_scale, weights[i],
+      Rule::Element(settings, settings.Regularize(gradient[i], weights[i]), weights[i],
                     state + i / width * state_width + i % width, width);
     });
   }

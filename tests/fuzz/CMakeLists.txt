@@ -3,7 +3,8 @@ set(reader_sources readers.cc readers_target.cc streams.cc)
 
 if(OARLOCK_FUZZ)
   # The engine's library would bring the tables, the data readers and gRPC with it.
-  set(planner ${PROJECT_SOURCE_DIR}/engine/columns.cc ${PROJECT_SOURCE_DIR}/engine/model_plan.cc)
+  set(planner columns model_plan training_ops)
+  list(TRANSFORM planner REPLACE ".+" ${PROJECT_SOURCE_DIR}/engine/\\0.cc)
   file(GLOB passes CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/inference/*.cc)
   list(FILTER passes INCLUDE REGEX "/(analysis|fold_batch_norm|plan_memory|simplify|upgrade[a-z_]*)\\.cc$")
   add_executable(oarlock_fuzz target.cc ${sources} ${planner} ${passes})
@@ -12,7 +13,7 @@ if(OARLOCK_FUZZ)
 
   # The libraries of data and proto would bring the lanes, and the messages of programs and checkpoints.
   get_target_property(readers oarlock_data SOURCES)
-  list(FILTER readers EXCLUDE REGEX "/lane[a-z_]*\\.cc$")
+  list(FILTER readers EXCLUDE REGEX "/(lane[a-z_]*|schedule)\\.cc$")
   get_target_property(libraries oarlock_data LINK_LIBRARIES)
   list(REMOVE_ITEM libraries oarlock_proto)
   set(messages data example job)

@@ -132,7 +132,8 @@ class GpuReplica : public GpuTest {
     for (const int rows : {0, 1, 50}) {
       const StepInput input = Input(99, rows);
       OARLOCK_TRY(Pull(input));
-      OARLOCK_TRY(replica_->Predict(input, trained_.predictions));
+      trained_.predictions.resize(rows);
+      OARLOCK_TRY(replica_->Predict(input, {0, input.batch.rows()}, trained_.predictions));
     }
     OARLOCK_ASSIGN(const DenseState* dense, replica_->Dense());
     trained_.weights = dense->weights;

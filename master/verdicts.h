@@ -1,0 +1,27 @@
+// What evaluations during training decide: which model is best, when the learning rates fall, and
+// when training stops. It depends only on their figures, so a replayed evaluation decides the same.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "proto/checkpoint.pb.h"
+
+namespace oarlock {
+
+// The steps from one evaluation to the next; 0 if there is only the last.
+int64_t EvaluationPeriod(const pb::Job& job, int64_t epoch_rows);
+
+// Forgets the scores that came from another metric or other files.
+void Rebase(const pb::Job& job, const std::vector<std::string>& eval_files, pb::Verdicts& verdicts);
+
+// `result` is of `checkpoint`. An evaluation that is not periodic only ends a run, so it has no say
+// in how training goes on. Nor has one whose metric is undefined.
+void Judge(const pb::Manifest& checkpoint, const pb::EvaluationResult& result, bool is_periodic,
+           pb::Verdicts& verdicts);
+
+inline bool HasStoppedEarly(const pb::Job& job, const pb::Verdicts& verdicts) {
+  return job.evaluation().has_patience() && verdicts.misses() >= job.evaluation().patience();
+}
+
+}  // namespace oarlock

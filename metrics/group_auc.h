@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "base/status.h"
+#include "proto/data.pb.h"
+
+namespace oarlock {
+
+// The mean of each group's own AUC, weighted by its rows, in bounded memory. Past `most_rows`, it
+// keeps only the groups whose low bits are zero, with as few such bits as it must. So the result
+// does not depend on the order of the rows, or on how they were divided.
+class GroupAuc {
+ public:
+  explicit GroupAuc(size_t most_rows = size_t{1} << 21) : most_rows_(most_rows) {}
+
+  // `group` must be a hash.
+  void Add(uint64_t group, float prediction, bool positive);
+  Status Merge(const pb::GroupAucState& other);
+  pb::GroupAucState State() const;
+
+  // None unless a group has both classes.
+  std::optional<double> Value() const;
+
+ private:
+  // A score is a prediction's bits, and then the label's.
+  using Row = std::pair<uint64_t, uint32_t>;
+
+  bool Keeps(uint64_t group) const;
+  void Keep(Row row);
+  void DropABit();
+
+  size_t most_rows_;
+  int dropped_bits_ = 0;
+  std::vector<Row> rows_;
+};
+
+}  // namespace oarlock
