@@ -149,15 +149,20 @@ class Translator {
   Status Translate(const OnnxCall& call) {
     const std::string& type = call.op.type();
     OARLOCK_ASSIGN(int column, InputColumn(call.op));
-    if (type == "sequence_pool" || type == "fused_embedding_pool") {
-      if (column < 0) return Mistake("its sequences are not those of a column", kAdvice);
+    const char* slot = type == "batch_norm" ? "Y" : "Out";
+    const bool pools = type == "sequence_pool" || type == "fused_embedding_pool";
+    if (column < 0 && (pools || type.starts_with("sequence_")))
+      return Mistake("its sequences are not those of a column", kAdvice);
+    if (type == "sequence_expand" && (call.Columns("X")[0] >= 0 || !call.Like("X").lod.empty()))
+      return Mistake("in ONNX it can repeat only rows, not sequences", kAdvice);
+    if (pools) {
       column = -1;
-    } else if (column >= 0 && sparse_.IsList(column) && call.Like("Out").lod.empty()) {
+    } else if (column >= 0 && sparse_.IsList(column) && call.Like(slot).lod.empty()) {
       return Mistake("it drops the sequences of column ", Quote(recipe_.sparse(column).name()),
                      ", which in ONNX only pooling may do", kAdvice);
     }
     const Names results = OnnxRules().at(type)(call);
-    const Names outputs = Arguments(call.op, "Out");
+    const Names outputs = Arguments(call.op, slot);
     for (size_t i = 0; i < outputs.size(); ++i) values_[outputs[i]] = {results.at(i), column};
     return OkStatus();
   }

@@ -134,20 +134,58 @@ Names FusedDense(Call c) {
   return {AttrOr(c.op, "relu", false) ? c.graph.Op("Relu", {sum}) : sum};
 }
 
-// Half of the square of the sum less the sum of the squares.
-Names FmPairwise(Call c) {
+// X as [rows, fields, the length of a vector].
+std::string ByField(Call c) {
   const int64_t fields = AttrOr(c.op, "fields", 1);
   const int64_t columns = c.Like("X").shape[1];
   const std::string shape = c.graph.Ints({0, fields, columns == kUnknown ? -1 : columns / fields});
+  return c.graph.Op("Reshape", {c.In(), shape});
+}
+
+// Half of the square of the sum less the sum of the squares.
+Names FmPairwise(Call c) {
   const std::string axis = c.graph.Ints({1});
   // ONNX Runtime's ReduceSumSquare is slower than these two.
   const auto sum_of_squares = [&](const std::string& x) {
     return c.graph.Op("ReduceSum", {c.graph.Op("Mul", {x, x}), axis});
   };
-  const std::string total =
-      c.graph.Op("ReduceSum", {c.graph.Op("Reshape", {c.In(), shape}), axis}, {{"keepdims", 0}});
+  const std::string total = c.graph.Op("ReduceSum", {ByField(c), axis}, {{"keepdims", 0}});
   const std::string twice = c.graph.Op("Sub", {sum_of_squares(total), sum_of_squares(c.In())});
   return {c.graph.Op("Mul", {twice, c.graph.Float(0.5F)})};
+}
+
+// What lies below the diagonal of the fields' matrix times its transpose.
+Names PairwiseDots(Call c) {
+  const int64_t fields = AttrOr(c.op, "fields", 1);
+  const std::string vectors = ByField(c);
+  onnx::NodeProto& turned = c.graph.Node("Transpose", {vectors});
+  onnx::AttributeProto& order = AddAttribute(turned, "perm", onnx::AttributeProto::INTS);
+  for (const int axis : {0, 2, 1}) order.add_ints(axis);
+  const std::string all =
+      c.graph.Op("Flatten", {c.graph.Op("MatMul", {vectors, turned.output(0)})});
+  std::vector<int64_t> cells;
+  for (int64_t later = 1; later < fields; ++later) {
+    for (int64_t earlier = 0; earlier < later; ++earlier) cells.push_back(later * fields + earlier);
+  }
+  return {c.graph.Op("Gather", {all, c.graph.Ints(cells)}, {{"axis", 1}})};
+}
+
+// As in a test, like batch norm: an ONNX model only predicts.
+Names Dropout(Call c) {
+  if (AttrOr<std::string>(c.op, "dropout_implementation", "") == "upscale_in_train")
+    return {c.In()};
+  return {c.graph.Op("Mul", {c.In(), c.graph.Float(1 - AttrOr(c.op, "dropout_prob", 0.5F))})};
+}
+
+Names BatchNorm(Call c) {
+  const auto by_channel = [&](const char* type, const std::string& x, const std::string& numbers) {
+    return c.graph.Op(type, {x, c.graph.Unsqueeze(numbers, 1, c.Rank("X") - 2)});
+  };
+  const std::string variance =
+      c.graph.Op("Add", {c.In("Variance"), c.graph.Float(AttrOr(c.op, "epsilon", 1e-5F))});
+  const std::string factor = c.graph.Op("Div", {c.In("Scale"), c.graph.Op("Sqrt", {variance})});
+  const std::string scaled = by_channel("Mul", by_channel("Sub", c.In(), c.In("Mean")), factor);
+  return {by_channel("Add", scaled, c.In("Bias"))};
 }
 
 Names Lookup(Call c) {
@@ -162,6 +200,10 @@ Names Lookup(Call c) {
 Names SequencePool(Call c) {
   return {c.sparse.Pool(c.In(), c.Rank("X"), c.Columns("X")[0], PoolType(c))};
 }
+
+Names SequenceExpand(Call c) { return {c.sparse.Expand(c.In(), c.Columns("Y")[0])}; }
+
+Names SequenceSoftmax(Call c) { return {c.sparse.Softmax(c.In(), c.Columns("X")[0])}; }
 
 // In a trained program, only lookups in tables are sparse, and so fused.
 Names FusedEmbeddingPool(Call c) {
@@ -196,9 +238,11 @@ const std::map<std::string, OnnxRule>& OnnxRules() {
       {"abs", Same("Abs")},
       {"assign", Assign},
       {"assign_value", AssignValue},
+      {"batch_norm", BatchNorm},
       {"cast", Cast},
       {"clip", Clip},
       {"concat", Concat},
+      {"dropout", Dropout},
       {"elementwise_add", Elementwise("Add")},
       {"elementwise_div", Elementwise("Div")},
       {"elementwise_max", Elementwise("Max")},
@@ -224,12 +268,15 @@ const std::map<std::string, OnnxRule>& OnnxRules() {
       {"lookup_table_v2", Lookup},
       {"matmul_v2", Matmul},
       {"not_equal", NotEqual},
+      {"pairwise_dots", PairwiseDots},
       {"reduce_sum", ReduceSum},
       {"relu", Same("Relu")},
       {"reshape2", Reshape},
       {"scale", Scale},
       {"select_columns", SelectColumns},
+      {"sequence_expand", SequenceExpand},
       {"sequence_pool", SequencePool},
+      {"sequence_softmax", SequenceSoftmax},
       {"sigmoid", Same("Sigmoid")},
       {"softmax", Softmax},
       {"split", Split},

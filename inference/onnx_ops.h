@@ -30,7 +30,7 @@ struct OnnxCall {
   int64_t Rank(std::string_view slot) const { return std::ssize(Like(slot).shape); }
 };
 
-// Returns the values of the op's slot Out.
+// Returns the values of the op's first output slot.
 using OnnxRule = std::function<Names(const OnnxCall&)>;
 
 // By op type. The ops must have passed CheckProgram.

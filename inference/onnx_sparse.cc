@@ -136,6 +136,25 @@ std::string OnnxSparse::Pool(const std::string& value, int64_t rank, int column,
   return graph_.Op("Div", {sum, graph_.Unsqueeze(lengths, 1, rank - 1)});
 }
 
+std::string OnnxSparse::Expand(const std::string& value, int column) {
+  if (!IsList(column)) return value;
+  const std::string shape = graph_.Op("Shape", {ListInput(column)});
+  const std::string rows = graph_.Op(
+      "Range", {graph_.Int(0), graph_.Op("Gather", {shape, graph_.Int(0)}), graph_.Int(1)});
+  return graph_.Op("Gather",
+                   {value, Flatten(graph_.Op("Expand", {graph_.Unsqueeze(rows, 1), shape}))});
+}
+
+std::string OnnxSparse::Softmax(const std::string& value, int column) {
+  const std::string shape = graph_.Op("Shape", {value});
+  if (!IsList(column)) return graph_.Op("Expand", {graph_.Float(1), shape});
+  const std::string padded =
+      graph_.Op("Reshape", {value, graph_.Op("Shape", {ListInput(column)})}, {{"allowzero", 1}});
+  const std::string scores = graph_.Op(
+      "Where", {Mask(column, "SUM"), padded, graph_.Float(std::numeric_limits<float>::lowest())});
+  return graph_.Op("Reshape", {graph_.Op("Softmax", {scores}), shape}, {{"allowzero", 1}});
+}
+
 std::string OnnxSparse::ListInput(int column) const {
   return SparseFeed(recipe_.sparse(column).name());
 }

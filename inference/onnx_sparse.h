@@ -35,6 +35,9 @@ class OnnxSparse {
                             std::string_view pool_type);
   // As sequence_pool, for a value with `rank` axes that has a row for each of the column's keys.
   std::string Pool(const std::string& value, int64_t rank, int column, std::string_view pool_type);
+  // As sequence_expand, for a value that has no sequences, and as sequence_softmax.
+  std::string Expand(const std::string& value, int column);
+  std::string Softmax(const std::string& value, int column);
 
  private:
   // A value whose axis 1 has an entry for each of `columns`.

@@ -1,10 +1,12 @@
 #include "models/fields.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include <absl/strings/ascii.h>
 
 #include "models/conventions.h"
+#include "models/network.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -15,42 +17,94 @@ std::string PoolType(const pb::SparseColumn& feature) {
   return feature.pooling() == "mean" ? "AVERAGE" : absl::AsciiStrToUpper(feature.pooling());
 }
 
-}  // namespace
-
-Fields::Fields(Layers& layers, const pb::DataConfig& data, int dim)
-    : layers_(layers), data_(data), dim_(dim), labels_(LabelCount(data)) {
-  for (const pb::SparseColumn& feature : data.sparse()) Add(feature);
-  weights_ = Join(usual_.weights, others_.weights, "weights");
-  if (dim > 0) vectors_ = Join(usual_.vectors, others_.vectors, "vectors");
+bool HasOwnTable(const pb::SparseColumn& owner) {
+  return owner.has_dim() || owner.has_optimizer() || owner.has_frozen();
 }
 
-void Fields::Add(const pb::SparseColumn& feature) {
+bool HasOneValue(const pb::SparseColumn& feature) {
+  return !IsList(feature) || feature.max_length() == 1;
+}
+
+}  // namespace
+
+bool IsHistory(const pb::DataConfig& data, const pb::SparseColumn& feature) {
+  return !HasOneValue(feature) && HasOneValue(OwnerOfRows(data, feature));
+}
+
+Fields::Fields(Layers& layers, const pb::Job& job, FieldUses uses)
+    : layers_(layers),
+      data_(job.data()),
+      model_(job.model()),
+      uses_(uses),
+      dim_(uses.vectors ? model_.embedding_dim() : 0),
+      labels_(uses.first_order ? LabelCount(data_) : 0) {
+  for (const pb::SparseColumn& feature : data_.sparse()) Add(feature);
+  if (uses.first_order) weights_ = Join(usual_.weights, others_.weights, "weights");
+  if (!uses.vectors) return;
+  const bool drops = model_.input_dropout() > 0;
+  vectors_ = Join(usual_.vectors, others_.vectors, drops ? "whole.vectors" : "vectors");
+  if (drops) vectors_ = layers.Dropout(vectors_, model_.input_dropout(), "vectors");
+}
+
+int Fields::DimOf(const pb::SparseColumn& owner) const {
+  return uses_.vectors && owner.has_dim() ? owner.dim() : dim_;
+}
+
+bool Fields::NeedsAttention(const pb::SparseColumn& feature) const {
+  return uses_.attention && std::ranges::any_of(data_.sparse(), [&](const auto& history) {
+           return (&history == &feature || history.share() == feature.name()) &&
+                  IsHistory(data_, history);
+         });
+}
+
+std::string Fields::Rows(const pb::SparseColumn& feature) {
   const pb::SparseColumn& owner = OwnerOfRows(data_, feature);
-  const bool has_own_table = owner.has_dim() || owner.has_optimizer() || owner.has_frozen();
-  const int dim = dim_ > 0 && owner.has_dim() ? owner.dim() : dim_;
-  const std::string table = has_own_table ? "embedding." + owner.name() : "embedding";
-  if (!layers_.Has(table)) layers_.Table(table, dim + labels_);
+  const std::string table = HasOwnTable(owner) ? "embedding." + owner.name() : "embedding";
+  if (!layers_.Has(table)) layers_.Table(table, DimOf(owner) + labels_);
   const std::string keys =
       layers_.Feed(SparseFeed(feature.name()),
                    {.type = DataType::kInt64, .shape = {kUnknown}, .lod = {LodLevel()}});
   std::string rows = layers_.Lookup(table, keys);
-  if (feature.weighted()) {
-    const std::string values =
-        layers_.Feed(ValuesFeed(feature.name()), {.shape = {kUnknown, 1}, .lod = {LodLevel()}});
-    rows = layers_.ByRow("elementwise_mul", rows, values, "weighted." + keys);
+  if (!feature.weighted()) return rows;
+  const std::string values =
+      layers_.Feed(ValuesFeed(feature.name()), {.shape = {kUnknown, 1}, .lod = {LodLevel()}});
+  return layers_.ByRow("elementwise_mul", rows, values, "weighted." + keys);
+}
+
+const Fields::Looked& Fields::Look(const pb::SparseColumn& feature) {
+  const auto [entry, is_new] = looked_.try_emplace(feature.name());
+  Looked& looked = entry->second;
+  if (!is_new) return looked;
+  looked.rows = Rows(feature);
+  if (uses_.attention && IsHistory(data_, feature)) {
+    looked.pooled =
+        Attend(layers_, "attention." + feature.name(), Look(OwnerOfRows(data_, feature)).pooled,
+               looked.rows, model_.attention());
+  } else {
+    looked.pooled =
+        layers_.Pool(looked.rows, PoolType(feature), "pooled." + SparseFeed(feature.name()));
   }
-  const std::string pooled = layers_.Pool(rows, PoolType(feature), "pooled." + keys);
-  Names pieces = dim > 0 ? layers_.SplitColumns(pooled, {dim, labels_}) : Names{pooled};
-  if (dim > 0 && feature.interact()) own_pairs_.push_back(OwnPairs(rows, pieces[0], dim));
+  return looked;
+}
+
+void Fields::Add(const pb::SparseColumn& feature) {
+  const pb::SparseColumn& owner = OwnerOfRows(data_, feature);
+  const int dim = DimOf(owner);
+  const auto& [rows, pooled] = Look(feature);
+  Names pieces =
+      dim > 0 && labels_ > 0 ? layers_.SplitColumns(pooled, {dim, labels_}) : Names{pooled};
+  if (uses_.pairwise && feature.interact()) own_pairs_.push_back(OwnPairs(rows, pieces[0], dim));
   if (dim != dim_) {
     const std::string projection = "projection." + owner.name();
     // This bound keeps a vector's numbers as large as they were.
     const float bound = std::sqrt(3 / static_cast<float>(dim));
     if (!layers_.Has(projection)) layers_.Parameter(projection, {dim, dim_}, bound);
-    pieces[0] =
-        layers_.Op("matmul_v2", {{"X", {pieces[0]}}, {"Y", {projection}}}, "projected." + keys);
+    pieces[0] = layers_.Op("matmul_v2", {{"X", {pieces[0]}}, {"Y", {projection}}},
+                           "projected." + SparseFeed(feature.name()));
   }
-  Pieces& group = has_own_table || feature.weighted() || feature.has_pooling() ? others_ : usual_;
+  const bool has_own_ops =
+      HasOwnTable(owner) || feature.weighted() || feature.has_pooling() || NeedsAttention(feature);
+  Pieces& group = has_own_ops ? others_ : usual_;
   group.vectors.push_back(pieces.front());
   group.weights.push_back(pieces.back());
 }

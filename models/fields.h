@@ -1,19 +1,31 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "models/layers.h"
 
 namespace oarlock {
 
+// What a model takes from the sparse features.
+struct FieldUses {
+  bool vectors = true;
+  bool first_order = false;
+  bool pairwise = false;
+  bool attention = false;  // Pools each history.
+};
+
+// Whether `feature` is a list that shares the rows of a feature with one value, its query.
+bool IsHistory(const pb::DataConfig& data, const pb::SparseColumn& feature);
+
 // A job's sparse features, looked up and pooled, for a built-in model. A key's row is a vector, and
-// then a first-order weight for each label. The data must have a sparse feature.
+// then a first-order weight for each label, as far as they are used. The data must have a sparse
+// feature.
 class Fields {
  public:
-  // With a `dim` of 0, there are no vectors.
-  Fields(Layers& layers, const pb::DataConfig& data, int dim);
+  Fields(Layers& layers, const pb::Job& job, FieldUses uses);
 
-  // [rows, features * dim].
+  // [rows, features * embedding_dim], after the model's input dropout.
   const std::string& vectors() const { return vectors_; }
   // These append their ops, so each may be called once.
   std::string Pairwise();    // [rows, 1].
@@ -25,15 +37,27 @@ class Fields {
     Names vectors;
     Names weights;
   };
+  struct Looked {
+    std::string rows;
+    std::string pooled;
+  };
 
   void Add(const pb::SparseColumn& feature);
+  int DimOf(const pb::SparseColumn& owner) const;
+  bool NeedsAttention(const pb::SparseColumn& feature) const;  // As a history or as a query.
+  std::string Rows(const pb::SparseColumn& feature);
+  // Appends its ops only once, as a history may come before its query.
+  const Looked& Look(const pb::SparseColumn& feature);
   std::string OwnPairs(const std::string& rows, const std::string& vector, int dim);
   std::string Join(const Names& usual, Names others, const std::string& out);
 
   Layers& layers_;
   const pb::DataConfig& data_;
-  int dim_;
-  int labels_;
+  const pb::ModelConfig& model_;
+  FieldUses uses_;
+  int dim_;     // 0 if there are no vectors.
+  int labels_;  // 0 if there are no first-order weights.
+  std::map<std::string, Looked> looked_;
   Pieces usual_;
   Pieces others_;
   Names own_pairs_;

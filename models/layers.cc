@@ -35,16 +35,26 @@ std::string Layers::Table(const std::string& name, int64_t width) {
   return name;
 }
 
-std::string Layers::Parameter(const std::string& name, const Shape& shape, float bound) {
+int32_t Layers::SeedOf(const std::string& name) const {
+  return static_cast<int32_t>(Hash64(name, seed_) >> 33);
+}
+
+std::string Layers::NewParameter(const std::string& name, const Shape& shape,
+                                 std::string_view filler, Attrs attrs) {
   *main().add_vars() = *startup().add_vars() = ParameterVar(name, shape);
-  Attrs attrs = {{"shape", std::vector<int64_t>(shape.begin(), shape.end())}};
-  if (bound > 0) {
-    const auto seed = static_cast<int32_t>(Hash64(name, seed_) >> 33);
-    attrs.insert({{"min", -bound}, {"max", bound}, {"seed", seed}});
-  }
-  Append(MakeOp(bound > 0 ? "uniform_random" : "fill_constant", {}, {{"Out", {name}}}, attrs),
-         startup());
+  attrs["shape"] = std::vector<int64_t>(shape.begin(), shape.end());
+  Append(MakeOp(filler, {}, {{"Out", {name}}}, attrs), startup());
   return name;
+}
+
+std::string Layers::Parameter(const std::string& name, const Shape& shape, float bound) {
+  if (bound <= 0) return NewParameter(name, shape, "fill_constant", {});
+  return NewParameter(name, shape, "uniform_random",
+                      {{"min", -bound}, {"max", bound}, {"seed", SeedOf(name)}});
+}
+
+std::string Layers::FilledParameter(const std::string& name, const Shape& shape, float value) {
+  return NewParameter(name, shape, "fill_constant", {{"value", value}});
 }
 
 std::string Layers::Op(std::string_view type, const Slots& inputs, const std::string& out,
@@ -93,10 +103,14 @@ std::string Layers::Embed(const std::string& table, const std::string& keys) {
   return Pool(Lookup(table, keys), "AVERAGE", "pooled." + keys);
 }
 
-std::string Layers::Dense(const std::string& name, const Names& inputs, int64_t width, bool relu) {
+float Layers::BoundFor(const Names& inputs) {
   int64_t fan_in = 0;
   for (const std::string& input : inputs) fan_in += Columns(input);
-  const float bound = 1 / std::sqrt(static_cast<float>(fan_in));
+  return 1 / std::sqrt(static_cast<float>(fan_in));
+}
+
+std::string Layers::Product(const std::string& name, const Names& inputs, int64_t width) {
+  const float bound = BoundFor(inputs);
   Names products;
   for (const std::string& input : inputs) {
     const std::string weights =
@@ -104,11 +118,45 @@ std::string Layers::Dense(const std::string& name, const Names& inputs, int64_t 
     products.push_back(
         Op("matmul_v2", {{"X", {input}}, {"Y", {weights}}}, Cat(name, ".product.", input)));
   }
-  const std::string sum = Sum(products, name + ".products");
-  const std::string bias = Parameter(name + ".bias", {width}, bound);
-  const std::string biased =
-      Op("elementwise_add", {{"X", {sum}}, {"Y", {bias}}}, relu ? name + ".biased" : name);
+  return Sum(products, name + ".products");
+}
+
+std::string Layers::Affine(const std::string& name, const Names& inputs, int64_t width,
+                           const std::string& out) {
+  const std::string product = Product(name, inputs, width);
+  const std::string bias = Parameter(name + ".bias", {width}, BoundFor(inputs));
+  return Op("elementwise_add", {{"X", {product}}, {"Y", {bias}}}, out);
+}
+
+std::string Layers::Dense(const std::string& name, const Names& inputs, int64_t width, bool relu) {
+  const std::string biased = Affine(name, inputs, width, relu ? name + ".biased" : name);
   return relu ? Op("relu", {{"X", {biased}}}, name) : biased;
+}
+
+std::string Layers::BatchNorm(const std::string& name, const std::string& x) {
+  const Shape shape = {Columns(x)};
+  const Slots inputs = {{"X", {x}},
+                        {"Scale", {FilledParameter(name + ".scale", shape, 1)}},
+                        {"Bias", {FilledParameter(name + ".bias", shape, 0)}},
+                        {"Mean", {FilledParameter(name + ".mean", shape, 0)}},
+                        {"Variance", {FilledParameter(name + ".variance", shape, 1)}}};
+  Append(MakeOp("batch_norm", inputs,
+                {{"Y", {name}},
+                 {"MeanOut", {name + ".next_mean"}},
+                 {"VarianceOut", {name + ".next_variance"}},
+                 {"SavedMean", {name + ".saved_mean"}},
+                 {"SavedVariance", {name + ".saved_variance"}}}),
+         main());
+  return name;
+}
+
+std::string Layers::Dropout(const std::string& x, float share, const std::string& out) {
+  Append(MakeOp("dropout", {{"X", {x}}}, {{"Out", {out}}, {"Mask", {out + ".mask"}}},
+                {{"dropout_prob", share},
+                 {"dropout_implementation", std::string("upscale_in_train")},
+                 {"seed", SeedOf(out)}}),
+         main());
+  return out;
 }
 
 int64_t Layers::Columns(const std::string& x) {

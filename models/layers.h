@@ -17,6 +17,7 @@ class Layers {
   std::string Table(const std::string& name, int64_t width);
   // Drawn from [-bound, bound) by the seed and the name alone.
   std::string Parameter(const std::string& name, const Shape& shape, float bound);
+  std::string FilledParameter(const std::string& name, const Shape& shape, float value);
 
   // Appends an op whose one output is `out`.
   std::string Op(std::string_view type, const Slots& inputs, const std::string& out,
@@ -36,6 +37,13 @@ class Layers {
   // A fully connected layer over the columns of all `inputs`. Each input has its own weights,
   // named after it.
   std::string Dense(const std::string& name, const Names& inputs, int64_t width, bool relu);
+  // The same with no ReLU and a result named `out`; and with no bias either.
+  std::string Affine(const std::string& name, const Names& inputs, int64_t width,
+                     const std::string& out);
+  std::string Product(const std::string& name, const Names& inputs, int64_t width);
+  // Both are in training mode. Dropout scales up what it keeps.
+  std::string BatchNorm(const std::string& name, const std::string& x);
+  std::string Dropout(const std::string& x, float share, const std::string& out);
 
   bool Has(const std::string& name) { return FindVar(main(), name) != nullptr; }
   int64_t Columns(const std::string& x);
@@ -46,6 +54,10 @@ class Layers {
   pb::BlockDesc& main() { return *model_.mutable_main()->mutable_blocks(0); }
   pb::BlockDesc& startup() { return *model_.mutable_startup()->mutable_blocks(0); }
   void Append(const pb::OpDesc& op, pb::BlockDesc& block);
+  std::string NewParameter(const std::string& name, const Shape& shape, std::string_view filler,
+                           Attrs attrs);
+  int32_t SeedOf(const std::string& name) const;
+  float BoundFor(const Names& inputs);
 
   const OpRegistry& registry_;
   uint64_t seed_;

@@ -75,6 +75,13 @@ Status InferFmPairwise(const OpContext& op) {
   return OkStatus();
 }
 
+Status InferPairwiseDots(const OpContext& op) {
+  OARLOCK_TRY(InferFmPairwise(op));
+  const int64_t fields = op.Attr<int32_t>(FmPairwiseOp::kFields);
+  op.Out().shape[1] = fields * (fields - 1) / 2;
+  return CheckShape(op.Out().shape, /*may_be_unknown=*/true);
+}
+
 }  // namespace
 
 Gemm Gemm::Forward(const Tensor& x, bool trans_x, const Tensor& y, bool trans_y,
@@ -138,6 +145,14 @@ void AddMatmulOps(OpRegistry& registry) {
                 .outputs = {{"Out"}},
                 .attrs = {{"fields", 1}},
                 .infer = InferFmPairwise,
+                .gradient = {.of = {"X"}, .reads = {"X"}}});
+  registry.Add({.type = "pairwise_dots",
+                .doc = "Each row of X is `fields` vectors: the dot products of their pairs, in the "
+                       "order (1, 0), (2, 0), (2, 1), (3, 0) and so on.",
+                .inputs = {{"X"}},
+                .outputs = {{"Out"}},
+                .attrs = {{"fields", 1}},
+                .infer = InferPairwiseDots,
                 .gradient = {.of = {"X"}, .reads = {"X"}}});
 }
 

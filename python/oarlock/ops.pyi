@@ -559,6 +559,17 @@ def not_equal(
 ) -> Tensor:
     """Whether X != Y. Y is shaped like X, or is one element."""
 
+def pairwise_dots(
+    X: Tensor,
+    *,
+    fields: int = ...,
+    Out: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Each row of X is `fields` vectors: the dot products of their pairs, in the order (1, 0),
+    (2, 0), (2, 1), (3, 0) and so on.
+    """
+
 def pool2d(
     X: Tensor,
     *,

@@ -190,6 +190,7 @@ std::vector<OpExample> OpExamples() {
                  {{"relu", true}}),
               {6, 0, 0, 23}),
       example(Op("fm_pairwise", a, {{"fields", 3}}), {-2 + 3 - 6, 20 - 24 - 30}),
+      example(Op("pairwise_dots", a, {{"fields", 3}}), {-2, 3, -6, 20, -24, -30}),
       example(Op("lookup_table_v2", {{"W", {"b"}}, {"Ids", {"ids"}}}), {2, -1, 1, 0, 2, -1}),
       example(Op("sequence_pool", {{"X", {"ragged"}}}, Pool("AVERAGE")), {2, 4, 0, 0, 5, 7}),
       example(Op("sequence_pool", {{"X", {"ragged"}}}, Pool("SUM")), {4, 8, 0, 0, 5, 7}),
@@ -235,6 +236,7 @@ std::vector<OpCase> RandomOpCases(uint64_t seed, int64_t rows) {
       {Op("split", x, {{"axis", 1}, {"sections", Ints{3, 1}}}, {"p", "q"}),
        {{"x", floats({rows, 4, 2})}}},
       {Op("fm_pairwise", x, {{"fields", 3}}), {{"x", floats({rows, 33})}}},
+      {Op("pairwise_dots", x, {{"fields", 4}}), {{"x", floats({rows, 12})}}},
   };
   // No sum of this and a random float is near the kink of ReLU, where there is no derivative.
   Value small_bias = floats({9});
