@@ -1,13 +1,19 @@
 """Layers, activations and losses. Each adds ops to the model of its tensors."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from oarlock.builder import Builder, fan_in_bound
 from oarlock.enums import DataTypeLike, as_data_type
 from oarlock.errors import InvalidArgumentError
 from oarlock.tensor import Tensor
 
+Activation: TypeAlias = str | Callable[[Tensor], Tensor] | None
+Size: TypeAlias = int | Sequence[int]  # One for both, or a height and a width.
+
 _ACTIVATIONS = ("relu", "sigmoid", "tanh", "softmax")
+_WINDOW_POOLS = {"max": "max", "mean": "avg"}
 
 
 def model_of(layer: str, tensors: Sequence[Tensor]) -> Builder:
@@ -22,10 +28,29 @@ def columns_of(layer: str, x: Tensor) -> int:
     return x.shape[1]
 
 
+def _check_activation(layer: str, activation: Activation) -> None:
+    if isinstance(activation, str) and activation not in _ACTIVATIONS:
+        raise InvalidArgumentError(
+            f"{layer}: activation must be a function or one of {_ACTIVATIONS}, not {activation!r}"
+        )
+
+
+def _add_bias(x: Tensor, bias: Tensor, activation: Activation, name: str, axis: int = -1) -> Tensor:
+    """The result is called `name`."""
+    # A resume compares programs, so the default axis stays unwritten.
+    along: dict[str, Any] = {} if axis == -1 else {"axis": axis}
+    if activation is None:
+        return x.model.op("elementwise_add", name, X=x, Y=bias, **along)
+    biased = x.model.op("elementwise_add", X=x, Y=bias, **along)
+    if isinstance(activation, str):
+        return x.model.op(activation, name, X=biased)
+    return x.model.op("assign", name, X=activation(biased))
+
+
 def dense(
     inputs: Tensor | Sequence[Tensor] | Mapping[str, Tensor],
     width: int,
-    activation: str | Callable[[Tensor], Tensor] | None = None,
+    activation: Activation = None,
     *,
     name: str | None = None,
 ) -> Tensor:
@@ -34,10 +59,7 @@ def dense(
     Its parameters are NAME.bias and, for each input, NAME.weight.INPUT, where INPUT is the input's
     name or its key. They start uniform in ±1 / sqrt(all columns).
     """
-    if isinstance(activation, str) and activation not in _ACTIVATIONS:
-        raise InvalidArgumentError(
-            f"dense: activation must be a function or one of {_ACTIVATIONS}, not {activation!r}"
-        )
+    _check_activation("dense", activation)
     listed = [inputs] if isinstance(inputs, Tensor) else inputs
     tensors = list(listed.values() if isinstance(listed, Mapping) else listed)
     model = model_of("dense", tensors)
@@ -51,12 +73,88 @@ def dense(
         ]
         total = add_n(products)
         bias = model.parameter(f"{name}.bias", (width,), bound=bound)
-        if activation is None:
-            return model.op("elementwise_add", name, X=total, Y=bias)
-        biased = model.op("elementwise_add", X=total, Y=bias)
-        if isinstance(activation, str):
-            return model.op(activation, name, X=biased)
-        return model.op("assign", name, X=activation(biased))
+        return _add_bias(total, bias, activation, name)
+
+
+def _pair(size: Size) -> list[int]:
+    return list(size) if isinstance(size, Sequence) else [size, size]
+
+
+def conv2d(
+    images: Tensor,
+    filters: int,
+    size: Size,
+    activation: Activation = None,
+    *,
+    stride: Size = 1,
+    padding: Size = 0,
+    name: str | None = None,
+) -> Tensor:
+    """A convolution over [rows, channels, height, width], which gives `filters` channels.
+
+    Its parameters are NAME.weight and NAME.bias. They start uniform in ±1 / sqrt(a filter's size).
+    """
+    _check_activation("conv2d", activation)
+    model = model_of("conv2d", [images])
+    if len(images.shape) != 4 or images.shape[1] < 0:
+        raise InvalidArgumentError(
+            f"conv2d: it takes [rows, channels, height, width] with known channels, not {images!r}"
+        )
+    window = [images.shape[1], *_pair(size)]
+    bound = fan_in_bound(math.prod(window))
+    with model.atomic():
+        name = name or model.unique("conv")
+        weight = model.parameter(f"{name}.weight", (filters, *window), bound=bound)
+        bias = model.parameter(f"{name}.bias", (filters,), bound=bound)
+        sums = model.op(
+            "conv2d", Input=images, Filter=weight, strides=_pair(stride), paddings=_pair(padding)
+        )
+        return _add_bias(sums, bias, activation, name, axis=1)
+
+
+def pool2d(
+    images: Tensor, size: Size, pool: str = "max", *, stride: Size | None = None, padding: Size = 0
+) -> Tensor:
+    """The "max" or "mean" of each window, without its padding. `stride` defaults to `size`."""
+    if pool not in _WINDOW_POOLS:
+        raise InvalidArgumentError(f'pool2d: pool must be "max" or "mean", not {pool!r}')
+    return model_of("pool2d", [images]).op(
+        "pool2d",
+        X=images,
+        pooling_type=_WINDOW_POOLS[pool],
+        ksize=_pair(size),
+        strides=_pair(size if stride is None else stride),
+        paddings=_pair(padding),
+    )
+
+
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """In training, zeroes the share `rate` of `x` and divides the rest by 1 - `rate`."""
+    if not 0 <= rate < 1:
+        raise InvalidArgumentError(f"dropout: rate must be at least 0 and below 1, not {rate!r}")
+    return model_of("dropout", [x]).op(
+        "dropout", X=x, dropout_prob=rate, dropout_implementation="upscale_in_train"
+    )
+
+
+def batch_norm(
+    x: Tensor, *, momentum: float = 0.9, epsilon: float = 1e-5, name: str | None = None
+) -> Tensor:
+    """Standardizes each column or channel (axis 1), then applies NAME.scale and NAME.bias.
+
+    Outside training it uses NAME.mean and NAME.variance, of which a job keeps the share `momentum`
+    at each step.
+    """
+    model = model_of("batch_norm", [x])
+    if len(x.shape) < 2 or x.shape[1] < 0:
+        raise InvalidArgumentError(f"batch_norm: axis 1 of {x!r} must have a known size")
+    with model.atomic():
+        name = name or model.unique("norm")
+        parameters = {
+            slot: model.parameter(f"{name}.{slot.lower()}", (x.shape[1],), value=first)
+            for slot, first in {"Scale": 1.0, "Bias": 0.0, "Mean": 0.0, "Variance": 1.0}.items()
+        }
+        return model.op("batch_norm", name, X=x, momentum=momentum, epsilon=epsilon, **parameters)
 
 
 def concat(tensors: Sequence[Tensor], axis: int = 1, *, name: str | None = None) -> Tensor:

@@ -32,7 +32,7 @@ def _side_by_side(columns: Sequence[Tensor]) -> Tensor:
 
 
 class Model(Builder):
-    """Make its inputs, apply layers to them, and end with output_logit() or output().
+    """Make its inputs, apply layers to them, and end with one of the output methods.
 
     One thread at a time may build it.
     """
@@ -40,6 +40,7 @@ class Model(Builder):
     def __init__(self) -> None:
         super().__init__()
         self._options: dict[str, dict[str, Any]] = {}  # Of the features, by feed.
+        self.objective: str | None = None  # The default of data.objective in train().
 
     def input(
         self,
@@ -93,7 +94,7 @@ class Model(Builder):
             return _side_by_side([self._feature(DENSE, name, options, size) for name in names])
 
     def label(self, *names: str) -> Tensor:
-        """0 or 1 for each row: of the job's one label, or of these, side by side in this order."""
+        """Each row's value of the job's one label, or of these, side by side in this order."""
         with self.atomic():
             feeds = [f"{LABEL}.{name}" for name in names] or [LABEL]
             return _side_by_side([self.input(feed, (-1, 1)) for feed in feeds])
@@ -110,17 +111,31 @@ class Model(Builder):
         with self.inside(self.main.global_block()):
             return self.op("get_places", PLACES, device_count=count, device_type=device.upper())
 
+    def _labels_for(self, outputs: Tensor) -> Tensor:
+        labels = max(outputs.shape[1], 1) if len(outputs.shape) == 2 else 1
+        return self.input(LABEL, (-1, labels))
+
     def output_logit(self, logit: Tensor, weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Sets the prediction to sigmoid(logit), and the loss to its mean log loss.
 
         `logit` has a column for each of the job's labels. `weight` multiplies each row's loss.
         """
         with self.atomic():
-            labels = max(logit.shape[1], 1) if len(logit.shape) == 2 else 1
-            losses = layers.sigmoid_cross_entropy(logit, self.input(LABEL, (-1, labels)))
+            losses = layers.sigmoid_cross_entropy(logit, self._labels_for(logit))
             if weight is not None:
                 losses = losses * weight
             return self.op("sigmoid", PREDICTION, X=logit), self.op("mean", LOSS, X=losses)
+
+    def output_value(self, value: Tensor, weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """For a regression: sets the prediction to `value`, and the loss to its mean squared error.
+
+        `value` has a column for each of the job's labels. `weight` multiplies each row's loss.
+        """
+        with self.atomic():
+            losses = layers.squared_error(value, self._labels_for(value))
+            outputs = self.output(value, losses if weight is None else losses * weight)
+        self.objective = "regression"
+        return outputs
 
     def output(self, prediction: Tensor, loss: Tensor) -> tuple[Tensor, Tensor]:
         """Sets the prediction, of the first label or of all, and the loss, whose mean is taken."""
@@ -132,7 +147,8 @@ class Model(Builder):
         block = self.main.global_block()
         if not (block.has_var(PREDICTION) and block.has_var(LOSS)):
             raise InvalidArgumentError(
-                "the model has no prediction and loss yet; call output_logit() or output()"
+                "the model has no prediction and loss yet; "
+                "call output_logit(), output_value() or output()"
             )
         targets = [name for name in (PREDICTION, LOSS, PLACES) if block.has_var(name)]
         main = self.main.forward_only().prune(targets)

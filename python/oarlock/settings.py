@@ -45,11 +45,11 @@ def _bucketized(data: Mapping[str, Any], job: PathLike | None) -> list[str]:
 
 
 def data_section(
-    data: Mapping[str, Any], job: PathLike | None, columns: Mapping[str, Any]
+    data: Mapping[str, Any], job: PathLike | None, defaults: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """`data` with absolute paths, and with `columns` where neither it nor the job file has any."""
+    """`data` with absolute paths, and with those `defaults` that it and the job file lack."""
     in_file = [] if job is None else _core.job_keys(job)
-    section = {key: value for key, value in columns.items() if f"data.{key}" not in in_file}
+    section = {key: value for key, value in defaults.items() if f"data.{key}" not in in_file}
     if "sparse" in section:
         taken = {name.lower() for name in _bucketized(data, job)}
         section["sparse"] = [

@@ -19,6 +19,21 @@ from oarlock.errors import Error
 from oarlock.model import Model
 from oarlock.paths import PathLike
 
+# The keys of a job file's model section that describe a built-in model.
+_BUILT_IN_KEYS = (
+    "type",
+    "embedding_dim",
+    "hidden",
+    "dropout",
+    "input_dropout",
+    "batch_norm",
+    "cross_layers",
+    "bottom",
+    "attention",
+    "experts",
+    "towers",
+)
+
 
 class _SavedProgram:
     """Named by its content, so that a refused resume cannot overwrite the job's own program."""
@@ -74,7 +89,9 @@ def train(
     out: PathLike,
     data: Mapping[str, Any] | None = None,
     optimizer: Mapping[str, Any] | None = None,
+    schedule: Mapping[str, Any] | None = None,
     train: Mapping[str, Any] | None = None,
+    evaluation: Mapping[str, Any] | None = None,
     checkpoint: Mapping[str, Any] | None = None,
     recovery: Mapping[str, Any] | None = None,
     init_stddev: float | None = None,
@@ -83,22 +100,34 @@ def train(
     threads: int | None = None,
     device: str | None = None,
     gpus_per_trainer: int | None = None,
+    trace: bool = False,
 ) -> dict[str, Any]:
     """Trains `model` in the folder `out`, or resumes the job there, and returns its summary.
 
     The mappings are the sections of a job file, and override those of `job`. Their paths are
-    relative to the working folder. data.dense and data.sparse default to the model's inputs.
+    relative to the working folder. data.dense and data.sparse default to the model's inputs,
+    and data.objective to the model's.
 
     Ctrl-C saves a checkpoint, and the summary's state is then "stopped". If it comes before the job
     has started, or a second time, KeyboardInterrupt is raised.
     """
     folder = Path(out).absolute()
     program = _SavedProgram(model, folder)
-    given = {"optimizer": optimizer, "train": train, "checkpoint": checkpoint, "recovery": recovery}
+    given = {
+        "optimizer": optimizer,
+        "schedule": schedule,
+        "train": train,
+        "evaluation": evaluation,
+        "checkpoint": checkpoint,
+        "recovery": recovery,
+    }
     sections = {name: dict(section) for name, section in given.items() if section}
-    sections["data"] = settings.data_section(data or {}, job, model.columns())
+    defaults: dict[str, Any] = model.columns()
+    if model.objective:
+        defaults["objective"] = model.objective
+    sections["data"] = settings.data_section(data or {}, job, defaults)
     # The model takes the place of any that the job file describes.
-    sections["model"] = dict.fromkeys(["type", "embedding_dim", "hidden"])
+    sections["model"] = dict.fromkeys(_BUILT_IN_KEYS)
     sections["model"]["program"] = program.folder
     if init_stddev is not None:
         sections["model"]["init_stddev"] = init_stddev
@@ -112,6 +141,8 @@ def train(
     with tempfile.TemporaryDirectory(prefix="oarlock-") as scratch:
         arguments = settings.job_arguments(job, sections, Path(scratch))
         arguments += [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
+        if trace:
+            arguments.append("--trace")
         try:
             return _launch(arguments, folder, program)
         except Error as error:

@@ -91,6 +91,84 @@ def test_dense_gives_each_input_its_weights():
     assert 0.25 < abs(a).max() <= 0.5
 
 
+def windows(images, size, stride):
+    """[rows, channels, height, width, a window's height, its width]"""
+    every = np.lib.stride_tricks.sliding_window_view(images, size, axis=(2, 3))
+    return every[:, :, :: stride[0], :: stride[1]]
+
+
+def test_conv2d_adds_each_filters_bias_before_its_activation():
+    model, images = ol.Model(), positive(2, 3, 5, 6)
+    x = model.input("x", (-1, 3, 5, 6))
+    out = ol.conv2d(x, 4, (3, 2), "tanh", stride=(2, 1), padding=1, name="c")
+    result, weight, bias = run(model, [out, "c.weight", "c.bias"], x=images)
+    padded = np.pad(images, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    sums = np.einsum("nchwij,fcij->nfhw", windows(padded, (3, 2), (2, 1)), weight)
+    np.testing.assert_allclose(result, np.tanh(sums + bias[:, None, None]), atol=1e-5)
+    assert 0.8 < abs(weight).max() * np.sqrt(3 * 3 * 2) <= 1
+
+
+@pytest.mark.parametrize("pool", ["max", "mean"])
+@pytest.mark.parametrize(("stride", "steps"), [(None, (2, 3)), (1, (1, 1))])
+def test_pool2d_matches_numpy(pool, stride, steps):
+    model, images = ol.Model(), positive(2, 3, 5, 6)
+    out = ol.pool2d(model.input("x", (-1, 3, 5, 6)), (2, 3), pool, stride=stride)
+    expected = getattr(windows(images, (2, 3), steps), pool)(axis=(4, 5))
+    np.testing.assert_allclose(run(model, out, x=images)[0], expected, 1e-6)
+
+
+def run_for_test(model, fetch, **feed):
+    executor = ol.Executor()
+    executor.run(model.startup)
+    return executor.run(model.main.clone(for_test=True), feed, fetch.name)[0]
+
+
+def test_dropout_scales_what_it_keeps_and_only_in_training():
+    model, ones = ol.Model(), np.ones((100, 100))
+    out = ol.dropout(model.input("x", (-1, 100)), 0.2)
+    (result,) = run(model, out, x=ones)
+    assert set(result.ravel()) == {0, 1.25} and result.mean() == pytest.approx(1, abs=0.02)
+    assert (run_for_test(model, out, x=ones) == 1).all()
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 2, 4)])
+def test_batch_norm_standardizes_each_channel_by_the_batch_only_in_training(shape):
+    model, values = ol.Model(), positive(6, *shape)
+    out = ol.batch_norm(model.input("x", (-1, *shape)), epsilon=0.5)
+    others = {"axis": (0, *range(2, values.ndim)), "keepdims": True}
+    expected = (values - values.mean(**others)) / np.sqrt(values.var(**others) + 0.5)
+    np.testing.assert_allclose(run(model, out, x=values)[0], expected, atol=1e-5)
+    np.testing.assert_allclose(run_for_test(model, out, x=values), values / np.sqrt(1.5), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "cause"),
+    [
+        (lambda x: ol.dropout(x, 1), (-1, 3), "rate"),
+        (ol.batch_norm, (-1,), "axis 1"),
+        (lambda x: ol.conv2d(x, 2, 3), (-1, 9), "channels"),
+        (lambda x: ol.conv2d(x, 2, 5), (-1, 1, 3, 3), "conv2d"),
+        (lambda x: ol.conv2d(x, 2, 3, "rlu"), (-1, 1, 3, 3), "activation"),
+        (lambda x: ol.pool2d(x, 2, "sum"), (-1, 1, 4, 4), "mean"),
+    ],
+)
+def test_a_refused_layer_says_why_and_adds_nothing(layer, shape, cause):
+    model = ol.Model()
+    x = model.input("x", shape)
+    before = str(model.main), str(model.startup)
+    with pytest.raises(ol.InvalidArgumentError, match=cause):
+        layer(x)
+    assert (str(model.main), str(model.startup)) == before
+
+
+def test_a_regressions_loss_is_its_weighted_mean_squared_error():
+    model = ol.Model()
+    outputs = model.output_value(model.input("x", (-1, 2)), model.weight())
+    feed = {"x": [[1, 2], [3, -4]], "label": [[0, 0], [1, -5]], "weight": [[1], [3]]}
+    prediction, loss = run(model, outputs, **feed)
+    assert (prediction.tolist(), loss.item()) == (feed["x"], (1 + 4 + 3 * (4 + 1)) / 4)
+
+
 def test_a_plain_parameter_can_serve_as_a_table():
     model = ol.Model()
     table = model.parameter("t", (3, 1), value=[[1], [2], [4]])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import oarlock as ol
 import pytest
 import python_model
+from curves import curve
 from harness import (
     CLICK_JOB,
     PATIENCE_SECONDS,
@@ -19,6 +21,7 @@ from harness import (
     click_rows,
     is_alive,
     pids,
+    stored_values,
     wait_for,
     write_csv,
 )
@@ -123,6 +126,91 @@ def test_a_sequence_model_learns_an_order_that_pooling_cannot_see(encode):
     assert summary["eval"]["auc"] > 0.99
 
 
+def regularized_model():
+    model = ol.Model()
+    inputs = [ol.embedding(model.sparse_input(name), 4) for name in ("user", "item")]
+    hidden = ol.batch_norm(ol.dense([*inputs, model.dense_input("n")], 16))
+    model.output_logit(ol.dense(ol.dropout(ol.relu(hidden), 0.25), 1))
+    return model
+
+
+def test_dropout_and_batch_norm_train_to_the_same_bits_on_any_trainers():
+    steps = STEPS | {"lanes": 4, "exact": True}
+    one = train(regularized_model(), "one", train=steps)
+    three = train(regularized_model(), "three", train=steps, trainers=3, pservers=1)
+    assert three["model_digest"] == one["model_digest"] and one["eval"]["auc"] > 0.68
+
+
+def test_a_job_moves_the_running_statistics_towards_the_mean_of_its_lanes():
+    # Unshuffled, each of the two lanes takes one 16-row shard in a step.
+    values = np.random.default_rng(1).normal(size=(3, 2, 16)) * [[1], [4]] + [[0], [9]]
+    write_csv(Path("x.csv"), [f"{int(x > 4)},{x}" for x in values.ravel()], "y,x")
+    model = ol.Model()
+    x = model.dense_input("x", transform="none")
+    model.output_logit(ol.batch_norm(x, momentum=0.75, name="norm"))
+    steps = {"batch_size": 32, "lanes": 2, "shuffle": False}
+    train(model, data={"train": "x.csv", "label": "y"}, train=steps)
+    mean, variance = 0, 1
+    for lanes in values:
+        mean = 0.75 * mean + 0.25 * lanes.mean()
+        variance = 0.75 * variance + 0.25 * lanes.var(axis=1, ddof=1).mean()
+    stored = {value.variable: value.weights[0] for value in stored_values("out")}
+    assert (stored["norm.mean"], stored["norm.variance"]) == pytest.approx((mean, variance), 1e-5)
+    logits = (values.ravel() - mean) / np.sqrt(variance + 1e-5) * stored["norm.scale"]
+    expected = 1 / (1 + np.exp(-logits - stored["norm.bias"]))
+    np.testing.assert_allclose(ol.predict("out", "x.csv"), expected, atol=1e-5)
+
+
+def test_a_job_drops_its_share_of_a_tensor_anew_in_each_step():
+    """The loss is 4 for a row that is kept and doubled, and 0 for one that is dropped."""
+    write_csv(Path("ones.csv"), ["0,1"] * 400, "y,x")
+    model = ol.Model()
+    x = model.dense_input("x", transform="none") * model.parameter("one", (1,), value=1.0)
+    model.output_value(ol.dropout(x, 0.5))
+    steps = {"batch_size": 400, "epochs": 20, "log_steps": 1}
+    data, still = {"train": "ones.csv", "label": "y"}, {"dense": {"lr": 0}}
+    train(model, data=data, train=steps, optimizer=still)
+    kept = [loss / 4 for _, loss in curve(Job(None, Path("out")), "train", "loss")]
+    # The shares of independent rows spread by 0.025. If all 16 lanes had one mask, by 0.1.
+    assert np.mean(kept) == pytest.approx(0.5, abs=0.02) and 0.01 < np.std(kept) < 0.05
+    assert set(ol.predict("out", "ones.csv")) == {1}
+
+
+def test_the_schedule_the_evaluation_and_the_trace_reach_the_job():
+    evaluation = {"every_steps": 20, "patience": 1, "min_delta": 1}
+    summary = train(click_model(), schedule={"warmup_steps": 80}, evaluation=evaluation, trace=True)
+    assert (summary["steps"], summary["best_step"], summary["stopped_early"]) == (40, 20, True)
+    assert curve(Job(None, Path("out")), "train", "lr_factor")[-1] == (40, 0.5)
+    assert json.loads(Path("out/trace.json").read_text())["traceEvents"]
+
+
+def test_the_model_replaces_all_of_a_job_files_built_in_one(tmp_path):
+    proto = (ROOT / "proto/job.proto").read_text()
+    fields = re.findall(r" (\w+) = \d", proto.split("message ModelConfig")[1].split("}")[0])
+    section = {key: 1 for key in fields if key not in ("program", "init_stddev")}
+    section["batch_norm"] = True
+    assert {"type", "dropout", "towers"} <= section.keys()
+    job = tmp_path / "job.yaml"
+    job.write_text(json.dumps({"model": section | {"init_stddev": 0.5}}))
+    expected = train(click_model(), "plain", init_stddev=0.5)
+    assert train(click_model(), job=job)["model_digest"] == expected["model_digest"]
+
+
+def test_a_regression_needs_no_objective_and_predicts_beyond_probabilities():
+    x = np.random.default_rng(1).normal(size=2000)
+    write_csv(Path("line.csv"), [f"{3 * each - 2},{each}" for each in x], "y,x")
+    model = ol.Model()
+    model.output_value(ol.dense(model.dense_input("x", transform="none"), 1))
+    data = {"train": "line.csv", "eval": "line.csv", "label": "y"}
+    summary = train(model, data=data, optimizer={"dense": {"type": "sgd", "lr": 0.3}}, trainers=2)
+    assert summary["eval"]["rmse"] < 1e-3
+    np.testing.assert_allclose(ol.predict("out", "line.csv"), 3 * x - 2, atol=1e-3)
+
+
+def with_dropout_on_sequences(keys):
+    return ol.sequence_pool(ol.dropout(ol.embedding(keys, 4, pool=None), 0.5), "sum")
+
+
 def with_a_stray_input(keys):
     return ol.embedding(keys, 4) + keys.model.input("weight", (-1, 1))
 
@@ -131,7 +219,8 @@ def with_a_stray_input(keys):
     ("model", "options", "cause"),
     [
         (lambda: click_model(tags=with_a_stray_input), {}, "'weight'"),
-        (lambda: click_model(tags=lambda k: ol.ops.dropout(ol.embedding(k, 4))), {}, "dropout"),
+        (lambda: click_model(tags=with_dropout_on_sequences), {}, "dropout"),
+        (click_model, {"schedule": {"decay": "sudden"}}, r"schedule\.decay"),
         (click_model, {"data": DATA | {"sparse": ["user", "item"]}}, "tags"),
         (click_model, {"train": {"epoch": 2}}, r"^settings.*the nearest is 'train\.epochs'"),
         (click_model, {"trainers": 0}, "trainers"),
