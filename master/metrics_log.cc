@@ -92,9 +92,14 @@ Status MetricsLog::Rewrite(absl::FunctionRef<bool(int64_t, bool)> keeps) {
     kept.append(text.begin(), text.end()) += '\n';
     events += EventOf(line);
   }
-  OARLOCK_TRY(storage_->Replace(path, kept));
   OARLOCK_ASSIGN(events_, ReplaceEvents(events));
-  OARLOCK_ASSIGN(lines_, storage_->Write(path, std::ssize(kept)));
+  // What stays as it is, is not written again, so a power cut cannot take it.
+  const std::string_view old = before.ok() ? std::string_view(*before) : "";
+  const auto same_bytes = std::ranges::mismatch(kept, old).in1 - kept.begin();
+  OARLOCK_ASSIGN(auto lines, storage_->Write(path, same_bytes));
+  OARLOCK_TRY(lines->Append(kept.substr(same_bytes)));
+  OARLOCK_TRY(lines->Sync());
+  lines_ = std::move(lines);
   return OkStatus();
 }
 

@@ -26,6 +26,8 @@ class MetricsLog {
   // It replaces an earlier one of the same step.
   Status AddEvaluation(int64_t step, const pb::EvaluationResult& result);
 
+  Status Sync() { return lines_ != nullptr ? lines_->Sync() : OkStatus(); }
+
  private:
   using Json = nlohmann::ordered_json;
 

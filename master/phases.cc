@@ -174,6 +174,7 @@ Status Master::StartCutting() {
 
 Status Master::AcceptPart(int64_t task, const pb::Part& part) {
   if (!saver_.Accept(task, part)) return OkStatus();
+  WarnUnlessOk(metrics_log_.Sync());
   Status status = rejects_.Sync();
   if (status.ok()) status = saver_.Commit(config_.job.checkpoint().keep(), handover_name_);
   if (!status.ok()) {

@@ -64,7 +64,8 @@ Status AsyncSteps::Apply(Attempt& attempt, int64_t number, int64_t step) {
         attempt.gradients[t], *pool_));
   }
   DenseShard& dense = *shard_->dense;
-  const Update update = dense.optimizer.ForStep(step, attempt.rows, lr_factor);
+  Update update = dense.optimizer.ForStep(step, attempt.rows, lr_factor);
+  if (update.clip_norm > 0) update.settings.gradient_scale = 1;  // The trainer sent a clipped mean.
   pool_->Run(attempt.rows > 0 ? static_cast<int>(dense.parameters.size()) : 0, [&](int i, int) {
     const DenseState::Matrix& matrix = dense.state.matrices[dense.parameters.begin + i];
     matrix.Own(update).ApplyToMatrix(

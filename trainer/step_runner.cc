@@ -84,9 +84,10 @@ StatusOr<StepRunner::Attempt> StepRunner::Try(const StepInput& input) {
   OARLOCK_ASSIGN(attempt.totals, replica_->Reduce(*collective_, false));
   if (!attempt.totals.finite)
     return absl::OutOfRangeError("the summed loss or gradient is not finite");
-  // No pserver sees all the dense gradients, so they are clipped here.
-  if (const Update update = optimizer_.ForStep(0, attempt.totals.rows); update.clip_norm > 0) {
-    const float factor = ClipFactor(update, dense_gradients_);
+  // No pserver sees all the dense gradients, so their mean is taken and clipped here.
+  if (const Update update = optimizer_.ForStep(0, attempt.totals.rows);
+      update.clip_norm > 0 && attempt.totals.rows > 0) {
+    const float factor = update.settings.gradient_scale * ClipFactor(update, dense_gradients_);
     for (const Range range : GradientRanges()) {
       for (size_t i = range.begin; i < range.end; ++i) dense_gradients_[i] *= factor;
     }

@@ -52,7 +52,7 @@ def test_too_many_bad_rows_end_the_job_and_a_higher_limit_resumes_it(job, layout
         ({"train__epoch": 2}, "unknown key 'train.epoch'; the nearest is 'train.epochs'"),
         ({"data__sparse": "[user, itme]"}, "train.csv has no column 'itme'; the nearest is 'item'"),
         ({"data__eval": "job.yaml"}, "job.yaml has no column"),
-        ({"model__type": "deepfn"}, "model.type must be one of deepfm, fm, lr"),
+        ({"model__type": "deepfn"}, "model.type must be one of dcn_v2, deepfm, din, dlrm, dnn,"),
         ({"trainers": 17}, "train.lanes is 16"),
         ({"trainers": 0}, "--trainers"),
     ],

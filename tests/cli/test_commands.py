@@ -102,7 +102,7 @@ def test_status_lists_the_processes_and_all_listen_on_loopback(job):
     assert hosts and hosts <= {"0100007F", "0000000000000000FFFF00000100007F"}
     remote = oarlock("status", "--master", status["processes"][0]["address"], "--json")
     assert pids(json.loads(remote.stdout)) == pids(status)
-    assert re.match(r"running at step .*\n  master ", oarlock("status", job.out).stdout)
+    assert re.match(r"running at step .*\n  role .*\n  master ", oarlock("status", job.out).stdout)
     assert len(list((job.out / "logs").iterdir())) == 5
 
 

@@ -31,6 +31,12 @@ def test_public_data_reaches_the_reference_auc(public_data, tmp_path, name, labe
         assert other["auc"] == pytest.approx(result["auc"], abs=0.001)
 
 
+@pytest.mark.parametrize(("name", "least"), [("movielens", 0.775), ("adult", 0.895)])
+def test_a_job_with_only_data_and_columns_is_good(public_data, tmp_path, name, least):
+    job = Job(public_data / name / "job.yaml", tmp_path / "out")
+    assert job.train(model="null", optimizer="null", train="null")["eval"]["auc"] >= least
+
+
 @pytest.mark.parametrize(("trainers", "pservers"), [(1, 0), (2, 2)])
 def test_twenty_steps_match_pytorch(tmp_path, trainers, pservers):
     recorded = json.loads(torch_parity.RECORDED.read_text())
@@ -56,6 +62,9 @@ def test_each_model_learns_and_all_three_commands_agree(job, model):
         "rows": 2000,
         "auc": auc(labels, scores),
         "logloss": sum(losses) / len(losses),
+        "group_auc": None,
+        "calibration": sum(scores) / sum(labels),
+        "rmse": math.dist(scores, labels) / math.sqrt(len(labels)),
         "rows_rejected": 0,
     }
     assert result == pytest.approx(expected, abs=1e-5)

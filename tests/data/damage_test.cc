@@ -117,7 +117,7 @@ TEST(Damage, ABadRowSpoilsOnlyItselfInEveryFormat) {
                       Rows{"2 2:3\n", "1 2\n", "1 2:\n", "1 2:x\n", "1 2:inf\n", "2:3\n"}},
            {"libffm", "1 0:2:3 1:1:1 2:1:1\n", {"1 0:2\n", "1 0:2:x\n", "1 0:2:3:4\n", "0:2:3\n"}},
            {"slots", "y:1 n:2 id:a tags:b\n", {"y:1 id\n", "n:2\n", "y:1 n:x\n", "y:1 id:a\0\n"s}},
-           {"tfrecord", frame, {TfFrame("\xFF\xFF"), TfFrame("")}},
+           {"tfrecord", frame, {FrameOfRecord("\xFF\xFF"), FrameOfRecord("")}},
        }) {
     for (const std::string& bad : bad_rows) {
       EXPECT_THAT(BadLinesAndGoodRows(Cat(good, good, bad, good), WrittenData(format)),
@@ -151,7 +151,7 @@ TEST(Limits, AnEndlessLineIsRefusedWithoutReadingIt) {
 }
 
 TEST(Limits, SoIsALongerTfRecord) {
-  EXPECT_THAT(Read(TfFrame(std::string(kMaxRecordBytes + 1, '\0')), WrittenData("tfrecord")),
+  EXPECT_THAT(Read(FrameOfRecord(std::string(kMaxRecordBytes + 1, '\0')), WrittenData("tfrecord")),
               IsMistake("4 MiB"));
 }
 

@@ -58,7 +58,7 @@ std::string Reframed(std::string_view bytes) {
     uint64_t length = 0;
     std::memcpy(&length, bytes.data(), sizeof(length));
     const std::string_view record = bytes.substr(kTfHeaderBytes, length);
-    frames += TfFrame(record);
+    frames += FrameOfRecord(record);
     bytes.remove_prefix(std::min(bytes.size(), kTfHeaderBytes + record.size() + kTfTrailerBytes));
   }
   return frames;

@@ -41,6 +41,18 @@ TEST_F(JobFileTest, TheRecordedJobReadsBackTheSame) {
   EXPECT_EQ(Must(LoadText(ToYaml(job))).DebugString(), job.DebugString());
 }
 
+TEST_F(JobFileTest, SoDoesOneWithTheSettingsOfTraining) {
+  const pb::Job job = Must(Load(R"(
+model: {type: mmoe, dropout: 0.1, input_dropout: 0.2, batch_norm: true, towers: []}
+optimizer: {dense: {clip_norm: 3, weight_decay: 0.1}, sparse: {l2: 0.01, decay: 1e-4}}
+schedule: {warmup_steps: 5, decay: exponential, plateau_factor: 0.5}
+evaluation: {every_steps: 7, patience: 2, metric: group_auc}
+)",
+                                {"data.eval_fraction=0.1", "data.group=q"}));
+  EXPECT_TRUE(job.evaluation().keep_best());
+  EXPECT_EQ(Must(LoadText(ToYaml(job))).DebugString(), job.DebugString());
+}
+
 TEST_F(JobFileTest, AnOverrideChangesOnlyItsKey) {
   const pb::Job job = Must(
       Load("train: {epochs: 2, seed: 5, max_steps: 9}\nmodel: {hidden: [1, 2]}\n",

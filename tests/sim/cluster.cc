@@ -104,7 +104,7 @@ void StartMaster(World& world) {
   });
 }
 
-void Schedule(World& world) {
+void FillPlaces(World& world) {
   for (; !world.IsOver(); world.fibers.Sleep(0.05)) {
     if (world.master->crashed || world.master->given_up) {
       StartMaster(world);
@@ -129,12 +129,13 @@ Outcome SimulateJob(const MasterConfig& config, uint64_t seed, Faults faults) {
   constexpr double kMostSeconds = 600;
   World world(config, seed, faults);
   StartMaster(world);
-  world.fibers.Spawn([&] { Schedule(world); });
+  world.fibers.Spawn([&] { FillPlaces(world); });
   if (!world.fibers.Run(kMostSeconds)) return {absl::DeadlineExceededError("the job hangs")};
   // What the job says that it saved must survive this.
   const auto storage = world.disk.Mount([] { return false; });
   Outcome outcome{.error = world.master->master->Outcome().status(),
                   .rejected = storage->ReadAll(config.job_dir + "/rejected.tsv").value_or(""),
+                  .metrics = storage->ReadAll(config.job_dir + "/metrics.jsonl").value_or(""),
                   .summary = storage->ReadAll(SummaryPath(config.job_dir)).value_or("")};
   if (!outcome.error.ok()) return outcome;
   world.disk.CutPower(world.random);

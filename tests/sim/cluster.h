@@ -26,6 +26,7 @@ struct Outcome {
   // Read back from the checkpoint's parts: the first weight of each row, by key.
   std::map<uint64_t, float> weights;
   std::string rejected;
+  std::string metrics;
   std::string summary;
 };
 

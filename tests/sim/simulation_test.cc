@@ -3,8 +3,10 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "checkpoint/part.h"
+#include "checkpoint/store.h"
 #include "kernels/registry.h"
 #include "launch/preflight.h"
+#include "proto/features.h"
 #include "tests/sim/cluster.h"
 #include "tests/support/check.h"
 
@@ -67,7 +69,7 @@ class SimulationTest : public testing::Test {
       SCOPED_TRACE(Cat("OARLOCK_SEEDS=", seed, ":", seed + 1));
       config.sizes = {faults.resize_trainers ? static_cast<int>(1 + seed % 4) : 2,
                       static_cast<int>(1 + seed % 3)};
-      faults.old_trainer = !faults.resize_trainers && seed % 10 == 9;
+      faults.old_trainer = !faults.resize_trainers && JobVersion(config.job) == 0 && seed % 10 == 9;
       const Outcome outcome = SimulateJob(config, seed, faults);
       ASSERT_TRUE(outcome.error.ok()) << outcome.error;
       const auto summary = nlohmann::json::parse(outcome.summary);
@@ -103,7 +105,23 @@ class SimulationTest : public testing::Test {
     ForEachSeed(settings, faults, [&](const Outcome& rough) {
       EXPECT_EQ(ModelDigest(rough.checkpoint), ModelDigest(calm.checkpoint));
       EXPECT_TRUE(rough.weights == calm.weights);
+      EXPECT_EQ(ModelDigest(Served(rough.checkpoint)), ModelDigest(Served(calm.checkpoint)));
+      EXPECT_EQ(rough.checkpoint.verdicts().rate_factor(),
+                calm.checkpoint.verdicts().rate_factor());
+      EXPECT_EQ(Curves(rough), Curves(calm));
     });
+  }
+
+  static std::string Curves(const Outcome& outcome) {
+    std::string curves;
+    std::istringstream lines(outcome.metrics);
+    for (std::string line; std::getline(lines, line);) {
+      auto point = nlohmann::json::parse(line);
+      curves +=
+          Cat(point["step"].dump(), " ", point["loss"].dump(), " ", point["auc"].dump(), "\n");
+    }
+    EXPECT_NE(curves, "");
+    return curves;
   }
 
   // Nothing but a row's own weight moves, and that only when the row is trained. So the weights
@@ -142,6 +160,21 @@ TEST_F(SimulationTest, SeededFaultsAndOtherTrainersLeaveTheSameBitsWhenExact) {
   Faults faults = kRough;
   faults.resize_trainers = true;
   ExpectTheCalmModel({"train.exact=true"}, faults);
+}
+
+TEST_F(SimulationTest, SeededFaultsLeaveTheSameVerdictsAndBestModel) {
+  Faults faults = kRough;
+  faults.resize_trainers = true;
+  // No evaluation after the first improves, so each lowers the rates.
+  const std::vector<std::string> settings = {
+      "train={exact: true, log_steps: 3}", "model={dropout: 0.2, batch_norm: true}",
+      "optimizer={dense: {clip_norm: 0.1}, sparse: {decay: 0.01}}",
+      "schedule={warmup_steps: 3, decay: cosine, plateau_factor: 0.5}",
+      "evaluation={every_steps: 9, keep_best: true, min_delta: 1}"};
+  const pb::Verdicts calm = SimulateJob(Config(settings, {1, 1}), 0, {}).checkpoint.verdicts();
+  ASSERT_EQ(calm.best().progress().step(), 9);
+  ASSERT_EQ(calm.rate_factor(), 0.125);
+  ExpectTheCalmModel(settings, faults);
 }
 
 TEST_F(SimulationTest, SeededFaultsAndScalingTrainEachRowOnce) { ExpectEachRowOnce({}); }

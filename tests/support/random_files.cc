@@ -230,7 +230,7 @@ WrittenFile TfRecords(size_t rows, Random& random) {
     for (const std::string& tag : click.tags) tags += Field(1, tag);
     features.push_back(TfFeature("tags", kBytesList, tags));
     random.Shuffle(std::span(features));
-    file.bytes += TfFrame(Field(1, absl::StrJoin(features, "")));
+    file.bytes += FrameOfRecord(Field(1, absl::StrJoin(features, "")));
     file.rows.push_back(click.Read());
     file.rows.back().line = std::ssize(file.rows);
   }

@@ -105,7 +105,7 @@ std::string LittleEndian(uint64_t number, int bytes) {
   return out;
 }
 
-std::string TfFrame(std::string_view record) {
+std::string FrameOfRecord(std::string_view record) {
   const std::string length = LittleEndian(record.size(), 8);
   return Cat(length, MaskedCrc32c(length), record, MaskedCrc32c(record));
 }

@@ -22,6 +22,7 @@ std::string Utf16(std::string_view text, bool big_endian);  // With a byte-order
 std::string Latin1(std::string_view text);                  // With Windows' euro sign.
 
 std::string LittleEndian(uint64_t number, int bytes);
-std::string TfFrame(std::string_view record);
+// In a TFRecord file. It shares no code with the reader.
+std::string FrameOfRecord(std::string_view record);
 
 }  // namespace oarlock
