@@ -48,7 +48,7 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 function(oarlock_folder folder)
   cmake_parse_arguments(ARG "HOT" "" "" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/${folder}/(main\\.cc|(arrow|cuda|nccl)/[^/]*)$")
+  list(FILTER sources EXCLUDE REGEX "/${folder}/(main\\.cc|(arrow|cuda|nccl|s3)/[^/]*)$")
   add_library(oarlock_${folder} STATIC ${sources})
   target_link_libraries(oarlock_${folder} PUBLIC ${ARG_UNPARSED_ARGUMENTS})
   if(ARG_HOT)
@@ -58,7 +58,8 @@ endfunction()
 
 add_subdirectory(proto)
 oarlock_folder(base HOT absl::statusor absl::strings absl::str_format absl::flat_hash_map
-               absl::flat_hash_set spdlog::spdlog Threads::Threads)
+               absl::flat_hash_set spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS}
+               $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 oarlock_folder(framework oarlock_base oarlock_proto)
 oarlock_folder(kernels HOT oarlock_framework Eigen3::Eigen ${DNNL_LIBRARY} ${GOMP_LIBRARY})
 oarlock_folder(models oarlock_kernels)
@@ -69,13 +70,14 @@ oarlock_folder(metrics oarlock_base oarlock_proto nlohmann_json::nlohmann_json)
 oarlock_folder(checkpoint oarlock_table)
 # The installed predictor takes no object from rpc that calls gRPC or Gloo.
 oarlock_folder(rpc oarlock_base $<BUILD_INTERFACE:oarlock_services> absl::synchronization
-               $<BUILD_INTERFACE:${GLOO_LIBRARY}>)
+               $<BUILD_INTERFACE:${GLOO_LIBRARY}> $<BUILD_INTERFACE:${CRYPTO_LIBRARY}>)
 oarlock_folder(engine HOT oarlock_checkpoint oarlock_data oarlock_rpc ${CMAKE_DL_LIBS})
 oarlock_folder(pserver oarlock_engine)
 oarlock_folder(master oarlock_checkpoint oarlock_data oarlock_metrics)
 oarlock_folder(trainer oarlock_engine oarlock_metrics oarlock_rpc)
 oarlock_folder(inference HOT oarlock_engine oarlock_models)
-oarlock_folder(launch oarlock_master oarlock_pserver oarlock_trainer oarlock_models ${YAML_CPP_LIBRARIES})
+oarlock_folder(launch oarlock_master oarlock_pserver oarlock_trainer oarlock_models ${YAML_CPP_LIBRARIES}
+               ${CIVETWEB_LIBRARY} ${PROMETHEUS_LIBRARY})
 oarlock_folder(cli oarlock_launch oarlock_inference)
 include(cmake/Onnx.cmake)
 
@@ -84,9 +86,11 @@ target_link_libraries(oarlock PRIVATE oarlock_cli)
 
 include(cmake/Cuda.cmake)
 include(cmake/Parquet.cmake)
+include(cmake/S3.cmake)
 include(cmake/Install.cmake)
 add_subdirectory(capi)
 add_subdirectory(python)
+include(cmake/Package.cmake)
 
 if(OARLOCK_FUZZ)
   add_subdirectory(tests/fuzz)

@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/limits.h"
+
 namespace oarlock {
 namespace {
 
@@ -84,9 +86,10 @@ void ThreadPool::Drain(int thread) {
 }
 
 int UsableCores() {
+  static const int most = ReadLimits().cores;
   cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return std::min(CPU_COUNT(&cores), most);
+  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, most);
 }
 
 }  // namespace oarlock

@@ -6,6 +6,7 @@ over the seeds differ by more than 0.005.
 
 import argparse
 import csv
+import random
 import statistics
 import sys
 import tempfile
@@ -21,7 +22,7 @@ from torch_models import MODELS, UNSEEN, Rows, Settings, fit
 
 ROOT = Path(__file__).resolve().parents[1]
 TOLERANCE = 0.005
-EPOCHS, BATCH, DENSE_LR, SPARSE_LR = 4, 512, 0.001, 0.05
+EPOCHS, BATCH, DENSE_LR = 4, 512, 0.001
 HISTORY_LENGTH, RARE_BELOW_RATINGS, TRAIN_ROWS_PER_TEST_ROW = 20, 20, 4
 
 CASES: dict[str, dict[str, Any]] = {name: {"type": name} for name in MODELS} | {
@@ -79,6 +80,11 @@ def columns(kind: str) -> tuple[list[str], list[str]]:
     return labels, [name for name in SPARSE if name != "history" or kind == "din"]
 
 
+def sparse_lr(model: Mapping[str, Any]) -> float:
+    """At the default rate lr is far from trained, and its AUC tells mostly of the rows' order."""
+    return 0.2 if model["type"] == "lr" else 0.05
+
+
 def our_auc(program: Path, work: Path, model: Mapping[str, Any], seed: int) -> float:
     labels, fields = columns(model["type"])
     job = {
@@ -89,7 +95,7 @@ def our_auc(program: Path, work: Path, model: Mapping[str, Any], seed: int) -> f
             "sparse": [SPARSE[name] for name in fields],
         },
         "model": model,
-        "optimizer": {"dense": {"lr": DENSE_LR}, "sparse": {"lr": SPARSE_LR}},
+        "optimizer": {"dense": {"lr": DENSE_LR}, "sparse": {"lr": sparse_lr(model)}},
         "train": {"epochs": EPOCHS, "batch_size": BATCH, "seed": seed},
     }
     return runs.train(program, work, job, ["--threads=1", "--device=cpu"]).auc
@@ -118,7 +124,7 @@ def torch_aucs(train: Table, test: Table, model: Mapping[str, Any], seeds: range
         torch.manual_seed(seed)
         network = MODELS[settings.type](settings, len(ids))
         picks = [pick for _ in range(EPOCHS) for pick in torch.randperm(len(train)).split(BATCH)]
-        fit(network, map(train_rows.pick, picks), DENSE_LR, SPARSE_LR)
+        fit(network, map(train_rows.pick, picks), DENSE_LR, sparse_lr(model))
         aucs.append(roc_auc_score(test_rows.labels[:, 0], network.predict(test_rows)[:, 0]))
     return aucs
 
@@ -144,9 +150,14 @@ def main() -> None:
     apart = []
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        write(work / "train.csv", train)
         write(work / "test.csv", test)
         for name in args.models:
+            # The file is sorted by user, and a lane's batch norm would then cancel the user.
+            is_shuffled = CASES[name].get("batch_norm")
+            write(
+                work / "train.csv",
+                random.Random(1).sample(train, len(train)) if is_shuffled else train,
+            )
             ours = [our_auc(args.oarlock, work, CASES[name], seed) for seed in seeds]
             theirs = torch_aucs(train, test, CASES[name], seeds)
             gap = statistics.mean(ours) - statistics.mean(theirs)

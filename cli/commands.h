@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "launch/roles.h"
+#include "base/status.h"
 
 namespace oarlock {
 
@@ -15,24 +15,6 @@ struct InitOptions {
   std::vector<std::string> positive;
 };
 StatusOr<int> InitCommand(const InitOptions& options);
-
-StatusOr<int> TrainCommand(const JobRequest& request, ComputeOptions options);
-StatusOr<int> MasterCommand(const JobRequest& request, const std::string& listen);
-
-struct StatusOptions {
-  std::string dir;
-  std::string master;
-  bool json = false;
-};
-StatusOr<int> StatusCommand(const StatusOptions& options);
-
-struct ScaleOptions {
-  std::string dir;
-  std::string master;
-  pb::ScaleRequest request;
-  bool no_wait = false;
-};
-StatusOr<int> ScaleCommand(const ScaleOptions& options);
 
 struct ScoreOptions {
   std::string dir;

@@ -6,6 +6,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include "base/any_storage.h"
 #include "base/descriptor.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
@@ -76,6 +77,8 @@ StatusOr<int> ExportCommand(const ExportCommandOptions& options) {
   const bool is_onnx = options.format == "onnx";
   if (is_onnx && !options.quantize.empty())
     return Mistake("--quantize is only for --format native");
+  if (IsRemote(options.out))
+    return Mistake("--out must be a local path, as an export is mapped into memory");
   const bool from_export = HoldsExport(options.dir);
   if (from_export && !is_onnx)
     return Mistake(options.dir, " is an export already; give the job's folder");
@@ -92,7 +95,7 @@ StatusOr<int> ExportCommand(const ExportCommandOptions& options) {
     settings.encoding =
         options.quantize == "fp16" ? pb::ExportedTable::FP16 : pb::ExportedTable::INT8;
   }
-  LocalStorage storage;
+  AnyStorage storage;
   const fs::path native = from_export ? fs::path(options.dir) : staging / "native";
   OARLOCK_ASSIGN(
       const pb::Export manifest,

@@ -1,3 +1,4 @@
+#include "base/any_storage.h"
 #include "cli/commands.h"
 #include "cli/init_yaml.h"
 #include "cli/output.h"
@@ -5,7 +6,7 @@
 namespace oarlock {
 
 StatusOr<int> InitCommand(const InitOptions& options) {
-  LocalStorage storage;
+  AnyStorage storage;
   OARLOCK_ASSIGN(const Survey survey, SurveyFiles(storage, options.files));
   OARLOCK_ASSIGN(LabelChoice label, ChooseLabel(survey, options.label, options.positive));
   OARLOCK_ASSIGN(const InitPlan plan, PlanJob(survey, std::move(label)));

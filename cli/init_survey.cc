@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "base/any_storage.h"
 #include "cli/init_names.h"
 #include "data/files.h"
 #include "data/syntax.h"
@@ -23,17 +24,10 @@ struct FileSample {
   Sample sample;
 };
 
-std::string Absolute(const std::string& argument) {
-  std::error_code error;
-  const fs::path path = fs::absolute(argument, error);
-  const fs::path folder = fs::weakly_canonical(path.parent_path(), error);
-  return error ? path : (folder / path.filename()).lexically_normal();
-}
-
 // Adds to `files` those of `argument` that are not yet `seen`, and to `entries` what names them.
 Status Expand(const std::string& argument, std::set<fs::path>& seen, Paths& entries, Paths& files) {
   if (argument.empty()) return Mistake("a FILE cannot be an empty path");
-  const std::string entry = Absolute(argument);
+  const std::string entry = FullPath(argument);
   OARLOCK_ASSIGN(Paths found, ExpandFiles(entry));
   std::error_code error;
   // After `oarlock init logs > logs/job.yaml`, the folder would train on the job file too.

@@ -5,7 +5,9 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
+#include "base/any_storage.h"
 #include "checkpoint/part.h"
+#include "checkpoint/store.h"
 #include "cli/commands.h"
 #include "cli/describe_recipe.h"
 #include "cli/model_commands.h"
@@ -29,7 +31,8 @@ using SectionVisitor =
     absl::FunctionRef<Status(const pb::Section&, bool dense, std::string_view records)>;
 
 std::string DirOf(const std::string& manifest_path) {
-  return fs::absolute(manifest_path).parent_path();
+  const std::string path = FullPath(manifest_path);
+  return path.substr(0, path.rfind('/'));
 }
 
 // Reading a section checks its checksum. The latest layer comes first.
@@ -207,9 +210,10 @@ Status InspectFolder(Storage& storage, const InspectOptions& options) {
 
 Status Inspect(const InspectOptions& options) {
   if (options.values && options.graphviz) return Mistake("give --values or --graphviz, not both");
-  LocalStorage storage;
+  AnyStorage storage;
   std::error_code error;
-  if (fs::is_directory(options.path, error)) return InspectFolder(storage, options);
+  if (IsRemote(options.path) || fs::is_directory(options.path, error))
+    return InspectFolder(storage, options);
   const bool is_manifest = fs::path(options.path).filename().string().starts_with("manifest-") &&
                            fs::exists(options.path, error);
   return is_manifest ? InspectCheckpoints(storage, {options.path}, options)

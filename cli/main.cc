@@ -1,67 +1,38 @@
 // The flags of every command.
-#include <arpa/inet.h>
+
 #include <malloc.h>
 
 #include <CLI/CLI.hpp>
 
+#include "base/environment.h"
+#include "base/log.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/job_commands.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
-#include "launch/process.h"
 
 namespace oarlock {
 namespace {
 
-bool IsLoopback(const std::string& host) {
-  in_addr address{};
-  if (inet_pton(AF_INET, host.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 == 127;
-  return host == "localhost" || host == "[::1]" || host == "::1";
-}
-
-// Where a role listens.
-struct Listen {
-  std::string address;
-  bool insecure = false;
-  bool has_port = true;
-
-  void AddTo(CLI::App& command) {
-    command
-        .add_option("--listen", address,
-                    has_port ? "HOST:PORT; port 0 takes a free one"
-                             : "The HOST that other trainers reach this one at")
-        ->capture_default_str();
-    command.add_flag("--insecure", insecure,
-                     "Allow --listen beyond loopback, with no authentication");
-  }
-
-  Status Check() const {
-    const size_t colon = has_port ? address.rfind(':') : address.size();
-    if (colon == std::string::npos)
-      return Mistake("--listen takes HOST:PORT, not ", Quote(address));
-    if (insecure || IsLoopback(address.substr(0, colon))) return OkStatus();
-    return Mistake("--listen ", address,
-                   " is beyond loopback, and traffic is neither authenticated ",
-                   "nor encrypted; on a network that you trust, add --insecure");
-  }
-};
-
 class Program {
  public:
-  Program() {
+  // `tls` is from a launcher, if this process is tethered to one.
+  explicit Program(std::optional<TlsIdentity> tls = std::nullopt) {
+    process_.security.tls = std::move(tls);
     app_.set_version_flag("--version", Cat("oarlock ", kVersion));
     app_.require_subcommand(0, 1);
     AddInit();
     AddTraining();
-    AddMembers();
-    AddScale();
+    AddRoles();
+    AddSteering();
     AddReaders();
     AddServing();
   }
 
-  StatusOr<int> Run(int argc, char** argv) {
+  StatusOr<int> Run(const std::vector<std::string>& arguments) {
     try {
-      app_.parse(argc, argv);
+      app_.parse(std::vector(arguments.rbegin(), arguments.rend()));
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -83,7 +54,7 @@ class Program {
   void AddJob(CLI::App& command) {
     command.add_option("JOB", job_.job_file, "The job file")->required();
     command.add_option("--out", job_.out, "The job's folder; a job that is there resumes")
-        ->required()
+        ->required(command.get_name() == "train")
         ->check([](const std::string& dir) { return dir.empty() ? "it is empty" : ""; });
     command.add_option("--trainers", job_.trainers)
         ->check(CLI::Range(1, 65536))
@@ -102,10 +73,10 @@ class Program {
   }
 
   void AddDevice(CLI::App& command) {
-    command.add_option("--device", member_.compute.device, "auto takes GPUs if there are any")
+    command.add_option("--device", process_.compute.device, "auto takes GPUs if there are any")
         ->check(CLI::IsMember({"auto", "cpu", "cuda"}))
         ->capture_default_str();
-    command.add_option("--gpus-per-trainer", member_.compute.gpus)
+    command.add_option("--gpus-per-trainer", process_.compute.gpus)
         ->check(CLI::Range(1, 64))
         ->capture_default_str();
   }
@@ -119,73 +90,121 @@ class Program {
         ->allow_extra_args(false);
   }
 
+  static void AddTls(CLI::App& command, std::string& folder) {
+    command.add_option("--tls", folder, "A folder with the job's ca.crt, tls.crt and tls.key");
+  }
+
+  void AddProcess(CLI::App& command) {
+    AddTls(command, process_.security.tls_folder);
+    command.add_option("--monitor", process_.monitor,
+                       "HOST:PORT for Prometheus metrics and probes");
+    const auto set_format = [](const std::string& format) {
+      setenv("OARLOCK_LOG_FORMAT", format.c_str(), 1);
+    };
+    command.add_option_function<std::string>("--log-format", set_format)
+        ->check(CLI::IsMember({"text", "json"}));
+  }
+
   void AddTraining() {
-    CLI::App& train = Command("train", "Run a job on this machine", [this]() -> StatusOr<int> {
-      OARLOCK_TRY(parent_ > 0 ? StopWithParent(parent_) : OkStatus());
-      return TrainCommand(job_, member_.compute);
-    });
+    CLI::App& train =
+        Command("train", "Run a job", [this] { return TrainCommand(job_, train_, process_); });
     AddJob(train);
+    train.add_option("--on", train_.on, "This machine, several over SSH, or Kubernetes")
+        ->check(CLI::IsMember({"local", "ssh", "k8s"}))
+        ->capture_default_str();
+    train.add_option("--hosts", train_.hosts_file, "For --on ssh: a file with a host on each line");
+    train.add_flag("--dry-run", train_.dry_run, "For --on k8s: only print the manifests");
+    train.add_flag("--detach", train_.detach, "For --on k8s: return once the job is installed");
     train
-        .add_option("--stop-with", parent_, "The PID of its parent: when that ends, save and stop")
+        .add_option("--stop-with", train_.parent,
+                    "The PID of its parent: when that ends, save and stop")
         ->check(CLI::PositiveNumber);
-    AddThreads(train, member_.compute.threads,
+    AddThreads(train, process_.compute.threads,
                "Of each trainer; default: the cores, shared among the trainers");
     AddDevice(train);
-
-    CLI::App& master = Command("master", "Run a job's master", [this]() -> StatusOr<int> {
-      OARLOCK_TRY(listen_.Check());
-      return MasterCommand(job_, listen_.address);
-    });
-    AddJob(master);
-    listen_.AddTo(master);
+    AddProcess(train);
   }
 
-  void AddMembers() {
-    for (const bool is_trainer : {false, true}) {
-      Listen& listen = is_trainer ? trainer_listen_ : listen_;
-      const std::string role = is_trainer ? "trainer" : "pserver";
-      CLI::App& command =
-          Command(role, "Run one " + role, [this, &listen, is_trainer]() -> StatusOr<int> {
-            OARLOCK_TRY(listen.Check());
-            member_.listen = listen.address;
-            HoldSignals();
-            return is_trainer ? RunTrainer(member_) : RunPserver(member_);
-          });
-      command.add_option("--master", member_.master, "The master's HOST:PORT, or the job's folder")
+  void AddRole(CLI::App& command, bool has_port) {
+    command.add_option("--listen", role_.listen,
+                       has_port
+                           ? "HOST:PORT; port 0 takes a free one. Default: 127.0.0.1:0"
+                           : "The HOST that other trainers reach this one at. Default: 127.0.0.1");
+    command.add_flag("--insecure", process_.security.insecure,
+                     "Let anyone call it, also beyond loopback");
+    command.add_option("--control", role_.control_file,
+                       "A file through which a scheduler steers the job");
+    AddProcess(command);
+  }
+
+  void AddRoles() {
+    CLI::App& master = Command("master", "Run a job's master",
+                               [this] { return MasterCommand(job_, role_, process_); });
+    AddJob(master);
+    AddRole(master, /*has_port=*/true);
+    for (const pb::Role role : {pb::PSERVER, pb::TRAINER}) {
+      CLI::App& command = Command(RoleName(role), "Run one " + RoleName(role),
+                                  [this, role] { return MemberCommand(role, role_, process_); });
+      command.add_option("--master", role_.master, "The master's HOST:PORT, or the job's folder")
           ->required();
       command
-          .add_option("--index", member_.index,
+          .add_option("--index", role_.index,
                       "The place to take, even if it is held; default: a free one")
           ->check(CLI::Range(0, 65535));
-      AddThreads(command, member_.compute.threads, "Default: every core");
-      listen.AddTo(command);
-      if (is_trainer) AddDevice(command);
+      AddThreads(command, process_.compute.threads, "Default: every core");
+      AddRole(command, /*has_port=*/role == pb::PSERVER);
+      if (role == pb::TRAINER) AddDevice(command);
     }
+
+    const auto run = [](const std::vector<std::string>& arguments, TlsIdentity tls) {
+      return Program(std::move(tls)).Run(arguments);
+    };
+    // It is hidden, and its argument is only for ps.
+    Command("tethered", "", [run] { return TetheredCommand(run); }).group("")->add_option("NAME");
+    Command("certs", "Make certificates for one job",
+            [this] { return CertsCommand(certs_folder_); })
+        .add_option("FOLDER", certs_folder_)
+        ->required();
   }
 
-  void AddScale() {
-    CLI::App& scale =
-        Command("scale", "Resize a running job", [this] { return ScaleCommand(scale_); });
-    scale.add_option("DIR", scale_.dir, "The job's folder");
-    scale.add_option("--master", scale_.master, "The master's HOST:PORT, in place of DIR");
-    scale
-        .add_option_function<int>("--trainers",
-                                  [this](int count) { scale_.request.set_trainers(count); })
+  // A command that reaches a job.
+  CLI::App& JobCommand(const std::string& name, const std::string& help, bool by_address,
+                       std::function<StatusOr<int>()> action) {
+    CLI::App& command = Command(name, help, std::move(action));
+    command.add_option("DIR", address_.dir, "The job's folder")->required(!by_address);
+    if (by_address)
+      command.add_option("--master", address_.master, "The master's HOST:PORT, in place of DIR");
+    AddTls(command, address_.tls_folder);
+    const auto on = [this](const std::string& /*k8s*/) { address_.on_kubernetes = true; };
+    command
+        .add_option_function<std::string>("--on", on, "For a job that was installed from elsewhere")
+        ->check(CLI::IsMember({"k8s"}));
+    command.add_option("--namespace", address_.kubernetes_namespace, "Its namespace");
+    return command;
+  }
+
+  void AddSteering() {
+    JobCommand("status", "Show a job now", /*by_address=*/true, [this] {
+      return StatusCommand(address_, json_);
+    }).add_flag("--json", json_);
+    CLI::App& scale = JobCommand("scale", "Resize a running job", /*by_address=*/true,
+                                 [this] { return ScaleCommand(address_, scale_, !no_wait_); });
+    scale.add_option_function<int>("--trainers", [this](int count) { scale_.set_trainers(count); })
         ->check(CLI::Range(1, 65536));
-    scale
-        .add_option_function<int>("--pservers",
-                                  [this](int count) { scale_.request.set_pservers(count); })
+    scale.add_option_function<int>("--pservers", [this](int count) { scale_.set_pservers(count); })
         ->check(CLI::Range(0, 1024));
-    scale.add_flag("--no-wait", scale_.no_wait, "Return once the master has taken the request");
+    CLI::App& stop = JobCommand("stop", "Save a checkpoint, and end a job", /*by_address=*/true,
+                                [this] { return StopCommand(address_, !no_wait_); });
+    for (CLI::App* command : {&scale, &stop})
+      command->add_flag("--no-wait", no_wait_, "Return once the request is taken");
+    JobCommand("wait", "Follow a job until it ends", /*by_address=*/false,
+               [this] { return WaitCommand(address_); });
+    JobCommand("logs", "Print a job's logs", /*by_address=*/false, [this] {
+      return LogsCommand(address_, logged_process_);
+    }).add_option("PROCESS", logged_process_, "Such as master or trainer-0; default: all");
   }
 
   void AddReaders() {
-    CLI::App& status =
-        Command("status", "Show a job now", [this] { return StatusCommand(status_); });
-    status.add_option("DIR", status_.dir, "The job's folder");
-    status.add_option("--master", status_.master, "The master's HOST:PORT, in place of DIR");
-    status.add_flag("--json", status_.json);
-
     CLI::App& predict = Command("predict", "Print a prediction for each row",
                                 [this] { return PredictCommand(score_); });
     CLI::App& eval =
@@ -238,17 +257,31 @@ class Program {
   std::map<const CLI::App*, std::function<StatusOr<int>()>> actions_;
   InitOptions init_;
   JobRequest job_;
-  int parent_ = 0;
-  MemberOptions member_;
-  Listen listen_{.address = "127.0.0.1:0"};
-  Listen trainer_listen_{.address = "127.0.0.1", .has_port = false};
-  ScaleOptions scale_;
-  StatusOptions status_;
+  TrainOptions train_;
+  RoleOptions role_;
+  ProcessOptions process_;
+  std::string certs_folder_;
+  JobAddress address_;
+  pb::ScaleRequest scale_;
+  bool no_wait_ = false;
+  bool json_ = false;
+  std::string logged_process_;
   ScoreOptions score_;
   InspectOptions inspect_;
   ExportCommandOptions export_;
   PassesOptions passes_;
 };
+
+// With JSON logs, the cause of a role's end is a line like the others.
+void TellError(const Status& error, const std::string& command) {
+  const bool is_role =
+      std::set<std::string>{"master", "pserver", "trainer", "tethered"}.contains(command);
+  if (is_role && FromEnvironment({"OARLOCK_LOG_FORMAT"}) == "json") {
+    LogWarning(Message(error));
+  } else {
+    Tell("oarlock: ", Message(error));
+  }
+}
 
 }  // namespace
 }  // namespace oarlock
@@ -259,9 +292,9 @@ int main(int argc, char** argv) {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   try {
-    const oarlock::StatusOr<int> result = oarlock::Program().Run(argc, argv);
+    const oarlock::StatusOr<int> result = oarlock::Program().Run({argv + 1, argv + argc});
     if (result.ok()) return *result;
-    oarlock::Tell("oarlock: ", oarlock::Message(result.status()));
+    oarlock::TellError(result.status(), argc > 1 ? argv[1] : "");
     return oarlock::ExitStatus(result.status());
   } catch (const std::exception& error) {
     std::fprintf(stderr, "oarlock: %s\n", error.what());

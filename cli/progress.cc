@@ -53,7 +53,9 @@ void ProgressView::Update(const pb::JobStatus& status, double now_seconds) {
   constexpr double kLineSeconds = 2;
   constexpr int64_t kWidestBar = 30;
   for (const std::string& warning : status.warnings()) {
-    if (!status.places().empty() && warnings_.insert(warning).second)
+    // Those of a job that is ending come with its summary.
+    const bool is_ending = status.places().empty() && !status.processes().empty();
+    if (!is_ending && warnings_.insert(warning).second)
       Tell(terminal_ ? kClearLine : "", "warning: ", warning);
   }
   const int64_t total = status.total_steps();

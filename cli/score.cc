@@ -1,6 +1,7 @@
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 
+#include "base/any_storage.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "data/bad_rows.h"
@@ -27,7 +28,7 @@ StatusOr<int64_t> ScoreFiles(const Predictor& predictor, const ScoreOptions& opt
                              ScoreSink sink) {
   constexpr int64_t kMostTold = 10;
 
-  LocalStorage storage;
+  AnyStorage storage;
   ThreadPool pool(options.threads > 0 ? options.threads : UsableCores());
   std::vector<std::string> paths;
   for (const std::string& entry : options.files) {

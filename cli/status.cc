@@ -1,10 +1,9 @@
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_split.h>
 #include <nlohmann/json.hpp>
 
-#include "cli/commands.h"
+#include "cli/job_commands.h"
 #include "cli/output.h"
-#include "launch/job_folder.h"
-#include "rpc/grpc.h"
 
 namespace oarlock {
 namespace {
@@ -57,15 +56,31 @@ std::string ToTable(const pb::JobStatus& status) {
 
 }  // namespace
 
-StatusOr<int> StatusCommand(const StatusOptions& options) {
-  constexpr double kTimeoutSeconds = 5;
-  if (options.dir.empty() == options.master.empty())
-    return Mistake("give either a job's folder or --master ADDRESS");
-  LocalStorage storage;
-  OARLOCK_ASSIGN(const pb::JobStatus status,
-                 options.dir.empty() ? ConnectMaster(options.master, kTimeoutSeconds)->GetStatus({})
-                                     : ReadJobStatus(storage, CanonicalDir(options.dir)));
-  OARLOCK_TRY(Print(options.json ? ToJson(status) : ToTable(status)));
+StatusOr<int> StatusCommand(const JobAddress& address, bool json) {
+  OARLOCK_ASSIGN(const auto job, OpenJobHandle(address));
+  OARLOCK_ASSIGN(const pb::JobStatus status, job->GetStatus());
+  OARLOCK_TRY(Print(json ? ToJson(status) : ToTable(status)));
+  if (!json) {
+    for (const std::string& warning : status.warnings()) Tell("warning: ", warning);
+  }
+  return 0;
+}
+
+StatusOr<int> LogsCommand(const JobAddress& address, const std::string& process) {
+  OARLOCK_ASSIGN(const auto job, OpenJobHandle(address));
+  OARLOCK_ASSIGN(const auto logs, job->Logs(process));
+  if (logs.empty()) {
+    return Mistake(address.dir, " has no log",
+                   process.empty() ? ""
+                                   : " of " + Quote(process) +
+                                         "; the names are like master, trainer-0 and pserver-1");
+  }
+  for (const auto& [name, log] : logs) {
+    std::string text;
+    for (const auto line : absl::StrSplit(log, '\n', absl::SkipEmpty()))
+      text += Cat(process.empty() ? name + " | " : "", line, "\n");
+    OARLOCK_TRY(Print(text));
+  }
   return 0;
 }
 

@@ -1,113 +1,130 @@
-#include <absl/strings/str_format.h>
-#include <nlohmann/json.hpp>
-
-#include "base/log.h"
-#include "cli/commands.h"
+#include "base/any_storage.h"
+#include "cli/follow.h"
+#include "cli/job_commands.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "cli/summary.h"
 #include "kernels/registry.h"
+#include "launch/job_file.h"
 #include "launch/job_folder.h"
-#include "launch/local_job.h"
-#include "launch/process.h"
+#include "launch/job_yaml.h"
+#include "launch/kubernetes.h"
+#include "launch/launcher.h"
+#include "launch/monitor.h"
+#include "launch/ssh_site.h"
 #include "models/zoo.h"
 
 namespace oarlock {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-void TellTime(const Json& time) {
-  std::string text;
-  for (const auto& [phase, seconds] : time.items()) {
-    if (!seconds.is_number()) continue;
-    text += absl::StrFormat("%s%s %.2f s", text.empty() ? "" : ", ", phase, seconds.get<double>());
+Status CheckFlags(const TrainOptions& options, const ProcessOptions& process) {
+  if (options.hosts_file.empty() == (options.on == "ssh"))
+    return Mistake("--on ssh and --hosts FILE go together");
+  if (options.on != "k8s") {
+    return options.dry_run || options.detach ? Mistake("--dry-run and --detach are for --on k8s")
+                                             : OkStatus();
   }
-  Tell("time: ", text);
-  Tell(time["hint"].get<std::string>());
+  if (process.security.tls_folder.empty() && process.monitor.empty() && options.parent == 0)
+    return OkStatus();
+  return Mistake(
+      "--on k8s takes no --tls, --monitor or --stop-with: the chart makes certificates, ",
+      "each pod serves its metrics, and the job outlives this command");
 }
 
-std::string Figures(const Json& eval) {
-  const auto figure = [&](const char* name) {
-    return eval[name].is_null() ? "undefined" : absl::StrFormat("%.4f", eval[name].get<double>());
+void TellPlan(const JobPlan& plan, const std::string& compute) {
+  const MasterConfig& config = plan.config;
+  Tell(ModelName(config.job), " on ", Count(config.sizes.trainers, "trainer"), " (", compute,
+       ") and ", Count(config.sizes.pservers, "pserver"), ", in ", config.job_dir);
+  for (const std::string& note : plan.notes) Tell(note);
+  if (IsRemote(config.job_dir)) Tell("the logs are in ", LocalDir(config.job_dir), "/logs");
+}
+
+// Has `launch` run the job from this process, and shows its progress and its summary.
+StatusOr<int> Launch(
+    const JobPlan& plan, const Access& access, const std::string& monitor_address,
+    absl::FunctionRef<StatusOr<int>(const RoleContext&, const StatusWatcher&)> launch) {
+  const std::string& job_dir = plan.config.job_dir;
+  ForgetNamespace(job_dir);
+  StopSignal signal;
+  OARLOCK_ASSIGN(const auto monitor, Monitor::Start(monitor_address));
+  std::optional<ProgressView> view(std::in_place);
+  const auto watch = [&](const pb::JobStatus& status) {
+    view->Update(status, SystemClock().NowSeconds());
   };
-  if (eval["logloss"].is_null() && !eval["rmse"].is_null()) return "RMSE " + figure("rmse");
-  return Cat("AUC ", figure("auc"), ", log loss ", figure("logloss"),
-             eval["group_auc"].is_null() ? "" : ", group AUC " + figure("group_auc"));
+  OARLOCK_ASSIGN(const int exit_status,
+                 launch({.access = access, .signal = &signal, .monitor = monitor.get()}, watch));
+  view.reset();
+  ShowSummary(AnyStorage().ReadAll(SummaryPath(job_dir)).value_or(""), job_dir);
+  return exit_status;
 }
 
-Status PrintEvaluation(const Json& summary) {
-  const Json& eval = summary["eval"];
-  const Json& best = summary["best_step"];
-  std::string text =
-      Cat("eval: ", Count(eval["rows"].get<int64_t>(), "row"), ", ", Figures(eval),
-          best.is_null() ? "" : ", of the best model, from step " + WithCommas(best.get<int64_t>()),
-          "\n");
-  const Json labels = eval.value("labels", Json::object());
-  for (const auto& [label, figures] : labels.items())
-    text += Cat("  ", Escape(label), ": ", Figures(figures), "\n");
-  return Print(text);
+StatusOr<int> TrainHere(const JobPlan& plan, const Access& access, ProcessOptions process) {
+  const int trainers = plan.config.sizes.trainers;
+  if (process.compute.threads == 0) process.compute.threads = DefaultThreads(trainers);
+  OARLOCK_ASSIGN(const Compute compute, Compute::Choose(process.compute));
+  AnyStorage storage;
+  OARLOCK_ASSIGN(const Descriptor claim, ClaimLaunch(storage, plan.config.job_dir, access));
+  TellPlan(plan, compute.description());
+  for (const std::string& note : compute.Notes(plan.config.job.train(), trainers)) Tell(note);
+  return Launch(plan, access, process.monitor, [&](const auto& context, const auto& watch) {
+    return RunLocalJob(plan, compute, context, watch);
+  });
 }
 
-Status PrintSummary(Storage& storage, const std::string& job_dir) {
-  const StatusOr<std::string> text = storage.ReadAll(SummaryPath(job_dir));
-  if (!text.ok()) return OkStatus();  // A second signal ended the job before it could write one.
-  const auto summary = Json::parse(*text);
-  for (const auto& warning : summary["warnings"]) Tell("warning: ", warning.get<std::string>());
-  const auto count = [](const Json& value) { return value.get<int64_t>(); };
-  OARLOCK_TRY(Print(summary["state"].get<std::string>(), ": ",
-                    Count(count(summary["steps"]), "step"), ", ",
-                    Count(count(summary["rows_trained"]), "row"), " trained, ",
-                    Count(count(summary["table_rows"]), "table row"), ", ",
-                    WithCommas(count(summary["samples_per_second"])), " rows/s\n"));
-  const Json& eval = summary["eval"];
-  const int64_t rejected =
-      count(summary["rows_rejected"]) + (eval.is_null() ? 0 : count(eval["rows_rejected"]));
-  if (rejected > 0)
-    Tell("skipped ", Count(rejected, "bad row"), "; see ", job_dir, "/rejected.tsv");
-  if (summary["state"] == "stopped") Tell("run the same command again to go on");
-  if (summary["stopped_early"] == true)
-    Tell("stopped early, as the evaluations no longer improved");
-  if (summary["samples_per_second"] > 0) TellTime(summary["time"]);
-  return eval.is_null() ? OkStatus() : PrintEvaluation(summary);
+StatusOr<int> TrainOverSsh(const JobRequest& request, const JobPlan& plan, Access access,
+                           const std::string& hosts_file, const ProcessOptions& process) {
+  AnyStorage storage;
+  const StatusOr<std::string> list = storage.ReadAll(hosts_file);
+  if (!list.ok()) return Mistake("--hosts: ", Message(list.status()));
+  OARLOCK_ASSIGN(const std::vector<Host> hosts, ParseHostList(*list, hosts_file));
+  OARLOCK_ASSIGN(const JobText file, ReadJobText(storage, request.job_file));
+  OARLOCK_ASSIGN(const WrittenJob written,
+                 ParseJobYaml(file.text, request.job_file, request.overrides));
+  OARLOCK_ASSIGN(const Descriptor claim, ClaimLaunch(storage, plan.config.job_dir, access));
+  if (!access.tls) {
+    OARLOCK_ASSIGN(TlsIdentity identity, MakeTlsIdentity());
+    access = {.tls = std::move(identity)};
+  }
+  OARLOCK_ASSIGN(const auto site,
+                 SshSite::Open(hosts, plan, written.cluster, process.compute, *access.tls));
+  TellPlan(plan, Cat(Count(site->threads(), "thread"), ", on ", Count(std::ssize(hosts), "host")));
+  return Launch(plan, access, process.monitor, [&](const auto& context, const auto& watch) {
+    return RunJobAt(*site, plan, context, watch);
+  });
 }
 
-StatusOr<int> RunWithProgress(const JobPlan& plan, const Compute& compute) {
-  SystemClock clock;
-  ProgressView view;
-  return RunLocalJob(plan, compute,
-                     [&](const pb::JobStatus& status) { view.Update(status, clock.NowSeconds()); });
+StatusOr<int> TrainOnKubernetes(const JobRequest& request, const TrainOptions& options,
+                                const ComputeOptions& compute) {
+  OARLOCK_ASSIGN(const Release release, PlanRelease(request, compute));
+  if (options.dry_run) {
+    OARLOCK_ASSIGN(const std::string manifests, RenderRelease(release));
+    OARLOCK_TRY(Print(manifests));
+    return 0;
+  }
+  // An install that is cut short would leave half a job.
+  HoldSignals();
+  OARLOCK_TRY(InstallRelease(release));
+  Tell("installed the release ", release.name, "; status, logs, scale, wait and stop take ",
+       release.job_dir);
+  if (options.detach) return 0;
+  OARLOCK_ASSIGN(const auto job, OpenKubernetesJob(release.job_dir, release.in_namespace));
+  return FollowJob(*job);
 }
 
 }  // namespace
 
-StatusOr<int> TrainCommand(const JobRequest& request, ComputeOptions options) {
-  LocalStorage storage;
+StatusOr<int> TrainCommand(const JobRequest& request, const TrainOptions& options,
+                           ProcessOptions process) {
+  OARLOCK_TRY(CheckFlags(options, process));
+  if (options.on == "k8s") return TrainOnKubernetes(request, options, process.compute);
+  OARLOCK_TRY(options.parent > 0 ? StopWithParent(options.parent) : OkStatus());
+  OARLOCK_ASSIGN(const Access access, process.security.Load());
+  AnyStorage storage;
   OARLOCK_ASSIGN(const JobPlan plan, Preflight(request, BuiltinOps(), storage));
-  OARLOCK_TRY(options.Follow(plan.places));
-  if (options.threads == 0) options.threads = DefaultThreads(request.trainers);
+  OARLOCK_TRY(process.compute.Follow(plan.places));
   HoldSignals();
-  OARLOCK_ASSIGN(const Compute compute, Compute::Choose(options));
-  OARLOCK_ASSIGN(const Descriptor claim, ClaimLaunch(storage, plan.config.job_dir));
-  Tell(ModelName(plan.config.job), " on ", Count(request.trainers, "trainer"), " (",
-       compute.description(), ") and ", Count(request.pservers, "pserver"), ", in ",
-       plan.config.job_dir);
-  for (const std::string& note : plan.notes) Tell(note);
-  for (const std::string& note : compute.Notes(plan.config.job.train(), request.trainers))
-    Tell(note);
-  OARLOCK_ASSIGN(const int exit_status, RunWithProgress(plan, compute));
-  // The result is in the folder, so a closed pipe does not make the job a failure.
-  if (const Status printed = PrintSummary(storage, plan.config.job_dir); !printed.ok())
-    Tell(Message(printed));
-  return exit_status;
-}
-
-StatusOr<int> MasterCommand(const JobRequest& request, const std::string& listen) {
-  LocalStorage storage;
-  HoldSignals();
-  OARLOCK_ASSIGN(const JobPlan plan, Preflight(request, BuiltinOps(), storage));
-  OARLOCK_TRY(CheckNoMasterAnswers(storage, plan.config.job_dir));
-  for (const std::string& note : plan.notes) LogInfo(note);
-  return RunMaster(plan, {.listen = listen});
+  if (options.on == "ssh") return TrainOverSsh(request, plan, access, options.hosts_file, process);
+  return TrainHere(plan, access, std::move(process));
 }
 
 }  // namespace oarlock

@@ -3,15 +3,23 @@
 
 # These are copied as they were built. To rewrite their search paths later, install(TARGETS) would
 # pad them with an empty entry, which the loader reads as the working folder.
-install(PROGRAMS $<TARGET_FILE:oarlock> DESTINATION bin)
-foreach(module oarlock_cuda oarlock_parquet)
+install(PROGRAMS $<TARGET_FILE:oarlock> DESTINATION bin COMPONENT program)
+foreach(module oarlock_parquet oarlock_s3)
   if(TARGET ${module})
-    install(FILES $<TARGET_FILE:${module}> DESTINATION lib)
+    install(FILES $<TARGET_FILE:${module}> DESTINATION lib COMPONENT program)
   endif()
 endforeach()
 if(OARLOCK_ARROW_COPIES)
-  install(DIRECTORY ${OARLOCK_ARROW_COPIES} DESTINATION lib)
+  install(DIRECTORY ${OARLOCK_ARROW_COPIES} DESTINATION lib COMPONENT program)
 endif()
+if(TARGET oarlock_cuda)
+  install(FILES $<TARGET_FILE:oarlock_cuda> DESTINATION lib COMPONENT cuda)
+endif()
+install(DIRECTORY deploy/chart examples/quickstart DESTINATION share/oarlock USE_SOURCE_PERMISSIONS
+        COMPONENT program)
+# Where the program looks for it, also before it is installed.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/oarlock)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/deploy/chart ${PROJECT_BINARY_DIR}/share/oarlock/chart SYMBOLIC)
 
 add_library(oarlock_builder INTERFACE)
 target_link_libraries(oarlock_builder INTERFACE oarlock_models)
@@ -25,7 +33,8 @@ foreach(name builder inference engine rpc checkpoint table data models kernels f
 endforeach()
 
 install(DIRECTORY base framework models ${PROJECT_BINARY_DIR}/generated/proto
-        DESTINATION include/oarlock FILES_MATCHING PATTERN *.h PATTERN *.grpc.pb.h EXCLUDE)
+        DESTINATION include/oarlock FILES_MATCHING PATTERN *.h PATTERN *.grpc.pb.h EXCLUDE
+        PATTERN s3 EXCLUDE)
 foreach(header kernels/registry.h data/batch.h table/row_source.h inference/analysis.h
                inference/predictor.h inference/stored_model.h)
   get_filename_component(folder ${header} DIRECTORY)

@@ -1,14 +1,50 @@
 #include "data/files.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include "base/any_storage.h"
+
 namespace oarlock {
 namespace {
 
 namespace fs = std::filesystem;
+
+bool IsHidden(const std::string& name) { return name.starts_with('.') || name.starts_with('_'); }
+bool IsGlob(const std::string& entry) { return entry.find_first_of("*?[") != std::string::npos; }
+
+// An address with no objects below it may be an object itself.
+Status AddObjects(Storage& storage, const std::string& address, std::vector<std::string>& files) {
+  OARLOCK_ASSIGN(const std::vector<std::string> names, storage.List(address));
+  for (const std::string& name : names) {
+    OARLOCK_TRY(IsHidden(name) ? OkStatus() : AddObjects(storage, Cat(address, "/", name), files));
+  }
+  const Status found = names.empty() ? storage.Stat(address).status() : absl::NotFoundError("");
+  if (found.ok()) files.push_back(address);
+  return absl::IsNotFound(found) ? OkStatus() : found;
+}
+
+// Patterns count from `first` on. A name that exists is taken as it is written.
+Status AddMatchingObjects(Storage& storage, const std::string& entry, size_t first,
+                          std::vector<std::string>& files) {
+  const size_t wild = entry.find_first_of("*?[", first);
+  if (wild == std::string::npos) return AddObjects(storage, entry, files);
+  const size_t begin = entry.rfind('/', wild) + 1;
+  const size_t end = std::min(entry.find('/', wild), entry.size());
+  const std::string pattern = entry.substr(begin, end - begin);
+  OARLOCK_ASSIGN(const std::vector<std::string> names, storage.List(entry.substr(0, begin - 1)));
+  const bool exists = std::ranges::binary_search(names, pattern);
+  for (const std::string& name : names) {
+    if (exists ? name != pattern : fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD) != 0)
+      continue;
+    OARLOCK_TRY(AddMatchingObjects(storage, Cat(entry.substr(0, begin), name, entry.substr(end)),
+                                   begin + name.size(), files));
+  }
+  return OkStatus();
+}
 
 void AddFiles(const fs::path& path, std::vector<std::string>& files) {
   if (!fs::is_directory(path)) {
@@ -16,8 +52,7 @@ void AddFiles(const fs::path& path, std::vector<std::string>& files) {
     return;
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
-    const std::string name = entry.path().filename();
-    if (!name.starts_with('.') && !name.starts_with('_')) AddFiles(entry.path(), files);
+    if (!IsHidden(entry.path().filename())) AddFiles(entry.path(), files);
   }
 }
 
@@ -43,7 +78,11 @@ std::vector<std::string> Matches(const fs::path& entry) {
 StatusOr<std::vector<std::string>> ExpandFiles(const std::string& entry) {
   std::vector<std::string> files;
   try {
-    if (fs::exists(entry)) {
+    if (AnyStorage storage; IsRemote(entry)) {
+      const std::string address = FullPath(entry);
+      OARLOCK_TRY(
+          AddMatchingObjects(storage, address, address.find('/', address.find("//") + 2), files));
+    } else if (fs::exists(entry)) {
       AddFiles(entry, files);
       if (files.empty()) return Mistake("the folder ", entry, " holds no data file");
     } else {
@@ -52,10 +91,8 @@ StatusOr<std::vector<std::string>> ExpandFiles(const std::string& entry) {
   } catch (const fs::filesystem_error& error) {
     return Mistake("cannot read ", error.path1().string(), ": ", error.code().message());
   }
-  if (files.empty()) {
-    const bool is_glob = entry.find_first_of("*?[") != std::string::npos;
-    return Mistake(is_glob ? "no file matches " : "there is no file ", entry);
-  }
+  if (files.empty())
+    return Mistake(IsGlob(entry) ? "no file matches " : "there is no file ", entry);
   std::ranges::sort(files);
   return files;
 }

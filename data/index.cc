@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_join.h>
 
+#include "base/any_storage.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/sealed.h"
@@ -148,7 +149,7 @@ std::optional<pb::FileIndex> ReadCached(Storage& storage, const std::string& ent
 StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
                                   const pb::DataConfig& data, const IndexOptions& options) {
   const StatusOr<FileInfo> info = storage.Stat(path);
-  if (!info.ok()) return Mistake(Message(info.status()));
+  if (!info.ok()) return UnreadableFile(info.status());
   OARLOCK_ASSIGN(const Layout layout, FindLayout(storage, path, data, Labels::kRequired));
   pb::FileIndex index;
   index.mutable_file()->set_path(path);
@@ -180,10 +181,12 @@ StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
   }
   OARLOCK_ASSIGN(const auto source, OpenRecords(storage, path, layout));
   OARLOCK_ASSIGN(const std::vector<Run> runs, Scan(*source, data, spool, measurer, options.wanted));
-  if (storage.Stat(path).value_or(FileInfo()).bytes != info->bytes) {
+  const StatusOr<FileInfo> after = storage.Stat(path);
+  OARLOCK_TRY(IsTransient(after.status()) ? after.status() : OkStatus());
+  if (after.value_or(FileInfo()).bytes != info->bytes) {
     return Mistake(path, " has changed while it was read; is it still being written?");
   }
-  OARLOCK_TRY(spool ? spool->Finish(/*sync=*/is_kept) : OkStatus());
+  OARLOCK_TRY(spool ? spool->Finish(/*sync=*/is_kept || IsRemote(dir)) : OkStatus());
   AddShards(runs, shared, index);
   if (is_kept) {
     const Status saved = storage.Replace(entry, kIndexFormat.Seal(index.SerializeAsString()));

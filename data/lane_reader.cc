@@ -1,5 +1,7 @@
 #include "data/lane_reader.h"
 
+#include "data/shard_prefetcher.h"
+
 namespace oarlock {
 
 LaneReader::LaneReader(Options options, Storage* storage, DealFunction deal)
@@ -63,33 +65,51 @@ StatusOr<const pb::Piece*> LaneReader::FindPiece(Lane& lane, int64_t row) {
   return lane.pieces.data();
 }
 
+StatusOr<const Layout*> LaneReader::LayoutOf(const pb::Piece& piece) {
+  if (!layouts_.contains(piece.file())) {
+    OARLOCK_ASSIGN(layouts_[piece.file()],
+                   FindLayout(*storage_, piece.path(), options_.data, Labels::kRequired));
+  }
+  return &layouts_[piece.file()];
+}
+
+Status LaneReader::Prefetch(Lane& lane, const pb::Piece& piece) {
+  if (!IsRemoteShard(piece.path(), piece.shard())) return OkStatus();
+  OARLOCK_ASSIGN(const Layout* layout, LayoutOf(piece));
+  if (lane.remote_shards == nullptr)
+    lane.remote_shards = std::make_shared<ShardPrefetcher>(storage_);
+  lane.remote_shards->Start(piece, *layout);
+  return OkStatus();
+}
+
 Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
   lane.records.clear();
   OARLOCK_ASSIGN(const pb::Piece* found, FindPiece(lane, row));
   const pb::Piece& piece = *found;
-  if (piece.file() != lane.file) {
-    if (!layouts_.contains(piece.file())) {
-      OARLOCK_ASSIGN(layouts_[piece.file()],
-                     FindLayout(*storage_, piece.path(), options_.data, Labels::kRequired));
-    }
-    lane.file = piece.file();
-    lane.parser = std::make_unique<RowParser>(options_.data, layouts_[lane.file]);
+  OARLOCK_ASSIGN(const Layout* layout, LayoutOf(piece));
+  if (std::exchange(lane.file, piece.file()) != piece.file())
+    lane.parser = std::make_unique<RowParser>(options_.data, *layout);
+  const ShardReader* shard = &shards_;
+  if (IsRemoteShard(piece.path(), piece.shard())) {
+    OARLOCK_TRY(Prefetch(lane, piece));
+    OARLOCK_ASSIGN(shard, lane.remote_shards->Take());
+  } else {
+    OARLOCK_TRY(shards_.Read(piece.path(), piece.shard(), *layout));
   }
-  OARLOCK_TRY(shards_.Read(piece.path(), piece.shard(), lane.parser->layout()));
   // The rows are put in order while they are in the cache, so that steps read memory in sequence.
   OrderRows(options_.train, position_.epoch(), piece, order_, options_.filter);
-  if (lane.text.size() < shards_.bytes()) {
+  if (lane.text.size() < shard->bytes()) {
     // Shards differ a little in size, and a string that grows by itself would double.
-    lane.text = std::string(shards_.bytes() + shards_.bytes() / 16, '\0');
+    lane.text = std::string(shard->bytes() + shard->bytes() / 16, '\0');
   }
 
   char* out = lane.text.data();
   for (int32_t i = piece.begin(); i < piece.end(); ++i) {
-    const auto [text, line] = shards_.records()[order_[i]];
+    const auto [text, line] = shard->records()[order_[i]];
     lane.records.push_back({{out, text.size()}, line});
     out = std::ranges::copy(text, out).out;
   }
-  return OkStatus();
+  return found == &lane.pieces.back() ? OkStatus() : Prefetch(lane, found[1]);
 }
 
 }  // namespace oarlock

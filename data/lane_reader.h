@@ -10,6 +10,8 @@
 
 namespace oarlock {
 
+class ShardPrefetcher;
+
 // Reads one trainer's share of each step. It holds the text of one shard for each lane, and parses
 // a row when a step takes it. Not thread-safe.
 class LaneReader {
@@ -42,6 +44,7 @@ class LaneReader {
     int64_t dealt_row = 0;
     int32_t file = -1;
     std::unique_ptr<RowParser> parser;
+    std::shared_ptr<ShardPrefetcher> remote_shards;
     // The current piece's rows, in the epoch's order, from the lane's row `first_row` on.
     std::string text;
     std::vector<Record> records;
@@ -50,14 +53,16 @@ class LaneReader {
 
   Status Take(Lane& lane, int64_t from_row, int64_t to_row, Batch& batch);
   StatusOr<const pb::Piece*> FindPiece(Lane& lane, int64_t row);
+  StatusOr<const Layout*> LayoutOf(const pb::Piece& piece);
   Status OpenPiece(Lane& lane, int64_t row);
+  Status Prefetch(Lane& lane, const pb::Piece& piece);
 
   Options options_;
   Storage* storage_;
   DealFunction deal_;
   pb::Progress position_;
-  std::vector<Lane> lanes_;
   std::map<int32_t, Layout> layouts_;
+  std::vector<Lane> lanes_;
   ShardReader shards_;
   std::vector<int32_t> order_;
 };

@@ -1,5 +1,6 @@
 #include "data/shard_reader.h"
 
+#include "base/any_storage.h"
 #include "data/index.h"
 #include "data/spool.h"
 #include "data/tfrecord.h"
@@ -25,9 +26,18 @@ void CutRecords(std::string_view text, const pb::TextLocator& locator, const Lay
 
 }  // namespace
 
+bool IsRemoteShard(const std::string& path, const pb::Shard& shard) {
+  pb::TextLocator locator;
+  return locator.ParseFromString(shard.locator()) &&
+         IsRemote(locator.has_spool() ? locator.spool().path() : path);
+}
+
 Status ShardReader::CheckUnchanged(const std::string& path, const pb::TextLocator& locator) {
+  // Asking a store before each shard would double the wait. The rows' checksums still hold.
+  if (IsRemote(path) && checked_stamps_.contains(path)) return OkStatus();
   const StatusOr<FileInfo> info = storage_->Stat(path);
-  if (!info.ok()) return Mistake(Message(info.status()));
+  if (!info.ok()) return UnreadableFile(info.status());
+  if (IsRemote(path)) checked_stamps_.try_emplace(path);
   if (locator.file_bytes() > 0 && info->bytes != locator.file_bytes()) {
     return Mistake(path, " has changed under the job: it had ", Count(locator.file_bytes(), "byte"),
                    " and has ", WithCommas(info->bytes), kAdvice);
@@ -55,13 +65,16 @@ Status ShardReader::Read(const std::string& path, const pb::Shard& shard, const 
     return Mistake(path, " needs a spool, which the master's release does not offer");
   }
   const std::string& holder = locator.has_spool() ? locator.spool().path() : path;
-  const StatusOr<std::unique_ptr<FileReader>> file = storage_->Open(holder);
-  if (!file.ok()) {
-    return Mistake(Message(file.status()),
-                   locator.has_spool() ? "; run again to make it anew" : "");
+  if (!IsRemote(holder) || holder != open_path_) {
+    StatusOr<std::unique_ptr<FileReader>> file = storage_->Open(holder);
+    if (absl::IsNotFound(file.status()) && locator.has_spool())
+      return Mistake(Message(file.status()), "; run again to make it anew");
+    if (!file.ok()) return UnreadableFile(file.status());
+    file_ = *std::move(file);
+    open_path_ = holder;
   }
   text_.resize(locator.bytes());
-  OARLOCK_ASSIGN(const size_t count, (*file)->ReadAt(locator.offset(), text_));
+  OARLOCK_ASSIGN(const size_t count, file_->ReadAt(locator.offset(), text_));
   CutRecords({text_.data(), count}, locator, layout, records_);
   uint64_t checksum = 0;
   int64_t row = shard.first_row();

@@ -9,6 +9,9 @@
 
 namespace oarlock {
 
+// Whether its rows are read from an s3:// address.
+bool IsRemoteShard(const std::string& path, const pb::Shard& shard);
+
 // Reads back the shards that IndexFile found. Not thread-safe.
 class ShardReader {
  public:
@@ -25,6 +28,8 @@ class ShardReader {
   Status CheckUnchanged(const std::string& path, const pb::TextLocator& locator);
 
   Storage* storage_;
+  std::string open_path_;
+  std::unique_ptr<FileReader> file_;
   std::string text_;
   std::vector<Record> records_;
   std::map<std::string, std::string> checked_stamps_;  // By path: of files that were only touched.

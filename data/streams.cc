@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/any_storage.h"
 #include "data/decoders.h"
 #include "data/limits.h"
 #include "data/tfrecord.h"
@@ -49,7 +50,7 @@ StatusOr<bool> HasBareCrs(Input& input) {
 
 StatusOr<Input> Input::Open(Storage& storage, const std::string& path) {
   StatusOr<std::unique_ptr<FileReader>> file = storage.Open(path);
-  if (!file.ok()) return Mistake(Message(file.status()));
+  if (!file.ok()) return UnreadableFile(file.status());
   Input input;
   const auto offset = std::make_shared<int64_t>();
   input.file_offset_ = offset;

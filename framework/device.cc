@@ -5,20 +5,15 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 
+#include "base/limits.h"
 #include "base/thread_pool.h"
 
 namespace oarlock {
 namespace {
 
 size_t UsableBytes() {
-  size_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (size_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
-  }
-  return bytes;
+  return std::min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), ReadLimits().bytes);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/any_storage.h"
 #include "checkpoint/store.h"
 #include "framework/limits.h"
 #include "framework/tensor_file.h"
@@ -133,6 +134,7 @@ StatusOr<StoredModel> OpenSource(const ModelSource& source, bool has_scope) {
     return Mistake("give the parameters once: in the model's path, or as a file, or in memory");
   }
   if (source.path.empty()) return OpenProgram(source, has_scope);
+  if (IsRemote(source.path)) return OpenJob(FullPath(source.path));
   std::error_code error;
   if (fs::is_directory(CheckpointDir(source.path), error)) return OpenJob(source.path);
   if (HoldsExport(source.path)) return OpenExport(source.path);

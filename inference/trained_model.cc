@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/any_storage.h"
 #include "checkpoint/part.h"
 #include "checkpoint/store.h"
 #include "checkpoint/tables.h"
@@ -32,7 +33,8 @@ class LoadedTable final : public RowSource {
 pb::Export OriginOf(const std::string& job_dir, const pb::Manifest& manifest) {
   pb::Export origin;
   std::error_code error;
-  origin.set_job_dir(std::filesystem::weakly_canonical(job_dir, error));
+  origin.set_job_dir(
+      IsRemote(job_dir) ? job_dir : std::filesystem::weakly_canonical(job_dir, error).string());
   origin.set_step(manifest.progress().step());
   origin.set_model_digest(ModelDigest(manifest));
   origin.set_key_version(manifest.key_version());
@@ -83,7 +85,7 @@ StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& jo
 }
 
 StatusOr<StoredModel> OpenJob(const std::string& job_dir) {
-  LocalStorage storage;
+  AnyStorage storage;
   StoredModel model;
   OARLOCK_TRY(WithLatestCheckpoint(
       storage, job_dir, [&](const std::string& dir, const pb::Manifest& manifest) -> Status {

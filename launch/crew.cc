@@ -1,30 +1,58 @@
 #include "launch/crew.h"
 
+#include <fcntl.h>
+
 #include <csignal>
 #include <cstring>
 
 #include "base/log.h"
 #include "launch/job_folder.h"
-#include "launch/local_job.h"
 
 namespace oarlock {
 
-Status Supervised::Start(const std::vector<std::string>& arguments) {
-  OARLOCK_ASSIGN(child_, Child::Start(arguments, LogPath(config_.job_dir, name_)));
+std::string ProcessName(const pb::ProcessStatus& place) {
+  return place.role() == pb::MASTER ? "master" : Cat(RoleName(place.role()), "-", place.index());
+}
+
+Status Supervised::Start(std::vector<std::string> arguments, int pservers) {
+  if (clock_.NowSeconds() < start_seconds_) return OkStatus();
+  const std::string path = LogPath(config_.job_dir, ProcessName(place_));
+  const Descriptor log(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (!log.valid()) return SystemError("create", path);
+  OARLOCK_ASSIGN(child_, site_->Start(place_, pservers, std::move(arguments), log.get()));
   watched_seconds_ = seen_seconds_ = clock_.NowSeconds();
   was_seen_ = false;
   return OkStatus();
 }
 
-Status Supervised::Bury(Child::End end) {
+bool Supervised::IsAmong(const pb::JobStatus& status) const {
+  return std::ranges::any_of(status.processes(), [&](const pb::ProcessStatus& process) {
+    return child_->pid() != 0
+               ? process.pid() == child_->pid()
+               : process.role() == place_.role() && process.index() == place_.index();
+  });
+}
+
+Status Supervised::Bury(Process::End end) {
   constexpr int kMostDeaths = 8;
+  constexpr double kPauseSeconds = 1;
+  const bool is_lost = child_->pid() == 0 && end.signal != 0;
+  const std::string how = is_lost ? "was killed, or its host is out of reach; see " +
+                                        LogPath(config_.job_dir, ProcessName(place_))
+                                  : Describe(end);
   child_.reset();
   const bool left = end.signal == 0 && (end.exit_status == 0 || end.exit_status > 128);
   if (left) return OkStatus();
-  if (++deaths_ > kMostDeaths) {
-    return Error(StatusCode::kInternal, name_, " keeps dying; last it ", Describe(end));
-  }
-  LogWarning(name_, " ", Describe(end));
+  const double now = clock_.NowSeconds();
+  if (deaths_++ == 0) first_death_seconds_ = now;
+  if (is_lost && deaths_ > 1) start_seconds_ = now + kPauseSeconds;
+  // A host may come back within the grace period, and after that the master decides.
+  const bool may_return =
+      is_lost && (place_.role() != pb::MASTER ||
+                  now - first_death_seconds_ < config_.job.recovery().grace_seconds());
+  if (deaths_ > kMostDeaths && !may_return)
+    return Error(StatusCode::kInternal, ProcessName(place_), " keeps dying; last it ", how);
+  if (!is_lost || deaths_ == 1) LogWarning(ProcessName(place_), " ", how);
   return OkStatus();
 }
 
@@ -35,17 +63,15 @@ void Supervised::Watch(bool seen) {
   const bool was_away = now - std::exchange(watched_seconds_, now) > kLongestGapSeconds;
   if (seen || was_away) seen_seconds_ = now;
   was_seen_ |= seen;
-  // A start may take long, on GPUs above all. A replacement must still come within the grace
-  // period.
+  // A start may take long, on GPUs above all.
   const pb::RecoveryConfig& limits = config_.job.recovery();
-  const double most_seconds = was_seen_
-                                  ? std::min(limits.silence_seconds(), limits.grace_seconds() / 2)
-                                  : std::max(limits.grace_seconds() / 2, kLongestGapSeconds);
+  const double most_seconds = was_seen_ ? MostSilentSeconds(limits)
+                                        : std::max(limits.grace_seconds() / 2, kLongestGapSeconds);
   if (child_ != nullptr && now - seen_seconds_ > most_seconds) child_->Signal(SIGKILL);
 }
 
-std::string Supervised::Describe(Child::End end) const {
-  const std::string path = LogPath(config_.job_dir, name_);
+std::string Supervised::Describe(Process::End end) const {
+  const std::string path = LogPath(config_.job_dir, ProcessName(place_));
   if (end.signal != 0) {
     return Cat("was killed by signal ", end.signal, " (", strsignal(end.signal), "); see ", path);
   }
@@ -57,27 +83,11 @@ std::string Supervised::Describe(Child::End end) const {
 
 Status Crew::Collect() {
   for (auto& [name, member] : members_) {
-    const std::optional<Child::End> end =
+    const std::optional<Process::End> end =
         member.child() != nullptr ? member.child()->Poll() : std::nullopt;
     OARLOCK_TRY(end ? member.Bury(*end) : OkStatus());
   }
   return OkStatus();
-}
-
-std::vector<std::string> Crew::Arguments(const pb::ProcessStatus& place,
-                                         const pb::JobStatus& status) const {
-  std::vector<std::string> arguments = {RoleName(place.role()), "--master",
-                                        config_.job_dir,        "--index",
-                                        Cat(place.index()),     "--threads"};
-  if (place.role() == pb::PSERVER) {
-    arguments.push_back(Cat(DefaultThreads(std::max(status.pservers(), 1))));
-    return arguments;
-  }
-  // The device is named, so that a restart cannot change it.
-  arguments.insert(arguments.end(),
-                   {Cat(compute_.threads()), "--device", compute_.on_gpus() ? "cuda" : "cpu",
-                    "--gpus-per-trainer", Cat(std::max(compute_.gpus(), 1))});
-  return arguments;
 }
 
 StatusOr<bool> Crew::Fill(const pb::JobStatus& status) {
@@ -86,16 +96,18 @@ StatusOr<bool> Crew::Fill(const pb::JobStatus& status) {
   for (auto& [name, member] : members_) {
     if (progressed) member.NoteProgress();
     if (member.child() == nullptr) continue;
-    member.Watch(
-        std::ranges::count(status.processes(), member.child()->pid(), &pb::ProcessStatus::pid) > 0);
+    member.Watch(member.IsAmong(status));
   }
   for (const pb::ProcessStatus& place : status.places()) {
     const bool is_here = place.role() == pb::TRAINER ? has_first_trainer_ && place.index() == 0
                                                      : place.index() == kMastersPserver;
     if (is_here) continue;
-    const std::string name = Cat(RoleName(place.role()), "-", place.index());
-    Supervised& member = members_.try_emplace(name, config_, name).first->second;
-    OARLOCK_TRY(member.child() == nullptr ? member.Start(Arguments(place, status)) : OkStatus());
+    Supervised& member =
+        members_.try_emplace(ProcessName(place), config_, site_, place).first->second;
+    if (member.child() != nullptr) continue;
+    OARLOCK_TRY(member.Start(
+        {RoleName(place.role()), "--master", config_.job_dir, "--index", Cat(place.index())},
+        status.pservers()));
   }
   return progressed;
 }

@@ -6,46 +6,58 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "launch/compute.h"
 #include "launch/preflight.h"
-#include "launch/process.h"
+#include "launch/site.h"
 
 namespace oarlock {
 
-// One role's process on this machine, through its restarts.
+// "master", or such as "trainer-0".
+std::string ProcessName(const pb::ProcessStatus& place);
+// How long a launcher and a process of its job wait for each other. A replacement must still come
+// within the grace period.
+inline double MostSilentSeconds(const pb::RecoveryConfig& limits) {
+  return std::min(limits.silence_seconds(), limits.grace_seconds() / 2);
+}
+
+// One place's process, through its restarts.
 class Supervised {
  public:
-  Supervised(const MasterConfig& config, std::string name)
-      : config_(config), name_(std::move(name)) {}
+  Supervised(const MasterConfig& config, Site* site, pb::ProcessStatus place)
+      : config_(config), site_(site), place_(std::move(place)) {}
 
-  Status Start(const std::vector<std::string>& arguments);
+  // Does nothing for a moment after a host was out of reach.
+  Status Start(std::vector<std::string> arguments, int pservers);
   // Null unless it was started, and has not been found dead.
-  Child* child() const { return child_.get(); }
+  Process* child() const { return child_.get(); }
+  bool IsAmong(const pb::JobStatus& status) const;
   // Takes note of the child's end. An error once it has died too often with no progress in between.
-  Status Bury(Child::End end);
+  Status Bury(Process::End end);
   void NoteProgress() { deaths_ = 0; }
   // Kills the child if it has not been seen for too long.
   void Watch(bool seen);
-  std::string Describe(Child::End end) const;
+  std::string Describe(Process::End end) const;
 
  private:
   const MasterConfig& config_;
-  std::string name_;
-  std::unique_ptr<Child> child_;
+  Site* site_;
+  pb::ProcessStatus place_;
+  std::unique_ptr<Process> child_;
   SystemClock clock_;
   double watched_seconds_ = 0;
   double seen_seconds_ = 0;
   bool was_seen_ = false;
   int deaths_ = 0;
+  double first_death_seconds_ = 0;
+  double start_seconds_ = 0;  // The earliest time for the next start.
 };
 
-// The trainers and pservers that run as children of this process: one for each place in the job.
+// The trainers and pservers that this process starts: one for each place in the job.
 // They are all gone when the crew is.
 class Crew {
  public:
   // With `has_first_trainer`, this process is trainer 0 itself.
-  Crew(const MasterConfig& config, const Compute& compute, bool has_first_trainer)
-      : config_(config), compute_(compute), has_first_trainer_(has_first_trainer) {}
+  Crew(const MasterConfig& config, Site* site, bool has_first_trainer)
+      : config_(config), site_(site), has_first_trainer_(has_first_trainer) {}
 
   // Collects the children that have ended. Call it before asking for the status that goes to Fill.
   Status Collect();
@@ -56,11 +68,8 @@ class Crew {
   void AwaitEnd();
 
  private:
-  std::vector<std::string> Arguments(const pb::ProcessStatus& place,
-                                     const pb::JobStatus& status) const;
-
   const MasterConfig& config_;
-  const Compute& compute_;
+  Site* site_;
   bool has_first_trainer_;
   std::map<std::string, Supervised> members_;
   int64_t furthest_step_ = 0;

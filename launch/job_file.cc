@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/any_storage.h"
 #include "data/files.h"
 #include "data/schedule.h"
 #include "kernels/optimizer.h"
@@ -83,21 +84,14 @@ Status SettleRun(pb::Job& job) {
   return OkStatus();
 }
 
-// One spelling for each file, so that a resume from another folder knows it.
-std::string Spelling(const fs::path& path) {
-  std::error_code error;
-  const fs::path parent = fs::weakly_canonical(path.parent_path(), error);
-  return (error ? path : parent / path.filename()).lexically_normal();
-}
-
-Status Settle(Storage& storage, const fs::path& folder, const JobContext& context,
+Status Settle(Storage& storage, const std::string& folder, const JobContext& context,
               WrittenJob& written) {
   pb::DataConfig& data = *written.job.mutable_data();
   if (data.train().empty()) return Mistake("data.train is required: the files to train on");
   for (auto* entries : {data.mutable_train(), data.mutable_eval()}) {
     for (std::string& entry : *entries) {
       if (entry.empty()) return Mistake("data.train and data.eval cannot hold an empty path");
-      entry = Spelling(folder / entry);
+      entry = FullPath(entry, folder);
     }
   }
   OARLOCK_TRY(SettleModel(written));
@@ -117,7 +111,7 @@ Status Settle(Storage& storage, const fs::path& folder, const JobContext& contex
   pb::ModelConfig& model = *written.job.mutable_model();
   if (!model.has_program()) return OkStatus();
   if (model.program().empty()) return Mistake("model.program cannot be an empty path");
-  model.set_program(Spelling(folder / model.program()));
+  model.set_program(FullPath(model.program(), folder));
   model.clear_type();
   model.clear_embedding_dim();
   return OkStatus();
@@ -125,17 +119,23 @@ Status Settle(Storage& storage, const fs::path& folder, const JobContext& contex
 
 }  // namespace
 
-StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,
-                              const std::vector<std::string>& overrides,
-                              const JobContext& context) {
+StatusOr<JobText> ReadJobText(Storage& storage, const std::string& path) {
   constexpr int64_t kMostBytes = int64_t{16} << 20;
   if (storage.Stat(path).value_or(FileInfo()).bytes > kMostBytes) {
     return Mistake(path, " is too large to be a job file");
   }
-  const StatusOr<std::string> text = storage.ReadAll(path);
-  if (!text.ok()) return Mistake(Message(text.status()));
-  OARLOCK_ASSIGN(WrittenJob written, ParseJobYaml(*text, path, overrides));
-  OARLOCK_TRY(Annotate(Settle(storage, fs::absolute(path).parent_path(), context, written), path));
+  StatusOr<std::string> text = storage.ReadAll(path);
+  if (!text.ok()) return UnreadableFile(text.status());
+  const std::string full = FullPath(path);
+  return JobText{*std::move(text), full.substr(0, full.rfind('/') + 1)};
+}
+
+StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,
+                              const std::vector<std::string>& overrides,
+                              const JobContext& context) {
+  OARLOCK_ASSIGN(const JobText file, ReadJobText(storage, path));
+  OARLOCK_ASSIGN(WrittenJob written, ParseJobYaml(file.text, path, overrides));
+  OARLOCK_TRY(Annotate(Settle(storage, file.folder, context, written), path));
   return std::move(written.job);
 }
 

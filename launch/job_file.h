@@ -14,6 +14,12 @@ struct JobContext {
   const pb::Job* saved = nullptr;  // On a resume: it has what was detected and fitted.
 };
 
+struct JobText {
+  std::string text;
+  std::string folder;  // That its paths start from.
+};
+StatusOr<JobText> ReadJobText(Storage& storage, const std::string& path);
+
 // Reads and checks a job file, and puts it in its one canonical form: absolute paths, a known
 // format, case-folded column names, features sorted by name, and every default written out.
 StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,

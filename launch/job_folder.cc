@@ -6,7 +6,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/any_storage.h"
+#include "base/environment.h"
+#include "base/hash.h"
 #include "launch/job_yaml.h"
+#include "launch/security.h"
 #include "master/master.h"
 #include "rpc/grpc.h"
 
@@ -15,7 +19,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::string LockPath(const std::string& job_dir) { return job_dir + "/launch.lock"; }
+std::string LockPath(const std::string& job_dir) { return LocalDir(job_dir) + "/launch.lock"; }
 std::string ContactPath(const std::string& job_dir) { return job_dir + "/master.json"; }
 
 // An empty object if there is no such file, or it holds something else.
@@ -25,30 +29,57 @@ Json ReadObject(Storage& storage, const std::string& path) {
   return json.is_object() ? json : Json::object();
 }
 
-std::optional<pb::JobStatus> AskMaster(Storage& storage, const std::string& job_dir,
-                                       double timeout_seconds = 3) {
+// kUnauthenticated if a master may be there, but not for this caller.
+StatusOr<pb::JobStatus> AskMaster(Storage& storage, const std::string& job_dir, const Access& given,
+                                  double timeout_seconds = 3) {
   const std::optional<MasterContact> contact = FindMaster(storage, job_dir);
-  if (!contact) return std::nullopt;
-  StatusOr<pb::JobStatus> status = ConnectMaster(contact->address, timeout_seconds)->GetStatus({});
+  if (!contact) return absl::NotFoundError("no master");
+  const Access access = AccessTo(job_dir, given);
+  if (contact->needs_tls && !access.tls) {
+    return Error(StatusCode::kUnauthenticated, "the master of ", job_dir,
+                 " takes only callers with its certificates; give --tls");
+  }
+  OARLOCK_ASSIGN(pb::JobStatus status,
+                 ConnectMaster(contact->address, access, timeout_seconds)->GetStatus({}));
   // The master may be dead, and its port another job's by now.
-  if (!status.ok() || status->job_dir() != job_dir) return std::nullopt;
-  return *std::move(status);
+  if (status.job_dir() != job_dir) return absl::NotFoundError("another job");
+  return status;
 }
+
+}  // namespace
 
 Status AlreadyRunning(const std::string& job_dir) {
   return Mistake("a job is already running in ", job_dir,
                  "; see `oarlock status`, stop it first, or give another --out");
 }
 
-}  // namespace
-
-Status CheckNoMasterAnswers(Storage& storage, const std::string& job_dir) {
+Status CheckNoMasterAnswers(Storage& storage, const std::string& job_dir, const Access& access) {
   // A frozen master holds up its replacement for this long.
   constexpr double kTimeoutSeconds = 1.5;
-  return AskMaster(storage, job_dir, kTimeoutSeconds) ? AlreadyRunning(job_dir) : OkStatus();
+  return AskMaster(storage, job_dir, access, kTimeoutSeconds).ok() ? AlreadyRunning(job_dir)
+                                                                   : OkStatus();
+}
+
+std::string CacheDir() {
+  for (const auto& [variable, below] : {std::pair{"OARLOCK_CACHE_DIR", ""},
+                                        {"XDG_CACHE_HOME", "/oarlock"},
+                                        {"HOME", "/.cache/oarlock"}}) {
+    if (const std::string value = FromEnvironment({variable}); !value.empty()) return value + below;
+  }
+  return "";
+}
+
+std::string NotesDir(const std::string& job_dir) {
+  const std::string cache = CacheDir();
+  return Cat(cache.empty() ? ".oarlock" : cache, "/jobs/", absl::Hex(Hash64(job_dir)));
+}
+
+std::string LocalDir(const std::string& job_dir) {
+  return IsRemote(job_dir) ? NotesDir(job_dir) : job_dir;
 }
 
 std::string CanonicalDir(const std::string& dir) {
+  if (IsRemote(dir)) return FullPath(dir);
   std::error_code error;
   const std::filesystem::path path =
       std::filesystem::weakly_canonical(std::filesystem::absolute(dir, error), error);
@@ -56,7 +87,8 @@ std::string CanonicalDir(const std::string& dir) {
   return path.has_filename() ? path : path.parent_path();
 }
 
-StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir) {
+StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir,
+                                 const Access& access) {
   const std::string path = LockPath(job_dir);
   if (const auto made = storage.Write(path, 0); !made.ok())
     return Mistake("--out: ", Message(made.status()));
@@ -65,7 +97,7 @@ StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir) {
   struct flock lock = {.l_type = F_WRLCK};
   const bool held =
       fcntl(fd.get(), F_OFD_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES);
-  OARLOCK_TRY(held ? AlreadyRunning(job_dir) : CheckNoMasterAnswers(storage, job_dir));
+  OARLOCK_TRY(held ? AlreadyRunning(job_dir) : CheckNoMasterAnswers(storage, job_dir, access));
   return fd;
 }
 
@@ -87,25 +119,29 @@ Status RecordJob(Storage& storage, const MasterConfig& config) {
 }
 
 Status PublishMaster(Storage& storage, const std::string& job_dir, const MasterContact& contact) {
-  const Json json = {{"version", 1}, {"address", contact.address}, {"pid", contact.pid}};
+  const Json json = {{"version", 1},
+                     {"address", contact.address},
+                     {"pid", contact.pid},
+                     {"tls", contact.needs_tls}};
   return storage.Replace(ContactPath(job_dir), json.dump() + "\n");
 }
 
 std::optional<MasterContact> FindMaster(Storage& storage, const std::string& job_dir) {
   Json json = ReadObject(storage, ContactPath(job_dir));
   if (!json["address"].is_string() || !json["pid"].is_number_integer()) return std::nullopt;
-  return MasterContact{json["address"], json["pid"]};
+  return MasterContact{json["address"], json["pid"], json["tls"] == true};
 }
 
-void RetractMaster(Storage& storage, const std::string& job_dir, const MasterContact& contact) {
+bool RetractMaster(Storage& storage, const std::string& job_dir, const MasterContact& contact) {
   const std::optional<MasterContact> found = FindMaster(storage, job_dir);
-  if (found && found->pid == contact.pid && found->address == contact.address) {
-    storage.Remove(ContactPath(job_dir)).IgnoreError();
-  }
+  return found && found->pid == contact.pid && found->address == contact.address &&
+         storage.Remove(ContactPath(job_dir)).ok();
 }
 
-StatusOr<pb::JobStatus> ReadJobStatus(Storage& storage, const std::string& job_dir) {
-  if (std::optional<pb::JobStatus> live = AskMaster(storage, job_dir)) return *std::move(live);
+StatusOr<pb::JobStatus> ReadJobStatus(Storage& storage, const std::string& job_dir,
+                                      const Access& access) {
+  StatusOr<pb::JobStatus> live = AskMaster(storage, job_dir, access);
+  if (live.ok() || absl::IsUnauthenticated(live.status())) return live;
   OARLOCK_ASSIGN(const CheckpointStore::Usable usable,
                  CheckpointStore(&storage, CheckpointDir(job_dir)).LatestUsable());
   const std::optional<pb::Manifest>& manifest = usable.manifest;

@@ -7,22 +7,31 @@
 #include "base/descriptor.h"
 #include "base/storage.h"
 #include "proto/master.pb.h"
+#include "rpc/access.h"
 
 namespace oarlock {
 
 struct MasterConfig;
 
 std::string CanonicalDir(const std::string& dir);
+// $OARLOCK_CACHE_DIR, or else oarlock in the user's cache folder; empty if there is none.
+std::string CacheDir();
+// What this user keeps about the job on this machine, wherever it runs.
+std::string NotesDir(const std::string& job_dir);
+// For logs, locks and secrets: the job's folder, unless that is in S3.
+std::string LocalDir(const std::string& job_dir);
 inline std::string UsedJobPath(const std::string& job_dir) { return job_dir + "/job.used.yaml"; }
 inline std::string LogPath(const std::string& job_dir, const std::string& process) {
-  return Cat(job_dir, "/logs/", process, ".log");
+  return Cat(LocalDir(job_dir), "/logs/", process, ".log");
 }
 
+Status AlreadyRunning(const std::string& job_dir);
 // Makes the folder, and holds it until the descriptor closes. A Mistake if a job runs there. This
 // only keeps a user from launching twice; generations are what fence a master.
-StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir);
+StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir,
+                                 const Access& access);
 bool IsLaunched(const std::string& job_dir);
-Status CheckNoMasterAnswers(Storage& storage, const std::string& job_dir);
+Status CheckNoMasterAnswers(Storage& storage, const std::string& job_dir, const Access& access);
 
 // Records the settings and the program that the job runs with.
 Status RecordJob(Storage& storage, const MasterConfig& config);
@@ -31,13 +40,15 @@ Status RecordSettings(Storage& storage, const std::string& job_dir, const pb::Jo
 struct MasterContact {
   std::string address;
   int pid = 0;
+  bool needs_tls = false;
 };
 Status PublishMaster(Storage& storage, const std::string& job_dir, const MasterContact& contact);
 std::optional<MasterContact> FindMaster(Storage& storage, const std::string& job_dir);
-// Removes the record, unless it is a later master's.
-void RetractMaster(Storage& storage, const std::string& job_dir, const MasterContact& contact);
+// Removes the record, unless it is a later master's. Returns whether it did.
+bool RetractMaster(Storage& storage, const std::string& job_dir, const MasterContact& contact);
 
 // From the job's master; if none answers, from what the folder holds.
-StatusOr<pb::JobStatus> ReadJobStatus(Storage& storage, const std::string& job_dir);
+StatusOr<pb::JobStatus> ReadJobStatus(Storage& storage, const std::string& job_dir,
+                                      const Access& access);
 
 }  // namespace oarlock

@@ -1,7 +1,5 @@
 #include "launch/job_model.h"
 
-#include <filesystem>
-
 #include "framework/placement.h"
 #include "models/conventions.h"
 #include "models/model_folder.h"
@@ -136,8 +134,9 @@ StatusOr<pb::Model> ModelOfJob(const OpRegistry& ops, Storage& storage, const pb
     return Mistake("the folder holds another job: its model is ", ModelName(saved->job()),
                    ". To start anew, give another --out");
   }
-  std::error_code error;
-  if (saved != nullptr && (!is_own || !std::filesystem::exists(job.model().program(), error))) {
+  if (saved != nullptr &&
+      (!is_own ||
+       storage.List(job.model().program()).value_or(std::vector<std::string>()).empty())) {
     return saved->model();
   }
   StatusOr<pb::Model> model = NewModel(ops, storage, job);

@@ -8,6 +8,8 @@
 #include <absl/strings/str_split.h>
 #include <yaml-cpp/yaml.h>
 
+#include "launch/job_cluster.h"
+
 namespace oarlock {
 namespace {
 
@@ -16,7 +18,7 @@ using Descriptor = google::protobuf::Descriptor;
 using ProtoMessage = google::protobuf::Message;
 
 // Keys of the job file's full form that this version cannot act on.
-bool IsReserved(const std::string& key) { return key == "train.init_from" || key == "cluster"; }
+bool IsReserved(const std::string& key) { return key == "train.init_from"; }
 
 void ListKeys(const Descriptor& descriptor, const std::string& prefix,
               std::vector<std::string>& keys) {
@@ -38,6 +40,7 @@ std::string NearestKey(const Descriptor& section, const std::string& prefix,
   if (moved != keys.end()) return *moved;
   keys.clear();
   ListKeys(section, prefix, keys);
+  if (prefix.empty()) keys.emplace_back("cluster");
   return Nearest(prefix + name, keys);
 }
 
@@ -53,8 +56,8 @@ bool ParseInteger(const std::string& text, Integer& value) {
 
 class Reader {
  public:
-  Reader(std::string source, std::set<std::string>* keys)
-      : source_(std::move(source)), keys_(keys) {}
+  Reader(std::string source, WrittenJob* written)
+      : source_(std::move(source)), keys_(&written->keys), cluster_(&written->cluster) {}
 
   Status ReadSection(const YAML::Node& node, const std::string& path, ProtoMessage& message) {
     const Descriptor& descriptor = *message.GetDescriptor();
@@ -78,12 +81,13 @@ class Reader {
         field = descriptor.FindFieldByName(entry.second.IsSequence() ? "labels" : "label");
       }
       if (IsReserved(key)) return At(entry.first, key, " is not supported in this version");
-      if (field == nullptr) {
+      if (field == nullptr && key != "cluster") {
         return At(entry.first, "unknown key ", Quote(key), "; the nearest is ",
                   Quote(NearestKey(descriptor, prefix, name)));
       }
       if (!seen.insert(name).second) return At(entry.first, key, " is given twice");
-      OARLOCK_TRY(ReadField(entry.second, key, *field, message));
+      OARLOCK_TRY(field == nullptr ? ReadCluster(entry.second)
+                                   : ReadField(entry.second, key, *field, message));
     }
     return OkStatus();
   }
@@ -91,6 +95,11 @@ class Reader {
   void HideLines() { lines_ = false; }
 
  private:
+  Status ReadCluster(const YAML::Node& node) {
+    const Status status = MergeCluster(node, *cluster_);
+    return status.ok() ? status : At(node, Message(status));
+  }
+
   Status ReadField(const YAML::Node& node, const std::string& key, const Field& field,
                    ProtoMessage& message) {
     const auto& reflection = *message.GetReflection();
@@ -170,6 +179,7 @@ class Reader {
 
   std::string source_;
   std::set<std::string>* keys_;
+  std::string* cluster_;
   bool lines_ = true;
 };
 
@@ -262,12 +272,12 @@ StatusOr<WrittenJob> ParseJobYaml(const std::string& text, const std::string& so
     const std::vector<YAML::Node> documents = YAML::LoadAll(text);
     if (documents.size() > 1) return Mistake(source, " holds more than one YAML document");
     if (!documents.empty() && !documents[0].IsNull()) {
-      OARLOCK_TRY(Reader(source, &written.keys).ReadSection(documents[0], "", written.job));
+      OARLOCK_TRY(Reader(source, &written).ReadSection(documents[0], "", written.job));
     }
     for (const std::string& setting : overrides) {
       reading = "--set " + Escape(setting);
       OARLOCK_ASSIGN(const YAML::Node node, OverrideNode(setting));
-      Reader reader(reading, &written.keys);
+      Reader reader(reading, &written);
       reader.HideLines();
       OARLOCK_TRY(reader.ReadSection(node, "", written.job));
     }

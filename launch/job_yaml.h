@@ -13,6 +13,7 @@ namespace oarlock {
 struct WrittenJob {
   pb::Job job;
   std::set<std::string> keys;  // That were given, such as "model.hidden".
+  std::string cluster = "{}";  // See job_cluster.h.
 };
 
 // `overrides` are KEY=VALUE. Errors name `source` and the line, or the override.

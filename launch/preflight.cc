@@ -37,10 +37,11 @@ Status PlanResume(const pb::Manifest& saved, Storage& storage, JobPlan& plan) {
   for (const pb::DataFile& file : saved.files()) {
     frozen.push_back(file.path());
     const StatusOr<FileInfo> info = storage.Stat(file.path());
+    OARLOCK_TRY(IsTransient(info.status()) ? info.status() : OkStatus());
     if (!info.ok()) return Mistake("a file of the job is gone: ", Message(info.status()));
     if (info->stamp == file.stamp()) continue;
-    OARLOCK_ASSIGN(const pb::FileIndex index, IndexFile(storage, file.path(), config.job.data(),
-                                                        {.cache_dir = IndexCacheDir()}));
+    OARLOCK_ASSIGN(const pb::FileIndex index,
+                   IndexFile(storage, file.path(), config.job.data(), {.cache_dir = CacheDir()}));
     OARLOCK_TRY(CheckSameFile(file, index.file()));
   }
   plan.notes.push_back(Cat("resuming from step ", WithCommas(saved.progress().step())));
@@ -100,16 +101,6 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
     }
   }
   return plan;
-}
-
-std::string IndexCacheDir() {
-  for (const auto& [variable, below] : {std::pair{"OARLOCK_CACHE_DIR", ""},
-                                        {"XDG_CACHE_HOME", "/oarlock"},
-                                        {"HOME", "/.cache/oarlock"}}) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return Cat(value, below);
-  }
-  return "";
 }
 
 }  // namespace oarlock

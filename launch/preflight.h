@@ -27,7 +27,4 @@ struct JobPlan {
 // Finds every mistake that can be found without training, and changes nothing in the job's folder.
 StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, Storage& storage);
 
-// $OARLOCK_CACHE_DIR, or else oarlock in the user's cache folder; empty if there is none.
-std::string IndexCacheDir();
-
 }  // namespace oarlock

@@ -1,15 +1,18 @@
 #include "launch/process.h"
 
-#include <fcntl.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <cmath>
 #include <csignal>
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
+
 #include "base/clock.h"
-#include "base/descriptor.h"
+#include "base/environment.h"
 #include "base/storage.h"
 
 namespace oarlock {
@@ -20,6 +23,23 @@ sigset_t HeldSignals() {
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&signals, signal);
   return signals;
+}
+
+// Empty if there is no such program.
+std::string FindOnPath(const std::string& program) {
+  const std::string folders = FromEnvironment({"PATH"});
+  for (const auto folder : absl::StrSplit(folders, ':', absl::SkipEmpty())) {
+    if (std::string path = Cat(folder, "/", program); access(path.c_str(), X_OK) == 0) return path;
+  }
+  return "";
+}
+
+Descriptor MemoryFile() { return Descriptor(memfd_create("oarlock", MFD_CLOEXEC)); }
+
+std::string Content(const Descriptor& file) {
+  std::string text(std::max<off_t>(lseek(file.get(), 0, SEEK_END), 0), '\0');
+  text.resize(std::max<ssize_t>(pread(file.get(), text.data(), text.size(), 0), 0));
+  return text;
 }
 
 }  // namespace
@@ -54,34 +74,39 @@ StopSignal::Event StopSignal::Await(double seconds) {
   return Event::kStop;
 }
 
-StatusOr<std::unique_ptr<Child>> Child::Start(const std::vector<std::string>& arguments,
-                                              const std::string& log_path) {
-  const Descriptor log(open(log_path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-  if (!log.valid()) return SystemError("create", log_path);
-  std::vector<char*> argv = {program_invocation_name};
-  for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
+StatusOr<std::unique_ptr<Child>> Child::Start(const Command& command, Streams streams) {
+  const bool is_own = command.program.empty();
+  // This is the running program even if its file was replaced since.
+  const std::string path = is_own ? "/proc/self/exe" : FindOnPath(command.program);
+  if (path.empty()) return Mistake("this needs ", command.program, ", which is not on the PATH");
+  std::vector<char*> argv = {is_own ? program_invocation_name : const_cast<char*>(path.c_str())};
+  for (const std::string& argument : command.arguments)
+    argv.push_back(const_cast<char*>(argument.c_str()));
   argv.push_back(nullptr);
   const pid_t parent = getpid();
   const pid_t pid = fork();
-  if (pid < 0) return SystemError("start", arguments.at(0));
+  if (pid < 0) return SystemError("start", path);
   if (pid > 0) return std::unique_ptr<Child>(new Child(pid));
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // Roles wake each other all the time. Under this policy a woken thread lets the running one
   // finish.
   const sched_param no_priority{};
-  if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
-  if (getppid() == parent && dup2(log.get(), STDOUT_FILENO) >= 0 &&
-      dup2(log.get(), STDERR_FILENO) >= 0) {
-    // This is the running program even if its file was replaced since.
-    execv("/proc/self/exe", argv.data());
+  if (is_own && sched_getscheduler(0) == SCHED_OTHER)
+    sched_setscheduler(0, SCHED_BATCH, &no_priority);
+  const sigset_t held = HeldSignals();
+  if (!is_own) sigprocmask(SIG_UNBLOCK, &held, nullptr);
+  if (getppid() == parent &&
+      (streams.input == STDIN_FILENO || dup2(streams.input, STDIN_FILENO) >= 0) &&
+      dup2(streams.output, STDOUT_FILENO) >= 0 && dup2(streams.errors, STDERR_FILENO) >= 0) {
+    execv(path.c_str(), argv.data());
   }
   _exit(127);
 }
 
 Child::~Child() {
   if (end_) return;
-  Signal(SIGKILL);
+  kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
 }
 
@@ -96,6 +121,33 @@ std::optional<Child::End> Child::Poll() {
 
 void Child::Signal(int signal) {
   if (!Poll()) kill(pid_, signal);
+}
+
+ToolRun::ToolRun(std::string program)
+    : program_(std::move(program)), output_(MemoryFile()), errors_(MemoryFile()) {}
+
+StatusOr<ToolRun> ToolRun::Start(const Command& command, std::string_view input) {
+  ToolRun run(command.program);
+  const Descriptor given = MemoryFile();
+  if (pwrite(given.get(), input.data(), input.size(), 0) != std::ssize(input))
+    return SystemError("start", command.program);
+  OARLOCK_ASSIGN(run.child_,
+                 Child::Start(command, {given.get(), run.output_.get(), run.errors_.get()}));
+  return run;
+}
+
+StatusOr<std::string> ToolRun::Finish(double timeout_seconds) {
+  SystemClock clock;
+  for (const double deadline = clock.NowSeconds() + timeout_seconds; !child_->Poll();
+       clock.Sleep(0.005)) {
+    if (clock.NowSeconds() > deadline)
+      return Error(StatusCode::kUnavailable, program_, " did not end within ", timeout_seconds,
+                   " s");
+  }
+  const Process::End end = *child_->Poll();
+  if (end.exit_status == 0 && end.signal == 0) return Content(output_);
+  const std::string said(absl::StripAsciiWhitespace(Content(errors_)));
+  return Error(StatusCode::kUnavailable, said.empty() ? program_ + " failed" : said);
 }
 
 }  // namespace oarlock

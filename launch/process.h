@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/descriptor.h"
 #include "base/status.h"
 
 namespace oarlock {
@@ -34,32 +35,71 @@ class StopSignal {
   double first_seconds_ = 0;
 };
 
-// Another run of this program. It has a process group of its own, so that Ctrl-C reaches only its
-// parent, and it is killed when this object goes or the thread that started it ends.
-class Child {
- public:
-  // Its output is appended to `log_path`.
-  static StatusOr<std::unique_ptr<Child>> Start(const std::vector<std::string>& arguments,
-                                                const std::string& log_path);
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child();
+// The error that a process of this program stands for when it exits with 1 or 2.
+inline Status ErrorOfExit(int exit_status, std::string_view message) {
+  return Error(exit_status == 2 ? StatusCode::kInvalidArgument : StatusCode::kInternal, message);
+}
 
+// A process that was started, here or on another host. It is killed when this object goes.
+class Process {
+ public:
   struct End {
     int exit_status = 0;
     int signal = 0;  // That killed it.
   };
 
-  pid_t pid() const { return pid_; }
+  virtual ~Process() = default;
+  // 0 if it is on another host.
+  virtual pid_t pid() const = 0;
   // None while it lives.
-  std::optional<End> Poll();
-  void Signal(int signal);
+  virtual std::optional<End> Poll() = 0;
+  virtual void Signal(int signal) = 0;
+};
+
+struct Command {
+  std::string program;  // On the PATH. If it is empty, this program runs again.
+  std::vector<std::string> arguments;
+};
+
+// It has a process group of its own, so that Ctrl-C reaches only its parent, and it is also killed
+// when the thread that started it ends.
+class Child final : public Process {
+ public:
+  struct Streams {
+    int input = STDIN_FILENO;
+    int output = STDOUT_FILENO;
+    int errors = STDERR_FILENO;
+  };
+  static StatusOr<std::unique_ptr<Child>> Start(const Command& command, Streams streams);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child() override;
+
+  pid_t pid() const override { return pid_; }
+  std::optional<End> Poll() override;
+  void Signal(int signal) override;
 
  private:
   explicit Child(pid_t pid) : pid_(pid) {}
 
   pid_t pid_;
   std::optional<End> end_;
+};
+
+// A run of a tool such as kubectl, with its input and output in memory.
+class ToolRun {
+ public:
+  static StatusOr<ToolRun> Start(const Command& command, std::string_view input = "");
+  // Its output. If it fails, the error is kUnavailable, with what it said.
+  StatusOr<std::string> Finish(double timeout_seconds);
+
+ private:
+  explicit ToolRun(std::string program);
+
+  std::string program_;
+  Descriptor output_;
+  Descriptor errors_;
+  std::unique_ptr<Child> child_;
 };
 
 }  // namespace oarlock

@@ -2,15 +2,16 @@
 
 #include <unistd.h>
 
-#include <filesystem>
-
 #include "base/log.h"
 #include "kernels/registry.h"
 #include "launch/hosts.h"
 #include "launch/job_folder.h"
+#include "launch/master_trail.h"
 #include "launch/member_threads.h"
+#include "launch/monitor.h"
 #include "launch/prefetch.h"
 #include "launch/process.h"
+#include "launch/security.h"
 #include "rpc/grpc.h"
 #include "trainer/trainer.h"
 
@@ -18,14 +19,14 @@ namespace oarlock {
 namespace {
 
 constexpr double kPollSeconds = 0.02;
-constexpr double kMasterTimeoutSeconds = 10;
 
 // What the roles of one process share.
 struct Resources {
-  explicit Resources(int threads) : pool(threads) {}
+  Resources(int threads, Access access) : access(std::move(access)), pool(threads) {}
 
   OpRegistry ops = BuiltinOps();
-  LocalStorage storage;
+  Access access;
+  AnyStorage storage;
   SystemClock clock;
   ThreadPool pool;
 };
@@ -37,7 +38,7 @@ class ListeningPserver {
                                                            const std::string& listen) {
     auto pserver = std::make_unique<ListeningPserver>();
     pserver->host = std::make_shared<PserverHost>(&resources.storage, &resources.pool);
-    OARLOCK_ASSIGN(pserver->server, ServeTables(pserver->host.get(), listen));
+    OARLOCK_ASSIGN(pserver->server, ServeTables(pserver->host.get(), listen, resources.access));
     return pserver;
   }
 
@@ -65,30 +66,30 @@ std::unique_ptr<MemberThreads> StartTrainer(MasterApi* master, const std::string
                                             const ListeningPserver* local) {
   LogInfo("device: ", compute.description());
   compute.AddKernels(resources.ops);
-  TrainerEnv env{.ops = &resources.ops,
-                 .storage = &resources.storage,
-                 .clock = &resources.clock,
-                 .index_cache_dir = IndexCacheDir(),
-                 .make_replica =
-                     [&resources, compute](const ModelPlan* plan, DenseState dense,
-                                           const pb::TrainConfig& train) {
-                       return compute.MakeReplica(&resources.ops, plan, std::move(dense), train,
-                                                  &resources.pool);
-                     },
-                 .connect_tables = [local](const pb::LoadTask& task,
-                                           StillWanted wanted) -> std::unique_ptr<TableTransport> {
-                   if (local != nullptr && task.pservers(0) == local->server->address()) {
-                     return std::make_unique<LocalTransport>(local->host.get(), std::move(wanted));
-                   }
-                   return ConnectTables({task.pservers().begin(), task.pservers().end()},
-                                        task.manifest().job().recovery().step_seconds(),
-                                        std::move(wanted));
-                 },
-                 .connect_group = [compute](const Group& group) { return compute.Connect(group); },
-                 .make_source =
-                     [](InputReader read, int64_t steps) {
-                       return std::make_unique<PrefetchedInput>(std::move(read), steps);
-                     }};
+  TrainerEnv env{
+      .ops = &resources.ops,
+      .storage = &resources.storage,
+      .clock = &resources.clock,
+      .index_cache_dir = CacheDir(),
+      .make_replica =
+          [&resources, compute](const ModelPlan* plan, DenseState dense,
+                                const pb::TrainConfig& train) {
+            return compute.MakeReplica(&resources.ops, plan, std::move(dense), train,
+                                       &resources.pool);
+          },
+      .connect_tables = [local, &resources](const pb::LoadTask& task,
+                                            StillWanted wanted) -> std::unique_ptr<TableTransport> {
+        if (local != nullptr && task.pservers(0) == local->server->address()) {
+          return std::make_unique<LocalTransport>(local->host.get(), std::move(wanted));
+        }
+        return ConnectTables({task.pservers().begin(), task.pservers().end()}, resources.access,
+                             task.manifest().job().recovery().step_seconds(), std::move(wanted));
+      },
+      .connect_group = [compute](const Group& group) { return compute.Connect(group); },
+      .make_source =
+          [](InputReader read, int64_t steps) {
+            return std::make_unique<PrefetchedInput>(std::move(read), steps);
+          }};
   pb::JoinRequest identity = Identity(job_dir, pb::TRAINER, index, host);
   identity.mutable_gpus()->Add(compute.gpu_ids().begin(), compute.gpu_ids().end());
   return std::make_unique<MemberThreads>(master, identity,
@@ -108,43 +109,21 @@ void RelaySignal(MasterApi& master, StopSignal& signal, const Member* member) {
   _exit(128 + signal.number());
 }
 
-// A member's way to its master, whom it looks up in the job's folder when out of reach.
-class MasterTrail {
- public:
-  // `where` is an address, or the job's folder.
-  explicit MasterTrail(const std::string& where) {
-    std::error_code error;
-    const bool is_folder =
-        where.find(':') == std::string::npos || std::filesystem::is_directory(where, error);
-    if (is_folder) job_dir_ = CanonicalDir(where);
-    // No server has port 0.
-    master_ = ConnectMaster(is_folder ? "127.0.0.1:0" : where, kMasterTimeoutSeconds);
-    Follow("");
-  }
-
-  MasterApi* master() const { return master_.get(); }
-  // Empty if it is not known yet. With it, a member cannot join another job at a stale address.
-  const std::string& job_dir() const { return job_dir_; }
-
-  void Follow(const std::string& joined_dir) {
-    if (!joined_dir.empty()) job_dir_ = joined_dir;
-    if (job_dir_.empty() || !master_->IsOutOfReach()) return;
-    const std::optional<MasterContact> contact = FindMaster(storage_, job_dir_);
-    if (contact) master_->MoveTo(contact->address);
-  }
-
- private:
-  LocalStorage storage_;
-  std::string job_dir_;
-  std::unique_ptr<RemoteMaster> master_;
-};
-
-StatusOr<int> AwaitMember(MasterTrail& trail, const MemberThreads& threads) {
-  for (StopSignal signal;; RelaySignal(*trail.master(), signal, &threads.member())) {
-    trail.Follow(threads.member().job_dir());
+StatusOr<int> AwaitMember(MasterTrail& trail, const MemberThreads& threads,
+                          const RoleContext& context, const MemberOptions& options) {
+  const Member& member = threads.member();
+  StopSignal& signal = *context.signal;
+  for (;; RelaySignal(*trail.master(), signal, &member)) {
+    trail.Follow(member.job_dir());
+    const bool is_alone = trail.master()->IsOutOfReach();
+    if (is_alone || member.job_dir().empty()) {
+      context.monitor->Clear();
+    } else {
+      context.monitor->Show(options.role, member.report());
+    }
     const std::optional<Status> result = threads.Result();
-    if (!result) continue;
-    OARLOCK_TRY(*result);
+    if (!result && !(is_alone && options.has_job_ended && options.has_job_ended())) continue;
+    OARLOCK_TRY(result.value_or(OkStatus()));
     return signal.number() == 0 ? 0 : 128 + signal.number();
   }
 }
@@ -168,13 +147,14 @@ Status TendOwnPserver(MasterHost& master, const pb::JobStatus& status, Resources
 
 }  // namespace
 
-StatusOr<int> RunMaster(const JobPlan& plan, const MasterOptions& options) {
+StatusOr<int> RunMaster(const JobPlan& plan, const RoleContext& context,
+                        const MasterOptions& options) {
   const std::string& job_dir = plan.config.job_dir;
   const int threads = options.trainer ? options.trainer->threads() : UsableCores();
-  Resources resources(plan.config.sizes.pservers == 0 ? threads : 1);
+  Resources resources(plan.config.sizes.pservers == 0 ? threads : 1, context.access);
   // A master that cannot listen must not fence the one that does.
   MasterHost master;
-  OARLOCK_ASSIGN(const auto server, ServeMaster(&master, options.listen));
+  OARLOCK_ASSIGN(const auto server, ServeMaster(&master, context.listen, context.access));
   MasterConfig config = plan.config;
   config.record_job = [&](const pb::Job& job) {
     return RecordSettings(resources.storage, job_dir, job);
@@ -182,46 +162,47 @@ StatusOr<int> RunMaster(const JobPlan& plan, const MasterOptions& options) {
   OARLOCK_ASSIGN(auto logic,
                  Master::Start(std::move(config), &resources.storage, &resources.clock));
   OARLOCK_TRY(RecordJob(resources.storage, plan.config));
-  const MasterContact contact{server->address(), getpid()};
+  OARLOCK_TRY(context.access.tls ? OkStatus() : ForgetJobTls(job_dir));
+  if (context.access.secret != nullptr) {
+    OARLOCK_ASSIGN(std::string secret, KeepSecret(job_dir));
+    context.access.secret->Set(std::move(secret));
+  }
+  const MasterContact contact{server->address(), getpid(), context.access.tls.has_value()};
   master.Open(std::move(logic), contact.address);
   OARLOCK_TRY(PublishMaster(resources.storage, job_dir, contact));
   LogInfo("the master listens on ", contact.address);
 
   std::unique_ptr<ListeningPserver> pserver;
   OARLOCK_TRY(
-      TendOwnPserver(master, master.GetStatus({}).value(), resources, options.listen, pserver));
+      TendOwnPserver(master, master.GetStatus({}).value(), resources, context.listen, pserver));
   const auto trainer = options.trainer ? StartTrainer(&master, job_dir, resources, *options.trainer,
                                                       0, "127.0.0.1", pserver.get())
                                        : nullptr;
 
-  for (StopSignal signal;; RelaySignal(master, signal, nullptr)) {
+  for (;; RelaySignal(master, *context.signal, nullptr)) {
     if (const std::optional<StatusOr<int>> outcome = master.Tick()) {
-      RetractMaster(resources.storage, job_dir, contact);
+      if (RetractMaster(resources.storage, job_dir, contact)) ForgetSecret(job_dir);
       return *outcome;
     }
     const pb::JobStatus status = master.GetStatus({}).value();
-    Status tended = TendOwnPserver(master, status, resources, options.listen, pserver);
-    if (tended.ok() && options.tend) tended = options.tend(status);
+    context.monitor->Show(status);
+    Status tended = TendOwnPserver(master, status, resources, context.listen, pserver);
+    if (tended.ok() && options.tend) tended = options.tend(master, status);
     if (!tended.ok()) master.End(tended);
   }
 }
 
-StatusOr<int> RunPserver(const MemberOptions& options) {
-  Resources resources(options.compute.ThreadCount());
-  MasterTrail trail(options.master);
-  OARLOCK_ASSIGN(const auto pserver, ListeningPserver::Start(resources, options.listen));
+StatusOr<int> RunMember(const RoleContext& context, const MemberOptions& options) {
+  Resources resources(options.compute.threads(), context.access);
+  MasterTrail trail(options.master, context.access);
+  if (options.role == pb::TRAINER) {
+    const auto trainer = StartTrainer(trail.master(), trail.job_dir(), resources, options.compute,
+                                      options.index, context.listen, nullptr);
+    return AwaitMember(trail, *trainer, context, options);
+  }
+  OARLOCK_ASSIGN(const auto pserver, ListeningPserver::Start(resources, context.listen));
   pserver->Join(trail.master(), trail.job_dir(), options.index);
-  return AwaitMember(trail, *pserver->member);
-}
-
-StatusOr<int> RunTrainer(const MemberOptions& options) {
-  OARLOCK_ASSIGN(const Compute compute,
-                 Compute::Choose(options.compute, options.index, options.listen));
-  Resources resources(compute.threads());
-  MasterTrail trail(options.master);
-  const auto trainer = StartTrainer(trail.master(), trail.job_dir(), resources, compute,
-                                    options.index, options.listen, nullptr);
-  return AwaitMember(trail, *trainer);
+  return AwaitMember(trail, *pserver->member, context, options);
 }
 
 }  // namespace oarlock

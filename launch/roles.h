@@ -9,27 +9,40 @@
 
 #include "launch/compute.h"
 #include "launch/preflight.h"
+#include "rpc/access.h"
 
 namespace oarlock {
 
+class Monitor;
+class StopSignal;
+
 using StatusWatcher = std::function<void(const pb::JobStatus&)>;
 
+// What a process keeps, however often it runs its role.
+struct RoleContext {
+  std::string listen = "127.0.0.1:0";  // HOST:PORT; for a trainer, HOST.
+  Access access;
+  StopSignal* signal = nullptr;
+  Monitor* monitor = nullptr;
+};
+
 struct MasterOptions {
-  std::string listen = "127.0.0.1:0";
   // Runs the job's only trainer in this process too.
   std::optional<Compute> trainer;
   // Called many times a second. An error ends the job.
-  std::function<Status(const pb::JobStatus&)> tend;
+  std::function<Status(MasterApi&, const pb::JobStatus&)> tend;
 };
-StatusOr<int> RunMaster(const JobPlan& plan, const MasterOptions& options);
+StatusOr<int> RunMaster(const JobPlan& plan, const RoleContext& context,
+                        const MasterOptions& options);
 
 struct MemberOptions {
+  pb::Role role = pb::TRAINER;
   std::string master;  // Its address, or the job's folder.
   int index = -1;      // Any free one.
-  std::string listen;  // HOST:PORT for a pserver, and HOST for a trainer.
-  ComputeOptions compute;
+  Compute compute;
+  // Asked while the master is out of reach. If it is true, the member ends. May be null.
+  std::function<bool()> has_job_ended;
 };
-StatusOr<int> RunPserver(const MemberOptions& options);
-StatusOr<int> RunTrainer(const MemberOptions& options);
+StatusOr<int> RunMember(const RoleContext& context, const MemberOptions& options);
 
 }  // namespace oarlock

@@ -129,6 +129,12 @@ Status MetricsLog::Append(const Json& line) {
   return status;
 }
 
+Status MetricsLog::Sync() {
+  if (lines_ == nullptr) return OkStatus();
+  OARLOCK_TRY(lines_->Sync());
+  return events_->Sync();
+}
+
 Status MetricsLog::AddLoss(int64_t step, double loss, double lr_factor) {
   if (step <= loss_step_) return OkStatus();
   loss_step_ = step;

@@ -26,7 +26,7 @@ class MetricsLog {
   // It replaces an earlier one of the same step.
   Status AddEvaluation(int64_t step, const pb::EvaluationResult& result);
 
-  Status Sync() { return lines_ != nullptr ? lines_->Sync() : OkStatus(); }
+  Status Sync();
 
  private:
   using Json = nlohmann::ordered_json;

@@ -24,7 +24,7 @@ class RejectLog {
   Status Rewind(int64_t bytes);
   // Lists the rows, and counts them in `files`. A Mistake once a file has too many.
   Status Add(const Rows& rows, DataFiles& files);
-  Status Sync() { return file_->Sync(); }
+  Status Sync() { return file_ != nullptr ? file_->Sync() : OkStatus(); }
   int64_t bytes() const { return bytes_; }
 
   // Trainers read ahead, so their rows are held until their step is trained.

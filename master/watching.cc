@@ -47,6 +47,8 @@ void Master::NotePhase() {
 
 Status Master::WriteResults() {
   NotePhase();
+  WarnUnlessOk(metrics_log_.Sync());
+  WarnUnlessOk(rejects_.Sync());
   if (config_.job.train().trace()) {
     WarnUnlessOk(storage_->Replace(config_.job_dir + "/trace.json", timeline_.Trace()));
   }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "rpc/access.h"
 #include "rpc/table_call.h"
 
 namespace oarlock {
@@ -12,7 +13,7 @@ namespace oarlock {
 class MasterApi;
 class RemoteMaster;
 
-// Serves until it is destroyed.
+// Serves until it is destroyed, gRPC's health checks too.
 class RpcServer {
  public:
   virtual ~RpcServer() = default;
@@ -22,19 +23,22 @@ class RpcServer {
 
 // `listen` is HOST:PORT, where port 0 takes a free one. What is served must be thread-safe, and
 // must outlive the server.
-StatusOr<std::unique_ptr<RpcServer>> ServeMaster(MasterApi* master, const std::string& listen);
+StatusOr<std::unique_ptr<RpcServer>> ServeMaster(MasterApi* master, const std::string& listen,
+                                                 const Access& access);
 
 // Data travels in frames of at most `frame_bytes`.
 inline constexpr size_t kFrameBytes = size_t{1} << 20;
 StatusOr<std::unique_ptr<RpcServer>> ServeTables(TableServer* tables, const std::string& listen,
+                                                 const Access& access,
                                                  size_t frame_bytes = kFrameBytes);
 
 // Each call fails with a transient error if it has no answer within `timeout_seconds`.
-std::unique_ptr<RemoteMaster> ConnectMaster(const std::string& address, double timeout_seconds);
+std::unique_ptr<RemoteMaster> ConnectMaster(const std::string& address, const Access& access,
+                                            double timeout_seconds);
 
 // Connects at the first exchange. One that takes longer than `timeout_seconds` fails.
 std::unique_ptr<TableTransport> ConnectTables(const std::vector<std::string>& addresses,
-                                              double timeout_seconds, StillWanted wanted,
-                                              size_t frame_bytes = kFrameBytes);
+                                              const Access& access, double timeout_seconds,
+                                              StillWanted wanted, size_t frame_bytes = kFrameBytes);
 
 }  // namespace oarlock

@@ -1,6 +1,7 @@
 // Channel and server settings. Only this folder's sources include this.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 
 #include <grpcpp/grpcpp.h>
@@ -10,10 +11,25 @@
 
 namespace oarlock {
 
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Access& access);
+// Every call needs this before it starts.
+void ShowSecret(const Access& access, grpc::ClientContext& context);
 
-StatusOr<std::unique_ptr<RpcServer>> StartServer(std::unique_ptr<grpc::Service> service,
-                                                 const std::string& listen);
+// The way in to a service, each of whose methods must start with Admit.
+class Gate {
+ public:
+  explicit Gate(Access access) : access_(std::move(access)) {}
+  grpc::Status Admit(const grpc::ServerContext& context) const;
+
+  // `service` holds this gate.
+  StatusOr<std::unique_ptr<RpcServer>> Serve(std::unique_ptr<grpc::Service> service,
+                                             const std::string& listen);
+
+ private:
+  Access access_;
+  std::string host_;
+  std::atomic<int> port_ = 0;
+};
 
 inline std::chrono::system_clock::time_point SecondsFromNow(double seconds) {
   return std::chrono::system_clock::now() +

@@ -12,12 +12,14 @@ namespace {
 
 class Service final : public pb::MasterService::Service {
  public:
-  explicit Service(MasterApi* master) : master_(master) {}
+  Service(MasterApi* master, const Access& access) : master_(master), gate_(access) {}
+  Gate& gate() { return gate_; }
 
-#define OARLOCK_HANDLER(Method, Request, Reply)                                           \
-  grpc::Status Method(grpc::ServerContext*, const pb::Request* request, pb::Reply* reply) \
-      override {                                                                          \
-    return Answer(master_->Method(*request), *reply);                                     \
+#define OARLOCK_HANDLER(Method, Request, Reply)                                                   \
+  grpc::Status Method(grpc::ServerContext* context, const pb::Request* request, pb::Reply* reply) \
+      override {                                                                                  \
+    const grpc::Status admitted = gate_.Admit(*context);                                          \
+    return admitted.ok() ? Answer(master_->Method(*request), *reply) : admitted;                  \
   }
   OARLOCK_MASTER_METHODS(OARLOCK_HANDLER)
 
@@ -29,11 +31,13 @@ class Service final : public pb::MasterService::Service {
   }
 
   MasterApi* master_;
+  Gate gate_;
 };
 
 class Client final : public RemoteMaster {
  public:
-  Client(const std::string& address, double timeout_seconds) : timeout_seconds_(timeout_seconds) {
+  Client(const std::string& address, Access access, double timeout_seconds)
+      : access_(std::move(access)), timeout_seconds_(timeout_seconds) {
     MoveTo(address);
   }
 
@@ -52,12 +56,18 @@ class Client final : public RemoteMaster {
     const std::scoped_lock lock(mutex_);
     if (stub_ != nullptr && address == address_) return;
     address_ = address;
-    stub_ = std::make_shared<Stub>(OpenChannel(address));
+    Connect();
     for (grpc::ClientContext* call : calls_) call->TryCancel();
   }
 
  private:
   using Stub = pb::MasterService::Stub;
+
+  void Connect() {
+    constexpr double kRenewSeconds = 1;
+    stub_ = std::make_shared<Stub>(OpenChannel(address_, access_));
+    renew_after_ = SecondsFromNow(kRenewSeconds);
+  }
 
   template <typename Request, typename Reply>
   StatusOr<Reply> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
@@ -73,6 +83,7 @@ class Client final : public RemoteMaster {
     constexpr double kTrustSeconds = 0.5;
     grpc::ClientContext context;
     context.set_deadline(SecondsFromNow(timeout_seconds_));
+    ShowSecret(access_, context);
     std::unique_lock lock(mutex_);
     const std::shared_ptr<Stub> stub = stub_;
     const std::string address = address_;
@@ -87,25 +98,34 @@ class Client final : public RemoteMaster {
     // The master gives neither of these: they come from a connection that broke in mid-call.
     if (code == StatusCode::kCancelled || code == StatusCode::kUnknown)
       code = StatusCode::kUnavailable;
+    // A channel waits ever longer before it looks a name up again, and a new one does so at once.
+    const bool is_lost = code == StatusCode::kUnavailable || code == StatusCode::kDeadlineExceeded;
+    if (is_lost && stub == stub_ && std::chrono::system_clock::now() > renew_after_) Connect();
     return Error(code, "the master at ", address, ": ", status.error_message());
   }
 
+  Access access_;
   double timeout_seconds_;
   mutable std::mutex mutex_;  // Guards all below.
   std::string address_;
   std::shared_ptr<Stub> stub_;
   std::set<grpc::ClientContext*> calls_;
   std::chrono::system_clock::time_point trusted_until_;
+  std::chrono::system_clock::time_point renew_after_;
 };
 
 }  // namespace
 
-StatusOr<std::unique_ptr<RpcServer>> ServeMaster(MasterApi* master, const std::string& listen) {
-  return StartServer(std::make_unique<Service>(master), listen);
+StatusOr<std::unique_ptr<RpcServer>> ServeMaster(MasterApi* master, const std::string& listen,
+                                                 const Access& access) {
+  auto service = std::make_unique<Service>(master, access);
+  Gate& gate = service->gate();
+  return gate.Serve(std::move(service), listen);
 }
 
-std::unique_ptr<RemoteMaster> ConnectMaster(const std::string& address, double timeout_seconds) {
-  return std::make_unique<Client>(address, timeout_seconds);
+std::unique_ptr<RemoteMaster> ConnectMaster(const std::string& address, const Access& access,
+                                            double timeout_seconds) {
+  return std::make_unique<Client>(address, access, timeout_seconds);
 }
 
 }  // namespace oarlock

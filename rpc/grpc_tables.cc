@@ -16,17 +16,20 @@ constexpr const char* kExchangeMethod = "/oarlock.pb.PserverService/Exchange";
 
 class Service final : public grpc::Service {
  public:
-  Service(TableServer* tables, size_t frame_bytes) : tables_(tables), frame_bytes_(frame_bytes) {
+  Service(TableServer* tables, const Access& access, size_t frame_bytes)
+      : tables_(tables), gate_(access), frame_bytes_(frame_bytes) {
     AddMethod(new grpc::internal::RpcServiceMethod(
         kExchangeMethod, grpc::internal::RpcMethod::BIDI_STREAMING,
         new grpc::internal::BidiStreamingHandler<Service, grpc::ByteBuffer, grpc::ByteBuffer>(
             &Service::Exchange, this)));
   }
+  Gate& gate() { return gate_; }
 
  private:
   using Stream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
   grpc::Status Exchange(grpc::ServerContext* context, Stream* stream) const {
+    if (grpc::Status admitted = gate_.Admit(*context); !admitted.ok()) return admitted;
     const StillWanted wanted = [context] {
       return context->IsCancelled() ? absl::AbortedError("the trainer has gone") : OkStatus();
     };
@@ -64,14 +67,17 @@ class Service final : public grpc::Service {
   }
 
   TableServer* tables_;
+  Gate gate_;
   size_t frame_bytes_;
 };
 
 // The stream to one pserver. It has one operation on the queue at a time, with itself as the tag.
 class Link {
  public:
-  Link(const std::string& address, size_t frame_bytes)
-      : address_(address), frame_bytes_(frame_bytes), stub_(OpenChannel(address)) {}
+  Link(const std::string& address, const Access& access, size_t frame_bytes)
+      : address_(address), frame_bytes_(frame_bytes), stub_(OpenChannel(address, access)) {
+    ShowSecret(access, context_);
+  }
 
   const std::string& address() const { return address_; }
   bool busy() const { return state_ != State::kIdle; }
@@ -140,10 +146,10 @@ class Link {
 
 class Transport final : public TableTransport {
  public:
-  Transport(const std::vector<std::string>& addresses, double timeout_seconds, StillWanted wanted,
-            size_t frame_bytes)
+  Transport(const std::vector<std::string>& addresses, const Access& access, double timeout_seconds,
+            StillWanted wanted, size_t frame_bytes)
       : timeout_seconds_(timeout_seconds), wanted_(std::move(wanted)) {
-    for (const std::string& address : addresses) links_.emplace_back(address, frame_bytes);
+    for (const std::string& address : addresses) links_.emplace_back(address, access, frame_bytes);
   }
 
   ~Transport() override {
@@ -199,14 +205,17 @@ class Transport final : public TableTransport {
 }  // namespace
 
 StatusOr<std::unique_ptr<RpcServer>> ServeTables(TableServer* tables, const std::string& listen,
-                                                 size_t frame_bytes) {
-  return StartServer(std::make_unique<Service>(tables, frame_bytes), listen);
+                                                 const Access& access, size_t frame_bytes) {
+  auto service = std::make_unique<Service>(tables, access, frame_bytes);
+  Gate& gate = service->gate();
+  return gate.Serve(std::move(service), listen);
 }
 
 std::unique_ptr<TableTransport> ConnectTables(const std::vector<std::string>& addresses,
-                                              double timeout_seconds, StillWanted wanted,
-                                              size_t frame_bytes) {
-  return std::make_unique<Transport>(addresses, timeout_seconds, std::move(wanted), frame_bytes);
+                                              const Access& access, double timeout_seconds,
+                                              StillWanted wanted, size_t frame_bytes) {
+  return std::make_unique<Transport>(addresses, access, timeout_seconds, std::move(wanted),
+                                     frame_bytes);
 }
 
 }  // namespace oarlock

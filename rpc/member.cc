@@ -123,6 +123,11 @@ std::string Member::job_dir() const {
   return identity_.job_dir();
 }
 
+pb::Report Member::report() const {
+  const std::scoped_lock lock(mutex_);
+  return report_;
+}
+
 void Member::Beat(int64_t resident_bytes) {
   std::unique_lock lock(mutex_);
   if (identity_.caller().generation() == 0) return;

@@ -38,6 +38,8 @@ class Member {
 
   // Empty until it has joined.
   std::string job_dir() const;
+  // As it was last published.
+  pb::Report report() const;
 
   // The rest is for the running task.
   pb::Caller caller() const;

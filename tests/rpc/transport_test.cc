@@ -39,13 +39,13 @@ class TransportTest : public testing::Test {
   static constexpr size_t kTinyFrames = 7;
 
   auto Connect(double timeout_seconds = 30, StillWanted wanted = OkStatus) {
-    return ConnectTables({server_->address()}, timeout_seconds, std::move(wanted), kTinyFrames);
+    return ConnectTables({server_->address()}, {}, timeout_seconds, std::move(wanted), kTinyFrames);
   }
 
   // One frame each way through the stub that protoc wrote.
   pb::Frame SendWithGeneratedStub(const pb::Frame& frame) {
     grpc::ClientContext context;
-    pb::PserverService::Stub stub(OpenChannel(server_->address()));
+    pb::PserverService::Stub stub(OpenChannel(server_->address(), {}));
     const auto stream = stub.Exchange(&context);
     stream->Write(frame);
     stream->WritesDone();
@@ -56,7 +56,7 @@ class TransportTest : public testing::Test {
   }
 
   EchoServer echo_;
-  std::unique_ptr<RpcServer> server_ = Must(ServeTables(&echo_, "127.0.0.1:0", kTinyFrames));
+  std::unique_ptr<RpcServer> server_ = Must(ServeTables(&echo_, "127.0.0.1:0", {}, kTinyFrames));
 };
 
 TEST_F(TransportTest, ArraysCrossInManyFrames) {

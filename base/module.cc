@@ -1,0 +1,30 @@
+#include "base/module.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "base/environment.h"
+
+namespace oarlock {
+
+std::string InstalledPath(std::string_view path) {
+  std::error_code error;
+  return std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() / path;
+}
+
+StatusOr<std::string> Module::Find() const {
+  if (std::string named = FromEnvironment({variable}); !named.empty()) return named;
+  std::string path = InstalledPath(Cat("lib/", file));
+  if (std::error_code error; std::filesystem::exists(path, error)) return path;
+  return Mistake("this build has no ", what, ", ", path,
+                 ". scripts/build and pip install both make it");
+}
+
+StatusOr<void*> Module::Open(const std::string& path) const {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) return Mistake("the ", what, " does not load: ", dlerror());
+  return dlsym(library, entry);
+}
+
+}  // namespace oarlock

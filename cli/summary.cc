@@ -1,0 +1,72 @@
+#include "cli/summary.h"
+
+#include <absl/strings/str_format.h>
+#include <nlohmann/json.hpp>
+
+#include "cli/output.h"
+
+namespace oarlock {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void TellTime(const Json& time) {
+  std::string text;
+  for (const auto& [phase, seconds] : time.items()) {
+    if (!seconds.is_number()) continue;
+    text += absl::StrFormat("%s%s %.2f s", text.empty() ? "" : ", ", phase, seconds.get<double>());
+  }
+  Tell("time: ", text);
+  Tell(time["hint"].get<std::string>());
+}
+
+std::string Figures(Json eval) {
+  const auto figure = [&](const char* name) {
+    return eval[name].is_null() ? "undefined" : absl::StrFormat("%.4f", eval[name].get<double>());
+  };
+  if (eval["logloss"].is_null() && !eval["rmse"].is_null()) return "RMSE " + figure("rmse");
+  return Cat("AUC ", figure("auc"), ", log loss ", figure("logloss"),
+             eval["group_auc"].is_null() ? "" : ", group AUC " + figure("group_auc"));
+}
+
+Status PrintEvaluation(const Json& eval, const Json& best) {
+  std::string text =
+      Cat("eval: ", Count(eval["rows"].get<int64_t>(), "row"), ", ", Figures(eval),
+          best.is_null() ? "" : ", of the best model, from step " + WithCommas(best.get<int64_t>()),
+          "\n");
+  const Json labels = eval.value("labels", Json::object());
+  for (const auto& [label, figures] : labels.items())
+    text += Cat("  ", Escape(label), ": ", Figures(figures), "\n");
+  return Print(text);
+}
+
+// Summaries of earlier releases lack some fields, which then read as null.
+Status PrintSummary(Json summary, const std::string& job_dir) {
+  for (const auto& warning : summary["warnings"]) Tell("warning: ", warning.get<std::string>());
+  const auto count = [](const Json& value) { return value.get<int64_t>(); };
+  OARLOCK_TRY(Print(summary["state"].get<std::string>(), ": ",
+                    Count(count(summary["steps"]), "step"), ", ",
+                    Count(count(summary["rows_trained"]), "row"), " trained, ",
+                    Count(count(summary["table_rows"]), "table row"), ", ",
+                    WithCommas(count(summary["samples_per_second"])), " rows/s\n"));
+  const Json eval = summary["eval"];
+  const int64_t rejected =
+      count(summary["rows_rejected"]) + (eval.is_null() ? 0 : count(eval["rows_rejected"]));
+  if (rejected > 0)
+    Tell("skipped ", Count(rejected, "bad row"), "; see ", job_dir, "/rejected.tsv");
+  if (summary["state"] == "stopped") Tell("run the same command again to go on");
+  if (summary["stopped_early"] == true)
+    Tell("stopped early, as the evaluations no longer improved");
+  if (summary["samples_per_second"] > 0 && summary.contains("time")) TellTime(summary["time"]);
+  return eval.is_null() ? OkStatus() : PrintEvaluation(eval, summary["best_step"]);
+}
+
+}  // namespace
+
+void ShowSummary(const std::string& text, const std::string& job_dir) {
+  if (text.empty()) return;  // A second signal ended the job before it could write one.
+  if (const Status printed = PrintSummary(Json::parse(text), job_dir); !printed.ok())
+    Tell(Message(printed));
+}
+
+}  // namespace oarlock

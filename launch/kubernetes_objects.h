@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "base/status.h"
+#include "proto/master.pb.h"
+
+namespace oarlock {
+
+// What a release's Jobs and pods tell.
+struct ReleaseState {
+  // Starting or ended. Its warnings say what keeps pods from running.
+  pb::JobStatus status;
+  StatusOr<std::string> summary = "";  // See JobHandle::Summary.
+  std::string in_namespace;
+  std::string master_pod;  // If one runs.
+  bool is_master_ready = false;
+  // The name of each pod's process, and its own. The oldest comes first.
+  std::vector<std::pair<std::string, std::string>> pods;
+};
+
+// `objects` is a list of them, as the API gives it.
+StatusOr<ReleaseState> ReadRelease(const std::string& name, nlohmann::ordered_json objects);
+
+}  // namespace oarlock

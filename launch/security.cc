@@ -1,0 +1,120 @@
+#include "launch/security.h"
+
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+
+#include "launch/job_folder.h"
+#include "rpc/endpoint.h"
+
+namespace oarlock {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array<std::pair<const char*, std::string TlsIdentity::*>, 3> kTlsFiles = {
+    {{"/ca.crt", &TlsIdentity::authority},
+     {"/tls.crt", &TlsIdentity::certificate},
+     {"/tls.key", &TlsIdentity::key}}};
+
+std::string SecretPath(const std::string& job_dir) { return LocalDir(job_dir) + "/secret"; }
+
+// No one else can read it at any moment, and it appears whole.
+Status WritePrivate(const std::string& path, std::string_view bytes,
+                    int (*publish)(const char*, const char*)) {
+  std::error_code error;
+  fs::create_directories(fs::path(path).parent_path(), error);
+  std::string aside = fs::path(path).replace_filename(".partial-XXXXXX");
+  const Descriptor fd(mkstemp(aside.data()));
+  const bool ok = fd.valid() && write(fd.get(), bytes.data(), bytes.size()) == std::ssize(bytes) &&
+                  publish(aside.c_str(), path.c_str()) == 0;
+  Status status = ok ? OkStatus() : SystemError("create", path);
+  unlink(aside.c_str());
+  return status;
+}
+
+}  // namespace
+
+StatusOr<TlsIdentity> ReadTlsFolder(const std::string& folder) {
+  TlsIdentity identity;
+  for (const auto& [name, member] : kTlsFiles) {
+    StatusOr<std::string> text = LocalStorage().ReadAll(folder + name);
+    if (!text.ok()) return Mistake("--tls: ", Message(text.status()));
+    identity.*member = *std::move(text);
+  }
+  OARLOCK_TRY(Annotate(CheckTlsIdentity(identity), "--tls " + folder));
+  return identity;
+}
+
+Status WriteTlsFolder(const std::string& folder, const TlsIdentity& identity) {
+  for (const auto& [name, member] : kTlsFiles) {
+    OARLOCK_TRY(WritePrivate(folder + name, identity.*member, rename));
+  }
+  return OkStatus();
+}
+
+bool HoldsTlsFiles(const std::string& folder) {
+  return std::ranges::any_of(
+      kTlsFiles, [&](const auto& file) { return LocalStorage().Stat(folder + file.first).ok(); });
+}
+
+StatusOr<Access> Security::Load() const {
+  if (tls) return Access{.tls = tls};
+  if (tls_folder.empty())
+    return insecure ? Access() : Access{.secret = std::make_shared<JobSecret>()};
+  if (insecure) return Mistake("give --tls or --insecure, not both");
+  OARLOCK_ASSIGN(TlsIdentity identity, ReadTlsFolder(tls_folder));
+  return Access{.tls = std::move(identity)};
+}
+
+Status Security::CheckListen(const std::string& host) const {
+  if (insecure || tls || !tls_folder.empty() || IsLoopback(host)) return OkStatus();
+  return Mistake("--listen ", host, " is beyond loopback, and traffic would be neither ",
+                 "authenticated nor encrypted; give --tls, with a folder from `oarlock certs`, or ",
+                 "on a network that you trust, add --insecure");
+}
+
+std::string JobTlsFolder(const std::string& job_dir) { return LocalDir(job_dir) + "/.tls"; }
+
+Status ForgetJobTls(const std::string& job_dir) {
+  for (const auto& file : kTlsFiles) {
+    OARLOCK_TRY(LocalStorage().Remove(JobTlsFolder(job_dir) + file.first));
+  }
+  rmdir(JobTlsFolder(job_dir).c_str());
+  return OkStatus();
+}
+
+StatusOr<std::string> KeepSecret(const std::string& job_dir) {
+  OARLOCK_ASSIGN(const std::string secret, JobSecret::Make());
+  const Status written = WritePrivate(SecretPath(job_dir), secret, link);
+  if (written.ok()) return secret;
+  OARLOCK_TRY(absl::IsAlreadyExists(written) ? OkStatus() : written);
+  if (std::string kept = ReadSecret(job_dir); !kept.empty()) return kept;
+  // Another user's run left it.
+  OARLOCK_TRY(WritePrivate(SecretPath(job_dir), secret, rename));
+  return secret;
+}
+
+std::string ReadSecret(const std::string& job_dir) {
+  constexpr size_t kMostBytes = 256;
+  std::string text = LocalStorage().ReadAll(SecretPath(job_dir)).value_or("");
+  // gRPC would refuse to send anything else.
+  const bool is_fit = text.size() <= kMostBytes &&
+                      std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; });
+  return is_fit ? text : "";
+}
+
+void ForgetSecret(const std::string& job_dir) {
+  LocalStorage().Remove(SecretPath(job_dir)).IgnoreError();
+}
+
+Access AccessTo(const std::string& job_dir, const Access& given) {
+  if (given.tls) return given;
+  if (StatusOr<TlsIdentity> kept = ReadTlsFolder(JobTlsFolder(job_dir)); kept.ok())
+    return {.tls = *std::move(kept)};
+  Access access{.secret = std::make_shared<JobSecret>()};
+  access.secret->Set(ReadSecret(job_dir));
+  return access;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "launch/compute.h"
+#include "launch/process.h"
+#include "proto/master.pb.h"
+
+namespace oarlock {
+
+// Where a launcher starts a job's processes.
+class Site {
+ public:
+  virtual ~Site() = default;
+  // Runs the role's command with `arguments`, and with what it needs there. Its output goes to
+  // `log`.
+  virtual StatusOr<std::unique_ptr<Process>> Start(const pb::ProcessStatus& place, int pservers,
+                                                   std::vector<std::string> arguments, int log) = 0;
+};
+
+// The flags that give a trainer these options.
+std::vector<std::string> ComputeFlags(const ComputeOptions& options);
+
+class ThisMachine final : public Site {
+ public:
+  // `tls_folder` may be empty.
+  ThisMachine(const Compute& compute, std::string tls_folder);
+
+  StatusOr<std::unique_ptr<Process>> Start(const pb::ProcessStatus& place, int pservers,
+                                           std::vector<std::string> arguments, int log) override;
+
+ private:
+  ComputeOptions compute_;
+  std::string tls_folder_;
+};
+
+// The machine's cores, shared among the trainers. The number of pservers plays no part, as the
+// number of threads can change how sums round.
+int DefaultThreads(int trainers);
+
+}  // namespace oarlock
