@@ -19,7 +19,8 @@ std::string PartName(int64_t generation, int64_t view, int64_t step, std::string
 StatusOr<pb::Manifest> ReadManifest(Storage& storage, const std::string& path);
 
 inline bool ServesBest(const pb::Manifest& manifest) {
-  return manifest.verdicts().has_best() && !manifest.verdicts().last_is_best();
+  return manifest.job().evaluation().keep_best() && manifest.verdicts().has_best() &&
+         !manifest.verdicts().last_is_best();
 }
 // The job's model: `manifest`, or with evaluation.keep_best, the checkpoint that evaluated best.
 pb::Manifest Served(pb::Manifest manifest);

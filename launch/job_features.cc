@@ -173,7 +173,8 @@ Status SettleRows(const pb::Job& job, pb::SparseColumn& feature) {
   const bool decays =
       (feature.has_optimizer() ? feature.optimizer() : job.optimizer().sparse()).has_decay();
   return Refuse({{decays && feature.has_frozen(), "frozen"}},
-                "does not go with decay; give the feature `optimizer: {decay: 0}`");
+                "does not go with decay, even as false; give the feature `optimizer: {decay: 0}` "
+                "when the job is created");
 }
 
 Status SettleCategory(const pb::Job& job, pb::SparseColumn& feature) {

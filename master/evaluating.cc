@@ -1,6 +1,7 @@
 // An evaluation follows a committed checkpoint of its step. So its verdict need not be saved at
 // once: a job that goes back to that checkpoint evaluates again.
 #include "base/log.h"
+#include "checkpoint/part.h"
 #include "master/master.h"
 #include "master/verdicts.h"
 
@@ -50,15 +51,58 @@ StatusOr<pb::EvaluationResult> Master::MergeEvaluation() {
   return evaluation.Result(RowsRejected(eval_files_));
 }
 
+Status Master::CheckBestModel() {
+  pb::Verdicts& verdicts = *saver_.committed().mutable_verdicts();
+  if (!verdicts.has_best()) return OkStatus();
+  const std::string best = Cat("the best model, of step ", verdicts.best().progress().step());
+  Status whole;
+  for (const pb::Part& part : verdicts.best().parts())
+    whole.Update(PartReader::Open(*storage_, saver_.store().dir(), part).status());
+  if (absl::IsDataLoss(whole)) {
+    Warn(Cat(Message(whole), "; ", best, ", is given up"));
+    verdicts.clear_best();
+    return OkStatus();
+  }
+  if (!config_.job.evaluation().keep_best())
+    Warn(best + ", is not the job's while evaluation.keep_best is off");
+  return whole;
+}
+
+// False if `result` cannot be compared with the earlier ones, and so has decided nothing.
+bool Master::TakeVerdict(const pb::EvaluationResult& result) {
+  pb::Verdicts& verdicts = *now_.mutable_verdicts();
+  if (!config_.job.evaluation().has_metric()) return true;
+  const uint64_t basis = BasisOf(config_.job, eval_files_);
+  const bool is_periodic = IsEvaluationDue();
+  if (verdicts.has_best_score() && verdicts.basis() != basis) {
+    if (!is_periodic) return false;
+    Warn(Cat("the metric or the evaluation rows have changed, so the evaluation at step ", step(),
+             " counts as the first"));
+    ForgetScores(verdicts);
+    verdicts.clear_best();
+  }
+  verdicts.set_basis(basis);
+  Judge(saver_.committed(), result, is_periodic, verdicts);
+  return true;
+}
+
 Status Master::FinishEvaluating() {
   OARLOCK_ASSIGN(const pb::EvaluationResult result, MergeEvaluation());
   for (const std::string& warning : Warnings(result)) Warn(warning);
   const double rate_factor = now_.verdicts().rate_factor();
-  Judge(saver_.committed(), result, IsEvaluationDue(), *now_.mutable_verdicts());
+  const bool is_comparable = TakeVerdict(result);
   if (IsTrained()) NoteLastLoss();
   WarnUnlessOk(metrics_log_.AddEvaluation(step(), result));
   if (IsTrained()) {
-    summary_.eval = ServesBest(now_) ? now_.verdicts().best().result() : result;
+    if (!ServesBest(now_)) {
+      summary_.eval = result;
+    } else if (is_comparable) {
+      summary_.eval = now_.verdicts().best().result();
+    } else {
+      Warn(
+          "the best model was chosen by another metric or on other rows, and stays; to score it on "
+          "these, use `oarlock eval`");
+    }
     finished_ = true;
     End(OkStatus());
     return OkStatus();

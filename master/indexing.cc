@@ -3,6 +3,7 @@
 #include "framework/placement.h"
 #include "master/master.h"
 #include "master/resume.h"
+#include "master/verdicts.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -83,6 +84,7 @@ Status Master::FinishIndexing() {
                                           RowFilter::Training(config_.job.data()))
                              .first->second;
   LogInfo("indexed ", Count(dealer.rows(), "row"), " in ", Count(committed.files_size(), "file"));
+  for (const std::string& text : IdleSettings(config_.job, dealer.rows())) Warn(text);
   phase_ = Phase::kGathering;
   return OkStatus();
 }

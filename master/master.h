@@ -147,6 +147,8 @@ class Master final : public MasterApi {
   Status StartEvaluating();
   void DealEvaluation(std::vector<pb::FileIndex> files);
   StatusOr<pb::EvaluationResult> MergeEvaluation();
+  Status CheckBestModel();
+  bool TakeVerdict(const pb::EvaluationResult& result);
   Status FinishEvaluating();
 
   // phases.cc. Advance starts phases until one has to wait.

@@ -31,7 +31,8 @@ std::string Hint(const std::map<std::string, double>& seconds) {
        "trainers"},
       {of("indexing"),
        "indexing takes the most time: split the data into more files, which trainers share"},
-      {of("checkpoint"), "checkpoints take the most time: save less often, or use faster storage"},
+      {of("checkpoint"),
+       "checkpoints take the most time: save and evaluate less often, or use faster storage"},
       {of("evaluation"), "evaluation takes the most time: evaluate less often, or on fewer rows"}};
   return std::ranges::max(hints, {}, [](const auto& hint) { return hint.first; }).second;
 }

@@ -32,18 +32,17 @@ int64_t EvaluationPeriod(const pb::Job& job, int64_t epoch_rows) {
   return every.every_steps() + every.every_epochs() * EpochSteps(job.train(), epoch_rows);
 }
 
-void Rebase(const pb::Job& job, const std::vector<std::string>& eval_files,
-            pb::Verdicts& verdicts) {
-  const pb::EvaluationConfig& config = job.evaluation();
-  uint64_t basis = Hash64(config.metric(), config.keep_best() ? 1 : 0);
-  for (const std::string& path : eval_files) basis = Hash64(path, basis);
-  if (!config.has_metric()) basis = 0;
-  if (basis == verdicts.basis()) return;
-  verdicts.set_basis(basis);
+uint64_t BasisOf(const pb::Job& job,
+                 const google::protobuf::RepeatedPtrField<pb::DataFile>& files) {
+  uint64_t basis = Hash64(job.evaluation().metric());
+  for (const pb::DataFile& file : files) basis = Hash64(Cat(file.fingerprint()), basis);
+  return basis;
+}
+
+void ForgetScores(pb::Verdicts& verdicts) {
   verdicts.clear_best_score();
   verdicts.clear_misses();
   verdicts.clear_plateau_misses();
-  if (!config.keep_best()) verdicts.clear_best();
 }
 
 void Judge(const pb::Manifest& checkpoint, const pb::EvaluationResult& result, bool is_periodic,
@@ -52,22 +51,36 @@ void Judge(const pb::Manifest& checkpoint, const pb::EvaluationResult& result, b
   const std::optional<double> score = ScoreOf(config.metric(), result);
   if (is_periodic) verdicts.set_step(checkpoint.progress().step());
   if (!score) return;
-  const bool is_better =
-      !verdicts.has_best_score() || *score > verdicts.best_score() + config.min_delta();
+  const bool is_better = !verdicts.has_best_score() ||
+                         (config.keep_best() && !verdicts.has_best()) ||
+                         *score > verdicts.best_score() + config.min_delta();
   verdicts.set_last_is_best(!is_periodic && is_better && verdicts.has_best());
   if (!is_periodic) return;
   if (!is_better) {
     NoteMiss(checkpoint.job().schedule(), verdicts);
     return;
   }
+  ForgetScores(verdicts);
   verdicts.set_best_score(*score);
-  verdicts.clear_misses();
-  verdicts.clear_plateau_misses();
+  verdicts.clear_best();
   if (!config.keep_best()) return;
   pb::KeptModel& best = *verdicts.mutable_best();
   *best.mutable_progress() = checkpoint.progress();
   *best.mutable_parts() = checkpoint.parts();
   *best.mutable_result() = result;
+}
+
+std::vector<std::string> IdleSettings(const pb::Job& job, int64_t epoch_rows) {
+  const int64_t steps = job.train().epochs() * EpochSteps(job.train(), epoch_rows);
+  const std::string length = Cat("the job has only ", Count(steps, "step"), ", so ");
+  std::vector<std::string> texts;
+  if (job.schedule().warmup_steps() > steps)
+    texts.push_back(length + "it never ends schedule.warmup_steps");
+  if (EvaluationPeriod(job, epoch_rows) > steps)
+    texts.push_back(length + "it is evaluated only at its end");
+  if (job.schedule().ByteSizeLong() > 0 && job.optimizer().sparse().type() == "ftrl")
+    texts.emplace_back("the schedule does not reach the tables, as ftrl keeps its rate");
+  return texts;
 }
 
 }  // namespace oarlock

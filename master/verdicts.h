@@ -12,8 +12,12 @@ namespace oarlock {
 // The steps from one evaluation to the next; 0 if there is only the last.
 int64_t EvaluationPeriod(const pb::Job& job, int64_t epoch_rows);
 
-// Forgets the scores that came from another metric or other files.
-void Rebase(const pb::Job& job, const std::vector<std::string>& eval_files, pb::Verdicts& verdicts);
+// Scores are compared only on one basis: the same metric, on the same rows.
+uint64_t BasisOf(const pb::Job& job, const google::protobuf::RepeatedPtrField<pb::DataFile>& files);
+void ForgetScores(pb::Verdicts& verdicts);
+
+// Warnings of settings of the schedule or the evaluations that cannot take effect.
+std::vector<std::string> IdleSettings(const pb::Job& job, int64_t epoch_rows);
 
 // `result` is of `checkpoint`. An evaluation that is not periodic only ends a run, so it has no say
 // in how training goes on. Nor has one whose metric is undefined.

@@ -7,7 +7,6 @@
 #include "framework/placement.h"
 #include "master/master.h"
 #include "master/resume.h"
-#include "master/verdicts.h"
 
 namespace oarlock {
 namespace {
@@ -39,8 +38,7 @@ Status Master::OpenCheckpoint() {
     for (const std::string& path : config_.train_files) manifest.add_files()->set_path(path);
   }
   *manifest.mutable_job() = config_.job;
-  Rebase(config_.job, config_.eval_files, *manifest.mutable_verdicts());
-  return OkStatus();
+  return CheckBestModel();
 }
 
 Status Master::StartView() {

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+import small_fm
 from harness import CLICK_JOB, Job, click_rows, write_csv
 
 
@@ -32,3 +33,14 @@ def public_data():
     if "OARLOCK_TEST_DATA" not in os.environ:
         pytest.skip("OARLOCK_TEST_DATA is not set")
     return Path(os.environ["OARLOCK_TEST_DATA"])
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    """The first table rows of `fm`'s job."""
+    return small_fm.first_rows(tmp_path_factory.mktemp("first"))
+
+
+@pytest.fixture
+def fm(tmp_path):
+    return small_fm.write_job(tmp_path)

@@ -149,13 +149,55 @@ def test_an_evaluation_at_max_steps_does_not_count_against_a_resumed_job(job):
 
 
 @pytest.mark.parametrize("change", [{"evaluation__metric": "logloss"}, {"data__eval": "other.csv"}])
-def test_another_metric_or_other_files_start_the_count_anew(job, change):
+def test_another_metric_or_other_rows_count_anew_only_once_training_goes_on(job, change):
     write_csv(job.file.with_name("other.csv"), click_rows(2000, seed=3))
-    settings = OVERFITTING | {"evaluation__patience": 3}
-    first = job.train(**settings)
-    resumed = job.train(**settings, **change)
-    assert resumed["best_step"] >= first["steps"]
-    assert resumed["steps"] == resumed["best_step"] + 3 * EPOCH_STEPS
+    first = job.train(evaluation__patience=3, **OVERFITTING)
+    again = job.train(evaluation__patience=3, **OVERFITTING, **change)
+    assert (again["steps"], again["model_digest"]) == (first["steps"], first["model_digest"])
+    assert again["eval"] is None and "oarlock eval" in again["warnings"][0]
+    resumed = job.train(evaluation__patience=4, **OVERFITTING, **change)
+    assert resumed["best_step"] > first["steps"] and "counts as the first" in resumed["warnings"][0]
+    assert resumed["steps"] == resumed["best_step"] + 4 * EPOCH_STEPS
+
+
+def test_evaluation_files_are_known_by_their_rows(job):
+    settings = OVERFITTING | {"evaluation__patience": 2, "data__eval": "moved.csv"}
+    first = job.train(**settings | {"data__eval": "test.csv"})
+    moved = job.file.with_name("test.csv").rename(job.file.with_name("moved.csv"))
+    assert job.train(**settings)["eval"] == first["eval"]
+    write_csv(moved, click_rows(2000, seed=3))
+    assert job.train(**settings)["eval"] is None
+
+
+def test_a_run_without_keep_best_sets_the_best_model_aside(job):
+    first = job.train(evaluation__patience=2, **OVERFITTING)
+    longer = {"train__max_steps": first["steps"] + 5, "checkpoint": "{every_steps: 1, keep: 1}"}
+    plain = job.train(**OVERFITTING, **longer)
+    assert plain["best_step"] is None and "keep_best is off" in plain["warnings"][0]
+    assert job.train(evaluation__patience=2, **OVERFITTING)["model_digest"] == first["model_digest"]
+    oarlock("inspect", job.out, "--verify")
+
+
+def test_a_best_model_that_lacks_a_part_is_given_up(job):
+    first = job.train(evaluation__patience=2, **OVERFITTING)
+    (part,) = job.out.glob(f"checkpoints/parts/*-step{first['best_step']}-dense")
+    part.unlink()
+    resumed = job.train(evaluation__patience=3, **OVERFITTING)
+    assert part.name in resumed["warnings"][0] and resumed["best_step"] > first["steps"]
+    assert served(job.out, job)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"schedule__warmup_steps": 11}, "never ends schedule.warmup_steps"),
+        ({"evaluation__every_steps": 11}, "only at its end"),
+        ({"schedule__decay": "cosine", "optimizer__sparse__type": "ftrl"}, "ftrl keeps its rate"),
+    ],
+)
+def test_a_setting_that_cannot_take_effect_is_warned_of(job, settings, words):
+    (warning,) = job.train(**settings)["warnings"]
+    assert words in warning
 
 
 def test_the_rates_fall_only_after_enough_misses_in_a_row(job):

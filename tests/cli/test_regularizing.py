@@ -17,16 +17,6 @@ from test_same_model import model
 ALL_FOUR = {"clip_norm": 0.03, "weight_decay": 0.3, "l2": 0.05, "decay": 0.05}
 
 
-@pytest.fixture(scope="module")
-def first(tmp_path_factory):
-    return small_fm.first_rows(tmp_path_factory.mktemp("first"))
-
-
-@pytest.fixture
-def fm(tmp_path):
-    return small_fm.write_job(tmp_path)
-
-
 @pytest.mark.parametrize("base", [SGD, ADAGRAD, ADAM], ids=lambda base: base["type"])
 @pytest.mark.parametrize(
     ("dense", "sparse"),

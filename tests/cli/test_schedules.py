@@ -3,19 +3,8 @@
 import math
 
 import pytest
-import small_fm
 from curves import curve
 from small_fm import ADAGRAD, ADAM, SGD, STEPS, Reference, optimizers
-
-
-@pytest.fixture(scope="module")
-def first(tmp_path_factory):
-    return small_fm.first_rows(tmp_path_factory.mktemp("first"))
-
-
-@pytest.fixture
-def fm(tmp_path):
-    return small_fm.write_job(tmp_path)
 
 
 def factors(warmup_steps=0, decay="none", decay_steps=STEPS, final_factor=None):

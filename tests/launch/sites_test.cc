@@ -35,7 +35,7 @@ TEST(HostListTest, AMistakeNamesItsLine) {
 
 TEST(ShellQuoteTest, AnyTextComesThroughAShell) {
   constexpr std::string_view kLetters = "a '\"\\$`\n*;(~\xFF";
-  Random random(1);
+  Random random({1});
   std::string script = "printf '%s|'";
   std::string expected;
   for (int word = 0; word < 200; ++word) {
