@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -155,6 +155,7 @@ def launch(
     trainers: int,
     pservers: int,
     resume: bool = False,
+    flags: Sequence[str] = (),
 ) -> Iterator[LiveJob]:
     """Unless it resumes, empties `folder`, and so starts with a cold index cache.
 
@@ -166,7 +167,7 @@ def launch(
     job_file = folder / "job.json"
     job_file.write_text(json.dumps(job))
     command = [str(program), "train", str(job_file), f"--out={folder / 'out'}", "--device=cpu"]
-    command += [f"--trainers={trainers}", f"--pservers={pservers}"]
+    command += [f"--trainers={trainers}", f"--pservers={pservers}", *flags]
     environment = {**os.environ, "OARLOCK_CACHE_DIR": str(folder / "cache")}
     with (folder / "launcher.log").open("ab") as log:
         launcher = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=log)

@@ -16,6 +16,7 @@ import exact_speed
 import large_shard
 import stalls
 import straggler
+import tls_cost
 from compare import OARLOCK, verdict
 from live_job import MeasurementError
 from workload import Workload
@@ -32,6 +33,7 @@ class Measurement:
 MEASUREMENTS = [
     Measurement("stalls", "2 trainers + 2 pservers", stalls.measure, 3),
     Measurement("exact", "2 trainers + 2 pservers", exact_speed.measure, 3),
+    Measurement("tls", "2 trainers + 2 pservers", tls_cost.measure, 3),
     Measurement("async", "3 trainers, one of them slowed, + 2 pservers", straggler.measure, 2),
     Measurement("checkpoints", "2 trainers + 2 pservers", checkpoint_cost.measure, 1),
     Measurement("large shard", "1 trainer + 1 pserver", large_shard.measure, 1),

@@ -3,6 +3,7 @@
 import itertools
 import math
 import statistics
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,6 +53,7 @@ class Workload:
         epoch_steps: int | None = None,
         checkpoint_seconds: float = 1e6,
         evaluate: bool = False,
+        flags: Sequence[str] = (),
     ) -> AbstractContextManager[LiveJob]:
         """`train` adds to that section of the job file. There are always 2 pservers."""
         data = {"train": [str(self.rows(epoch_steps or self.epoch_steps))], "format": "criteo"}
@@ -63,7 +65,7 @@ class Workload:
             "train": {"batch_size": STEP_ROWS, **train},
             "checkpoint": {"every_seconds": checkpoint_seconds},
         }
-        return launch(self.program, self.folder / "job", job, trainers, 2)
+        return launch(self.program, self.folder / "job", job, trainers, 2, flags=flags)
 
 
 def as_run(summary: Json) -> Run:
