@@ -35,6 +35,8 @@ struct Batch {
   std::vector<float> weights;       // Empty unless a weight column is read.
   std::vector<uint64_t> groups;     // Likewise, the hashes of data.group.
   std::vector<uint64_t> row_seeds;  // Of dropout. Empty unless the rows are a step's.
+  // Counted only if the caller gives it a place for each dense and then each sparse feature.
+  std::vector<int64_t> missing_rows;
 
   size_t rows() const { return origins.size(); }
 
@@ -48,6 +50,7 @@ struct Batch {
     weights.clear();
     groups.clear();
     row_seeds.clear();
+    missing_rows.assign(missing_rows.size(), 0);
     sparse.resize(sparse_features);
     for (SparseValues& values : sparse) {
       values.keys.clear();

@@ -11,6 +11,7 @@
 #include "inference/recipe.h"
 #include "kernels/registry.h"
 #include "models/conventions.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
@@ -38,9 +39,7 @@ pb::Export OriginOf(const std::string& job_dir, const pb::Manifest& manifest) {
   origin.set_step(manifest.progress().step());
   origin.set_model_digest(ModelDigest(manifest));
   origin.set_key_version(manifest.key_version());
-  pb::DataConfig& recipe = *origin.mutable_recipe() = manifest.job().data();
-  recipe.clear_train();
-  recipe.clear_eval();
+  const pb::DataConfig& recipe = *origin.mutable_recipe() = RecipeOf(manifest.job().data());
   for (const auto& [name, like] : RecipeInputs(recipe)) *origin.add_inputs() = MakeVar(name, like);
   return origin;
 }

@@ -182,6 +182,8 @@ StatusOr<pb::Empty> Master::Reject(const pb::RejectRequest& request) {
   return pb::Empty();
 }
 
+StatusOr<pb::Empty> Master::KeepIds(const pb::IdsRequest& /*request*/) { return pb::Empty(); }
+
 StatusOr<pb::RendezvousReply> Master::Rendezvous(const pb::RendezvousRequest& request) {
   OARLOCK_TRY(Find(request.caller()).status());
   if (phase_ != Phase::kLoading || request.term().view() != term_.view()) return Void();

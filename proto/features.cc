@@ -19,6 +19,19 @@ int64_t ShardRows(const pb::DataConfig& data, int64_t file_rows) {
   return rows;
 }
 
+pb::DataConfig RecipeOf(pb::DataConfig data) {
+  data.clear_train();
+  data.clear_eval();
+  data.clear_order();
+  data.clear_survey_rows();
+  data.clear_exclude();
+  for (pb::SparseColumn& feature : *data.mutable_sparse()) {
+    feature.clear_keep_ids();
+    feature.clear_init_from();
+  }
+  return data;
+}
+
 int RecipeVersion(const pb::DataConfig& data) {
   pb::DataConfig rest = data;
   rest.clear_shard_rows();
@@ -35,7 +48,8 @@ int RecipeVersion(const pb::DataConfig& data) {
 int JobVersion(const pb::Job& job) {
   bool is_later = SetsFieldAbove(job.schedule(), 0) || SetsFieldAbove(job.evaluation(), 0) ||
                   job.model().has_dropout() || job.model().has_input_dropout() ||
-                  job.model().batch_norm();
+                  job.model().batch_norm() ||
+                  SetsFieldAbove(job.train(), pb::TrainConfig::kTraceFieldNumber);
   for (const pb::OptimizerConfig& config : {job.optimizer().dense(), job.optimizer().sparse()}) {
     is_later |= SetsFieldAbove(config, pb::OptimizerConfig::kL2FieldNumber) ||
                 (config.has_l2() && config.type() != "ftrl");

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "proto/job.pb.h"
@@ -91,6 +92,21 @@ inline std::vector<InputColumn> InputColumns(const pb::DataConfig& data) {
   }
   return columns;
 }
+
+inline bool IsByPartition(const pb::DataConfig& data) { return data.has_order(); }
+
+// Whether the texts of the feature's keys are stored.
+inline bool KeepsIds(const pb::DataConfig& data, const pb::SparseColumn& feature) {
+  return OwnerOfRows(data, feature).keep_ids() && !feature.raw() && feature.cross().empty();
+}
+
+// `part` is dense, tables, optimizer, schedule or statistics.
+inline bool Resets(const pb::TrainConfig& train, std::string_view part) {
+  return std::ranges::count(train.reset(), part) > 0;
+}
+
+// Without the settings that only say which rows are trained, and what is kept of them.
+pb::DataConfig RecipeOf(pb::DataConfig data);
 
 // The rows in each shard of a file. Logs are often sorted, so small files get small shards; huge
 // ones get large shards, which keeps their index small.

@@ -16,6 +16,7 @@ inline constexpr int kProtocolVersion = 1;
   X(FinishTask, TaskResult, Empty)                  \
   X(Deal, DealRequest, DealReply)                   \
   X(Reject, RejectRequest, Empty)                   \
+  X(KeepIds, IdsRequest, Empty)                     \
   X(Rendezvous, RendezvousRequest, RendezvousReply) \
   X(Lease, LeaseRequest, Batches)                   \
   X(Commit, CommitRequest, CommitReply)             \

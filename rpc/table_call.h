@@ -30,6 +30,7 @@ struct TableCall {
     kPull,  // Opens a step, and so commits the last. A key with no row reads as its first weights.
     kPush,  // Stages the step's gradients.
     kLookup,  // Outside any step. A key with no row reads as zeros.
+    kProbe,   // Likewise, but as NaNs.
   };
 
   Kind kind = Kind::kPull;

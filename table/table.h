@@ -24,7 +24,7 @@ namespace oarlock {
 class Table {
  public:
   // What a key with no row reads as.
-  enum class Missing : uint8_t { kZeros, kFirstWeights };
+  enum class Missing : uint8_t { kZeros, kFirstWeights, kNans };
 
   Table(std::string name, int width, const Optimizer& optimizer, uint64_t seed, float init_stddev);
 
