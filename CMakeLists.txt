@@ -58,7 +58,7 @@ endfunction()
 
 add_subdirectory(proto)
 oarlock_folder(base HOT absl::statusor absl::strings absl::str_format absl::flat_hash_map
-               absl::flat_hash_set spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS}
+               absl::flat_hash_set absl::time spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS}
                $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 oarlock_folder(framework oarlock_base oarlock_proto)
 oarlock_folder(kernels HOT oarlock_framework Eigen3::Eigen ${DNNL_LIBRARY} ${GOMP_LIBRARY})

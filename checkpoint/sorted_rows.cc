@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "checkpoint/store.h"
 #include "checkpoint/tables.h"
 #include "proto/features.h"
 #include "table/partition.h"
@@ -13,7 +14,7 @@ namespace oarlock {
 StatusOr<SortedRows> SortedRows::Open(Storage& storage, const std::string& checkpoint_dir,
                                       const pb::Manifest& manifest) {
   SortedRows rows;
-  rows.steps_ = manifest.progress().step();
+  rows.steps_ = LifetimeSteps(manifest);
   if (JobVersion(manifest.job()) > 0) {
     OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
     OARLOCK_ASSIGN(const Tables tables, MakeTables(manifest.job(), placement));

@@ -21,6 +21,7 @@ constexpr Format kGenerationFormat = {"OARLGENR", 1};
 constexpr std::string_view kManifest = "manifest-";
 constexpr std::string_view kGeneration = "generation-";
 constexpr std::string_view kPart = "g";
+constexpr std::string_view kTag = "tag-";
 
 // The number after `prefix` in `name`, which must end there unless `more_follows`.
 std::optional<int64_t> NumberIn(std::string_view name, std::string_view prefix, bool more_follows) {
@@ -52,7 +53,7 @@ uint32_t LeastVersion(const pb::Manifest& manifest) {
     return ShardRows(data, file.rows()) != ShardRows({}, file.rows());
   };
   if (JobVersion(manifest.job()) > 0 || manifest.verdicts().ByteSizeLong() > 0 ||
-      std::ranges::any_of(manifest.files(), has_other_shards))
+      !manifest.interventions().empty() || std::ranges::any_of(manifest.files(), has_other_shards))
     return 3;
   const bool is_plain =
       manifest.trained().empty() && manifest.damaged_manifests().empty() &&
@@ -67,6 +68,12 @@ bool NeedsAny(const pb::Manifest& manifest, const std::set<std::string>& parts) 
 
 bool WentBackPast(const pb::Manifest& manifest, int64_t number) {
   return std::ranges::count(manifest.damaged_manifests(), number) > 0;
+}
+
+void AddPartNames(const pb::Manifest& manifest, std::set<std::string>& names) {
+  for (const pb::Part& part : manifest.parts()) names.insert(part.name());
+  for (const pb::Part& part : manifest.verdicts().best().parts()) names.insert(part.name());
+  names.insert(manifest.id_parts().begin(), manifest.id_parts().end());
 }
 
 }  // namespace
@@ -224,6 +231,43 @@ Status CheckpointStore::Commit(const pb::Manifest& manifest, int keep, const std
   return OkStatus();
 }
 
+Status CheckpointStore::GoBackTo(pb::Manifest earlier) {
+  OARLOCK_ASSIGN(const std::vector<std::string> standing, Manifests());
+  OARLOCK_ASSIGN(const std::vector<int64_t> numbers, Numbers(kManifest));
+  earlier.clear_damaged_manifests();
+  for (const int64_t number : numbers) {
+    const std::string path = Numbered(kManifest, number);
+    const StatusOr<pb::Manifest> manifest = ReadManifest(*storage_, path);
+    OARLOCK_TRY(absl::IsDataLoss(manifest.status()) ? OkStatus() : manifest.status());
+    if (!manifest.ok() || manifest->progress().step() >= earlier.progress().step() ||
+        std::ranges::count(standing, path) == 0) {
+      earlier.add_damaged_manifests(number);
+    }
+  }
+  return Commit(earlier, earlier.job().checkpoint().keep());
+}
+
+std::string CheckpointStore::TagPath(std::string_view name) const {
+  return Cat(dir_, "/", kTag, name);
+}
+
+StatusOr<std::vector<std::string>> CheckpointStore::Tags() const {
+  OARLOCK_ASSIGN(std::vector<std::string> names, storage_->List(dir_));
+  std::erase_if(names, [](const std::string& name) { return !name.starts_with(kTag); });
+  for (std::string& name : names) name.erase(0, kTag.size());
+  return names;
+}
+
+Status CheckpointStore::Tag(const std::string& manifest_path, std::string_view name) {
+  OARLOCK_ASSIGN(const std::string bytes, storage_->ReadAll(manifest_path));
+  OARLOCK_TRY(storage_->CreateIfAbsent(TagPath(name), bytes));
+  // A job removes manifests, then reads the tags, and only then removes parts. So if the manifest
+  // is still there, the job will see the tag in time.
+  Status still_there = storage_->Stat(manifest_path).status();
+  if (!still_there.ok()) storage_->Remove(TagPath(name)).IgnoreError();
+  return still_there;
+}
+
 Status CheckpointStore::Prune(const pb::Manifest& latest, int keep, const std::string& spared) {
   OARLOCK_ASSIGN(const std::vector<int64_t> numbers, Numbers(kManifest));
   OARLOCK_TRY(CheckNotFenced());
@@ -232,6 +276,7 @@ Status CheckpointStore::Prune(const pb::Manifest& latest, int keep, const std::s
   std::set<std::string> named = {spared};
   bool has_other_base = false;
   int places = std::max(keep, 2);
+  std::set<int64_t> kept_ends;  // Their steps.
   for (const int64_t number : std::views::reverse(numbers)) {
     const std::string path = Numbered(kManifest, number);
     const StatusOr<pb::Manifest> manifest = ReadManifest(*storage_, path);
@@ -239,14 +284,27 @@ Status CheckpointStore::Prune(const pb::Manifest& latest, int keep, const std::s
     // A damaged checkpoint does not count, and stays as long as those around it.
     const bool whole = manifest.ok() && !WentBackPast(latest, number);
     has_other_base |= whole && !NeedsAny(*manifest, latest_parts);
-    if (places == 0 || (places == 1 && whole && !has_other_base)) {
+    const bool has_place = places > 1 || (places == 1 && (!whole || has_other_base));
+    const bool is_kept_end = whole && EndsPartition(*manifest) &&
+                             std::ssize(kept_ends) < latest.job().checkpoint().keep_partitions() &&
+                             kept_ends.insert(manifest->progress().step()).second;
+    if (!has_place && !is_kept_end) {
       OARLOCK_TRY(storage_->Remove(path));
       continue;
     }
-    places -= whole ? 1 : 0;
-    if (!manifest.ok()) continue;
-    for (const pb::Part& part : manifest->parts()) named.insert(part.name());
-    for (const pb::Part& part : manifest->verdicts().best().parts()) named.insert(part.name());
+    places -= whole && has_place ? 1 : 0;
+    if (manifest.ok()) AddPartNames(*manifest, named);
+  }
+  return DropUnnamedParts(std::move(named));
+}
+
+Status CheckpointStore::DropUnnamedParts(std::set<std::string> named) {
+  OARLOCK_ASSIGN(const std::vector<std::string> tags, Tags());
+  for (const std::string& tag : tags) {
+    const StatusOr<pb::Manifest> manifest = ReadManifest(*storage_, TagPath(tag));
+    if (absl::IsDataLoss(manifest.status()) || absl::IsNotFound(manifest.status())) continue;
+    OARLOCK_TRY(manifest.status());
+    AddPartNames(*manifest, named);
   }
   OARLOCK_ASSIGN(const std::vector<std::string> parts, storage_->List(dir_ + "/parts"));
   for (const std::string& part : parts) {

@@ -25,6 +25,16 @@ inline bool ServesBest(const pb::Manifest& manifest) {
 // The job's model: `manifest`, or with evaluation.keep_best, the checkpoint that evaluated best.
 pb::Manifest Served(pb::Manifest manifest);
 
+inline bool EndsPartition(const pb::Manifest& manifest) {
+  return !manifest.data_partitions().empty() && manifest.progress().step() > 0 &&
+         manifest.data_partitions().rbegin()->end_step() == manifest.progress().step();
+}
+
+// The steps that the weights have seen, those of the job's ancestors included.
+inline int64_t LifetimeSteps(const pb::Manifest& manifest) {
+  return manifest.parent().steps() + manifest.progress().step();
+}
+
 // Holds no state but a generation, so any number of processes may read through one.
 class CheckpointStore {
  public:
@@ -51,8 +61,18 @@ class CheckpointStore {
   Status CheckNotFenced() const;
   // Makes `manifest` the latest; its parts must be synced. Then drops all but `keep` manifests, and
   // at least two stay: the latest ones, of which the oldest may give way to one that shares no part
-  // with `manifest`. Parts that none of those names go too, but for `spared`.
+  // with `manifest`. Those of the last checkpoint.keep_partitions partitions' ends stay too.
+  // Parts that no manifest or tag names then go, but for `spared`.
   Status Commit(const pb::Manifest& manifest, int keep, const std::string& spared = "");
+
+  // Commits `earlier` again, and leaves the checkpoints of later steps behind.
+  Status GoBackTo(pb::Manifest earlier);
+
+  // A tag is a copy of a manifest, which keeps its parts from being dropped.
+  std::string TagPath(std::string_view name) const;
+  StatusOr<std::vector<std::string>> Tags() const;
+  // The job may be running. kNotFound if it has dropped that manifest.
+  Status Tag(const std::string& manifest_path, std::string_view name);
 
  private:
   // The numbers of the files named `prefix` and a number, rising.
@@ -61,6 +81,7 @@ class CheckpointStore {
   std::string Numbered(std::string_view prefix, int64_t number) const;
   Status CheckNeverTrained() const;
   Status Prune(const pb::Manifest& latest, int keep, const std::string& spared);
+  Status DropUnnamedParts(std::set<std::string> named);
 
   Storage* storage_;
   std::string dir_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "checkpoint/store.h"
 #include "models/conventions.h"
 #include "proto/features.h"
 #include "table/partition.h"
@@ -66,7 +67,7 @@ StatusOr<Tables> LoadTables(Storage& storage, const std::string& checkpoint_dir,
                             const pb::Manifest& manifest, int owner, int owners) {
   OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
   OARLOCK_ASSIGN(Tables tables, MakeTables(manifest.job(), placement));
-  for (const auto& table : tables) table->SetSteps(manifest.progress().step());
+  for (const auto& table : tables) table->SetSteps(LifetimeSteps(manifest));
   const auto is_mine = [&](const pb::Section& section) {
     return OwnerOf(section.partition(), owners) == owner;
   };

@@ -6,14 +6,16 @@
 #include <absl/strings/str_join.h>
 
 #include "base/any_storage.h"
+#include "checkpoint/address.h"
+#include "checkpoint/ids.h"
 #include "checkpoint/part.h"
-#include "checkpoint/store.h"
 #include "cli/commands.h"
 #include "cli/describe_recipe.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
 #include "cli/program_file.h"
 #include "data/keys.h"
+#include "data/partitions.h"
 #include "framework/placement.h"
 #include "inference/export.h"
 #include "kernels/registry.h"
@@ -103,6 +105,19 @@ Status PrintCheckpoint(const std::string& path, const pb::Manifest& manifest) {
   line("checkpoint", path, ", of generation ", manifest.generation());
   line("step", WithCommas(progress.step()), ", after ", Count(progress.epoch(), "epoch"), " and ",
        Count(progress.epoch_row(), "row"));
+  if (const pb::Parent& parent = manifest.parent(); manifest.has_parent())
+    line("parent", parent.job_dir(), " at step ", WithCommas(parent.step()), ", digest ",
+         parent.model_digest());
+  for (const pb::Intervention& each : manifest.interventions()) {
+    const std::string at = ", at step " + WithCommas(each.at_step());
+    if (each.has_excluded_path()) line("excluded", each.excluded_path(), at);
+    if (each.has_excluded_step()) line("excluded", "step ", each.excluded_step(), at);
+    if (each.has_rewound_to_step())
+      line("rewound", "to step ", WithCommas(each.rewound_to_step()), at);
+  }
+  if (!manifest.data_partitions().empty())
+    line("partition", CurrentPartition(manifest).name(), ", number ",
+         manifest.data_partitions_size());
   line("data", Count(rows, "row"), " in ", Count(manifest.files_size(), "file"), "; ",
        job.data().dense_size(), " dense and ", job.data().sparse_size(), " sparse columns");
   text += DescribeRecipe(job.data());
@@ -120,24 +135,27 @@ Status PrintCheckpoint(const std::string& path, const pb::Manifest& manifest) {
   return Print(text);
 }
 
-Status PrintManifest(Storage& storage, const std::string& path, const InspectOptions& options) {
+Status PrintManifest(Storage& storage, const std::string& path, const InspectOptions& options,
+                     bool is_named) {
   OARLOCK_ASSIGN(const pb::Manifest last, ReadManifest(storage, path));
-  const pb::Manifest manifest = Served(last);
-  if (ServesBest(last))
+  const pb::Manifest manifest = is_named ? last : Served(last);
+  if (ServesBest(last) && !is_named)
     Tell("this is the best model; training has come to step ", WithCommas(last.progress().step()));
   OARLOCK_TRY(Annotate(CheckStructure(manifest.model().main()), path));
   if (options.graphviz) return Print(ToGraphviz(manifest.model().main()));
   return options.values ? PrintValues(storage, path, manifest) : PrintCheckpoint(path, manifest);
 }
 
+// A checkpoint that `is_named` by its step or tag does not give way to the best model.
 Status InspectCheckpoints(Storage& storage, const std::vector<std::string>& paths,
-                          const InspectOptions& options) {
-  OARLOCK_TRY(PrintManifest(storage, paths.back(), options));
+                          const InspectOptions& options, bool is_named = false) {
+  OARLOCK_TRY(PrintManifest(storage, paths.back(), options, is_named));
   if (!options.verify) return OkStatus();
   for (const std::string& path : paths) {
     OARLOCK_ASSIGN(const pb::Manifest manifest, ReadManifest(storage, path));
     const auto ignore = [](const pb::Section&, bool, std::string_view) { return OkStatus(); };
     OARLOCK_TRY(ReadSections(storage, path, manifest, ignore));
+    OARLOCK_TRY(ReadIds(storage, DirOf(path), manifest, [](const pb::Ids&) {}));
     OARLOCK_TRY(ServesBest(manifest) ? ReadSections(storage, path, Served(manifest), ignore)
                                      : OkStatus());
   }
@@ -211,6 +229,10 @@ Status InspectFolder(Storage& storage, const InspectOptions& options) {
 Status Inspect(const InspectOptions& options) {
   if (options.values && options.graphviz) return Mistake("give --values or --graphviz, not both");
   AnyStorage storage;
+  if (const auto address = CheckpointAddress::Parse(storage, options.path); address.when) {
+    OARLOCK_ASSIGN(const FoundCheckpoint found, FindCheckpoint(storage, address));
+    return InspectCheckpoints(storage, {found.path}, options, /*is_named=*/true);
+  }
   std::error_code error;
   if (IsRemote(options.path) || fs::is_directory(options.path, error))
     return InspectFolder(storage, options);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/history.h"
 #include "cli/job_commands.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
@@ -27,6 +28,7 @@ class Program {
     AddRoles();
     AddSteering();
     AddReaders();
+    AddHistory();
     AddServing();
   }
 
@@ -167,6 +169,18 @@ class Program {
         ->required();
   }
 
+  void AddHistory() {
+    CLI::App& tag = Command("tag", "Keep a checkpoint under a name, or list a job's checkpoints",
+                            [this] { return TagCommand(tag_); });
+    tag.add_option("DIR", tag_.address, "The job's folder, or DIR@WHEN")->required();
+    tag.add_option("NAME", tag_.name);
+    tag.add_flag("--delete", tag_.remove, "Remove that tag");
+    Command("rewind", "Take a job back to an earlier checkpoint",
+            [this] { return RewindCommand(address_.dir); })
+        .add_option("CHECKPOINT", address_.dir, "DIR@STEP, DIR@TAG or DIR@PARTITION")
+        ->required();
+  }
+
   // A command that reaches a job.
   CLI::App& JobCommand(const std::string& name, const std::string& help, bool by_address,
                        std::function<StatusOr<int>()> action) {
@@ -262,6 +276,7 @@ class Program {
   ProcessOptions process_;
   std::string certs_folder_;
   JobAddress address_;
+  TagOptions tag_;
   pb::ScaleRequest scale_;
   bool no_wait_ = false;
   bool json_ = false;

@@ -64,6 +64,7 @@ void ProgressView::Update(const pb::JobStatus& status, double now_seconds) {
   std::string line = status.state();
   if (running)
     line = absl::StrFormat("%3d%%  %s", 100 * step / total, Figures(status, now_seconds));
+  if (running && !status.partition().empty()) line += "  " + Escape(status.partition());
   if (terminal_) {
     const int columns = TerminalColumns() - 1;
     const int64_t width = std::min(kWidestBar, columns - std::ssize(line) - 3);

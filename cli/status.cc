@@ -16,6 +16,7 @@ std::string ToJson(const pb::JobStatus& status) {
       {"checkpoint_step", status.checkpoint_step() < 0 ? Json() : Json(status.checkpoint_step())},
       {"rows_trained", status.progress().rows_trained()},
       {"processes", Json::array()}};
+  if (!status.partition().empty()) json["partition"] = Escape(status.partition());
   for (const pb::ProcessStatus& process : status.processes()) {
     Json& entry = json["processes"].emplace_back(Json{{"role", RoleName(process.role())},
                                                       {"index", process.index()},
@@ -31,6 +32,7 @@ std::string ToJson(const pb::JobStatus& status) {
 std::string ToTable(const pb::JobStatus& status) {
   std::string text = Cat(status.state(), " at step ", WithCommas(status.progress().step()),
                          status.total_steps() > 0 ? " of " + WithCommas(status.total_steps()) : "",
+                         status.partition().empty() ? "" : ", in " + Escape(status.partition()),
                          ", ", Count(status.progress().rows_trained(), "row"), " trained; ",
                          status.checkpoint_step() < 0
                              ? "no checkpoint yet"

@@ -6,6 +6,7 @@
 #include <limits>
 #include <numeric>
 
+#include "data/id_set.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -87,7 +88,7 @@ std::optional<std::string_view> KeyEncoder::Canonical(std::string_view value) {
 }
 
 std::string KeyEncoder::Append(const pb::SparseColumn& column, uint64_t seed, Values values,
-                               SparseValues& out) {
+                               SparseValues& out, IdSet* ids) {
   if (IsList(column)) {
     items_.clear();
     for (const std::string_view value : values)
@@ -97,7 +98,7 @@ std::string KeyEncoder::Append(const pb::SparseColumn& column, uint64_t seed, Va
   if (values.size() > kMostValues) return TooMany(SourceOf(column));
   const size_t first = out.keys.size();
   for (const std::string_view value : values) {
-    if (std::string reason = AppendValue(column, seed, value, out); !reason.empty())
+    if (std::string reason = AppendValue(column, seed, value, out, ids); !reason.empty())
       return InColumn(SourceOf(column), reason);
   }
   if (out.keys.size() == first) {
@@ -109,7 +110,7 @@ std::string KeyEncoder::Append(const pb::SparseColumn& column, uint64_t seed, Va
 }
 
 std::string KeyEncoder::AppendValue(const pb::SparseColumn& column, uint64_t seed,
-                                    std::string_view value, SparseValues& out) {
+                                    std::string_view value, SparseValues& out, IdSet* ids) {
   Number number{Number::kFinite, 1};
   if (const size_t colon = column.weighted() ? value.rfind(':') : kNone; colon != kNone) {
     number = ParseNumber(value.substr(colon + 1), decimal_);
@@ -125,6 +126,7 @@ std::string KeyEncoder::AppendValue(const pb::SparseColumn& column, uint64_t see
   if (!text) return Cat(Quote(value), " is not text; if it is meant so, set data.encoding: bytes");
   if (text->empty()) return {};
   uint64_t& key = out.keys.emplace_back(KeyOf(seed, *text));
+  if (ids != nullptr) ids->Add(key, static_cast<uint32_t>(seed), *text);
   if (column.weighted()) out.values.push_back(static_cast<float>(number.value));
   if (!column.raw()) return {};
   const char* const end = text->data() + text->size();

@@ -13,6 +13,8 @@
 
 namespace oarlock {
 
+class IdSet;
+
 using Values = std::span<const std::string_view>;
 
 // Why a row is bad.
@@ -54,15 +56,15 @@ class KeyEncoder {
   // The text that a key is made from; none for junk. It lasts until the next call.
   std::optional<std::string_view> Canonical(std::string_view value);
 
-  // Both add one row to `out`, and return why it is bad, or nothing.
+  // Both add one row to `out`, and return why it is bad, or nothing. `ids` gets each key's text.
   std::string Append(const pb::SparseColumn& column, uint64_t seed, Values values,
-                     SparseValues& out);
+                     SparseValues& out, IdSet* ids = nullptr);
   std::string AppendCross(const pb::SparseColumn& column,
                           std::span<const std::span<const uint64_t>> members, SparseValues& out);
 
  private:
   std::string AppendValue(const pb::SparseColumn& column, uint64_t seed, std::string_view value,
-                          SparseValues& out);
+                          SparseValues& out, IdSet* ids);
 
   Encoding encoding_;
   Decimal decimal_;

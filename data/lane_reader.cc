@@ -1,5 +1,6 @@
 #include "data/lane_reader.h"
 
+#include "data/partitions.h"
 #include "data/shard_prefetcher.h"
 
 namespace oarlock {
@@ -17,12 +18,17 @@ LaneReader::LaneReader(Options options, Storage* storage, DealFunction deal)
 Status LaneReader::Next(Batch& batch) {
   const pb::TrainConfig& train = options_.train;
   const int64_t begin = position_.epoch_row();
-  const int64_t end = std::min(begin + train.batch_size(), options_.epoch_rows);
+  const bool is_excluded = std::ranges::binary_search(train.exclude_steps(), position_.step() + 1);
+  const int64_t end =
+      is_excluded ? begin : std::min(begin + train.batch_size(), options_.epoch_rows);
+  if (options_.counts_missing)
+    batch.missing_rows.resize(options_.data.dense_size() + options_.data.sparse_size());
   batch.Clear(options_.data.sparse_size());
   for (Lane& lane : lanes_) {
     OARLOCK_TRY(Take(lane, LaneRows(begin, train.lanes(), lane.id),
                      LaneRows(end, train.lanes(), lane.id), batch));
-    Random seeds({static_cast<uint64_t>(position_.step()), static_cast<uint64_t>(lane.id)});
+    Random seeds({static_cast<uint64_t>(options_.earlier_steps + position_.step()),
+                  static_cast<uint64_t>(lane.id)});
     while (batch.row_seeds.size() < batch.rows()) batch.row_seeds.push_back(seeds.Next());
     batch.lane_ends.push_back(batch.rows());
   }
@@ -33,8 +39,8 @@ Status LaneReader::Next(Batch& batch) {
 void LaneReader::Seek(int64_t step) {
   const int64_t steps = EpochSteps(options_.train, options_.epoch_rows);
   position_.set_step(step);
-  position_.set_epoch(step / steps);
-  position_.set_epoch_row(step % steps * options_.train.batch_size());
+  position_.set_epoch(options_.first_epoch + (step - options_.first_step) / steps);
+  position_.set_epoch_row((step - options_.first_step) % steps * options_.train.batch_size());
 }
 
 Status LaneReader::Take(Lane& lane, int64_t from_row, int64_t to_row, Batch& batch) {
@@ -46,7 +52,8 @@ Status LaneReader::Take(Lane& lane, int64_t from_row, int64_t to_row, Batch& bat
     if (row < lane.first_row || row >= lane.first_row + std::ssize(lane.records)) {
       OARLOCK_TRY(OpenPiece(lane, row));
     }
-    lane.parser->Append(lane.records[row - lane.first_row], lane.file, batch);
+    if (!lane.is_excluded)
+      lane.parser->Append(lane.records[row - lane.first_row], lane.file, batch);
   }
   return OkStatus();
 }
@@ -74,7 +81,7 @@ StatusOr<const Layout*> LaneReader::LayoutOf(const pb::Piece& piece) {
 }
 
 Status LaneReader::Prefetch(Lane& lane, const pb::Piece& piece) {
-  if (!IsRemoteShard(piece.path(), piece.shard())) return OkStatus();
+  if (IsOfExcluded(piece.shard()) || !IsRemoteShard(piece.path(), piece.shard())) return OkStatus();
   OARLOCK_ASSIGN(const Layout* layout, LayoutOf(piece));
   if (lane.remote_shards == nullptr)
     lane.remote_shards = std::make_shared<ShardPrefetcher>(storage_);
@@ -86,9 +93,16 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
   lane.records.clear();
   OARLOCK_ASSIGN(const pb::Piece* found, FindPiece(lane, row));
   const pb::Piece& piece = *found;
+  lane.is_excluded = IsOfExcluded(piece.shard());
+  if (lane.is_excluded) {
+    lane.records.resize(piece.end() - piece.begin());
+    return OkStatus();
+  }
   OARLOCK_ASSIGN(const Layout* layout, LayoutOf(piece));
-  if (std::exchange(lane.file, piece.file()) != piece.file())
+  if (std::exchange(lane.file, piece.file()) != piece.file()) {
     lane.parser = std::make_unique<RowParser>(options_.data, *layout);
+    if (options_.ids != nullptr) lane.parser->encoder().GatherIds(options_.ids);
+  }
   const ShardReader* shard = &shards_;
   if (IsRemoteShard(piece.path(), piece.shard())) {
     OARLOCK_TRY(Prefetch(lane, piece));

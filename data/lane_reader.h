@@ -27,6 +27,13 @@ class LaneReader {
     std::vector<int> lanes;
     pb::Progress start;
     RowFilter filter;
+    // Where the first epoch over these files stands among the job's steps, and among the epochs of
+    // the job and its ancestors; and the steps of those ancestors.
+    int64_t first_step = 0;
+    int64_t first_epoch = 0;
+    int64_t earlier_steps = 0;
+    bool counts_missing = false;
+    IdSet* ids = nullptr;  // As for RowEncoder::GatherIds.
   };
 
   LaneReader(Options options, Storage* storage, DealFunction deal);
@@ -49,6 +56,7 @@ class LaneReader {
     std::string text;
     std::vector<Record> records;
     int64_t first_row = 0;
+    bool is_excluded = false;  // The records are then empty.
   };
 
   Status Take(Lane& lane, int64_t from_row, int64_t to_row, Batch& batch);

@@ -6,8 +6,8 @@
 
 namespace oarlock {
 
-int64_t TotalSteps(const pb::TrainConfig& train, int64_t epoch_rows) {
-  const int64_t steps = EpochSteps(train, epoch_rows) * train.epochs();
+int64_t TotalSteps(const pb::TrainConfig& train, int64_t epoch_rows, int64_t first_step) {
+  const int64_t steps = first_step + EpochSteps(train, epoch_rows) * train.epochs();
   return train.has_max_steps() ? std::min(steps, train.max_steps()) : steps;
 }
 
@@ -37,7 +37,15 @@ pb::TrainConfig EvaluationPass(pb::TrainConfig train) {
   train.set_shuffle(false);
   train.set_batch_size(std::max(train.batch_size(), kLeastBatch));
   train.clear_max_steps();
+  train.clear_exclude_steps();
   return train;
+}
+
+pb::TrainConfig SurveyPass(const pb::Job& job) {
+  pb::TrainConfig pass = EvaluationPass(job.train());
+  pass.set_shuffle(true);
+  pass.set_max_steps(EpochSteps(pass, job.data().survey_rows()));
+  return pass;
 }
 
 Dealer::Dealer(std::vector<pb::FileIndex> files, pb::TrainConfig train, RowFilter filter)

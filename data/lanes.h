@@ -25,8 +25,8 @@ inline int64_t EpochSteps(const pb::TrainConfig& train, int64_t epoch_rows) {
   return (epoch_rows + train.batch_size() - 1) / train.batch_size();
 }
 
-// The length of training over `epoch_rows` rows an epoch.
-int64_t TotalSteps(const pb::TrainConfig& train, int64_t epoch_rows);
+// Where training ends, if it goes over `epoch_rows` rows an epoch from `first_step` on.
+int64_t TotalSteps(const pb::TrainConfig& train, int64_t epoch_rows, int64_t first_step = 0);
 
 // Moves the step and the position in the data on by one step.
 void AdvancePosition(const pb::TrainConfig& train, int64_t epoch_rows, pb::Progress& progress);
@@ -40,6 +40,8 @@ inline bool IsAsync(const pb::Job& job) { return job.train().mode() == "async"; 
 
 // The settings of one pass over evaluation files.
 pb::TrainConfig EvaluationPass(pb::TrainConfig train);
+// Likewise, over a sample of a partition.
+pb::TrainConfig SurveyPass(const pb::Job& job);
 
 // Deals shards to lanes: they are put in one row, in the epoch's order, and that is cut into one
 // run for each lane. A shard that lies across a cut is shared. Not thread-safe.

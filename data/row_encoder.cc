@@ -125,6 +125,14 @@ RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout)
   }
 }
 
+void RowEncoder::GatherIds(IdSet* ids) {
+  for (Sparse& feature : sparse_) {
+    if (!KeepsIds(data_, *feature.column)) continue;
+    feature.simple = false;
+    feature.ids = ids;
+  }
+}
+
 std::string RowEncoder::Encode(const CellSplitter& cells, Batch& batch) {
   return EncodeRow(TextRow{cells}, batch);
 }
@@ -183,7 +191,23 @@ std::string RowEncoder::EncodeRow(const Row& row, Batch& batch) {
       return reason;
     }
   }
-  return crosses_.empty() ? std::string() : EncodeCrosses(batch);
+  std::string reason = crosses_.empty() ? std::string() : EncodeCrosses(batch);
+  if (!batch.missing_rows.empty() && reason.empty()) CountMissing(row, batch);
+  return reason;
+}
+
+template <typename Row>
+void RowEncoder::CountMissing(const Row& row, Batch& batch) const {
+  const auto count = [&](int cell, size_t feature) {
+    const auto is_missing = [&](std::string_view value) {
+      return ParseNumber(value, decimal_).kind == Number::kMissing;
+    };
+    batch.missing_rows[feature] += std::ranges::all_of(row.All(cell), is_missing) ? 1 : 0;
+  };
+  for (size_t i = 0; i < dense_.size(); ++i) count(dense_[i].cell, i);
+  for (const Sparse& feature : sparse_) {
+    if (feature.slot < data_.sparse_size()) count(feature.cell, dense_.size() + feature.slot);
+  }
 }
 
 template <typename Row>
@@ -295,7 +319,7 @@ std::string RowEncoder::EncodeDense(const Dense& feature, Values values,
 
 std::string RowEncoder::EncodeSparse(const Sparse& feature, Values values, SparseValues& out) {
   const pb::SparseColumn& column = *feature.column;
-  if (!IsBucketed(column)) return keys_.Append(column, feature.seed, values, out);
+  if (!IsBucketed(column)) return keys_.Append(column, feature.seed, values, out, feature.ids);
   if (values.size() > 1)
     return InColumn(SourceOf(column), "it has ", values.size(), " values, not 1");
   double x = 0;

@@ -17,6 +17,9 @@ class RowEncoder {
   // `data` must outlive the encoder.
   RowEncoder(const pb::DataConfig& data, const Layout& layout);
 
+  // From now on, `ids` gets the texts of the features with keep_ids. It must outlive the encoder.
+  void GatherIds(IdSet* ids);
+
   // Both add a row's values to `batch`, and return why the row is bad, or nothing.
   std::string Encode(const CellSplitter& cells, Batch& batch);
   std::string Encode(const Cells& cells, Batch& batch);
@@ -42,6 +45,7 @@ class RowEncoder {
     bool simple;  // One hashed value a cell.
     uint64_t seed;
     const pb::SparseColumn* column;
+    IdSet* ids = nullptr;
   };
   struct Cross {
     int slot;
@@ -53,6 +57,8 @@ class RowEncoder {
   std::string EncodeRow(const Row& row, Batch& batch);
   template <typename Row>
   std::string EncodeTargets(const Row& row, Batch& batch);
+  template <typename Row>
+  void CountMissing(const Row& row, Batch& batch) const;
   std::string EncodeLabel(std::string_view cell, size_t index, float& label);
   std::string EncodeDense(const Dense& feature, Values values, std::vector<float>& numbers);
   std::string EncodeSparse(const Sparse& feature, Values values, SparseValues& out);

@@ -25,6 +25,7 @@ class RowParser {
 
   const Layout& layout() const { return layout_; }
   const RowEncoder& encoder() const { return encoder_; }
+  RowEncoder& encoder() { return encoder_; }
 
  private:
   // These return why the row is bad, or nothing.

@@ -25,19 +25,25 @@ void ChooseLength(int64_t epoch_rows, int least_batch, pb::TrainConfig& train) {
   const uint64_t batch =
       std::clamp(std::bit_floor(epoch_rows / kLeastEpochSteps), kLeastBatch, kMostBatch);
   train.set_batch_size(std::max(static_cast<int>(batch), least_batch));
+  if (train.has_epochs()) return;
   train.set_epochs(
       static_cast<int>(std::min((kRowsToSee + epoch_rows - 1) / epoch_rows, kMostEpochs)));
 }
 
-Schedule::Schedule(const pb::Manifest& manifest) : config_(manifest.job().schedule()) {
+Schedule::Schedule(const pb::Manifest& manifest)
+    : config_(manifest.job().schedule()),
+      schedule_steps_(manifest.parent().schedule_steps()),
+      optimizer_steps_(manifest.parent().optimizer_steps()) {
   const pb::TrainConfig& train = manifest.job().train();
   if (!config_.has_decay_steps()) {
-    config_.set_decay_steps(EpochSteps(train, EpochRows(manifest)) * train.epochs());
+    config_.set_decay_steps(schedule_steps_ +
+                            EpochSteps(train, EpochRows(manifest)) * train.epochs());
   }
   if (manifest.verdicts().has_rate_factor()) plateau_factor_ = manifest.verdicts().rate_factor();
 }
 
 double Schedule::FactorAt(int64_t step) const {
+  step += schedule_steps_;
   const int64_t warmup = config_.warmup_steps();
   if (step < warmup) {
     return plateau_factor_ * static_cast<double>(step + 1) / static_cast<double>(warmup);

@@ -8,7 +8,7 @@ namespace oarlock {
 // The rows of an epoch, bad ones included.
 int64_t EpochRows(const pb::Manifest& manifest);
 
-// For a job that gives neither epochs nor batch_size. Few rows get more and smaller steps.
+// For a job that leaves batch_size open, and perhaps epochs. Few rows get more and smaller steps.
 void ChooseLength(int64_t epoch_rows, int least_batch, pb::TrainConfig& train);
 
 // For a resume that gives no batch_size.
@@ -23,12 +23,15 @@ class Schedule {
   Schedule() = default;
   explicit Schedule(const pb::Manifest& manifest);
 
-  // Steps count from 0.
+  // Both take the job's own steps, from 0, and count on from where its parent stood.
   double FactorAt(int64_t step) const;
+  int64_t OptimizerStep(int64_t step) const { return optimizer_steps_ + step; }
 
  private:
   pb::ScheduleConfig config_;
   double plateau_factor_ = 1;
+  int64_t schedule_steps_ = 0;
+  int64_t optimizer_steps_ = 0;
 };
 
 }  // namespace oarlock

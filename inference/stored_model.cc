@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "base/any_storage.h"
-#include "checkpoint/store.h"
+#include "checkpoint/address.h"
 #include "framework/limits.h"
 #include "framework/tensor_file.h"
 #include "inference/export.h"
@@ -138,6 +138,10 @@ StatusOr<StoredModel> OpenSource(const ModelSource& source, bool has_scope) {
   std::error_code error;
   if (fs::is_directory(CheckpointDir(source.path), error)) return OpenJob(source.path);
   if (HoldsExport(source.path)) return OpenExport(source.path);
+  if (LocalStorage storage;
+      !fs::exists(source.path, error) && CheckpointAddress::Parse(storage, source.path).when) {
+    return OpenJob(source.path);
+  }
   if (LocalStorage storage; HoldsModel(storage, source.path)) {
     return Mistake(
         source.path,

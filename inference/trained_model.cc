@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "base/any_storage.h"
+#include "checkpoint/address.h"
 #include "checkpoint/part.h"
-#include "checkpoint/store.h"
 #include "checkpoint/tables.h"
 #include "engine/dense_state.h"
 #include "engine/training_ops.h"
@@ -49,14 +49,13 @@ pb::Export OriginOf(const std::string& job_dir, const pb::Manifest& manifest) {
 Status WithLatestCheckpoint(
     Storage& storage, const std::string& job_dir,
     absl::FunctionRef<Status(const std::string&, const pb::Manifest&)> use) {
-  const CheckpointStore store(&storage, CheckpointDir(job_dir));
+  const CheckpointAddress address = CheckpointAddress::Parse(storage, job_dir);
   Status failure;
   for (int64_t tried_step = -1;;) {
-    OARLOCK_ASSIGN(const std::optional<pb::Manifest> manifest, store.Latest());
-    if (!manifest) return Mistake(job_dir, " holds no checkpoint; give the --out folder of a job");
-    if (manifest->progress().step() == tried_step) return failure;
-    tried_step = manifest->progress().step();
-    failure = use(store.dir(), Served(*manifest));
+    OARLOCK_ASSIGN(const pb::Manifest manifest, FindModel(storage, address));
+    if (manifest.progress().step() == tried_step) return failure;
+    tried_step = manifest.progress().step();
+    failure = use(CheckpointDir(address.job_dir), manifest);
     // Only a part that is gone can be the job's doing.
     if (!absl::IsDataLoss(failure) && !absl::IsNotFound(failure)) return failure;
   }
@@ -69,7 +68,8 @@ StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& jo
   OARLOCK_ASSIGN(const ModelPlan plan, PlanModel(ops, manifest.model(), manifest.job().data()));
   OARLOCK_ASSIGN(const DenseState dense,
                  DenseState::Load(ops, plan, storage, checkpoint_dir, manifest));
-  StoredModel model{.origin = OriginOf(job_dir, manifest)};
+  StoredModel model{.origin =
+                        OriginOf(CheckpointAddress::Parse(storage, job_dir).job_dir, manifest)};
   OARLOCK_ASSIGN(model.program,
                  Prune(ForPrediction(manifest.model().main()), {std::string(kPredictionFetch)}));
   for (size_t i = 0; i < plan.placement.dense.size(); ++i) {

@@ -9,6 +9,8 @@
 
 namespace oarlock {
 
+// Here, `job_dir` may be any address of checkpoint/address.h.
+
 // Calls `use` on the latest checkpoint. A running job may prune it meanwhile, so after an error
 // `use` is called again if there is a later one.
 Status WithLatestCheckpoint(

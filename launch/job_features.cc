@@ -94,9 +94,12 @@ Status CheckBuckets(const pb::SparseColumn& feature) {
 }
 
 Status SettleCross(const pb::DataConfig& data, pb::SparseColumn& feature) {
-  OARLOCK_TRY(Refuse(
-      {{feature.has_column(), "column"}, {feature.raw(), "raw"}, {feature.weighted(), "weighted"}},
-      "does not go with cross"));
+  OARLOCK_TRY(Refuse({{feature.has_column(), "column"},
+                      {feature.raw(), "raw"},
+                      {feature.weighted(), "weighted"},
+                      {feature.has_keep_ids(), "keep_ids"},
+                      {feature.has_init_from(), "init_from"}},
+                     "does not go with cross"));
   const auto& members = feature.cross();
   if (members.size() < 2 || members[0].empty() ||
       std::ranges::adjacent_find(members) != members.end()) {
@@ -149,7 +152,9 @@ Status CheckShare(const pb::DataConfig& data, const pb::SparseColumn& feature) {
   }
   return Refuse({{feature.has_dim(), "dim"},
                  {feature.has_optimizer(), "optimizer"},
-                 {feature.has_frozen(), "frozen"}},
+                 {feature.has_frozen(), "frozen"},
+                 {feature.has_keep_ids(), "keep_ids"},
+                 {feature.has_init_from(), "init_from"}},
                 Cat("belongs with ", Quote(feature.share()), ", whose rows it shares"));
 }
 
@@ -178,6 +183,7 @@ Status SettleRows(const pb::Job& job, pb::SparseColumn& feature) {
 }
 
 Status SettleCategory(const pb::Job& job, pb::SparseColumn& feature) {
+  if (!feature.keep_ids()) feature.clear_keep_ids();
   // In these formats, both are true unless they are given.
   if (job.data().format() != "libsvm" && job.data().format() != "libffm") {
     if (!feature.weighted()) feature.clear_weighted();

@@ -7,10 +7,12 @@
 #include "data/schedule.h"
 #include "kernels/optimizer.h"
 #include "launch/check_range.h"
+#include "launch/job_course.h"
 #include "launch/job_data.h"
 #include "launch/job_model_settings.h"
 #include "launch/job_training.h"
 #include "launch/job_yaml.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
@@ -86,14 +88,10 @@ Status SettleRun(pb::Job& job) {
 
 Status Settle(Storage& storage, const std::string& folder, const JobContext& context,
               WrittenJob& written) {
-  pb::DataConfig& data = *written.job.mutable_data();
+  const pb::DataConfig& data = written.job.data();
   if (data.train().empty()) return Mistake("data.train is required: the files to train on");
-  for (auto* entries : {data.mutable_train(), data.mutable_eval()}) {
-    for (std::string& entry : *entries) {
-      if (entry.empty()) return Mistake("data.train and data.eval cannot hold an empty path");
-      entry = FullPath(entry, folder);
-    }
-  }
+  OARLOCK_TRY(SettlePaths(storage, folder, written.job));
+  OARLOCK_TRY(SettleCourse(context, written.job));
   OARLOCK_TRY(SettleModel(written));
   OARLOCK_TRY(SettleNetwork(written));
   OARLOCK_TRY(SettleData(storage, context, written));
@@ -106,7 +104,8 @@ Status Settle(Storage& storage, const std::string& folder, const JobContext& con
   WriteOutDefaults(written.job);
   if (is_length_open) {
     train.clear_batch_size();
-    train.clear_epochs();
+    // In time order, more passes over a small partition would only make the model forget.
+    if (!IsByPartition(data)) train.clear_epochs();
   }
   pb::ModelConfig& model = *written.job.mutable_model();
   if (!model.has_program()) return OkStatus();

@@ -86,7 +86,17 @@ Status SettleEvaluation(pb::Job& job) {
 
 Status SettleTraining(pb::Job& job) {
   OARLOCK_TRY(SettleRates(*job.mutable_schedule()));
-  return SettleEvaluation(job);
+  OARLOCK_TRY(SettleEvaluation(job));
+  if (!IsByPartition(job.data())) return OkStatus();
+  if (job.schedule().has_decay() && !job.schedule().has_decay_steps()) {
+    return Mistake(
+        "with data.order: by_partition, the job's length is not known ahead, so schedule.decay "
+        "needs schedule.decay_steps");
+  }
+  if (!job.data().has_eval_fraction() || !job.evaluation().has_metric()) return OkStatus();
+  return Mistake(
+      "with data.order: by_partition, evaluations during training need data.eval, as each "
+      "partition holds out other rows");
 }
 
 }  // namespace oarlock

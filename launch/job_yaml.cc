@@ -17,9 +17,6 @@ using Field = google::protobuf::FieldDescriptor;
 using Descriptor = google::protobuf::Descriptor;
 using ProtoMessage = google::protobuf::Message;
 
-// Keys of the job file's full form that this version cannot act on.
-bool IsReserved(const std::string& key) { return key == "train.init_from"; }
-
 void ListKeys(const Descriptor& descriptor, const std::string& prefix,
               std::vector<std::string>& keys) {
   for (int i = 0; i < descriptor.field_count(); ++i) {
@@ -80,7 +77,7 @@ class Reader {
         }
         field = descriptor.FindFieldByName(entry.second.IsSequence() ? "labels" : "label");
       }
-      if (IsReserved(key)) return At(entry.first, key, " is not supported in this version");
+
       if (field == nullptr && key != "cluster") {
         return At(entry.first, "unknown key ", Quote(key), "; the nearest is ",
                   Quote(NearestKey(descriptor, prefix, name)));
@@ -251,8 +248,9 @@ std::vector<std::string> Entries(const ProtoMessage& message) {
     if (field.is_repeated()) {
       std::vector<std::string> items(reflection.FieldSize(message, &field));
       const bool is_feature = message.GetDescriptor()->FindFieldByName("name") != nullptr;
-      if (items.empty() && (is_feature || field.name() == "labels" || field.name() == "objective"))
-        continue;
+      static const std::set<std::string> rare = {"labels", "objective", "exclude", "exclude_steps",
+                                                 "reset"};
+      if (items.empty() && (is_feature || rare.contains(std::string(field.name())))) continue;
       for (int n = 0; n < std::ssize(items); ++n) items[n] = ValueText(message, field, n);
       entries.push_back(Cat(field.name(), ": [", absl::StrJoin(items, ", "), "]"));
     } else if (reflection.HasField(message, &field)) {

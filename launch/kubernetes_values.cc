@@ -67,6 +67,15 @@ Status AddFullPaths(const pb::Job& job, const std::string& folder,
   };
   OARLOCK_TRY(add("data.train", job.data().train(), true));
   OARLOCK_TRY(add("data.eval", job.data().eval(), true));
+  OARLOCK_TRY(add("data.exclude", job.data().exclude(), true));
+  if (!job.train().init_from().empty()) {
+    OARLOCK_TRY(add("train.init_from", std::array{job.train().init_from()}, false));
+  }
+  for (const pb::SparseColumn& feature : job.data().sparse()) {
+    OARLOCK_TRY(feature.init_from().empty()
+                    ? OkStatus()
+                    : CheckMounted("a feature's init_from", feature.init_from(), mounts));
+  }
   if (!job.model().has_program()) return OkStatus();
   return add("model.program", std::array{job.model().program()}, false);
 }

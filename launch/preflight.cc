@@ -7,10 +7,13 @@
 #include "checkpoint/tables.h"
 #include "data/index.h"
 #include "engine/model_plan.h"
+#include "launch/course_checks.h"
+#include "launch/job_course.h"
 #include "launch/job_file.h"
 #include "launch/job_folder.h"
 #include "launch/job_model.h"
 #include "master/resume.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
@@ -34,22 +37,26 @@ Status PlanResume(const pb::Manifest& saved, Storage& storage, JobPlan& plan) {
   MasterConfig& config = plan.config;
   OARLOCK_TRY(CheckSameJob(saved.job(), config.job));
   Paths frozen;
+  const pb::DataConfig& data = config.job.data();
   for (const pb::DataFile& file : saved.files()) {
+    if (EndsPartition(saved) || IsExcluded(data, file.path()) || !IsIndexed(file)) continue;
     frozen.push_back(file.path());
     const StatusOr<FileInfo> info = storage.Stat(file.path());
     OARLOCK_TRY(IsTransient(info.status()) ? info.status() : OkStatus());
     if (!info.ok()) return Mistake("a file of the job is gone: ", Message(info.status()));
     if (info->stamp == file.stamp()) continue;
     OARLOCK_ASSIGN(const pb::FileIndex index,
-                   IndexFile(storage, file.path(), config.job.data(), {.cache_dir = CacheDir()}));
+                   IndexFile(storage, file.path(), data, {.cache_dir = CacheDir()}));
     OARLOCK_TRY(CheckSameFile(file, index.file()));
   }
   plan.notes.push_back(Cat("resuming from step ", WithCommas(saved.progress().step())));
-  NoteDifference(config.train_files, frozen, "new files match data.train, and are not used", plan);
-  NoteDifference(frozen, config.train_files, "these no longer match data.train, and are still used",
-                 plan);
+  if (!IsByPartition(data)) {
+    NoteDifference(config.train_files, frozen, "new files match data.train, and are not used",
+                   plan);
+    NoteDifference(frozen, config.train_files,
+                   "these no longer match data.train, and are still used", plan);
+  }
   config.train_files = frozen;
-
   return OkStatus();
 }
 
@@ -74,12 +81,16 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
   const pb::DataConfig& data = config.job.data();
   OARLOCK_TRY(CheckSizes(config.sizes, config.job.train()));
 
-  const StatusOr<Paths> matching = ListFiles(data.train(), "data.train", context);
+  const pb::Manifest* resumed = saved ? &*saved : nullptr;
+  OARLOCK_TRY(CheckExclusions(resumed, context, plan));
+  OARLOCK_TRY(!saved && config.job.train().has_init_from() ? FindParent(storage, plan)
+                                                           : OkStatus());
+  const StatusOr<Paths> matching = FirstFiles(data, context);
   OARLOCK_TRY(saved ? OkStatus() : matching.status());  // A resumed job has its own list.
   config.train_files = matching.value_or(Paths());
   OARLOCK_ASSIGN(config.eval_files, ListFiles(data.eval(), "data.eval", context));
   OARLOCK_TRY(saved ? PlanResume(*saved, storage, plan) : OkStatus());
-  OARLOCK_ASSIGN(config.model, ModelOfJob(ops, storage, config.job, saved ? &*saved : nullptr));
+  OARLOCK_ASSIGN(config.model, ModelOfJob(ops, storage, config.job, resumed));
   const StatusOr<ModelPlan> model = PlanModel(ops, config.model, data);
   OARLOCK_TRY(
       Annotate(model.status(),
@@ -94,12 +105,14 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
                              " rows of a lane; raise train.batch_size, or lower train.lanes"));
   }
   OARLOCK_TRY(MakeTables(config.job, model->placement).status());
+  OARLOCK_TRY(CheckParent(ops, plan));
   for (const auto& [files, read_as] :
        {std::pair{&config.train_files, data}, {&config.eval_files, EvaluationData(data)}}) {
     for (const std::string& path : *files) {
       OARLOCK_TRY(FindLayout(storage, path, read_as, Labels::kRequired).status());
     }
   }
+  OARLOCK_TRY(IsByPartition(data) ? PlanPartitions(resumed, context, plan) : OkStatus());
   return plan;
 }
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "kernels/registry.h"
 #include "launch/hosts.h"
+#include "launch/index_thread.h"
 #include "launch/job_folder.h"
 #include "launch/master_trail.h"
 #include "launch/member_threads.h"
@@ -89,7 +90,8 @@ std::unique_ptr<MemberThreads> StartTrainer(MasterApi* master, const std::string
       .make_source =
           [](InputReader read, int64_t steps) {
             return std::make_unique<PrefetchedInput>(std::move(read), steps);
-          }};
+          },
+      .index_ahead = std::make_shared<IndexThread>()};
   pb::JoinRequest identity = Identity(job_dir, pb::TRAINER, index, host);
   identity.mutable_gpus()->Add(compute.gpu_ids().begin(), compute.gpu_ids().end());
   return std::make_unique<MemberThreads>(master, identity,

@@ -11,13 +11,8 @@ bool Master::HasEvaluation() const {
   return !config_.eval_files.empty() || config_.job.data().has_eval_fraction();
 }
 
-int64_t Master::EvaluationPeriod() const {
-  return oarlock::EvaluationPeriod(config_.job, dealers_.at(pb::TRAIN).rows());
-}
-
 bool Master::IsEvaluationDue() const {
-  const int64_t period = EvaluationPeriod();
-  return period > 0 && step() % period == 0 && step() > now_.verdicts().step();
+  return oarlock::IsEvaluationDue(now_, dealers_.at(pb::TRAIN).rows());
 }
 
 Status Master::StartEvaluating() {

@@ -12,25 +12,52 @@ Status Master::StartIndexing(pb::Split split) {
   phase_ = Phase::kIndexing;
   if (!indexing_seconds_) indexing_seconds_ = clock_->NowSeconds();
   indexed_split_ = split;
-  files_given_ = 0;
-  indexes_.assign(split == pb::TRAIN ? now_.files().size() : config_.eval_files.size(), {});
+  const bool is_train = split == pb::TRAIN;
+  const pb::DataConfig& data = config_.job.data();
+  DataFiles& files = *saver_.committed().mutable_files();
+  const auto is_excluded = [&](const pb::DataFile& file) { return IsExcluded(data, file.path()); };
+  // Once training has begun, the rows of an excluded file must keep their places.
+  if (is_train && step() == FirstStep())
+    files.erase(std::remove_if(files.begin(), files.end(), is_excluded), files.end());
+  indexes_.assign(is_train ? files.size() : config_.eval_files.size(), {});
   fitter_.reset();
-  if (NeedsFitting(config_.job.data())) fitter_.emplace(config_.job.data());
-  for (Seat* seat : roster_.Active(pb::TRAINER)) GiveNextFile(*seat);
+  if (NeedsFitting(data)) fitter_.emplace(data);
+  files_to_give_.clear();
+  const Roster::Seats trainers = roster_.Active(pb::TRAINER);
+  for (int file = 0; file < std::ssize(indexes_); ++file) {
+    if (is_train && is_excluded(files[file])) {
+      indexes_[file] = IndexOfExcluded(data, files[file]);
+      continue;
+    }
+    const auto begun = is_train ? indexed_ahead_.find(files[file].path()) : indexed_ahead_.end();
+    const bool is_begun = begun != indexed_ahead_.end() &&
+                          std::ranges::count(trainers, begun->second, &Seat::index) > 0;
+    files_to_give_[is_begun ? begun->second : -1].push_back(file);
+  }
+  for (Seat* seat : trainers) GiveNextFile(*seat);
   return OkStatus();
 }
 
-void Master::GiveNextFile(Seat& seat) {
-  if (files_given_ == std::ssize(indexes_)) return;
-  const bool is_train = indexed_split_ == pb::TRAIN;
-  seat.file = files_given_++;
-  pb::IndexTask& task = *Give(seat).mutable_index();
-  *task.mutable_data() = is_train ? config_.job.data() : EvaluationData(config_.job.data());
-  task.mutable_data()->clear_train();
-  task.mutable_data()->clear_eval();
-  task.set_path(is_train ? now_.files(seat.file).path() : config_.eval_files[seat.file]);
-  task.set_file(seat.file);
+pb::IndexTask Master::IndexTaskOf(pb::Split split, const std::string& path, int file) const {
+  pb::IndexTask task;
+  const pb::DataConfig recipe = RecipeOf(config_.job.data());
+  *task.mutable_data() = split == pb::TRAIN ? recipe : EvaluationData(recipe);
+  task.set_path(path);
+  task.set_file(file);
   task.set_spool_dir(SpoolDir(config_.job_dir));
+  return task;
+}
+
+void Master::GiveNextFile(Seat& seat) {
+  std::deque<int>& files = files_to_give_[files_to_give_[seat.index].empty() ? -1 : seat.index];
+  if (files.empty()) return;
+  seat.file = files.front();
+  files.pop_front();
+  *Give(seat).mutable_index() =
+      IndexTaskOf(indexed_split_,
+                  indexed_split_ == pb::TRAIN ? saver_.committed().files(seat.file).path()
+                                              : config_.eval_files[seat.file],
+                  seat.file);
 }
 
 void Master::AcceptIndex(Seat& seat, pb::FileIndex index) {
@@ -73,18 +100,23 @@ Status Master::FinishIndexing() {
   pb::Manifest& committed = saver_.committed();
   for (int i = 0; i < committed.files_size(); ++i) {
     pb::DataFile& file = *committed.mutable_files(i);
-    if (committed.parts().empty()) file = indexes_[i].file();
+    if (committed.parts().empty() || !IsIndexed(file)) file = indexes_[i].file();
     OARLOCK_TRY(CheckSameFile(file, indexes_[i].file()));
     file.set_stamp(indexes_[i].file().stamp());
   }
-  if (EpochRows(committed) == 0) return Mistake("the files of data.train hold no rows");
+  NotePartitionFiles(committed);
+  if (EpochRows(committed) == 0) {
+    if (HasNextPartition()) return BeginPartition();
+    if (step() == 0) return Mistake("the files of data.train hold no rows");
+  }
   OARLOCK_TRY(SettleJob());
+  TakeCommitted();
   const Dealer& dealer = dealers_
                              .try_emplace(pb::TRAIN, std::move(indexes_), config_.job.train(),
                                           RowFilter::Training(config_.job.data()))
                              .first->second;
   LogInfo("indexed ", Count(dealer.rows(), "row"), " in ", Count(committed.files_size(), "file"));
-  for (const std::string& text : IdleSettings(config_.job, dealer.rows())) Warn(text);
+  for (const std::string& text : IdleSettings(now_, dealer.rows())) Warn(text);
   phase_ = Phase::kGathering;
   return OkStatus();
 }

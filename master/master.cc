@@ -1,6 +1,7 @@
 #include "master/master.h"
 
 #include "base/log.h"
+#include "checkpoint/ids.h"
 #include "data/spool.h"
 #include "master/sizes_file.h"
 
@@ -19,6 +20,7 @@ Master::Master(MasterConfig config, const Sizes& sizes, Storage* storage, Clock*
       saver_(storage, config_.job_dir),
       roster_(sizes, clock->NowSeconds()),
       rejects_(storage, config_.job_dir + "/rejected.tsv", std::move(limit)),
+      ids_(storage, CheckpointDir(config_.job_dir)),
       metrics_log_(storage, config_.job_dir),
       timeline_(clock->NowSeconds()),
       ticked_seconds_(clock->NowSeconds()) {}
@@ -32,6 +34,7 @@ StatusOr<std::unique_ptr<Master>> Master::Start(MasterConfig config, Storage* st
   OARLOCK_ASSIGN(const int64_t generation, master->saver_.store().Claim());
   master->term_.set_generation(generation);
   OARLOCK_TRY(master->OpenCheckpoint());
+  OARLOCK_TRY(master->OpenIds());
   master->now_ = master->saver_.committed();
   OARLOCK_TRY(storage->Remove(SummaryPath(master->config_.job_dir)));
   LogInfo("generation ", generation, " starts at step ", master->step(), ", for ",
@@ -129,6 +132,7 @@ void Master::Fail(Seat& seat, const pb::Task& task, const pb::Failure& failure) 
   const Status status = ToStatus(failure);
   if (saver_.MarkDamaged(failure.damaged_part())) {
     live_view_.reset();
+
     const Status opened = OpenCheckpoint();
     if (!opened.ok()) {
       End(Annotate(opened, Message(status)));
@@ -136,6 +140,12 @@ void Master::Fail(Seat& seat, const pb::Task& task, const pb::Failure& failure) 
     }
     Warn(Cat(Message(status), "; going back to the checkpoint at step ",
              saver_.committed().progress().step()));
+    if (!now_.data_partitions().empty()) {
+      // It may be of an earlier one.
+      dealers_.clear();
+      has_looked_ahead_ = false;
+      TakeCommitted();
+    }
     Gather();
   } else if (IsTransient(status) || (handover_ && failure.damaged_part() == handover_->name())) {
     if (seat.role == pb::PSERVER || (task.has_load() && !IsTransient(status))) live_view_.reset();
@@ -182,7 +192,12 @@ StatusOr<pb::Empty> Master::Reject(const pb::RejectRequest& request) {
   return pb::Empty();
 }
 
-StatusOr<pb::Empty> Master::KeepIds(const pb::IdsRequest& /*request*/) { return pb::Empty(); }
+StatusOr<pb::Empty> Master::KeepIds(const pb::IdsRequest& request) {
+  OARLOCK_TRY(Find(request.caller()).status());
+  if (!IsWellFormed(request.ids())) return Mistake("the lists of ids differ in length");
+  ids_.Add(request.ids());
+  return pb::Empty();
+}
 
 StatusOr<pb::RendezvousReply> Master::Rendezvous(const pb::RendezvousRequest& request) {
   OARLOCK_TRY(Find(request.caller()).status());
@@ -202,7 +217,7 @@ StatusOr<pb::Batches> Master::Lease(const pb::LeaseRequest& request) {
 
 StatusOr<pb::CommitReply> Master::Commit(const pb::CommitRequest& request) {
   OARLOCK_ASSIGN(const Seat* seat, FindTraining(request.caller(), request.task()));
-  if (request.batch() < 0 || request.batch() >= TotalSteps())
+  if (request.batch() < FirstStep() || request.batch() >= TotalSteps())
     return Mistake("there is no such batch");
   pb::CommitReply reply;
   bool is_new = false;
@@ -241,7 +256,12 @@ StatusOr<pb::JobStatus> Master::GetStatus(const pb::Empty& /*request*/) {
   status.set_job_dir(config_.job_dir);
   status.set_state(State());
   *status.mutable_progress() = now_.progress();
-  status.set_total_steps(TotalSteps());
+  // Partitions that are to come are taken to be as long as this one.
+  int64_t total = TotalSteps();
+  if (total > 0) total += (total - FirstStep()) * std::ssize(pending_entries_);
+  const pb::TrainConfig& train = config_.job.train();
+  status.set_total_steps(train.has_max_steps() ? std::min(total, train.max_steps()) : total);
+  status.set_partition(CurrentPartition(now_).name());
   status.set_checkpoint_step(committed.parts().empty() ? -1 : committed.progress().step());
   status.set_recent_loss(recent_loss_);
   status.set_trainers(roster_.sizes().trainers);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -10,7 +11,9 @@
 #include "base/clock.h"
 #include "data/fit.h"
 #include "data/lanes.h"
+#include "data/partitions.h"
 #include "data/schedule.h"
+#include "master/id_book.h"
 #include "master/ledger.h"
 #include "master/metrics_log.h"
 #include "master/outage.h"
@@ -19,6 +22,12 @@
 #include "master/summary.h"
 
 namespace oarlock {
+
+// The checkpoint that a new job takes its first values from.
+struct WarmStart {
+  std::string checkpoint_dir;
+  pb::Manifest manifest;
+};
 
 struct MasterConfig {
   std::string job_dir;
@@ -30,6 +39,9 @@ struct MasterConfig {
   Sizes sizes;
   // Is given the job once its rows have decided what was left open. May be null.
   std::function<Status(const pb::Job&)> record_job;
+  std::optional<WarmStart> parent;
+  // For a job that goes by partition, in place of `train_files`: the files of an entry.
+  std::function<StatusOr<std::vector<std::string>>(const std::string&)> list_files;
 };
 
 // The master's logic. It waits for nobody and owns no thread; it is not thread-safe.
@@ -39,12 +51,13 @@ struct MasterConfig {
 //   gathering -> indexing -> loading -> resting -> indexing -> evaluating -> resting or ended
 //   gathering -> holding -> handing over -> loading
 //   resting -> training -> resting -> measuring -> cutting -> resting
+//   resting -> gathering -> indexing -> ... -> resting -> surveying -> resting, for each partition
 //
 // When a member or a link fails, or the members are to change, the job goes back to gathering. It
 // then goes on from the state that the members still hold, or else from the last checkpoint. The
 // master has no part in a sync step. master.cc has the calls, members.cc who comes and goes,
-// views.cc the way from gathering to resting, indexing.cc and evaluating.cc those phases, and
-// phases.cc the rest.
+// views.cc the way from gathering to resting, indexing.cc and evaluating.cc those phases,
+// partitions.cc the turns of partitions, and phases.cc the rest.
 class Master final : public MasterApi {
  public:
   // Claims a generation, which fences any earlier master of the folder.
@@ -81,6 +94,7 @@ class Master final : public MasterApi {
     kMeasuring,
     kCutting,
     kEvaluating,
+    kSurveying,
     kEnding,  // A checkpoint is still being written.
     kEnded
   };
@@ -97,6 +111,7 @@ class Master final : public MasterApi {
   bool is_ending() const { return phase_ == Phase::kEnding || phase_ == Phase::kEnded; }
   bool is_async() const { return IsAsync(config_.job); }
   int64_t step() const { return now_.progress().step(); }
+  int64_t FirstStep() const { return CurrentPartition(now_).first_step(); }
 
   // master.cc
   Status CheckOwnsJob();
@@ -128,6 +143,8 @@ class Master final : public MasterApi {
 
   // views.cc
   Status OpenCheckpoint();
+  Status OpenIds();
+  void TakeCommitted();
   Status StartView();
   Status StartHandover();
   Status StartLoading();
@@ -135,14 +152,28 @@ class Master final : public MasterApi {
 
   // indexing.cc
   Status StartIndexing(pb::Split split);
+  pb::IndexTask IndexTaskOf(pb::Split split, const std::string& path, int file) const;
   void GiveNextFile(Seat& seat);
   void AcceptIndex(Seat& seat, pb::FileIndex index);
   Status FinishIndexing();
   Status SettleJob();
 
+  // partitions.cc
+  bool HasNextPartition() const;
+  bool IsPastPartition() const;
+  StatusOr<std::vector<std::string>> FilesOf(const std::string& entry) const;
+  Status BeginPartition();
+  void DropDealers(const std::vector<std::string>& next_files);
+  void NotePartitionFiles(pb::Manifest& manifest);
+  void NotePartitionEnd(pb::Manifest& manifest);
+  void ShowPartitions(const pb::Manifest& manifest);
+  void IndexAhead();
+  bool IsSurveyDue() const;
+  void StartSurveying();
+  Status FinishSurveying();
+
   // evaluating.cc
   bool HasEvaluation() const;
-  int64_t EvaluationPeriod() const;
   bool IsEvaluationDue() const;
   Status StartEvaluating();
   void DealEvaluation(std::vector<pb::FileIndex> files);
@@ -164,8 +195,10 @@ class Master final : public MasterApi {
   Status StartCutting();
   Status AcceptPart(int64_t task, const pb::Part& part);
   void StartTraining();
-  bool IsTrained() const;
+  // The first two are about the present partition, if there are any.
   int64_t TotalSteps() const;
+  bool HasAllSteps() const;
+  bool IsTrained() const;
 
   MasterConfig config_;
   Storage* storage_;
@@ -175,6 +208,7 @@ class Master final : public MasterApi {
   RejectLog rejects_;
   OutageBook outages_;
   Ledger ledger_;
+  IdBook ids_;
   MetricsLog metrics_log_;
   Timeline timeline_;
   Schedule schedule_;  // Of the present view.
@@ -199,9 +233,12 @@ class Master final : public MasterApi {
 
   pb::Split indexed_split_ = pb::TRAIN;
   std::vector<pb::FileIndex> indexes_;
-  int files_given_ = 0;
+  std::map<int, std::deque<int>> files_to_give_;  // By the trainer that has begun them, or -1.
   std::optional<Fitter> fitter_;
   std::map<pb::Split, Dealer> dealers_;
+  std::vector<std::string> pending_entries_;
+  bool has_looked_ahead_ = false;
+  std::map<std::string, int> indexed_ahead_;  // The trainer that was told of each file.
   DataFiles eval_files_;
   std::vector<pb::TaskResult> eval_parts_;  // By rank.
   bool pause_ = false;

@@ -95,7 +95,9 @@ StatusOr<pb::Empty> Master::Stop(const pb::StopRequest& request) {
   LogInfo("stopping on signal ", request.signal());
   stop_signal_ = request.signal();
   pause_ = true;
-  if (!live_view_ || phase_ == Phase::kEvaluating || phase_ == Phase::kIndexing) End(OkStatus());
+  if (!live_view_ || phase_ == Phase::kEvaluating || phase_ == Phase::kSurveying ||
+      phase_ == Phase::kIndexing)
+    End(OkStatus());
   return pb::Empty();
 }
 

@@ -45,6 +45,8 @@ Status Master::StartNextPhase() {
       break;
     case Phase::kEvaluating:
       return FinishEvaluating();
+    case Phase::kSurveying:
+      return FinishSurveying();
     case Phase::kEnding:
     case Phase::kEnded:
       End(OkStatus());
@@ -81,9 +83,12 @@ void Master::Accept(Seat& seat, const pb::Task& task, const pb::TaskResult& resu
   }
 }
 
-bool Master::IsTrained() const {
-  if (HasStoppedEarly(config_.job, now_.verdicts())) return true;
+bool Master::HasAllSteps() const {
   return is_async() ? ledger_.HasAll(TotalSteps()) : step() >= TotalSteps();
+}
+
+bool Master::IsTrained() const {
+  return HasStoppedEarly(config_.job, now_.verdicts()) || (HasAllSteps() && !HasNextPartition());
 }
 
 bool Master::AwaitsALeaver() {
@@ -94,7 +99,7 @@ bool Master::AwaitsALeaver() {
 
 // New pservers take their rows from a checkpoint, and an evaluation follows one.
 bool Master::MustSaveAll() {
-  return saver_.committed().parts().empty() || IsTrained() || IsEvaluationDue() ||
+  return saver_.committed().parts().empty() || HasAllSteps() || IsTrained() || IsEvaluationDue() ||
          stop_signal_ != 0 || roster_.CanChange(pb::PSERVER);
 }
 
@@ -127,11 +132,15 @@ Status Master::GoOn() {
     End(OkStatus());
   } else if (trained || IsEvaluationDue()) {
     return StartEvaluating();
+  } else if (HasAllSteps()) {
+    return BeginPartition();
   } else if (roster_.CanChange(pb::PSERVER)) {
     live_view_.reset();
     Gather();
   } else if (roster_.CanChange(pb::TRAINER)) {
     Gather();
+  } else if (IsSurveyDue()) {
+    StartSurveying();
   } else {
     StartTraining();
   }
@@ -155,6 +164,11 @@ Status Master::StartCutting() {
   save.set_background(roster_.IsElastic());
   save.set_layer(can_increment ? saver_.NextLayer(rows, changed_rows) : 0);
 
+  const int64_t epochs_end =
+      FirstStep() +
+      EpochSteps(config_.job.train(), dealers_.at(pb::TRAIN).rows()) * config_.job.train().epochs();
+  if (step() >= epochs_end) NotePartitionEnd(now_);
+  OARLOCK_TRY(ids_.Save(PartName(term_.generation(), term_.view(), step(), "ids"), now_));
   ledger_.Store(now_);
   now_.set_rejected_log_bytes(rejects_.bytes());
   saver_.Begin(now_, save.layer());
@@ -191,19 +205,21 @@ void Master::StartTraining() {
   pause_ = false;
   // An async job that was given more steps before may have trained batches beyond its present end.
   until_step_ = is_async() ? INT64_MAX : TotalSteps();
-  for (const int64_t every : {config_.job.checkpoint().every_steps(), EvaluationPeriod()}) {
-    if (every > 0) until_step_ = step() + std::min(until_step_ - step(), every - step() % every);
-  }
+  until_step_ = std::min(until_step_, NextEvaluation(now_, dealers_.at(pb::TRAIN).rows()));
+  if (const int64_t every = config_.job.checkpoint().every_steps(); every > 0)
+    until_step_ = std::min(until_step_, step() + every - step() % every);
   now_.mutable_verdicts()->clear_last_is_best();
   if (is_async()) ledger_.StartRound(TotalSteps());
   for (Seat* seat : roster_.Active(pb::TRAINER))
     Give(*seat).mutable_train()->set_until_step(until_step_);
+  IndexAhead();
 }
 
 int64_t Master::TotalSteps() const {
   const auto dealer = dealers_.find(pb::TRAIN);
-  return dealer == dealers_.end() ? 0
-                                  : oarlock::TotalSteps(config_.job.train(), dealer->second.rows());
+  return dealer == dealers_.end()
+             ? 0
+             : oarlock::TotalSteps(config_.job.train(), dealer->second.rows(), FirstStep());
 }
 
 }  // namespace oarlock

@@ -19,7 +19,8 @@ bool MayChange(const std::string& key) {
       "model.program",  // The programs themselves are compared.
       "train.epochs",       "train.max_steps",     "train.precision",   "train.max_staleness",
       "optimizer.dense.lr", "optimizer.sparse.lr", "checkpoint",        "recovery",
-      "evaluation",         "train.log_steps",     "train.trace"};
+      "evaluation",         "train.log_steps",     "train.trace",       "data.exclude",
+      "data.survey_rows",   "train.exclude_steps"};
   return keys.contains(key);
 }
 
@@ -77,7 +78,7 @@ Status CheckSameJob(const pb::Job& saved, const pb::Job& job) {
   return Mistake(
       "the folder holds another job: ", absl::StrJoin(differences, "; "),
       ". A resume may change only epochs, learning rates, frozen, precision, limits, "
-      "evaluation files, and "
+      "exclusions, evaluation files, and "
       "the evaluation, checkpoint and recovery settings. To start anew, give another --out");
 }
 

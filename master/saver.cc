@@ -17,6 +17,7 @@ StatusOr<std::vector<std::string>> Saver::Open() {
 
 void Saver::Take(pb::Manifest manifest) {
   stored_verdicts_ = manifest.verdicts().SerializeAsString();
+  stored_interventions_ = manifest.interventions_size();
   committed_ = std::move(manifest);
 }
 
@@ -74,7 +75,10 @@ Status Saver::Commit(int keep, const std::string& spared_part) {
 }
 
 Status Saver::Amend(const pb::Verdicts& verdicts) {
-  if (verdicts.SerializeAsString() == stored_verdicts_) return OkStatus();
+  if (verdicts.SerializeAsString() == stored_verdicts_ &&
+      committed_.interventions_size() == stored_interventions_) {
+    return OkStatus();
+  }
   pb::Manifest manifest = committed_;
   *manifest.mutable_verdicts() = verdicts;
   // One more stays, as two are now of one step.

@@ -4,6 +4,7 @@
 
 #include "checkpoint/part.h"
 #include "checkpoint/store.h"
+#include "master/drift.h"
 #include "master/reject_log.h"
 #include "rpc/master_api.h"
 
@@ -20,12 +21,15 @@ std::string Summary::ToJson(const Timeline& timeline) const {
   using Json = nlohmann::ordered_json;
   const pb::Progress& progress = checkpoint.progress();
   const pb::Manifest served = Served(checkpoint);
+  int64_t rejected = RowsRejected(checkpoint.files());
+  for (int i = 0; i + 1 < checkpoint.data_partitions_size(); ++i)
+    rejected += checkpoint.data_partitions(i).rows_rejected();
   Json json = {
       {"version", 1},
       {"state", state},
       {"steps", progress.step()},
       {"rows_trained", progress.rows_trained()},
-      {"rows_rejected", RowsRejected(checkpoint.files())},
+      {"rows_rejected", rejected},
       {"table_rows", TableRows(checkpoint)},
       {"last_loss", progress.rows_trained() > 0 ? Json(progress.loss()) : Json()},
       {"samples_per_second", samples_per_second},
@@ -55,6 +59,20 @@ std::string Summary::ToJson(const Timeline& timeline) const {
                                   {"step", recovery.step()},
                                   {"replayed_steps", recovery.replayed_steps()},
                                   {"stall_seconds", recovery.stall_seconds()}});
+  }
+  if (const pb::Parent& parent = checkpoint.parent(); checkpoint.has_parent()) {
+    json["parent"] = {{"job_dir", parent.job_dir()},
+                      {"step", parent.step()},
+                      {"model_digest", parent.model_digest()},
+                      {"lifetime_steps", parent.steps()}};
+  }
+  for (const pb::DataPartition& partition : checkpoint.data_partitions())
+    json["partitions"].push_back(oarlock::ToJson(checkpoint.job().data(), partition));
+  for (const pb::Intervention& each : checkpoint.interventions()) {
+    Json& entry = json["interventions"].emplace_back(Json{{"at_step", each.at_step()}});
+    if (each.has_excluded_path()) entry["excluded"] = each.excluded_path();
+    if (each.has_excluded_step()) entry["excluded_step"] = each.excluded_step();
+    if (each.has_rewound_to_step()) entry["rewound_to_step"] = each.rewound_to_step();
   }
   if (!error.ok()) json["error"] = Message(error);
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";

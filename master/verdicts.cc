@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "data/lanes.h"
+#include "data/partitions.h"
 #include "metrics/evaluation.h"
 
 namespace oarlock {
@@ -25,11 +26,33 @@ void NoteMiss(const pb::ScheduleConfig& schedule, pb::Verdicts& verdicts) {
                            schedule.plateau_factor());
 }
 
-}  // namespace
-
+// 0 if there is only the last evaluation.
 int64_t EvaluationPeriod(const pb::Job& job, int64_t epoch_rows) {
   const pb::EvaluationConfig& every = job.evaluation();
   return every.every_steps() + every.every_epochs() * EpochSteps(job.train(), epoch_rows);
+}
+
+// The step, or with every_epochs, what it would be had all epochs been as long as the present ones.
+int64_t EvaluationClock(const pb::Manifest& manifest, int64_t epoch_rows) {
+  const int64_t step = manifest.progress().step();
+  if (!manifest.job().evaluation().has_every_epochs()) return step;
+  const pb::DataPartition& partition = CurrentPartition(manifest);
+  return step - partition.first_step() +
+         partition.first_epoch() * EpochSteps(manifest.job().train(), epoch_rows);
+}
+
+}  // namespace
+
+int64_t NextEvaluation(const pb::Manifest& manifest, int64_t epoch_rows) {
+  const int64_t period = EvaluationPeriod(manifest.job(), epoch_rows);
+  if (period == 0) return INT64_MAX;
+  return manifest.progress().step() + period - EvaluationClock(manifest, epoch_rows) % period;
+}
+
+bool IsEvaluationDue(const pb::Manifest& manifest, int64_t epoch_rows) {
+  const int64_t period = EvaluationPeriod(manifest.job(), epoch_rows);
+  return period > 0 && EvaluationClock(manifest, epoch_rows) % period == 0 &&
+         manifest.progress().step() > manifest.verdicts().step();
 }
 
 uint64_t BasisOf(const pb::Job& job,
@@ -70,13 +93,15 @@ void Judge(const pb::Manifest& checkpoint, const pb::EvaluationResult& result, b
   *best.mutable_result() = result;
 }
 
-std::vector<std::string> IdleSettings(const pb::Job& job, int64_t epoch_rows) {
+std::vector<std::string> IdleSettings(const pb::Manifest& manifest, int64_t epoch_rows) {
+  const pb::Job& job = manifest.job();
+  const bool is_known = manifest.data_partitions().empty();
   const int64_t steps = job.train().epochs() * EpochSteps(job.train(), epoch_rows);
   const std::string length = Cat("the job has only ", Count(steps, "step"), ", so ");
   std::vector<std::string> texts;
-  if (job.schedule().warmup_steps() > steps)
+  if (is_known && job.schedule().warmup_steps() > manifest.parent().schedule_steps() + steps)
     texts.push_back(length + "it never ends schedule.warmup_steps");
-  if (EvaluationPeriod(job, epoch_rows) > steps)
+  if (is_known && EvaluationPeriod(job, epoch_rows) > steps)
     texts.push_back(length + "it is evaluated only at its end");
   if (job.schedule().ByteSizeLong() > 0 && job.optimizer().sparse().type() == "ftrl")
     texts.emplace_back("the schedule does not reach the tables, as ftrl keeps its rate");

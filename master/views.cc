@@ -5,6 +5,7 @@
 #include "base/thread_pool.h"
 #include "data/lane_tree.h"
 #include "framework/placement.h"
+#include "master/lineage.h"
 #include "master/master.h"
 #include "master/resume.h"
 
@@ -36,13 +37,39 @@ Status Master::OpenCheckpoint() {
   } else {
     *manifest.mutable_model() = config_.model;
     for (const std::string& path : config_.train_files) manifest.add_files()->set_path(path);
+    if (config_.parent)
+      TakeOver(config_.parent->checkpoint_dir, config_.parent->manifest, config_.job, manifest);
   }
+  NoteExclusions(config_.job, manifest);
   *manifest.mutable_job() = config_.job;
+  pending_entries_ = PendingEntries(config_.job.data(), manifest);
+  for (const pb::DataPartition& partition : manifest.data_partitions()) {
+    for (const std::string& text : partition.warnings()) Warn(text);
+  }
   return CheckBestModel();
+}
+
+Status Master::OpenIds() {
+  const pb::Manifest& manifest = saver_.committed();
+  if (manifest.parts().empty()) {
+    const std::optional<WarmStart>& parent = config_.parent;
+    return parent ? ids_.Begin(config_.job, &parent->manifest, parent->checkpoint_dir)
+                  : ids_.Begin(config_.job, nullptr, "");
+  }
+  OARLOCK_ASSIGN(const std::vector<std::string> losses, ids_.Open(manifest));
+  for (const std::string& text : losses) Warn(text);
+  return OkStatus();
+}
+
+void Master::TakeCommitted() {
+  const auto recoveries = now_.recoveries();
+  now_ = saver_.committed();
+  *now_.mutable_recoveries() = recoveries;
 }
 
 Status Master::StartView() {
   if (!dealers_.contains(pb::TRAIN)) {
+    if (IsPastPartition()) return BeginPartition();
     roster_.Change(pb::TRAINER);
     return StartIndexing(pb::TRAIN);
   }
@@ -92,11 +119,18 @@ Status Master::StartLoading() {
   } else {
     handover_.reset();
     saver_.Rewind();
-    const auto recoveries = now_.recoveries();
-    *load.mutable_manifest() = now_ = saver_.committed();
-    *now_.mutable_recoveries() = recoveries;
+    *load.mutable_manifest() = saver_.committed();
+    TakeCommitted();
+    if (config_.parent && now_.parts().empty()) {
+      *load.mutable_parent() = config_.parent->manifest;
+      load.set_parent_checkpoint_dir(config_.parent->checkpoint_dir);
+    }
     ledger_.Restore(now_);
   }
+  // Members need only the present partition, and there may be thousands.
+  auto& partitions = *load.mutable_manifest()->mutable_data_partitions();
+  partitions.DeleteSubrange(0, std::max(partitions.size() - 1, 0));
+  load.mutable_manifest()->mutable_job()->mutable_data()->clear_train();
   rejects_.DropHeld(step());
   schedule_ = Schedule(now_);
   WarnUnlessOk(metrics_log_.Rewind(step(), config_.job.train().log_steps()));

@@ -37,11 +37,15 @@ void Master::NoteLastLoss() {
 }
 
 void Master::NotePhase() {
-  static const std::map<Phase, std::string_view> names = {
-      {Phase::kIndexing, "indexing"},     {Phase::kTraining, "training"},
-      {Phase::kEvaluating, "evaluation"}, {Phase::kResting, "checkpoint"},
-      {Phase::kMeasuring, "checkpoint"},  {Phase::kCutting, "checkpoint"},
-      {Phase::kEnding, "checkpoint"},     {Phase::kEnded, "ended"}};
+  static const std::map<Phase, std::string_view> names = {{Phase::kIndexing, "indexing"},
+                                                          {Phase::kTraining, "training"},
+                                                          {Phase::kEvaluating, "evaluation"},
+                                                          {Phase::kSurveying, "evaluation"},
+                                                          {Phase::kResting, "checkpoint"},
+                                                          {Phase::kMeasuring, "checkpoint"},
+                                                          {Phase::kCutting, "checkpoint"},
+                                                          {Phase::kEnding, "checkpoint"},
+                                                          {Phase::kEnded, "ended"}};
   timeline_.Enter(names.contains(phase_) ? names.at(phase_) : "regrouping", clock_->NowSeconds());
 }
 
@@ -70,7 +74,8 @@ Summary Master::Summarize() {
   summary.checkpoint = saver_.committed();
   *summary.checkpoint.mutable_files() = now_.files();  // As rejected.tsv has them.
   *summary.checkpoint.mutable_recoveries() = now_.recoveries();
-  summary.stopped_early = HasStoppedEarly(config_.job, now_.verdicts()) && step() < TotalSteps();
+  summary.stopped_early = HasStoppedEarly(config_.job, now_.verdicts()) &&
+                          (step() < TotalSteps() || !pending_entries_.empty());
   if (is_async()) summary.staleness = ledger_.staleness();
   if (rows_at_start_ && indexing_seconds_ && trained_seconds_ > *indexing_seconds_) {
     summary.samples_per_second = static_cast<double>(saved.rows_trained() - *rows_at_start_) /

@@ -53,6 +53,7 @@ Status AsyncSteps::Apply(Attempt& attempt, int64_t number, int64_t step) {
   if (attempt.number != number || !attempt.pushed || attempt.applied) return OkStatus();
   const Activity activity("commit");
   const double lr_factor = shard_->schedule.FactorAt(step);
+  const int64_t age = shard_->schedule.OptimizerStep(step);
   shard_->broken = true;
   for (size_t t = 0; t < attempt.keys.size(); ++t) {
     auto& [keys, features, rows] = attempt.keys[t];
@@ -60,11 +61,11 @@ Status AsyncSteps::Apply(Attempt& attempt, int64_t number, int64_t step) {
     scratch_.resize(attempt.gradients[t].size());
     shard_->tables[t]->Read(keys, Table::Missing::kZeros, scratch_, rows, *pool_);
     OARLOCK_TRY(shard_->tables[t]->Apply(
-        shard_->tables[t]->optimizer().ForStep(step, attempt.rows, lr_factor), keys, features, rows,
+        shard_->tables[t]->optimizer().ForStep(age, attempt.rows, lr_factor), keys, features, rows,
         attempt.gradients[t], *pool_));
   }
   DenseShard& dense = *shard_->dense;
-  Update update = dense.optimizer.ForStep(step, attempt.rows, lr_factor);
+  Update update = dense.optimizer.ForStep(age, attempt.rows, lr_factor);
   if (update.clip_norm > 0) update.settings.gradient_scale = 1;  // The trainer sent a clipped mean.
   pool_->Run(attempt.rows > 0 ? static_cast<int>(dense.parameters.size()) : 0, [&](int i, int) {
     const DenseState::Matrix& matrix = dense.state.matrices[dense.parameters.begin + i];

@@ -4,6 +4,7 @@
 
 #include "base/activity.h"
 #include "data/lanes.h"
+#include "engine/loading.h"
 #include "kernels/registry.h"
 #include "pserver/async_steps.h"
 #include "pserver/sync_steps.h"
@@ -42,17 +43,15 @@ Status Pserver::Restore(const pb::LoadTask& task, int rank) {
   const pb::Manifest& manifest = task.manifest();
   const pb::Job& job = manifest.job();
   shard_.steps = manifest.progress().step();
-  OARLOCK_ASSIGN(shard_.tables, LoadTables(*storage_, task.checkpoint_dir(), manifest, rank,
-                                           task.pservers_size()));
-  if (!IsAsync(job)) return OkStatus();
   const OpRegistry ops = BuiltinOps();
+  OARLOCK_ASSIGN(shard_.tables, TablesOfTask(ops, *storage_, task, rank));
+  if (!IsAsync(job)) return OkStatus();
   OARLOCK_ASSIGN(const ModelPlan plan, PlanModel(ops, manifest.model(), job.data()));
   DenseShard& dense = shard_.dense.emplace();
   dense.parameters = plan.DenseShare(rank, task.pservers_size());
   dense.floats = plan.FloatsOf(dense.parameters);
   OARLOCK_ASSIGN(dense.optimizer, Optimizer::Create(job.optimizer().dense()));
-  OARLOCK_ASSIGN(dense.state,
-                 DenseState::Load(ops, plan, *storage_, task.checkpoint_dir(), manifest));
+  OARLOCK_ASSIGN(dense.state, DenseOfTask(ops, plan, *storage_, task));
   return OkStatus();
 }
 
@@ -68,6 +67,8 @@ void Pserver::Submit(TableCall* call) {
   if (!call->result->ok()) return;
   if (call->kind == TableCall::Kind::kLookup) {
     shard_.Read(*call, Table::Missing::kZeros, *pool_);
+  } else if (call->kind == TableCall::Kind::kProbe) {
+    shard_.Read(*call, Table::Missing::kNans, *pool_);
   } else {
     steps_->Submit(call);
   }

@@ -136,7 +136,8 @@ Status SyncSteps::Commit() {
     GradientSum& sum = tables_[t].sums[0];
     const auto& [keys, features, rows] = sum.keys();
     const Update update = shard_->tables[t]->optimizer().ForStep(
-        shard_->steps, staged_rows_, shard_->schedule.FactorAt(shard_->steps));
+        shard_->schedule.OptimizerStep(shard_->steps), staged_rows_,
+        shard_->schedule.FactorAt(shard_->steps));
     OARLOCK_TRY(shard_->tables[t]->Apply(update, keys, features, rows, sum.gradients(), *pool_));
   }
   shard_->broken = false;

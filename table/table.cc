@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "base/hash.h"
@@ -79,7 +80,7 @@ OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, Missing missi
     } else if (missing == Missing::kFirstWeights) {
       init_.Fill(keys[i], width_, weights + i * width);
     } else {
-      std::fill_n(weights + i * width, width, 0.0F);
+      std::fill_n(weights + i * width, width, missing == Missing::kNans ? NAN : 0.0F);
     }
   }
 }

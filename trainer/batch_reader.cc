@@ -5,6 +5,15 @@
 namespace oarlock {
 namespace {
 
+constexpr size_t kIdBytesPerCall = size_t{1} << 20;
+// Past this, some are sent again.
+constexpr size_t kMostIdsRemembered = size_t{1} << 22;
+
+LaneReader::Options WithIds(LaneReader::Options options, IdSet* ids) {
+  options.ids = ids;
+  return options;
+}
+
 LaneReader::DealFunction DealsOf(Member* member, pb::Split split) {
   return [member, split](int64_t epoch, int lane,
                          int64_t from_row) -> StatusOr<std::vector<pb::Piece>> {
@@ -22,12 +31,22 @@ LaneReader::DealFunction DealsOf(Member* member, pb::Split split) {
 
 BatchReader::BatchReader(LaneReader::Options options, Storage* storage, KeyPlanner planner,
                          pb::Split split, Member* member)
-    : lanes_(std::move(options), storage, DealsOf(member, split)), planner_(std::move(planner)) {}
+    : ids_(kIdBytesPerCall),
+      lanes_(WithIds(std::move(options), split == pb::TRAIN ? &ids_ : nullptr), storage,
+             DealsOf(member, split)),
+      planner_(std::move(planner)),
+      member_(member) {}
 
 Status BatchReader::Read(int64_t step, StepInput& input) {
   input.step = step;
   lanes_.Seek(step);
   OARLOCK_TRY(lanes_.Next(input.batch));
+  for (pb::Ids& chunk : std::exchange(ids_.chunks(), {})) {
+    pb::IdsRequest request;
+    *request.mutable_ids() = std::move(chunk);
+    OARLOCK_TRY(member_->Call(&MasterApi::KeepIds, std::move(request)).status());
+  }
+  if (ids_.size() > kMostIdsRemembered) ids_.Forget();
   planner_.Plan(input);
   return OkStatus();
 }
@@ -38,10 +57,10 @@ InputReader ReadInTurn(std::shared_ptr<BatchReader> reader, int64_t first) {
   };
 }
 
-InputReader TellingOfBadRows(InputReader read, Member* member, int64_t view, int64_t epoch_steps) {
-  return [read = std::move(read), member, view, epoch_steps](StepInput& input) -> Status {
+InputReader TellingOfBadRows(InputReader read, Member* member, int64_t view, int64_t end_step) {
+  return [read = std::move(read), member, view, end_step](StepInput& input) -> Status {
     OARLOCK_TRY(read(input));
-    if (input.step >= epoch_steps || input.batch.bad_rows.empty()) return OkStatus();
+    if (input.step >= end_step || input.batch.bad_rows.empty()) return OkStatus();
     pb::RejectRequest request;
     request.set_view(view);
     request.set_step(input.step);

@@ -1,12 +1,14 @@
 #pragma once
 
+#include "data/id_set.h"
 #include "data/lane_reader.h"
 #include "rpc/member.h"
 #include "trainer/input_source.h"
 
 namespace oarlock {
 
-// Reads a step's rows of some lanes, and plans their keys. Not thread-safe.
+// Reads a step's rows of some lanes, and plans their keys. In training, it tells the master of new
+// ids before it hands the rows on, so that no checkpoint has a row without its id. Not thread-safe.
 class BatchReader {
  public:
   BatchReader(LaneReader::Options options, Storage* storage, KeyPlanner planner, pb::Split split,
@@ -15,16 +17,18 @@ class BatchReader {
   Status Read(int64_t step, StepInput& input);
 
  private:
+  IdSet ids_;
   LaneReader lanes_;
   KeyPlanner planner_;
+  Member* member_;
 };
 
 // The steps from `first` on.
 InputReader ReadInTurn(std::shared_ptr<BatchReader> reader, int64_t first);
 
-// Also tells the master of the bad rows among the first `epoch_steps`, before it hands them on. So
+// Also tells the master of the bad rows of the steps before `end_step`, before it hands them on. So
 // the master knows of them whichever trainer lives to end the step.
-InputReader TellingOfBadRows(InputReader read, Member* member, int64_t view, int64_t epoch_steps);
+InputReader TellingOfBadRows(InputReader read, Member* member, int64_t view, int64_t end_step);
 
 // The batches that the master leases for async training, until it has none.
 InputReader ReadLeased(std::shared_ptr<BatchReader> reader, Member* member, int64_t task);

@@ -1,5 +1,7 @@
 #include "trainer/step_runner.h"
 
+#include <cmath>
+
 namespace oarlock {
 
 using Kind = TableCall::Kind;
@@ -52,7 +54,7 @@ float StepRunner::ClipFactor(const Update& update, std::span<const float> sums) 
 }
 
 Status StepRunner::ApplyDense(int64_t step, int64_t rows) {
-  Update update = optimizer_.ForStep(step, rows, schedule_.FactorAt(step));
+  Update update = optimizer_.ForStep(schedule_.OptimizerStep(step), rows, schedule_.FactorAt(step));
   if (update.clip_norm > 0) {
     OARLOCK_ASSIGN(const std::span<const float> sums, replica_->DenseSums());
     update.settings.gradient_scale *= ClipFactor(update, sums);
@@ -105,6 +107,21 @@ Status StepRunner::PassOnGrant() {
 
 Status StepRunner::Predict(const StepInput& input, std::vector<float>& predictions) {
   OARLOCK_TRY(Pull(Kind::kLookup, input, 0));
+  predictions.resize(input.batch.rows() * plan_->outputs);
+  return replica_->Predict(input, {0, input.batch.rows()}, predictions);
+}
+
+Status StepRunner::Probe(const StepInput& input, std::vector<float>& predictions,
+                         NewKeys& new_keys) {
+  OARLOCK_TRY(Pull(Kind::kProbe, input, 0));
+  new_keys.assign(input.tables.size(), {});
+  for (size_t t = 0; t < input.tables.size(); ++t) {
+    const size_t width = plan_->placement.tables[t].width;
+    for (std::span<float> rest = replica_->rows(t); !rest.empty(); rest = rest.subspan(width)) {
+      new_keys[t].push_back(std::isnan(rest[0]));
+      if (new_keys[t].back()) std::ranges::fill(rest.first(width), 0.0F);
+    }
+  }
   predictions.resize(input.batch.rows() * plan_->outputs);
   return replica_->Predict(input, {0, input.batch.rows()}, predictions);
 }

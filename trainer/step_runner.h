@@ -45,6 +45,9 @@ class StepRunner {
   Status PassOnGrant();
 
   Status Predict(const StepInput& input, std::vector<float>& predictions);
+  // The same, and for each table, which of the input's keys have no row.
+  using NewKeys = std::vector<std::vector<bool>>;
+  Status Probe(const StepInput& input, std::vector<float>& predictions, NewKeys& new_keys);
 
   // After kOutOfRange: up to `most` rows whose own loss or gradient is not finite.
   StatusOr<std::vector<RowOrigin>> FindNonFiniteRows(const StepInput& input, size_t most);

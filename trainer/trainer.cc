@@ -7,9 +7,11 @@
 #include "checkpoint/part.h"
 #include "data/index.h"
 #include "engine/exact.h"
+#include "engine/loading.h"
 #include "metrics/evaluation.h"
 #include "trainer/group.h"
 #include "trainer/reject_buffer.h"
+#include "trainer/survey.h"
 
 namespace oarlock {
 
@@ -25,17 +27,7 @@ Status Trainer::Run(const pb::Task& task, Member& member, pb::TaskResult& result
 }
 
 Status Trainer::Dispatch(const pb::Task& task, Member& member, pb::TaskResult& result) {
-  if (task.has_index()) {
-    const pb::IndexTask& index = task.index();
-    const IndexOptions options = {.cache_dir = env_.index_cache_dir,
-                                  .spool_dir = index.spool_dir(),
-                                  .spool_name = Cat(task.term().generation(), "-", task.id()),
-                                  .file = index.file(),
-                                  .wanted = [&] { return member.CheckTask(); }};
-    OARLOCK_ASSIGN(*result.mutable_index(),
-                   IndexFile(*env_.storage, index.path(), index.data(), options));
-    return OkStatus();
-  }
+  if (task.has_index()) return Index(task, member, result);
   if (task.has_load()) return Load(task, member);
   const bool has_model = session_ != nullptr && session_->replica != nullptr;
   if (task.has_hold()) {
@@ -49,7 +41,36 @@ Status Trainer::Dispatch(const pb::Task& task, Member& member, pb::TaskResult& r
     return absl::AbortedError("the trainer is in no step");
   if (task.has_evaluate()) return Evaluate(task, member, result);
   if (!task.has_train()) return absl::UnimplementedError("this trainer does not know the task");
+  if (const auto& ahead = task.train().index_ahead(); !ahead.empty() && env_.index_ahead != nullptr)
+    env_.index_ahead->Start({ahead.begin(), ahead.end()}, IndexerFor(task));
   return IsAsync(session_->job()) ? TrainAsync(task, member) : Train(task, member);
+}
+
+IndexAhead::Indexer Trainer::IndexerFor(const pb::Task& task) const {
+  return [storage = env_.storage, cache_dir = env_.index_cache_dir,
+          name = Cat(task.term().generation(), "-", task.id())](const pb::IndexTask& index,
+                                                                int number, StillWanted wanted) {
+    return IndexFile(*storage, index.path(), index.data(),
+                     {.cache_dir = cache_dir,
+                      .spool_dir = index.spool_dir(),
+                      .spool_name = number > 0 ? Cat(name, "-", number) : name,
+                      .file = index.file(),
+                      .wanted = std::move(wanted)});
+  };
+}
+
+Status Trainer::Index(const pb::Task& task, Member& member, pb::TaskResult& result) const {
+  const auto wanted = [&] { return member.CheckTask(); };
+  std::optional<pb::FileIndex> early;
+  if (env_.index_ahead != nullptr) early = env_.index_ahead->Take(task.index(), wanted);
+  if (early &&
+      env_.storage->Stat(task.index().path()).value_or(FileInfo()).stamp == early->file().stamp()) {
+    LogInfo(Escape(task.index().path()), " was indexed ahead");
+    *result.mutable_index() = *std::move(early);
+    return OkStatus();
+  }
+  OARLOCK_ASSIGN(*result.mutable_index(), IndexerFor(task)(task.index(), 0, wanted));
+  return OkStatus();
 }
 
 Status Trainer::Load(const pb::Task& task, Member& member) {
@@ -65,8 +86,8 @@ Status Trainer::Load(const pb::Task& task, Member& member) {
   // It ends before any thread starts, as threads take on the name of their parent.
   std::optional<Activity> activity("load");
   OARLOCK_ASSIGN(session.plan, PlanModel(*env_.ops, manifest.model(), manifest.job().data()));
-  OARLOCK_ASSIGN(DenseState dense, DenseState::Load(*env_.ops, session.plan, *env_.storage,
-                                                    session.task.checkpoint_dir(), manifest));
+  OARLOCK_ASSIGN(DenseState dense,
+                 DenseOfTask(*env_.ops, session.plan, *env_.storage, session.task));
   activity.reset();
   OARLOCK_ASSIGN(session.replica, env_.make_replica(&session.plan, std::move(dense), train));
   OARLOCK_TRY(Connect(member));
@@ -79,13 +100,14 @@ Status Trainer::Load(const pb::Task& task, Member& member) {
   session.reader = MakeReader(pb::TRAIN, train, session.epoch_rows, std::move(lanes), member);
   if (IsAsync(session.job())) return OkStatus();
   InputReader read = ReadInTurn(session.reader, manifest.progress().step());
-  // Later epochs meet the same bad rows again. A master that gives no rank hears of them in Train.
+  // A master that gives no rank hears of them in Train.
   if (session.task.has_rank()) {
-    read = TellingOfBadRows(std::move(read), &member, task.term().view(),
-                            EpochSteps(train, session.epoch_rows));
+    read =
+        TellingOfBadRows(std::move(read), &member, task.term().view(), session.first_epoch_end());
   }
   session.source = env_.make_source(
-      std::move(read), TotalSteps(train, session.epoch_rows) - manifest.progress().step());
+      std::move(read),
+      TotalSteps(train, session.epoch_rows, session.first_step()) - manifest.progress().step());
   return OkStatus();
 }
 
@@ -118,16 +140,24 @@ Status Trainer::Connect(Member& member) {
 std::shared_ptr<BatchReader> Trainer::MakeReader(pb::Split split, const pb::TrainConfig& train,
                                                  int64_t epoch_rows, std::vector<int> lanes,
                                                  Member& member) const {
-  const pb::DataConfig& data = session_->job().data();
-  const bool is_train = split == pb::TRAIN;
-  return std::make_shared<BatchReader>(
-      LaneReader::Options{
-          .data = is_train ? data : EvaluationData(data),
-          .train = train,
-          .epoch_rows = epoch_rows,
-          .lanes = std::move(lanes),
-          .filter = is_train ? RowFilter::Training(data) : RowFilter::Evaluation(data)},
-      env_.storage, KeyPlanner(&session_->plan, session_->task.pservers_size()), split, &member);
+  const pb::Manifest& manifest = session_->task.manifest();
+  const pb::DataConfig& data = manifest.job().data();
+  const bool is_eval = split == pb::EVAL;
+  LaneReader::Options options{
+      .data = is_eval ? EvaluationData(data) : data,
+      .train = train,
+      .epoch_rows = epoch_rows,
+      .lanes = std::move(lanes),
+      .filter = is_eval ? RowFilter::Evaluation(data) : RowFilter::Training(data),
+      .counts_missing = split == pb::SURVEY};
+  if (split == pb::TRAIN) {
+    options.first_step = session_->first_step();
+    options.first_epoch = manifest.parent().epochs() + CurrentPartition(manifest).first_epoch();
+    options.earlier_steps = manifest.parent().steps();
+  }
+  return std::make_shared<BatchReader>(std::move(options), env_.storage,
+                                       KeyPlanner(&session_->plan, session_->task.pservers_size()),
+                                       split, &member);
 }
 
 Status Trainer::Save(const pb::Task& task, Member& member, pb::TaskResult& result) {
@@ -186,7 +216,7 @@ Status Trainer::TrainAsync(const pb::Task& task, Member& member) {
     request.set_pulled_steps(attempt->pulled_steps);
     request.set_rows(attempt->totals.rows);
     request.set_loss_sum(attempt->totals.loss_sum);
-    if (input->step < EpochSteps(session.job().train(), session.epoch_rows)) {
+    if (input->step < session.first_epoch_end()) {
       AddRejections(input->batch, *request.mutable_rejected());
     }
     OARLOCK_ASSIGN(const pb::CommitReply reply, member.Call(&MasterApi::Commit, request));
@@ -251,23 +281,34 @@ Status Trainer::ExplainNonFinite(const Status& status, const StepInput& input) c
 }
 
 Status Trainer::Evaluate(const pb::Task& task, Member& member, pb::TaskResult& result) {
-  const pb::TrainConfig pass = EvaluationPass(session_->job().train());
+  const bool is_survey = task.evaluate().is_survey();
+  const pb::TrainConfig pass =
+      is_survey ? SurveyPass(session_->job()) : EvaluationPass(session_->job().train());
   const int64_t rows = task.evaluate().rows();
   const auto& lanes = session_->task.lanes();
-  const std::unique_ptr<InputSource> source = env_.make_source(
-      ReadInTurn(MakeReader(pb::EVAL, pass, rows, {lanes.begin(), lanes.end()}, member), 0),
-      TotalSteps(pass, rows));
+  const std::unique_ptr<InputSource> source =
+      env_.make_source(ReadInTurn(MakeReader(is_survey ? pb::SURVEY : pb::EVAL, pass, rows,
+                                             {lanes.begin(), lanes.end()}, member),
+                                  0),
+                       TotalSteps(pass, rows));
   RejectBuffer rejects(&member, env_.clock, task.id());
   const pb::DataConfig& data = session_->job().data();
   Evaluation evaluation(data);
   std::vector<float> predictions;
+  StepRunner::NewKeys new_keys;
+  if (is_survey) *result.mutable_survey() = EmptySurvey(data);
   for (int64_t step = TotalSteps(pass, rows); step > 0; --step) {
     OARLOCK_TRY(member.CheckTask());
     OARLOCK_ASSIGN(const StepInput* input, source->Next());
-    OARLOCK_TRY(rejects.Add(input->batch));
-    OARLOCK_TRY(session_->runner->Predict(*input, predictions));
-    if (data.has_eval_fraction() && data.has_negative_rate()) {
-      // Held-out rows were down-sampled too, so the program's correction is undone.
+    if (is_survey) {
+      OARLOCK_TRY(session_->runner->Probe(*input, predictions, new_keys));
+      AddToSurvey(session_->plan, data, *input, new_keys, *result.mutable_survey());
+    } else {
+      OARLOCK_TRY(rejects.Add(input->batch));
+      OARLOCK_TRY(session_->runner->Predict(*input, predictions));
+    }
+    if ((is_survey || data.has_eval_fraction()) && data.has_negative_rate()) {
+      // Rows of the training files were down-sampled too, so the program's correction is undone.
       for (float& p : predictions)
         p = static_cast<float>(p / (p + (1.0 - p) * data.negative_rate()));
     }

@@ -4,8 +4,10 @@
 #include <memory>
 #include <string>
 
+#include "data/partitions.h"
 #include "rpc/member.h"
 #include "trainer/batch_reader.h"
+#include "trainer/index_ahead.h"
 #include "trainer/step_runner.h"
 
 namespace oarlock {
@@ -23,6 +25,7 @@ struct TrainerEnv {
   std::function<StatusOr<std::unique_ptr<Collective>>(const Group&)> connect_group;
   // The source will be asked for at most `steps` inputs.
   std::function<std::unique_ptr<InputSource>(InputReader, int64_t steps)> make_source;
+  std::shared_ptr<IndexAhead> index_ahead;  // May be null.
 };
 
 // A trainer's logic. It owns no thread, and blocks only inside its environment and its Member.
@@ -48,9 +51,14 @@ class Trainer final : public Worker {
     std::optional<double> step_end_seconds;
 
     const pb::Job& job() const { return task.manifest().job(); }
+    // Of the first epoch over the files. Later ones meet the same bad rows again.
+    int64_t first_step() const { return CurrentPartition(task.manifest()).first_step(); }
+    int64_t first_epoch_end() const { return first_step() + EpochSteps(job().train(), epoch_rows); }
   };
 
   Status Dispatch(const pb::Task& task, Member& member, pb::TaskResult& result);
+  Status Index(const pb::Task& task, Member& member, pb::TaskResult& result) const;
+  IndexAhead::Indexer IndexerFor(const pb::Task& task) const;
   Status Load(const pb::Task& task, Member& member);
   Status Connect(Member& member);
   Status Save(const pb::Task& task, Member& member, pb::TaskResult& result);

@@ -86,7 +86,7 @@ TEST_F(JobFileTest, MistakesSayWhatAndWhere) {
            {"train: {mode: async, exact: true}", "train.exact needs"},
            {"train: {max_staleness: -1}", "train.max_staleness must be from 0"},
            {"train: {precision: fp16}", "must be fp32, tf32 or bf16"},
-           {"train: {init_from: x}", "not supported in this version"},
+           {"train: {reset: [schedule]}", "train.reset needs train.init_from"},
            {"train: 3", "train must be a map"},
            {"train: {", "not valid YAML"},
            {"---\ntrain: {}", "more than one YAML document"},

@@ -1,0 +1,44 @@
+// The entries of data.train: their ranges, which of them are excluded, and their turns in a job
+// that trains them one after another.
+//
+// Such a job goes over each partition as a job of only that entry would, with the count of steps
+// and epochs running on. A warm start carries the same counts, so a chain of jobs trains alike.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "proto/checkpoint.pb.h"
+
+namespace oarlock {
+
+// One entry for each value of each {FIRST..LAST} in `entry`, which are days or whole numbers.
+StatusOr<std::vector<std::string>> ExpandRanges(const std::string& entry);
+
+// Whether `path` is `entry`, lies in it, or matches it.
+bool Covers(const std::string& entry, const std::string& path);
+bool IsExcluded(const pb::DataConfig& data, const std::string& path);
+// Keeps the numbers of an excluded file's rows, with shards that readers pass over.
+pb::FileIndex IndexOfExcluded(const pb::DataConfig& data, const pb::DataFile& file);
+inline bool IsOfExcluded(const pb::Shard& shard) { return shard.locator().empty(); }
+
+// The one that the manifest's files belong to. In a job with none, it starts at step 0.
+inline const pb::DataPartition& CurrentPartition(const pb::Manifest& manifest) {
+  return manifest.data_partitions().empty() ? pb::DataPartition::default_instance()
+                                            : *manifest.data_partitions().rbegin();
+}
+inline int64_t EpochsBegun(const pb::Progress& progress) {
+  return progress.epoch() + (progress.epoch_row() > 0 ? 1 : 0);
+}
+inline bool IsIndexed(const pb::DataFile& file) {
+  return file.fingerprint() != 0 || !file.stamp().empty();
+}
+
+// Those of `data` that the job has not begun, in order. None unless it goes by partition.
+std::vector<std::string> PendingEntries(const pb::DataConfig& data, const pb::Manifest& manifest);
+
+// What tells `entry` from the job's other entries.
+std::string PartitionName(const pb::Manifest& manifest, const std::string& entry);
+
+}  // namespace oarlock

@@ -1,0 +1,203 @@
+#include "master/drift.h"
+
+#include <cmath>
+
+#include <absl/strings/str_format.h>
+#include <nlohmann/json.hpp>
+
+#include "data/partitions.h"
+#include "proto/features.h"
+
+namespace oarlock {
+namespace {
+
+// A figure has jumped if it is beyond both its margins and chance.
+struct Measure {
+  double value = 0;
+  double noise = 0;  // A standard error, or a bound on it.
+  double margin = 0;
+  double factor = 1;
+  int bad_direction = 0;  // Of a change that counts; 0 for either.
+  bool is_share = false;
+};
+using Measures = std::map<std::string, Measure>;  // By what a warning calls them.
+
+double Share(int64_t part, int64_t whole) {
+  return static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1));
+}
+
+Measure AsShare(double share, int64_t rows, Measure limits) {
+  // The added count keeps a share of 0 or 1 from looking certain.
+  const auto count = static_cast<double>(rows);
+  limits.value = share;
+  limits.noise = std::sqrt((share * (1 - share) + 1 / count) / count);
+  limits.is_share = true;
+  return limits;
+}
+
+double MeanLabel(const pb::Survey& survey, int label) {
+  return survey.label_sums(label) / static_cast<double>(survey.rows());
+}
+
+std::string OfLabel(const pb::DataConfig& data, int label) {
+  return LabelCount(data) > 1 ? " of " + Quote(data.labels(label)) : "";
+}
+
+void AddLabelMeasures(const pb::DataConfig& data, const pb::Survey& survey, int label,
+                      Measures& measures) {
+  const std::string of = OfLabel(data, label);
+  const double mean = MeanLabel(survey, label);
+  const pb::Figures& figures =
+      label < survey.figures_size() ? survey.figures(label) : pb::Figures::default_instance();
+  const double root = std::sqrt(static_cast<double>(survey.rows()));
+  if (IsRegression(data, label)) {
+    if (!figures.has_rmse()) return;
+    measures["the mean label" + of] = {mean, figures.rmse() / root, figures.rmse() / 2};
+    measures["the RMSE" + of] = {figures.rmse(), figures.rmse() / root, 0, 1.25, 1};
+    return;
+  }
+  measures["the label rate" + of] = AsShare(mean, survey.rows(), {.factor = 1.5});
+  if (figures.has_logloss())
+    measures["the log loss" + of] = {figures.logloss(), std::sqrt(figures.logloss()) / root, 0,
+                                     1.25, 1};
+  if (figures.has_auc())
+    measures["the AUC" + of] = {figures.auc(), 0.3 / root / std::sqrt(mean * (1 - mean)), 0.05, 1,
+                                -1};
+}
+
+Measures MeasuresOf(const pb::DataConfig& data, const pb::DataPartition& partition) {
+  Measures measures;
+  if (partition.rows() > 0) {
+    measures["the share of rejected rows"] =
+        AsShare(Share(partition.rows_rejected(), partition.rows()), partition.rows(),
+                {.margin = 0.001, .factor = 2, .bad_direction = 1});
+  }
+  const pb::Survey& survey = partition.survey();
+  if (survey.rows() == 0) return measures;
+  for (int label = 0; label < std::min(LabelCount(data), survey.label_sums_size()); ++label)
+    AddLabelMeasures(data, survey, label, measures);
+  for (const pb::Survey::Feature& feature : survey.features()) {
+    measures["the missing rate of " + Quote(feature.name())] =
+        AsShare(Share(feature.missing_rows(), survey.rows()), survey.rows(), {.margin = 0.1});
+    if (feature.keys() == 0 || survey.figures().empty()) continue;
+    measures["the new-key rate of " + Quote(feature.name())] =
+        AsShare(Share(feature.new_keys(), feature.keys()), survey.rows(),
+                {.margin = 0.2, .bad_direction = 1});
+  }
+  return measures;
+}
+
+bool HasJumped(const Measure& usual, const Measure& now) {
+  constexpr double kStandardErrors = 4;
+  const double change = now.value - usual.value;
+  const auto [low, high] = std::minmax(usual.value, now.value);
+  // A column that is empty throughout is news, however sparse it was.
+  const double margin = now.is_share && now.value == 1 ? 0 : now.margin;
+  return change * now.bad_direction >= 0 && (now.factor == 1 || high > low * now.factor) &&
+         std::abs(change) > std::max(margin, kStandardErrors * std::hypot(usual.noise, now.noise));
+}
+
+std::string TextOf(const Measure& measure) {
+  return measure.is_share ? absl::StrFormat("%.3g%%", 100 * measure.value)
+                          : absl::StrFormat("%.4g", measure.value);
+}
+
+}  // namespace
+
+std::vector<pb::DataPartition> RecentPartitions(const pb::Manifest& manifest, int skipped) {
+  std::vector<pb::DataPartition> recent;
+  for (const auto* list : {&manifest.data_partitions(), &manifest.parent().partitions()}) {
+    for (int i = list->size() - 1; i >= 0 && std::ssize(recent) < kComparedPartitions; --i) {
+      if (skipped-- <= 0) recent.insert(recent.begin(), list->Get(i));
+    }
+  }
+  return recent;
+}
+
+Status MergeSurvey(const pb::Survey& part, pb::Survey& sum) {
+  if (sum.features().empty()) {
+    sum = part;
+    return OkStatus();
+  }
+  if (part.features_size() != sum.features_size() ||
+      part.label_sums_size() != sum.label_sums_size())
+    return Error(StatusCode::kInternal, "the trainers surveyed different features");
+  sum.set_rows(sum.rows() + part.rows());
+  for (int i = 0; i < part.label_sums_size(); ++i)
+    sum.set_label_sums(i, sum.label_sums(i) + part.label_sums(i));
+  for (int i = 0; i < part.features_size(); ++i) {
+    pb::Survey::Feature& feature = *sum.mutable_features(i);
+    feature.set_missing_rows(feature.missing_rows() + part.features(i).missing_rows());
+    feature.set_keys(feature.keys() + part.features(i).keys());
+    feature.set_new_keys(feature.new_keys() + part.features(i).new_keys());
+  }
+  return OkStatus();
+}
+
+std::vector<std::string> DriftWarnings(const pb::Manifest& manifest) {
+  const pb::DataConfig& data = manifest.job().data();
+  const pb::DataPartition& partition = CurrentPartition(manifest);
+  const pb::Survey& survey = partition.survey();
+  std::vector<std::string> texts;
+  const auto add = [&](const auto&... parts) {
+    texts.push_back(Cat("partition ", Escape(partition.name()), ": ", parts...));
+  };
+  if (partition.rows() == 0) add("it has no rows to train");
+  for (int label = 0; label < survey.label_sums_size() && survey.rows() > 1; ++label) {
+    const double mean = MeanLabel(survey, label);
+    if (!IsRegression(data, label) && (mean == 0 || mean == 1))
+      add("every label", OfLabel(data, label), " is ", mean, " in the ",
+          Count(survey.rows(), "row"), " surveyed");
+  }
+  std::map<std::string, std::vector<Measure>> history;
+  for (const pb::DataPartition& earlier : RecentPartitions(manifest, /*skipped=*/1)) {
+    for (const auto& [name, measure] : MeasuresOf(data, earlier)) history[name].push_back(measure);
+    if (partition.rows() > 0 && earlier.fingerprint() == partition.fingerprint())
+      add("it has the same rows as ", Escape(earlier.name()));
+  }
+  for (const auto& [name, now] : MeasuresOf(data, partition)) {
+    std::vector<Measure>& earlier = history[name];
+    if (earlier.empty()) continue;
+    // One odd partition must not make the next, which is as usual, look odd.
+    std::ranges::sort(earlier, {}, &Measure::value);
+    const Measure& median = earlier[earlier.size() / 2];
+    if (HasJumped(median, now) && HasJumped(earlier[(earlier.size() - 1) / 2], now))
+      add(name, " is ", TextOf(now), ", and was ", TextOf(median), " before");
+  }
+  return texts;
+}
+
+nlohmann::ordered_json ToJson(const pb::DataConfig& data, const pb::DataPartition& partition) {
+  using Json = nlohmann::ordered_json;
+  const pb::Survey& survey = partition.survey();
+  const bool is_trained = partition.end_step() > 0;
+  const auto if_set = [](bool is_set, auto value) { return is_set ? Json(value) : Json(); };
+  const auto of_label = [&](int label) -> Json {
+    const pb::Figures& figures =
+        label < survey.figures_size() ? survey.figures(label) : pb::Figures::default_instance();
+    return {{"label_rate", survey.rows() > 0 ? Json(MeanLabel(survey, label)) : Json()},
+            {"logloss", if_set(figures.has_logloss(), figures.logloss())},
+            {"auc", if_set(figures.has_auc(), figures.auc())},
+            {"rmse", if_set(figures.has_rmse(), figures.rmse())}};
+  };
+  Json json = {{"name", partition.name()},
+               {"entry", partition.entry()},
+               {"first_step", partition.first_step()},
+               {"end_step", if_set(is_trained, partition.end_step())},
+               {"rows", partition.rows()},
+               {"rows_rejected", if_set(is_trained, partition.rows_rejected())},
+               {"rows_surveyed", survey.rows()}};
+  json.update(of_label(0));
+  for (int label = 0; label < data.labels_size(); ++label)
+    json["labels"][data.labels(label)] = of_label(label);
+  json["features"] = Json::object();
+  for (const pb::Survey::Feature& feature : survey.features()) {
+    json["features"][feature.name()] = {
+        {"missing_rate", Share(feature.missing_rows(), survey.rows())},
+        {"new_key_rate", if_set(feature.keys() > 0, Share(feature.new_keys(), feature.keys()))}};
+  }
+  json["warnings"] = std::vector(partition.warnings().begin(), partition.warnings().end());
+  return json;
+}
+
+}  // namespace oarlock

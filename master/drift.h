@@ -1,0 +1,25 @@
+// What is recorded of each partition, and which of it is worth a warning.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "base/status.h"
+#include "proto/checkpoint.pb.h"
+
+namespace oarlock {
+
+// The partitions that one is compared with.
+inline constexpr int kComparedPartitions = 7;
+
+// The last of those that the parent and then the job began, up to that many, but for the `skipped`
+// latest.
+std::vector<pb::DataPartition> RecentPartitions(const pb::Manifest& manifest, int skipped);
+
+Status MergeSurvey(const pb::Survey& part, pb::Survey& sum);
+
+// About the manifest's last partition, from what is known of it so far. They name it.
+std::vector<std::string> DriftWarnings(const pb::Manifest& manifest);
+
+nlohmann::ordered_json ToJson(const pb::DataConfig& data, const pb::DataPartition& partition);
+
+}  // namespace oarlock

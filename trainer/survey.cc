@@ -1,0 +1,41 @@
+#include "trainer/survey.h"
+
+#include "proto/features.h"
+
+namespace oarlock {
+
+pb::Survey EmptySurvey(const pb::DataConfig& data) {
+  pb::Survey survey;
+  survey.mutable_label_sums()->Resize(LabelCount(data), 0);
+  for (const pb::DenseColumn& feature : data.dense())
+    survey.add_features()->set_name(feature.name());
+  for (const pb::SparseColumn& feature : data.sparse())
+    survey.add_features()->set_name(feature.name());
+  return survey;
+}
+
+void AddToSurvey(const ModelPlan& plan, const pb::DataConfig& data, const StepInput& input,
+                 const StepRunner::NewKeys& new_keys, pb::Survey& survey) {
+  const Batch& batch = input.batch;
+  survey.set_rows(survey.rows() + std::ssize(batch.origins));
+  for (size_t i = 0; i < batch.labels.size(); ++i)
+    (*survey.mutable_label_sums())[static_cast<int>(i % LabelCount(data))] += batch.labels[i];
+  for (int i = 0; i < survey.features_size(); ++i) {
+    pb::Survey::Feature& feature = *survey.mutable_features(i);
+    feature.set_missing_rows(feature.missing_rows() + batch.missing_rows[i]);
+  }
+  for (size_t t = 0; t < new_keys.size(); ++t) {
+    for (const int slot : plan.columns.table_features[t]) {
+      const int copy = slot - data.sparse_size();
+      pb::Survey::Feature& feature = *survey.mutable_features(
+          data.dense_size() + (copy < 0 ? slot : plan.columns.copied_features[copy]));
+      const std::vector<uint64_t>& positions = batch.sparse[slot].keys;
+      feature.set_keys(feature.keys() + std::ssize(positions));
+      feature.set_new_keys(feature.new_keys() + std::ranges::count_if(positions, [&](uint64_t at) {
+                             return new_keys[t][at];
+                           }));
+    }
+  }
+}
+
+}  // namespace oarlock
