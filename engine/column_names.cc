@@ -32,13 +32,27 @@ class Tracer {
   std::map<std::string, ParameterAxes> Axes() {
     std::map<std::string, ParameterAxes> axes;
     for (const std::string& name : parameters_) {
-      if (multiplied_.contains(name)) axes[name].rows = names_[Root(multiplied_[name])];
+      if (products_.contains(name)) axes[name].rows = RowsOf(products_[name]);
       axes[name].columns = names_[Root(name)];
     }
     return axes;
   }
 
  private:
+  struct Product {
+    std::string left;
+    std::string out;
+  };
+
+  // A layer may also have a matrix for each feature, and add their products up.
+  Names RowsOf(const Product& product) {
+    Names rows = names_[Root(product.left)];
+    const std::string source = absl::StrJoin(sources_[product.left], "+");
+    if (!rows.empty() || source == kMixed || !added_to_others_.contains(product.out)) return rows;
+    for (int64_t i = 0; i < Width(product.left); ++i) rows.push_back(Cat(source, ":", i));
+    return rows;
+  }
+
   void Trace(const pb::OpDesc& op) {
     const Names outputs = OutputNames(op);
     if (outputs.empty()) return;
@@ -57,12 +71,17 @@ class Tracer {
     } else if (op.type() == "matmul_v2" && !AttrOr(op, "trans_x", false) &&
                !AttrOr(op, "trans_y", false)) {
       const std::string right = Arguments(op, "Y")[0];
-      if (shapes_[right].size() == 2) multiplied_.emplace(right, Arguments(op, "X")[0]);
+      if (shapes_[right].size() == 2)
+        products_.emplace(right, Product{Arguments(op, "X")[0], outputs[0]});
       Unite(right, outputs[0]);
     } else if (WorksByColumn(op.type())) {
       for (const std::string& output : outputs) {
         for (const std::string& input : inputs) Unite(input, output);
       }
+    }
+    if (op.type() != "sum" && op.type() != "elementwise_add") return;
+    for (const std::string& input : inputs) {
+      if (sources_[input] != sources_[outputs[0]]) added_to_others_.insert(input);
     }
   }
 
@@ -76,6 +95,7 @@ class Tracer {
     Names names;
     for (const pb::DenseColumn& feature : data_.dense()) {
       if (feed != kDenseFeed && folded != DenseFeed(feature.name())) continue;
+      if (feed != kDenseFeed) sources_[feed] = {folded};
       for (int i = 0; i < SizeOf(feature); ++i)
         names.push_back(Cat(DenseFeed(feature.name()), ":", i));
     }
@@ -117,8 +137,10 @@ class Tracer {
   void AddSources(const std::set<std::string>& from, std::set<std::string>& to) const {
     to.insert(from.begin(), from.end());
     std::set<std::string> spaces;
-    for (const std::string& name : to)
-      spaces.insert(name == kMixed ? name : KeySpaceOf(data_.sparse(FindSparse(data_, name))));
+    for (const std::string& name : to) {
+      const int sparse = FindSparse(data_, name);
+      spaces.insert(sparse < 0 ? name : KeySpaceOf(data_.sparse(sparse)));
+    }
     if (spaces.size() > 1) to = {kMixed};
   }
 
@@ -146,10 +168,11 @@ class Tracer {
   const pb::DataConfig& data_;
   std::map<std::string, Shape> shapes_;
   std::set<std::string> parameters_;
-  std::map<std::string, std::set<std::string>> sources_;  // The sparse features behind a variable.
+  std::map<std::string, std::set<std::string>> sources_;  // The features behind a variable.
   std::map<std::string, std::string> above_;              // Towards the root of a variable's set.
   std::map<std::string, Names> names_;                    // By root.
-  std::map<std::string, std::string> multiplied_;         // The left side, by the right.
+  std::map<std::string, Product> products_;               // By the right side.
+  std::set<std::string> added_to_others_;
 };
 
 }  // namespace

@@ -36,6 +36,19 @@ std::optional<std::vector<int64_t>> MatchAxis(const Names& theirs, int64_t their
   return sources;
 }
 
+// A layer's matrices are named after their inputs, whose numbered names shift when one is added.
+std::string NameInParent(const std::string& name, const ParameterAxes& axes,
+                         const std::map<std::string, ParameterAxes>& theirs) {
+  const auto layer = [](const std::string& matrix) {
+    return matrix.substr(0, matrix.find(".weight."));
+  };
+  const auto is_it = [&](const auto& each) {
+    return layer(each.first) == layer(name) && each.second.rows == axes.rows;
+  };
+  if (axes.rows.empty() || std::ranges::count_if(theirs, is_it) != 1) return name;
+  return std::ranges::find_if(theirs, is_it)->first;
+}
+
 std::set<uint32_t> FeaturesOf(const ModelPlan& plan, size_t table) {
   std::set<uint32_t> ids;
   for (const int feature : plan.columns.table_features[table])
@@ -141,9 +154,10 @@ Status Inheritance::PlanDense(const pb::Model& model) {
     const ParameterAxes& axes = own_axes[own.name];
     const int64_t rows = Product(own.shape) / WidthOf(own);
     DenseSource& source = dense_.emplace_back(DenseSource{{}, Sources(rows, kFresh)});
-    if (const auto old = std::ranges::find(theirs, own.name, &DensePlacement::name);
-        old != theirs.end()) {
-      const ParameterAxes& old_axes = their_axes[own.name];
+    const auto old =
+        std::ranges::find(theirs, NameInParent(own.name, axes, their_axes), &DensePlacement::name);
+    if (old != theirs.end()) {
+      const ParameterAxes& old_axes = their_axes[old->name];
       const auto by_row =
           MatchAxis(old_axes.rows, Product(old->shape) / WidthOf(*old), axes.rows, rows, kFresh);
       const auto by_column =

@@ -44,6 +44,18 @@ def _bucketized(data: Mapping[str, Any], job: PathLike | None) -> list[str]:
     return [str(each.get("name", each.get("column"))) for each in maps if is_bucketized(each)]
 
 
+def _absolute(path: PathLike) -> PathLike:
+    # An empty path stays, to be refused.
+    return path if not path or str(path).startswith("s3://") else Path(path).absolute()
+
+
+def with_absolute_start(settings: Any) -> Any:
+    """The train section or a feature, with its `init_from` made absolute."""
+    if not isinstance(settings, Mapping) or not settings.get("init_from"):
+        return settings
+    return {**settings, "init_from": _absolute(settings["init_from"])}
+
+
 def data_section(
     data: Mapping[str, Any], job: PathLike | None, defaults: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -56,11 +68,12 @@ def data_section(
             each for each in section["sparse"] if each["name"].lower() not in taken
         ]
     section |= data
-    for key in ("train", "eval"):
+    for key in ("train", "eval", "exclude"):
         if (entries := section.get(key)) is not None:
             paths = [entries] if isinstance(entries, str | os.PathLike) else entries
-            # An empty path stays, to be refused.
-            section[key] = [path and Path(path).absolute() for path in paths]
+            section[key] = [_absolute(path) for path in paths]
+    if isinstance(section.get("sparse"), list | tuple):
+        section["sparse"] = [with_absolute_start(each) for each in section["sparse"]]
     return section
 
 

@@ -122,6 +122,8 @@ def train(
         "recovery": recovery,
     }
     sections = {name: dict(section) for name, section in given.items() if section}
+    if "train" in sections:
+        sections["train"] = settings.with_absolute_start(sections["train"])
     defaults: dict[str, Any] = model.columns()
     if model.objective:
         defaults["objective"] = model.objective

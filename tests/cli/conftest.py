@@ -1,1 +1,1 @@
-from fixtures import first, fm, job, own_cache, public_data  # noqa: F401
+from fixtures import first, fm, job, own_cache, public_data, week  # noqa: F401

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import days
 import pytest
 import small_fm
 from harness import CLICK_JOB, Job, click_rows, write_csv
@@ -44,3 +45,9 @@ def first(tmp_path_factory):
 @pytest.fixture
 def fm(tmp_path):
     return small_fm.write_job(tmp_path)
+
+
+@pytest.fixture
+def week(job):
+    """A job over seven days, in order."""
+    return days.write_week(job)

@@ -106,7 +106,7 @@ class Container:
         command = [
             *self.host.inside,
             *("bwrap", "--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts"),
-            *("--hostname", spec["hostname"], "--info-fd", writer, *SYSTEM),
+            *("--hostname", spec.get("hostname", "pod"), "--info-fd", writer, *SYSTEM),
             *("--ro-bind", self.node.images[self.spec["image"]], "/usr/local"),
             *("--ro-bind", self.node.resolver, "/etc/resolv.conf"),
             *("--bind", self.last_words, self.spec["terminationMessagePath"]),

@@ -86,6 +86,26 @@ def test_one_feed_serves_two_tables():
     assert two["table_rows"] - one["table_rows"] in (6, 7)  # Six tags, and perhaps the empty cell.
 
 
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_program_takes_a_new_input_from_its_parent_with_no_effect(joined):
+    def model_of(*names):
+        model = ol.Model()
+        inputs = [
+            model.dense_input(name) if name == "n" else ol.embedding(model.sparse_input(name), 4)
+            for name in names
+        ]
+        layer = ol.dense({"all": ol.concat(inputs)} if joined else inputs, 8, "relu")
+        model.output_logit(ol.dense(layer, 1))
+        return model
+
+    before = train(model_of("user", "tags"), out="parent")["eval"]["auc"]
+    wider, steps = model_of("item", "user", "n", "tags"), {**STEPS, "init_from": "parent"}
+    train(wider, train={**steps, "max_steps": 0})
+    expected = ol.predict("parent", "test.csv")
+    np.testing.assert_allclose(ol.predict("out@0", "test.csv"), expected, rtol=0, atol=1e-6)
+    assert train(wider, train=steps)["eval"]["auc"] > before + 0.01
+
+
 def test_places_set_the_threads():
     model = click_model()
     model.places(3, "cpu")

@@ -32,6 +32,8 @@ class SimulationTest : public testing::Test {
   static constexpr int kRows = 240;
   static constexpr int kBatch = 12;
   static constexpr int kGoodRows = 228;
+  static constexpr int kDays = 4;  // That the same rows are also cut into.
+  static constexpr std::string_view kHeader = "y,n,id,a,b\n";
 
   static bool IsBad(int row) { return row % 20 == 7; }
 
@@ -39,12 +41,18 @@ class SimulationTest : public testing::Test {
     const char* log = std::getenv("OARLOCK_SIM_LOG");
     Must(LogToFile(log != nullptr ? log : "/dev/null"));
     Random random({1});
-    std::string rows = "y,n,id,a,b\n";
+    std::string rows(kHeader);
     for (int i = 0; i < kRows; ++i) {
       rows += Cat(IsBad(i) ? 5 : i % 2, ",", i, ",", i, ",", random.Below(30), ",", random.Below(5),
                   "\n");
     }
     dir_.Write("rows.csv", rows);
+    for (size_t day = 0, begin = kHeader.size(); day < kDays; ++day) {
+      size_t end = begin;
+      for (int row = 0; row < kRows / kDays; ++row) end = rows.find('\n', end) + 1;
+      dir_.Write(Cat("day", day, ".csv"), Cat(kHeader, rows.substr(begin, end - begin)));
+      begin = end;
+    }
     job_file_ = dir_.Write("job.yaml", Cat(R"(
       data: {train: rows.csv, eval: rows.csv, label: y, dense: n, sparse: [id, a, b], max_bad_rows: 100%}
       model: {embedding_dim: 2, hidden: 3}
@@ -94,8 +102,11 @@ class SimulationTest : public testing::Test {
   static void ExpectEachBadRowListed(const std::string& rejected) {
     std::multiset<int> rows;
     std::istringstream lines(rejected);
-    for (std::string line; std::getline(lines, line);)
-      rows.insert(std::stoi(line.substr(line.find('\t'))) - 2);
+    for (std::string line; std::getline(lines, line);) {
+      const char day = line[line.find(".csv") - 1];
+      rows.insert(std::stoi(line.substr(line.find('\t'))) - 2 +
+                  (day == 's' ? 0 : (day - '0') * kRows / kDays));
+    }
     for (int row = 0; row < kRows; ++row) EXPECT_EQ(rows.count(row), IsBad(row) ? 2 : 0) << row;
   }
 
@@ -109,6 +120,8 @@ class SimulationTest : public testing::Test {
       EXPECT_EQ(rough.checkpoint.verdicts().rate_factor(),
                 calm.checkpoint.verdicts().rate_factor());
       EXPECT_EQ(Curves(rough), Curves(calm));
+      EXPECT_EQ(nlohmann::json::parse(rough.summary)["partitions"],
+                nlohmann::json::parse(calm.summary)["partitions"]);
     });
   }
 
@@ -175,6 +188,19 @@ TEST_F(SimulationTest, SeededFaultsLeaveTheSameVerdictsAndBestModel) {
   ASSERT_EQ(calm.best().progress().step(), 9);
   ASSERT_EQ(calm.rate_factor(), 0.125);
   ExpectTheCalmModel(settings, faults);
+}
+
+TEST_F(SimulationTest, SeededFaultsLeaveTheSameBitsAndRecordsOverPartitions) {
+  Faults faults = kRough;
+  faults.resize_trainers = true;
+  ExpectTheCalmModel({"data={order: by_partition, train: 'day{0..3}.csv'}", "train.exact=true",
+                      "schedule.plateau_factor=0.5", "evaluation={every_epochs: 4, min_delta: 1}"},
+                     faults);
+}
+
+TEST_F(SimulationTest, SeededFaultsTrainEachRowOfEachPartitionOnceWhenAsync) {
+  ExpectEachRowOnce({"data={order: by_partition, train: 'day{0..3}.csv'}", "train.mode=async",
+                     "train.max_staleness=1"});
 }
 
 TEST_F(SimulationTest, SeededFaultsAndScalingTrainEachRowOnce) { ExpectEachRowOnce({}); }
