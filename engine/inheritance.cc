@@ -1,6 +1,7 @@
 #include "engine/inheritance.h"
 
 #include <cstring>
+#include <numeric>
 
 #include <absl/strings/str_join.h>
 

@@ -1,10 +1,13 @@
 // A view that keeps the pservers' state goes on from the earliest step that a trainer holds. Every
 // pserver can settle on that step: it has staged any step that a trainer has applied, and applies
 // none before all trainers have.
+#include <ranges>
+
 #include "base/log.h"
 #include "base/thread_pool.h"
 #include "data/lane_tree.h"
 #include "framework/placement.h"
+#include "master/drift.h"
 #include "master/lineage.h"
 #include "master/master.h"
 #include "master/resume.h"
@@ -43,7 +46,10 @@ Status Master::OpenCheckpoint() {
   NoteExclusions(config_.job, manifest);
   *manifest.mutable_job() = config_.job;
   pending_entries_ = PendingEntries(config_.job.data(), manifest);
-  for (const pb::DataPartition& partition : manifest.data_partitions()) {
+  // Older ones stay in their records, as a daily job would else repeat them for good.
+  const auto& begun = manifest.data_partitions();
+  for (const pb::DataPartition& partition :
+       begun | std::views::drop(std::max(begun.size() - kComparedPartitions, 0))) {
     for (const std::string& text : partition.warnings()) Warn(text);
   }
   return CheckBestModel();
