@@ -2,6 +2,7 @@
 // standard output, and all else to standard error.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,19 @@ struct ScoreOptions {
   int threads = 0;
   std::string device = "cpu";
   std::vector<std::string> skipped_passes;
+
+  // Of predict.
+  std::vector<std::string> kept;
+  std::vector<std::string> outputs;
+  std::string out;
+  std::string shard;
+
+  // Of eval.
   bool json = false;
+  std::string by;
+  std::string baseline;
+  std::map<std::string, double> thresholds;  // By metric.
+  int64_t least_slice_rows = 0;
 };
 StatusOr<int> PredictCommand(const ScoreOptions& options);
 StatusOr<int> EvalCommand(const ScoreOptions& options);

@@ -218,6 +218,44 @@ class Program {
     }).add_option("PROCESS", logged_process_, "Such as master or trainer-0; default: all");
   }
 
+  // An unset variable of a script must not switch a flag off.
+  static std::string NotEmpty(const std::string& text) { return text.empty() ? "it is empty" : ""; }
+
+  void AddBatchScoring(CLI::App& predict) {
+    predict
+        .add_option("--keep", score_.kept, "Columns to copy from the files, with commas between")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(NotEmpty);
+    predict
+        .add_option("--outputs", score_.outputs, "Variables of the program; default: prediction")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(NotEmpty);
+    predict.add_option("--out", score_.out, "A TSV file, or by its ending .parquet")
+        ->check(NotEmpty);
+    predict.add_option("--shard", score_.shard, "I/N: score only part I of N, counted from 0")
+        ->check(NotEmpty);
+  }
+
+  void AddGate(CLI::App& eval) {
+    CLI::Option* by =
+        eval.add_option("--by", score_.by, "A column: also evaluate the rows of each of its values")
+            ->check(NotEmpty);
+    CLI::Option* baseline =
+        eval.add_option("--baseline", score_.baseline, "A model to compare with")->check(NotEmpty);
+    for (const std::string metric : {"auc", "logloss", "rmse"}) {
+      const auto set = [this, metric](double most) { score_.thresholds[metric] = most; };
+      eval.add_option_function<double>(Cat("--max-", metric, metric == "auc" ? "-drop" : "-rise"),
+                                       set, "Exit with 3 if it is more, overall or in a slice")
+          ->check(NotEmpty)
+          ->needs(baseline);
+    }
+    eval.add_option("--min-rows", score_.least_slice_rows, "Smaller slices cannot fail")
+        ->check(CLI::Range(int64_t{0}, INT64_MAX))
+        ->needs(by);
+  }
+
   void AddReaders() {
     CLI::App& predict = Command("predict", "Print a prediction for each row",
                                 [this] { return PredictCommand(score_); });
@@ -231,7 +269,9 @@ class Program {
       command->add_option("--skip-pass", score_.skipped_passes, "See `oarlock passes`")
           ->allow_extra_args(false);
     }
+    AddBatchScoring(predict);
     eval.add_flag("--json", score_.json);
+    AddGate(eval);
 
     CLI::App& inspect = Command("inspect", "Describe a checkpoint, an export or a program",
                                 [this] { return InspectCommand(inspect_); });
@@ -259,6 +299,18 @@ class Program {
         ->check(CLI::IsMember({"fp16", "int8"}));
     exporter.add_flag("--overwrite", export_.overwrite, "Replace an earlier export");
 
+    CLI::App& embeddings = Command("embeddings", "Write a feature's ids and vectors",
+                                   [this] { return EmbeddingsCommand(embeddings_); });
+    embeddings
+        .add_option("DIR", embeddings_.dir, "A job's folder; with --ids, an export will do too")
+        ->required();
+    embeddings.add_option("--feature", embeddings_.feature, "A sparse feature")->required();
+    embeddings.add_option("--ids", embeddings_.ids_file, "A file with one id a line; default: all")
+        ->check(NotEmpty);
+    embeddings.add_option("--out", embeddings_.out, "A TSV file, or by its ending .parquet")
+        ->check(NotEmpty);
+    embeddings.add_option("--table", embeddings_.table, "If your program looks it up in several");
+
     CLI::App& passes = Command("passes", "List the passes that prepare a model for serving",
                                [this] { return PassesCommand(passes_); });
     passes.add_option("MODEL", passes_.model, "Run them on this model, and show what each did");
@@ -284,6 +336,7 @@ class Program {
   ScoreOptions score_;
   InspectOptions inspect_;
   ExportCommandOptions export_;
+  EmbeddingsOptions embeddings_;
   PassesOptions passes_;
 };
 

@@ -24,6 +24,15 @@ struct PassesOptions {
 };
 StatusOr<int> PassesCommand(const PassesOptions& options);
 
+struct EmbeddingsOptions {
+  std::string dir;
+  std::string feature;
+  std::string table;
+  std::string ids_file;
+  std::string out;
+};
+StatusOr<int> EmbeddingsCommand(const EmbeddingsOptions& options);
+
 // For `inspect`.
 Status PrintExport(const std::string& dir);
 

@@ -1,32 +1,15 @@
 #include "cli/progress.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include <absl/strings/str_format.h>
 
 #include "cli/output.h"
+#include "cli/terminal.h"
 
 namespace oarlock {
-namespace {
-
-constexpr const char* kClearLine = "\r\x1B[K";
-
-std::string Clock(double seconds) {
-  const auto whole = std::lround(seconds);
-  if (whole < 3600) return absl::StrFormat("%d:%02d", whole / 60, whole % 60);
-  return absl::StrFormat("%d:%02d:%02d", whole / 3600, whole / 60 % 60, whole % 60);
-}
-
-int TerminalColumns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
-}  // namespace
 
 ProgressView::ProgressView() : terminal_(isatty(STDERR_FILENO) != 0) {}
 
@@ -46,12 +29,12 @@ std::string ProgressView::Figures(const pb::JobStatus& status, double now_second
   const double left = seconds * static_cast<double>(status.total_steps() - now.step) /
                       static_cast<double>(now.step - older_->step);
   return absl::StrFormat("%s  %s rows/s  loss %.4f  %s left", text,
-                         WithCommas(static_cast<int64_t>(rate)), status.recent_loss(), Clock(left));
+                         WithCommas(static_cast<int64_t>(rate)), status.recent_loss(),
+                         ClockText(left));
 }
 
 void ProgressView::Update(const pb::JobStatus& status, double now_seconds) {
   constexpr double kLineSeconds = 2;
-  constexpr int64_t kWidestBar = 30;
   for (const std::string& warning : status.warnings()) {
     // Those of a job that is ending come with its summary.
     const bool is_ending = status.places().empty() && !status.processes().empty();
@@ -66,13 +49,7 @@ void ProgressView::Update(const pb::JobStatus& status, double now_seconds) {
     line = absl::StrFormat("%3d%%  %s", 100 * step / total, Figures(status, now_seconds));
   if (running && !status.partition().empty()) line += "  " + Escape(status.partition());
   if (terminal_) {
-    const int columns = TerminalColumns() - 1;
-    const int64_t width = std::min(kWidestBar, columns - std::ssize(line) - 3);
-    if (running && width >= 5) {
-      const int64_t filled = width * step / total;
-      line = Cat("[", std::string(filled, '#'), std::string(width - filled, '.'), "] ", line);
-    }
-    std::fputs(Cat(kClearLine, line.substr(0, columns)).c_str(), stderr);
+    DrawLine(line, step, running ? total : 0);
   } else if (state_ != status.state() ||
              (running && now_seconds - shown_seconds_ >= kLineSeconds)) {
     if (running) Tell("step ", WithCommas(step), " of ", WithCommas(total), " ", line);

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "data/delimited_layout.h"
+#include "data/layout_sources.h"
 #include "data/pairs.h"
-#include "data/parquet.h"
 #include "data/tfrecord.h"
 #include "data/unicode.h"
 
@@ -92,23 +92,34 @@ StatusOr<Layout> FindLayout(Storage& storage, const std::string& path, const pb:
   return layout;
 }
 
-StatusOr<std::unique_ptr<RecordSource>> OpenRecords(Storage& storage, const std::string& path,
-                                                    const Layout& layout) {
-  if (layout.syntax == Syntax::kParquet) {
-    OARLOCK_ASSIGN(const std::unique_ptr<ParquetFile> file, ParquetFile::Open(storage, path));
-    for (size_t i = 0; i < layout.names.size(); ++i) {
-      const size_t column = layout.parquet_columns[i];
-      if (column >= file->columns().size() ||
-          NameKey(file->columns()[column].name) != layout.names[i])
-        return Mistake(path, " has changed while it was read");
-    }
-    return file->Read(layout.parquet_columns);
+StatusOr<std::unique_ptr<ParquetFile>> OpenParquet(Storage& storage, const std::string& path,
+                                                   const Layout& layout) {
+  OARLOCK_ASSIGN(std::unique_ptr<ParquetFile> file, ParquetFile::Open(storage, path));
+  for (size_t i = 0; i < layout.names.size(); ++i) {
+    const size_t column = layout.parquet_columns[i];
+    if (column >= file->columns().size() ||
+        NameKey(file->columns()[column].name) != layout.names[i])
+      return Mistake(path, " has changed while it was read");
   }
-  OARLOCK_ASSIGN(Input input, Input::Open(storage, path));
+  return file;
+}
+
+StatusOr<std::unique_ptr<RecordSource>> RecordsOf(Input input, const std::string& path,
+                                                  const Layout& layout) {
   if (layout.syntax == Syntax::kTfRecord) return ReadTfRecords(std::move(input), path);
   OARLOCK_TRY(input.Skip(layout.offset));
   return std::make_unique<RecordScanner>(std::move(input), path, layout.dialect, layout.offset,
                                          layout.line);
+}
+
+StatusOr<std::unique_ptr<RecordSource>> OpenRecords(Storage& storage, const std::string& path,
+                                                    const Layout& layout) {
+  if (layout.syntax == Syntax::kParquet) {
+    OARLOCK_ASSIGN(const std::unique_ptr<ParquetFile> file, OpenParquet(storage, path, layout));
+    return file->Read(layout.parquet_columns);
+  }
+  OARLOCK_ASSIGN(Input input, Input::Open(storage, path));
+  return RecordsOf(std::move(input), path, layout);
 }
 
 }  // namespace oarlock

@@ -30,7 +30,12 @@ class ParquetFile {
 
   // Packed rows (data/cells.h) with a cell for each of `columns`, which are distinct positions of
   // readable columns. The source may outlive the file.
-  virtual StatusOr<std::unique_ptr<RecordSource>> Read(const std::vector<int>& columns) = 0;
+  StatusOr<std::unique_ptr<RecordSource>> Read(const std::vector<int>& columns) {
+    return ReadFrom(columns, 0);
+  }
+  // The same, without the rows before `first_row`, of which it decodes only those in its row group.
+  virtual StatusOr<std::unique_ptr<RecordSource>> ReadFrom(const std::vector<int>& columns,
+                                                           int64_t first_row) = 0;
 };
 
 }  // namespace oarlock

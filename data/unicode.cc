@@ -26,24 +26,6 @@ bool Compose(std::string_view text, int more_options, std::string& out) {
   return size >= 0;
 }
 
-void FromLatin1(std::string_view text, std::string& out) {
-  // Windows-1252, for the bytes from 0x80. iconv's tables may not be installed where a model is
-  // served.
-  constexpr std::u16string_view kWindows =
-      u"\u20AC\x81\u201A\u0192\u201E\u2026\u2020\u2021\u02C6\u2030\u0160\u2039\u0152\x8D\u017D\x8F"
-      u"\x90\u2018\u2019\u201C\u201D\u2022\u2013\u2014\u02DC\u2122\u0161\u203A\u0153\x9D\u017E"
-      u"\u0178";
-  out.clear();
-  for (const char c : text) {
-    const size_t byte = static_cast<uint8_t>(c);
-    const size_t code =
-        byte >= 0x80 && byte - 0x80 < kWindows.size() ? kWindows[byte - 0x80] : byte;
-    std::array<utf8proc_uint8_t, 4> bytes{};
-    const utf8proc_ssize_t size = utf8proc_encode_char(static_cast<int32_t>(code), bytes.data());
-    out.append(bytes.begin(), bytes.begin() + size);
-  }
-}
-
 bool IsWhiteSpace(int32_t code) {
   constexpr int32_t kZeroWidthSpace = 0x200B;
   constexpr int32_t kByteOrderMark = 0xFEFF;
@@ -88,6 +70,34 @@ StatusOr<Encoding> EncodingOf(std::string_view setting) {
   if (setting == "latin-1") return Encoding::kLatin1;
   return Mistake("data.encoding must be auto, utf-8, latin-1 or bytes, not ", Quote(setting),
                  "; UTF-16 is known by its content");
+}
+
+bool IsUtf8(std::string_view text) {
+  while (!text.empty()) {
+    int32_t code = 0;
+    const utf8proc_ssize_t size = utf8proc_iterate(Bytes(text), std::ssize(text), &code);
+    if (size <= 0) return false;
+    text.remove_prefix(size);
+  }
+  return true;
+}
+
+void FromLatin1(std::string_view text, std::string& out) {
+  // Windows-1252, for the bytes from 0x80. iconv's tables may not be installed where a model is
+  // served.
+  constexpr std::u16string_view kWindows =
+      u"\u20AC\x81\u201A\u0192\u201E\u2026\u2020\u2021\u02C6\u2030\u0160\u2039\u0152\x8D\u017D\x8F"
+      u"\x90\u2018\u2019\u201C\u201D\u2022\u2013\u2014\u02DC\u2122\u0161\u203A\u0153\x9D\u017E"
+      u"\u0178";
+  out.clear();
+  for (const char c : text) {
+    const size_t byte = static_cast<uint8_t>(c);
+    const size_t code =
+        byte >= 0x80 && byte - 0x80 < kWindows.size() ? kWindows[byte - 0x80] : byte;
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    const utf8proc_ssize_t size = utf8proc_encode_char(static_cast<int32_t>(code), bytes.data());
+    out.append(bytes.begin(), bytes.begin() + size);
+  }
 }
 
 bool ToUnicode(std::string_view text, Encoding encoding, std::string& out) {

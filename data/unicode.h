@@ -25,6 +25,10 @@ inline bool IsAscii(std::string_view text) {
   return all < 0x80;
 }
 
+bool IsUtf8(std::string_view text);
+// To UTF-8, letter by letter.
+void FromLatin1(std::string_view text, std::string& out);
+
 // Gives `text` as UTF-8 in normal form C, less white space at both ends. False if it is not in
 // `encoding`, which may not be kBytes.
 bool ToUnicode(std::string_view text, Encoding encoding, std::string& out);

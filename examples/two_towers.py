@@ -10,8 +10,8 @@ user = ol.embedding(model.sparse_input("user"), 16)
 movie = ol.embedding(model.sparse_input("movie"), 16)
 genres = ol.embedding(model.sparse_input("genres", split="|"), 16)
 
-user_tower = ol.dense(ol.dense(user, 64, "relu"), 16)
-movie_tower = ol.dense(ol.dense([movie, genres], 64, "relu"), 16)
+user_tower = ol.dense(ol.dense(user, 64, "relu"), 16, name="user_tower")
+movie_tower = ol.dense(ol.dense([movie, genres], 64, "relu"), 16, name="movie_tower")
 model.output_logit(ol.dot(user_tower, movie_tower))
 
 summary = ol.train(

@@ -1,21 +1,68 @@
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include "base/thread_pool.h"
-#include "data/layout.h"
+#include "data/file_share.h"
+#include "data/kept_cells.h"
+#include "data/row_parser.h"
 #include "inference/predictor.h"
 
 namespace oarlock {
 
-// Receives the next rows of a file, and the predictions for the good ones.
-using ScoreSink = absl::FunctionRef<Status(const Batch&, std::span<const float>)>;
-
 // The settings to find a scored file's layout with. The predictor must have a recipe.
 pb::DataConfig ScoringData(const Predictor& predictor);
 
-// The predictions do not depend on the number of threads.
-Status ScoreFile(const Predictor& predictor, Storage& storage, const std::string& path,
-                 const Layout& layout, ThreadPool& pool, ScoreSink sink);
+struct ScoredBatch {
+  Batch batch;
+  std::vector<HostTensor> outputs;  // The predictor's, for the good rows.
+  // For each kept column, the text of every row, good or bad.
+  std::vector<std::vector<std::string>> kept;
+  int64_t position = 0;  // In its file: see FileShare.
+
+  size_t records() const { return batch.rows() + batch.bad_rows.size(); }
+  // For each of those, whether it is a good row.
+  std::vector<bool> AreGood() const;
+
+  template <typename Number>
+  std::span<const Number> Numbers(size_t output) const {
+    const std::vector<std::byte>& bytes = outputs[output].bytes;
+    return {reinterpret_cast<const Number*>(bytes.data()), bytes.size() / sizeof(Number)};
+  }
+};
+
+// Scores a share of one file. The results do not depend on the number of threads.
+class FileScorer {
+ public:
+  // `predictor` and `pool` must outlive it. `layout` is for its ScoringData and `kept`.
+  FileScorer(const Predictor* predictor, ThreadPool* pool, std::string path, ShareReader reader,
+             const KeptLayout& layout, const std::vector<std::string>& kept);
+  FileScorer(const FileScorer&) = delete;
+
+  // Null at the end. The batch is the caller's until the next call. An output that is NaN is an
+  // error.
+  StatusOr<ScoredBatch*> Next();
+
+ private:
+  struct Task {
+    RowParser parser;
+    KeptCells kept_cells;
+    std::string text;
+    std::vector<std::pair<size_t, int64_t>> ends_and_lines;  // Of the records in `text`.
+    ScoredBatch scored;
+    Status status;
+  };
+
+  Status Refill();
+  Status Score(Task& task) const;
+  Status CheckNumbers(const ScoredBatch& scored) const;
+
+  const Predictor* predictor_;
+  ThreadPool* pool_;
+  std::string path_;
+  ShareReader reader_;
+  pb::DataConfig data_;
+  std::vector<std::unique_ptr<Task>> tasks_;  // One for each thread.
+  int filled_ = 0;
+  int given_ = 0;
+};
 
 }  // namespace oarlock

@@ -6,6 +6,7 @@
 #include <absl/strings/numbers.h>
 
 #include "framework/blocks.h"
+#include "inference/named_outputs.h"
 #include "inference/recipe.h"
 #include "inference/session.h"
 #include "kernels/registry.h"
@@ -111,6 +112,12 @@ struct Predictor::State {
   Status BindRecipe(const StoredModel& stored) {
     Analysis& analysis = model.analysis;
     OARLOCK_TRY(CheckProgram(model.registry, analysis.program));
+    Names fetches = {std::string(kPredictionFetch)};
+    if (!named_outputs.empty()) {
+      OARLOCK_TRY(NarrowToOutputs(model.registry, named_outputs, analysis.program,
+                                  *origin->mutable_recipe()));
+      fetches = FetchNames(analysis.block());
+    }
     OARLOCK_TRY(PlanFeeds(origin->recipe(), analysis.program, model.plan));
     for (const TablePlacement& table : model.plan.placement.tables) {
       const auto rows = stored.tables.find(table.name);
@@ -121,17 +128,37 @@ struct Predictor::State {
       model.tables.push_back(rows->second);
     }
     // The feeds of single dense columns are gone.
-    OARLOCK_ASSIGN(analysis.program, Prune(analysis.program, {std::string(kPredictionFetch)}));
-    OARLOCK_ASSIGN(const Tensor prediction, analysis.Like(std::string(kPredictionFetch)));
-    if (prediction.kind != VarKind::kLodTensor || prediction.type != DataType::kFloat32) {
-      return Mistake("the prediction must be a tensor of fp32");
-    }
+    OARLOCK_ASSIGN(analysis.program, Prune(analysis.program, fetches));
     for (const auto& [name, like] : RecipeInputs(origin->recipe()))
       inputs.push_back(InfoOf(name, like));
     labels = LabelNames(origin->recipe());
     labels.resize(model.plan.outputs);
-    outputs = {InfoOf(std::string(kPredictionFetch), {.shape = {kUnknown, std::ssize(labels)}})};
+    for (size_t i = 0; i < fetches.size(); ++i) {
+      OARLOCK_ASSIGN(Tensor like, analysis.Like(fetches[i]));
+      if (fetches[i] == kPredictionFetch) {
+        if (like.kind != VarKind::kLodTensor || like.type != DataType::kFloat32) {
+          return Mistake("the prediction must be a tensor of fp32");
+        }
+        like = {.shape = {kUnknown, std::ssize(labels)}};
+      }
+      outputs.push_back(InfoOf(named_outputs.empty() ? fetches[i] : named_outputs[i], like));
+    }
     return OkStatus();
+  }
+
+  // Of the session's batch.
+  StatusOr<std::vector<HostTensor>> Results(Session& session) const {
+    std::vector<HostTensor> results;
+    for (const TensorInfo& output : outputs) {
+      HostTensor& result =
+          results.emplace_back(HostTensor{.type = output.type, .shape = output.shape});
+      result.shape[0] = static_cast<int64_t>(session.batch().rows());
+      result.bytes.resize(Product(result.shape) * SizeOf(result.type));
+    }
+    OARLOCK_TRY(named_outputs.empty()
+                    ? session.Predict(reinterpret_cast<float*>(results[0].bytes.data()))
+                    : session.Fetch(results));
+    return results;
   }
 
   Status ListFeedsAndFetches() {
@@ -168,10 +195,16 @@ struct Predictor::State {
         "the model has no feature recipe, as no Oarlock job trained it; run it on tensors");
   }
 
+  Status RequirePrediction() const {
+    if (named_outputs.empty()) return RequireRecipe();
+    return Mistake("the predictor was opened with outputs of its own; run it to get them");
+  }
+
   ServedModel model{BuiltinOps()};
   std::optional<pb::Export> origin;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  Names named_outputs;
   Names labels;
   std::vector<PassReport> reports;
 
@@ -185,13 +218,17 @@ Predictor::~Predictor() = default;
 StatusOr<std::unique_ptr<Predictor>> Predictor::Open(const ModelSource& source,
                                                      const PredictorOptions& options) {
   Weights scope = options.scope != nullptr ? *options.scope : Weights();
+  ModelSource wanted = source;
+  wanted.whole_program = !options.outputs.empty();
   OARLOCK_ASSIGN(StoredModel stored,
-                 OpenModel(source, options.scope != nullptr ? &scope : nullptr));
+                 OpenModel(wanted, options.scope != nullptr ? &scope : nullptr));
   auto state = std::make_unique<State>();
   Analysis& analysis = state->model.analysis;
   analysis.program = std::move(stored.program);
   analysis.weights = std::move(stored.weights);
   state->origin = std::move(stored.origin);
+  state->named_outputs = options.outputs;
+  OARLOCK_TRY(options.outputs.empty() ? OkStatus() : state->RequireRecipe());
   OARLOCK_TRY(state->origin ? state->BindRecipe(stored) : OkStatus());
   OARLOCK_ASSIGN(state->reports, Analyze(options.passes, analysis));
   OARLOCK_TRY(CheckWeightsAreOnlyRead(analysis.program));
@@ -216,17 +253,12 @@ StatusOr<std::vector<HostTensor>> Predictor::Run(const NamedTensors& inputs) con
   return state_->WithSession([&](Session& session) -> StatusOr<std::vector<HostTensor>> {
     if (!state_->origin) return session.Run(feeds);
     OARLOCK_TRY(ToBatch(state_->origin->recipe(), feeds, session.batch()));
-    const size_t rows = session.batch().rows();
-    std::vector<HostTensor> results(1);
-    results[0].shape = {static_cast<int64_t>(rows), std::ssize(labels())};
-    results[0].bytes.resize(rows * labels().size() * sizeof(float));
-    OARLOCK_TRY(session.Predict(reinterpret_cast<float*>(results[0].bytes.data())));
-    return results;
+    return state_->Results(session);
   });
 }
 
 StatusOr<std::vector<float>> Predictor::Predict(const RawRows& rows) const {
-  OARLOCK_TRY(state_->RequireRecipe());
+  OARLOCK_TRY(state_->RequirePrediction());
   return state_->WithSession([&](Session& session) -> StatusOr<std::vector<float>> {
     OARLOCK_TRY(ParseRows(state_->origin->recipe(), rows, session.batch()));
     std::vector<float> predictions(session.batch().rows() * labels().size());
@@ -243,12 +275,21 @@ StatusOr<NamedTensors> Predictor::Encode(const RawRows& rows) const {
 }
 
 Status Predictor::Predict(Batch& batch, std::vector<float>& predictions) const {
-  OARLOCK_TRY(state_->RequireRecipe());
+  OARLOCK_TRY(state_->RequirePrediction());
   predictions.resize(batch.rows() * labels().size());
   return state_->WithSession([&](Session& session) {
     std::swap(batch, session.batch());
     const absl::Cleanup give_back = [&] { std::swap(batch, session.batch()); };
     return session.Predict(predictions.data());
+  });
+}
+
+StatusOr<std::vector<HostTensor>> Predictor::RunBatch(Batch& batch) const {
+  OARLOCK_TRY(state_->RequireRecipe());
+  return state_->WithSession([&](Session& session) {
+    std::swap(batch, session.batch());
+    const absl::Cleanup give_back = [&] { std::swap(batch, session.batch()); };
+    return state_->Results(session);
   });
 }
 

@@ -16,6 +16,10 @@ struct PredictorOptions {
   std::string library_folder;  // Of the CUDA back end; by default, lib beside the program's folder.
   PassOptions passes;
   Weights* scope = nullptr;  // As for OpenModel. It is used only while the predictor opens.
+  // For a model that a job trained: the variables to give in place of `prediction`. Each must have
+  // one row for each example. The recipe and the inputs then have only the features that they
+  // depend on, and Predict is refused. Small types come as fp32 or int64.
+  std::vector<std::string> outputs;
 };
 
 struct TensorInfo {
@@ -70,6 +74,8 @@ class Predictor {
   StatusOr<NamedTensors> Encode(const RawRows& rows) const;
   // For a batch that a RowParser filled. It may change the batch's keys.
   Status Predict(Batch& batch, std::vector<float>& predictions) const;
+  // The same, but it gives outputs().
+  StatusOr<std::vector<HostTensor>> RunBatch(Batch& batch) const;
 
  private:
   struct State;

@@ -105,7 +105,7 @@ Status Session::PullRows() {
   return OkStatus();
 }
 
-Status Session::PredictTile(Range rows, float* predictions) {
+Status Session::RunTile(Range rows) {
   if (gpu_feeds_) {
     OARLOCK_TRY(gpu_feeds_->Upload(input_.batch, rows));
     OARLOCK_TRY(gpu_->compute().After(gpu_->copies()));
@@ -115,21 +115,47 @@ Status Session::PredictTile(Range rows, float* predictions) {
     executor_->feed(i) =
         gpu_feeds_ ? gpu_feeds_->Feed(feeds[i]) : feeder_.Feed(feeds[i], input_.batch, rows);
   }
-  OARLOCK_TRY(Execute());
-  const Tensor& out = executor_->fetch(0);
-  OARLOCK_TRY(CheckPredictions(model_->plan, out, rows.size()));
-  return device_->Download(predictions + rows.begin * model_->plan.outputs, out.data, out.bytes());
+  return Execute();
 }
 
-Status Session::Predict(float* predictions) {
+Status Session::RunTiles(absl::FunctionRef<Status(Range)> take) {
   const size_t rows = input_.batch.rows();
   if (rows == 0) return OkStatus();
   OARLOCK_TRY(PullRows());
   const size_t tile_rows = gpu_ != nullptr ? kGpuTileRows : kCpuTileRows;
   for (size_t first = 0; first < rows; first += tile_rows) {
-    OARLOCK_TRY(PredictTile({first, std::min(first + tile_rows, rows)}, predictions));
+    const Range tile = {first, std::min(first + tile_rows, rows)};
+    OARLOCK_TRY(RunTile(tile));
+    OARLOCK_TRY(take(tile));
   }
   return OkStatus();
+}
+
+Status Session::Predict(float* predictions) {
+  return RunTiles([&](Range rows) -> Status {
+    const Tensor& out = executor_->fetch(0);
+    OARLOCK_TRY(CheckPredictions(model_->plan, out, rows.size()));
+    return device_->Download(predictions + rows.begin * model_->plan.outputs, out.data,
+                             out.bytes());
+  });
+}
+
+Status Session::Fetch(std::span<HostTensor> results) {
+  return RunTiles([&](Range rows) -> Status {
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Tensor& out = executor_->fetch(i);
+      const size_t row_bytes = results[i].bytes.size() / input_.batch.rows();
+      if (out.bytes() != rows.size() * row_bytes) {
+        return Mistake("an output needs one row for each example, but for ",
+                       Count(static_cast<int64_t>(rows.size()), "example"), ", ",
+                       Quote(FetchNames(model_->analysis.program.blocks(0))[i]), " has the shape ",
+                       ToString(out.shape));
+      }
+      OARLOCK_TRY(
+          device_->Download(&results[i].bytes[rows.begin * row_bytes], out.data, out.bytes()));
+    }
+    return OkStatus();
+  });
 }
 
 }  // namespace oarlock

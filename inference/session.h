@@ -43,11 +43,15 @@ class Session {
   Batch& batch() { return input_.batch; }
   // The plan's outputs for each of its rows. The batch's keys are lost.
   Status Predict(float* predictions);
+  // The same for every fetch. `results` come with the types and shapes that they must have.
+  Status Fetch(std::span<HostTensor> results);
 
  private:
   Session(const ServedModel* model, std::unique_ptr<Gpu> gpu);
   Status PullRows();
-  Status PredictTile(Range rows, float* predictions);
+  Status RunTile(Range rows);
+  // Calls `take` while the executor holds each tile's results.
+  Status RunTiles(absl::FunctionRef<Status(Range)> take);
   Status Execute();
 
   const ServedModel* model_;

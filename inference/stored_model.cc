@@ -134,9 +134,10 @@ StatusOr<StoredModel> OpenSource(const ModelSource& source, bool has_scope) {
     return Mistake("give the parameters once: in the model's path, or as a file, or in memory");
   }
   if (source.path.empty()) return OpenProgram(source, has_scope);
-  if (IsRemote(source.path)) return OpenJob(FullPath(source.path));
+  if (IsRemote(source.path)) return OpenJob(FullPath(source.path), source.whole_program);
   std::error_code error;
-  if (fs::is_directory(CheckpointDir(source.path), error)) return OpenJob(source.path);
+  if (fs::is_directory(CheckpointDir(source.path), error))
+    return OpenJob(source.path, source.whole_program);
   if (HoldsExport(source.path)) return OpenExport(source.path);
   if (LocalStorage storage;
       !fs::exists(source.path, error) && CheckpointAddress::Parse(storage, source.path).when) {

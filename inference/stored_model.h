@@ -26,6 +26,9 @@ struct ModelSource {
 
   std::optional<std::string_view> program_bytes;
   std::optional<std::string_view> parameter_bytes;  // A combined file.
+
+  // Of a job's folder, all of the forward program, and not only what the prediction depends on.
+  bool whole_program = false;
 };
 
 struct StoredModel {

@@ -63,15 +63,17 @@ Status WithLatestCheckpoint(
 
 StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& job_dir,
                                          const std::string& checkpoint_dir,
-                                         const pb::Manifest& manifest) {
+                                         const pb::Manifest& manifest, bool whole_program) {
   const OpRegistry ops = BuiltinOps();
   OARLOCK_ASSIGN(const ModelPlan plan, PlanModel(ops, manifest.model(), manifest.job().data()));
   OARLOCK_ASSIGN(const DenseState dense,
                  DenseState::Load(ops, plan, storage, checkpoint_dir, manifest));
   StoredModel model{.origin =
                         OriginOf(CheckpointAddress::Parse(storage, job_dir).job_dir, manifest)};
-  OARLOCK_ASSIGN(model.program,
-                 Prune(ForPrediction(manifest.model().main()), {std::string(kPredictionFetch)}));
+  model.program = ForPrediction(manifest.model().main());
+  if (!whole_program) {
+    OARLOCK_ASSIGN(model.program, Prune(model.program, {std::string(kPredictionFetch)}));
+  }
   for (size_t i = 0; i < plan.placement.dense.size(); ++i) {
     const auto& [name, shape, momentum] = plan.placement.dense[i];
     if (FindVar(model.program.blocks(0), name) == nullptr) continue;
@@ -83,12 +85,12 @@ StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& jo
   return model;
 }
 
-StatusOr<StoredModel> OpenJob(const std::string& job_dir) {
+StatusOr<StoredModel> OpenJob(const std::string& job_dir, bool whole_program) {
   AnyStorage storage;
   StoredModel model;
   OARLOCK_TRY(WithLatestCheckpoint(
       storage, job_dir, [&](const std::string& dir, const pb::Manifest& manifest) -> Status {
-        OARLOCK_ASSIGN(model, ModelWithoutTables(storage, job_dir, dir, manifest));
+        OARLOCK_ASSIGN(model, ModelWithoutTables(storage, job_dir, dir, manifest, whole_program));
         OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
         OARLOCK_ASSIGN(Tables tables, LoadTables(storage, dir, manifest, 0, 1));
         for (size_t t = 0; t < tables.size(); ++t) {

@@ -17,12 +17,12 @@ Status WithLatestCheckpoint(
     Storage& storage, const std::string& job_dir,
     absl::FunctionRef<Status(const std::string& checkpoint_dir, const pb::Manifest&)> use);
 
-// All that predicting needs, but for the tables.
+// All that predicting needs, but for the tables. `whole_program` is as in ModelSource.
 StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& job_dir,
                                          const std::string& checkpoint_dir,
-                                         const pb::Manifest& manifest);
+                                         const pb::Manifest& manifest, bool whole_program = false);
 
 // It loads the tables into memory.
-StatusOr<StoredModel> OpenJob(const std::string& job_dir);
+StatusOr<StoredModel> OpenJob(const std::string& job_dir, bool whole_program = false);
 
 }  // namespace oarlock

@@ -55,6 +55,21 @@ class Rows final : public RecordSource {
     return Record{text, ++rows_given_};
   }
 
+  // Only before the first row is read.
+  Status SkipTo(int64_t row) {
+    const parquet::FileMetaData& footer = *file_->reader->metadata();
+    for (; rows_given_ < row && groups_started_ < footer.num_row_groups(); ++groups_started_) {
+      const int64_t rows = footer.RowGroup(groups_started_)->num_rows();
+      if (rows_given_ + rows > row) break;
+      rows_given_ += rows;
+    }
+    while (rows_given_ < std::min(row, footer.num_rows())) {
+      OARLOCK_ASSIGN(const std::optional<Record> record, Next());
+      if (!record) break;
+    }
+    return OkStatus();
+  }
+
  private:
   // Rows are made a column at a time, in batches that stay in the processor's cache.
   static constexpr size_t kBatchRows = 64;
@@ -134,7 +149,8 @@ class ArrowFile final : public ParquetFile {
   const std::vector<ParquetColumn>& columns() const override { return columns_; }
   int64_t rows() const override { return file_->reader->metadata()->num_rows(); }
 
-  StatusOr<std::unique_ptr<RecordSource>> Read(const std::vector<int>& columns) override try {
+  StatusOr<std::unique_ptr<RecordSource>> ReadFrom(const std::vector<int>& columns,
+                                                   int64_t first_row) override try {
     std::vector<ReadColumn> read;
     for (const int position : columns) {
       if (position < 0 || position >= std::ssize(columns_) ||
@@ -145,7 +161,9 @@ class ArrowFile final : public ParquetFile {
       read.push_back(
           {columns_[position].name, leaf ? Cursor(*leaf) : ColumnCursor::Repeating(value)});
     }
-    return std::make_unique<Rows>(file_, std::move(read));
+    auto rows = std::make_unique<Rows>(file_, std::move(read));
+    OARLOCK_TRY(rows->SkipTo(first_row));
+    return rows;
   } catch (const std::exception& error) {
     return file_->Failure("its footer", error);
   }

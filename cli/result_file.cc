@@ -1,0 +1,106 @@
+#include "cli/result_file.h"
+
+#include <fcntl.h>
+
+#include <filesystem>
+#include <random>
+#include <set>
+
+#include "base/any_storage.h"
+#include "base/descriptor.h"
+#include "cli/output.h"
+
+namespace oarlock {
+namespace {
+
+namespace fs = std::filesystem;
+
+class StandardOutput final : public FileWriter {
+ public:
+  Status Append(std::string_view bytes) override { return Print(bytes); }
+  Status Sync() override { return OkStatus(); }
+};
+
+// It is written under a hidden name, which readers of a folder pass over, until Sync.
+class WholeFile final : public FileWriter {
+ public:
+  static StatusOr<std::unique_ptr<FileWriter>> Create(const std::string& path) {
+    std::error_code error;
+    const fs::path target = fs::weakly_canonical(fs::absolute(path), error);
+    if (error) return Mistake("cannot write ", path, ": ", error.message());
+    std::random_device entropy;
+    const std::string aside =
+        target.parent_path() / Cat(".", target.filename().string(), ".partial-", entropy());
+    StatusOr<std::unique_ptr<FileWriter>> file = LocalStorage().Write(aside, 0);
+    if (!file.ok()) return Mistake("cannot write ", path, ": ", Message(file.status()));
+    return std::make_unique<WholeFile>(*std::move(file), aside, target);
+  }
+
+  WholeFile(std::unique_ptr<FileWriter> file, std::string aside, fs::path target)
+      : file_(std::move(file)), aside_(std::move(aside)), target_(std::move(target)) {}
+  ~WholeFile() override { unlink(aside_.c_str()); }
+
+  Status Append(std::string_view bytes) override { return file_->Append(bytes); }
+
+  Status Sync() override {
+    OARLOCK_TRY(file_->Sync());
+    if (rename(aside_.c_str(), target_.c_str()) != 0)
+      return SystemError("create", target_.string());
+    const std::string folder = target_.parent_path();
+    const Descriptor fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    return fd.valid() && fsync(fd.get()) == 0 ? OkStatus() : SystemError("sync", folder);
+  }
+
+ private:
+  std::unique_ptr<FileWriter> file_;
+  std::string aside_;
+  fs::path target_;
+};
+
+StatusOr<std::unique_ptr<FileWriter>> OpenFile(const std::string& path) {
+  if (path.empty()) return std::make_unique<StandardOutput>();
+  if (!IsRemote(path)) return WholeFile::Create(path);
+  // A new object shows only at Sync, but an old one would be left empty until then.
+  AnyStorage storage;
+  OARLOCK_TRY(storage.Remove(path));
+  return storage.Write(path, 0);
+}
+
+Status CheckNamesDiffer(const ResultColumns& columns, bool is_parquet) {
+  std::vector<std::string> names;
+  for (const ResultColumn& column : columns) names.push_back(column.name);
+  if (!is_parquet) names = TsvNames(columns);
+  std::set<std::string> seen;
+  for (const std::string& name : names) {
+    if (!seen.insert(name).second) return Mistake("two columns would be named ", Quote(name));
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+Status CheckResultPath(const std::string& path, const std::vector<std::string>& inputs) {
+  if (path.empty()) return OkStatus();
+  if (path.ends_with(".gz") || path.ends_with(".zst")) {
+    return Mistake("--out ", path, " would not be compressed; write .parquet, or leave --out out ",
+                   "and compress standard output");
+  }
+  std::error_code error;
+  if (path.ends_with('/') || (fs::exists(path, error) && !fs::is_regular_file(path, error)))
+    return Mistake("--out ", path, " is not a regular file");
+  for (const std::string& input : inputs) {
+    if (IsRemote(path) ? FullPath(path) == FullPath(input) : fs::equivalent(path, input, error))
+      return Mistake("--out ", path, " is also an input");
+  }
+  return OkStatus();
+}
+
+StatusOr<std::unique_ptr<ResultWriter>> OpenResults(const std::string& path, ResultColumns columns,
+                                                    bool has_header) {
+  OARLOCK_TRY(CheckNamesDiffer(columns, IsParquetName(path)));
+  OARLOCK_ASSIGN(std::unique_ptr<FileWriter> file, OpenFile(path));
+  if (IsParquetName(path)) return WriteParquet(std::move(file), columns);
+  return WriteTsv(std::move(file), std::move(columns), has_header);
+}
+
+}  // namespace oarlock

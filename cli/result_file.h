@@ -1,0 +1,17 @@
+// Where a command's named columns go.
+#pragma once
+
+#include "data/result_writer.h"
+
+namespace oarlock {
+
+inline bool IsParquetName(const std::string& path) { return FoldCase(path).ends_with(".parquet"); }
+
+// Refuses what can be told from the name alone, and the place of any of `inputs`.
+Status CheckResultPath(const std::string& path, const std::vector<std::string>& inputs);
+
+// TSV on standard output if `path` is empty. A file appears only when the writer is finished.
+StatusOr<std::unique_ptr<ResultWriter>> OpenResults(const std::string& path, ResultColumns columns,
+                                                    bool has_header = true);
+
+}  // namespace oarlock

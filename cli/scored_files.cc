@@ -1,0 +1,115 @@
+#include "cli/scored_files.h"
+
+#include <absl/strings/str_format.h>
+
+#include "cli/output.h"
+#include "cli/terminal.h"
+#include "data/files.h"
+
+namespace oarlock {
+
+StatusOr<std::unique_ptr<Predictor>> OpenScorer(const std::string& dir,
+                                                const ScoreOptions& options) {
+  const PredictorOptions settings{
+      .device = options.device,
+      .passes = {{options.skipped_passes.begin(), options.skipped_passes.end()}},
+      .outputs = options.outputs};
+  OARLOCK_ASSIGN(auto predictor, Predictor::Open({.path = dir}, settings));
+  if (predictor->origin() != nullptr) return predictor;
+  return Mistake(dir,
+                 " holds no feature recipe, so it cannot score files; run it through a predictor");
+}
+
+StatusOr<std::vector<std::string>> ExpandAll(const std::vector<std::string>& entries) {
+  std::vector<std::string> paths;
+  for (const std::string& entry : entries) {
+    OARLOCK_ASSIGN(const std::vector<std::string> found, ExpandFiles(entry));
+    paths.insert(paths.end(), found.begin(), found.end());
+  }
+  return paths;
+}
+
+StatusOr<std::unique_ptr<ScoredFiles>> ScoredFiles::Open(const Predictor* predictor,
+                                                         ThreadPool* pool,
+                                                         const std::vector<std::string>& paths,
+                                                         Settings settings) {
+  std::unique_ptr<ScoredFiles> files(new ScoredFiles);
+  AnyStorage& storage = files->storage_;
+  const pb::DataConfig data = ScoringData(*predictor);
+  OARLOCK_ASSIGN(files->limit_, BadRowLimit::Parse(data.max_bad_rows()));
+  OARLOCK_ASSIGN(files->shares_, ShareOfFiles(storage, paths, settings.shard, settings.shards));
+  for (const FileShare& share : files->shares_) {
+    OARLOCK_ASSIGN(files->layouts_.emplace_back(),
+                   FindKeptLayout(storage, share.path, data, settings.labels, settings.kept));
+    files->all_bytes_ += share.end - share.begin;
+  }
+  OARLOCK_TRY(CheckKeptNames(storage, paths, data, settings.kept));
+  files->predictor_ = predictor;
+  files->pool_ = pool;
+  files->settings_ = std::move(settings);
+  return files;
+}
+
+ScoredFiles::~ScoredFiles() {
+  if (settings_.shows_progress) std::fputs(kClearLine, stderr);
+}
+
+StatusOr<ScoredBatch*> ScoredFiles::Next() {
+  for (; file_ < shares_.size(); ++file_) {
+    if (!scorer_) {
+      const KeptLayout& layout = layouts_[file_];
+      OARLOCK_ASSIGN(ShareReader reader,
+                     ShareReader::Open(storage_, shares_[file_], layout.layout));
+      scorer_.emplace(predictor_, pool_, path(), std::move(reader), layout, settings_.kept);
+    }
+    OARLOCK_ASSIGN(ScoredBatch* const scored, scorer_->Next());
+    if (scored != nullptr) {
+      Tally(*scored);
+      if (settings_.shows_progress) ShowProgress(scored->position);
+      return scored;
+    }
+    OARLOCK_TRY(EndFile());
+  }
+  if (bad_rows_ > 0) Say(Cat("rejected ", Count(bad_rows_, "bad row")));
+  return nullptr;
+}
+
+void ScoredFiles::Tally(const ScoredBatch& scored) {
+  constexpr int64_t kMostTold = 10;
+  tally_.rows += static_cast<int64_t>(scored.records());
+  rows_ += static_cast<int64_t>(scored.records());
+  for (const BadRow& row : scored.batch.bad_rows) {
+    ++tally_.bad_rows;
+    tally_.example = Cat(row.origin.line, ": ", row.reason);
+    if (++bad_rows_ <= kMostTold) Say(Cat(path(), ":", tally_.example));
+  }
+}
+
+Status ScoredFiles::EndFile() {
+  scorer_.reset();
+  ended_bytes_ += shares_[file_].end - shares_[file_].begin;
+  const FileTally tally = std::exchange(tally_, {});
+  if (settings_.labels == Labels::kIgnored) return OkStatus();
+  return limit_.Check(path(), tally.rows, tally.bad_rows, tally.example);
+}
+
+void ScoredFiles::ShowProgress(int64_t position) {
+  constexpr double kRedrawSeconds = 0.1;
+  const double now_seconds = clock_.NowSeconds();
+  if (now_seconds - shown_seconds_ < kRedrawSeconds) return;
+  shown_seconds_ = now_seconds;
+  const int64_t done = ended_bytes_ + position - shares_[file_].begin;
+  std::string text = absl::StrFormat("%3d%%  %s", 100 * done / all_bytes_, Count(rows_, "row"));
+  if (const double seconds = now_seconds - start_seconds_; done > 0 && seconds >= 1) {
+    const double left = static_cast<double>(all_bytes_ - done) / static_cast<double>(done);
+    text += Cat("  ", WithCommas(static_cast<int64_t>(static_cast<double>(rows_) / seconds)),
+                " rows/s  ", ClockText(seconds * left), " left");
+  }
+  DrawLine(text, done, all_bytes_);
+}
+
+void ScoredFiles::Say(const std::string& line) const {
+  Tell(settings_.shows_progress ? kClearLine : "", settings_.prefix, line);
+}
+
+}  // namespace oarlock
