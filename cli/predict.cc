@@ -31,6 +31,7 @@ ResultColumns ColumnsOf(const Predictor& predictor, const std::vector<std::strin
       EncodingOf(predictor.origin()->recipe().encoding()).value_or(Encoding::kBytes) !=
       Encoding::kBytes;
   ResultColumns columns;
+  columns.reserve(kept.size() + predictor.outputs().size());
   for (const std::string& name : kept)
     columns.push_back({name, is_text ? Type::kText : Type::kBytes});
   for (size_t i = 0; i < predictor.outputs().size(); ++i) {

@@ -68,6 +68,7 @@ StatusOr<std::unique_ptr<FileWriter>> OpenFile(const std::string& path) {
 
 Status CheckNamesDiffer(const ResultColumns& columns, bool is_parquet) {
   std::vector<std::string> names;
+  names.reserve(columns.size());
   for (const ResultColumn& column : columns) names.push_back(column.name);
   if (!is_parquet) names = TsvNames(columns);
   std::set<std::string> seen;

@@ -36,11 +36,14 @@ SOURCES = [
 # These need a checkout, the C library, or Arrow.
 LEFT_OUT = {
     "c_api.py",
+    "results.py",
     "test_bundle.py",
     "test_c_api.py",
     "test_c_recipes.py",
+    "test_embeddings.py",
     "test_install.py",
     "test_parquet.py",
+    "test_scoring.py",
 }
 
 
