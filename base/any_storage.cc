@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/module.h"
+#include "base/object_store.h"
 
 namespace oarlock {
 
@@ -21,13 +22,17 @@ std::string FullPath(const std::string& path, const std::string& folder) {
   return (error ? whole : parent / whole.filename()).lexically_normal();
 }
 
-StatusOr<Storage*> AnyStorage::Of(const std::string& path) {
-  if (!IsRemote(path)) return &local_;
+StatusOr<ObjectStore*> ObjectStoreOf(const std::string& address) {
   constexpr Module kModule = {"S3 client", "liboarlock_s3.so", "OARLOCK_S3_MODULE",
                               "OarlockS3Module"};
-  static const StatusOr<Storage*> objects = kModule.Load<Storage*>();
-  OARLOCK_TRY(Annotate(objects.status(), path));
+  static const StatusOr<ObjectStore*> objects = kModule.Load<ObjectStore*>();
+  OARLOCK_TRY(Annotate(objects.status(), address));
   return objects;
+}
+
+StatusOr<Storage*> AnyStorage::Of(const std::string& path) {
+  if (!IsRemote(path)) return &local_;
+  return ObjectStoreOf(path);
 }
 
 StatusOr<FileInfo> AnyStorage::Stat(const std::string& path) {

@@ -40,6 +40,12 @@ StatusOr<pb::JobStatus> AwaitStatus(JobHandle& job,
   return absl::CancelledError("no longer waiting; the job goes on, and `oarlock stop` stops it");
 }
 
+StatusOr<std::string> ConcludeJob(JobHandle& job) {
+  // Whoever may only watch the job still gets its result.
+  if (const Status tidied = job.Tidy(); !tidied.ok()) Tell("warning: ", Message(tidied));
+  return job.Summary();
+}
+
 StatusOr<int> FollowJob(JobHandle& job) {
   StatusOr<pb::JobStatus> end;
   {
@@ -54,7 +60,7 @@ StatusOr<int> FollowJob(JobHandle& job) {
     return 128 + SIGINT;
   }
   OARLOCK_TRY(end.status());
-  OARLOCK_ASSIGN(const std::string summary, job.Summary());
+  OARLOCK_ASSIGN(const std::string summary, ConcludeJob(job));
   ShowSummary(summary, end->job_dir());
   return end->state() == "finished" ? 0 : 128 + SIGINT;
 }

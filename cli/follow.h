@@ -15,6 +15,9 @@ Status Insist(absl::FunctionRef<Status()> ask);
 StatusOr<pb::JobStatus> AwaitStatus(JobHandle& job,
                                     absl::FunctionRef<bool(const pb::JobStatus&)> is_wanted);
 
+// Of a job that has ended: as JobHandle::Summary, once it has been tidied.
+StatusOr<std::string> ConcludeJob(JobHandle& job);
+
 // Shows the job's progress until it ends, and then its summary. The result is as `train`'s.
 StatusOr<int> FollowJob(JobHandle& job);
 

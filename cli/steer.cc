@@ -56,8 +56,10 @@ StatusOr<int> StopCommand(const JobAddress& address, bool wait) {
   // With only its address, nothing tells how a master has ended.
   if (!wait || address.dir.empty()) return 0;
   OARLOCK_ASSIGN(status, AwaitStatus(*job, [](const pb::JobStatus&) { return false; }));
-  OARLOCK_TRY(job->Summary().status());
-  OARLOCK_TRY(Print(status.state(), " at step ", WithCommas(status.progress().step()), "\n"));
+  OARLOCK_TRY(ConcludeJob(*job).status());
+  const std::string step =
+      status.has_progress() ? " at step " + WithCommas(status.progress().step()) : "";
+  OARLOCK_TRY(Print(status.state(), step, "\n"));
   return 0;
 }
 

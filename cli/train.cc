@@ -58,7 +58,8 @@ StatusOr<int> Launch(
   return exit_status;
 }
 
-StatusOr<int> TrainHere(const JobPlan& plan, const Access& access, ProcessOptions process) {
+StatusOr<int> TrainHere(const JobPlan& plan, double check_seconds, const Access& access,
+                        ProcessOptions process) {
   const int trainers = plan.config.sizes.trainers;
   if (process.compute.threads == 0) process.compute.threads = DefaultThreads(trainers);
   OARLOCK_ASSIGN(const Compute compute, Compute::Choose(process.compute));
@@ -67,12 +68,13 @@ StatusOr<int> TrainHere(const JobPlan& plan, const Access& access, ProcessOption
   TellPlan(plan, compute.description());
   for (const std::string& note : compute.Notes(plan.config.job.train(), trainers)) Tell(note);
   return Launch(plan, access, process.monitor, [&](const auto& context, const auto& watch) {
-    return RunLocalJob(plan, compute, context, watch);
+    return RunLocalJob(plan, check_seconds, compute, context, watch);
   });
 }
 
-StatusOr<int> TrainOverSsh(const JobRequest& request, const JobPlan& plan, Access access,
-                           const std::string& hosts_file, const ProcessOptions& process) {
+StatusOr<int> TrainOverSsh(const JobRequest& request, const JobPlan& plan, double check_seconds,
+                           Access access, const std::string& hosts_file,
+                           const ProcessOptions& process) {
   AnyStorage storage;
   const StatusOr<std::string> list = storage.ReadAll(hosts_file);
   if (!list.ok()) return Mistake("--hosts: ", Message(list.status()));
@@ -89,7 +91,7 @@ StatusOr<int> TrainOverSsh(const JobRequest& request, const JobPlan& plan, Acces
                  SshSite::Open(hosts, plan, written.cluster, process.compute, *access.tls));
   TellPlan(plan, Cat(Count(site->threads(), "thread"), ", on ", Count(std::ssize(hosts), "host")));
   return Launch(plan, access, process.monitor, [&](const auto& context, const auto& watch) {
-    return RunJobAt(*site, plan, context, watch);
+    return RunJobAt(*site, plan, check_seconds, context, watch);
   });
 }
 
@@ -120,11 +122,14 @@ StatusOr<int> TrainCommand(const JobRequest& request, const TrainOptions& option
   OARLOCK_TRY(options.parent > 0 ? StopWithParent(options.parent) : OkStatus());
   OARLOCK_ASSIGN(const Access access, process.security.Load());
   AnyStorage storage;
+  const double began_seconds = SystemClock().NowSeconds();
   OARLOCK_ASSIGN(const JobPlan plan, Preflight(request, BuiltinOps(), storage));
+  const double check_seconds = SystemClock().NowSeconds() - began_seconds;
   OARLOCK_TRY(process.compute.Follow(plan.places));
   HoldSignals();
-  if (options.on == "ssh") return TrainOverSsh(request, plan, access, options.hosts_file, process);
-  return TrainHere(plan, access, std::move(process));
+  if (options.on == "ssh")
+    return TrainOverSsh(request, plan, check_seconds, access, options.hosts_file, process);
+  return TrainHere(plan, check_seconds, access, std::move(process));
 }
 
 }  // namespace oarlock

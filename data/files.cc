@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/any_storage.h"
+#include "base/object_store.h"
 
 namespace oarlock {
 namespace {
@@ -17,31 +18,41 @@ bool IsHidden(const std::string& name) { return name.starts_with('.') || name.st
 bool IsGlob(const std::string& entry) { return entry.find_first_of("*?[") != std::string::npos; }
 
 // An address with no objects below it may be an object itself.
-Status AddObjects(Storage& storage, const std::string& address, std::vector<std::string>& files) {
-  OARLOCK_ASSIGN(const std::vector<std::string> names, storage.List(address));
-  for (const std::string& name : names) {
-    OARLOCK_TRY(IsHidden(name) ? OkStatus() : AddObjects(storage, Cat(address, "/", name), files));
+Status AddObjects(ObjectStore& storage, const std::string& address,
+                  std::vector<std::string>& files) {
+  OARLOCK_ASSIGN(const auto entries, storage.ListEntries(address));
+  for (const auto& [name, is_folder] : entries) {
+    if (IsHidden(name)) continue;
+    if (is_folder) {
+      OARLOCK_TRY(AddObjects(storage, Cat(address, "/", name), files));
+    } else {
+      files.push_back(Cat(address, "/", name));
+    }
   }
-  const Status found = names.empty() ? storage.Stat(address).status() : absl::NotFoundError("");
+  const Status found = entries.empty() ? storage.Stat(address).status() : absl::NotFoundError("");
   if (found.ok()) files.push_back(address);
   return absl::IsNotFound(found) ? OkStatus() : found;
 }
 
 // Patterns count from `first` on. A name that exists is taken as it is written.
-Status AddMatchingObjects(Storage& storage, const std::string& entry, size_t first,
+Status AddMatchingObjects(ObjectStore& storage, const std::string& entry, size_t first,
                           std::vector<std::string>& files) {
   const size_t wild = entry.find_first_of("*?[", first);
   if (wild == std::string::npos) return AddObjects(storage, entry, files);
   const size_t begin = entry.rfind('/', wild) + 1;
   const size_t end = std::min(entry.find('/', wild), entry.size());
   const std::string pattern = entry.substr(begin, end - begin);
-  OARLOCK_ASSIGN(const std::vector<std::string> names, storage.List(entry.substr(0, begin - 1)));
-  const bool exists = std::ranges::binary_search(names, pattern);
-  for (const std::string& name : names) {
+  OARLOCK_ASSIGN(const auto entries, storage.ListEntries(entry.substr(0, begin - 1)));
+  const bool exists = entries.contains(pattern);
+  for (const auto& [name, is_folder] : entries) {
     if (exists ? name != pattern : fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD) != 0)
       continue;
-    OARLOCK_TRY(AddMatchingObjects(storage, Cat(entry.substr(0, begin), name, entry.substr(end)),
-                                   begin + name.size(), files));
+    const std::string match = Cat(entry.substr(0, begin), name, entry.substr(end));
+    if (is_folder) {
+      OARLOCK_TRY(AddMatchingObjects(storage, match, begin + name.size(), files));
+    } else if (end == entry.size()) {
+      files.push_back(match);
+    }
   }
   return OkStatus();
 }
@@ -78,10 +89,11 @@ std::vector<std::string> Matches(const fs::path& entry) {
 StatusOr<std::vector<std::string>> ExpandFiles(const std::string& entry) {
   std::vector<std::string> files;
   try {
-    if (AnyStorage storage; IsRemote(entry)) {
+    if (IsRemote(entry)) {
       const std::string address = FullPath(entry);
+      OARLOCK_ASSIGN(ObjectStore * storage, ObjectStoreOf(address));
       OARLOCK_TRY(
-          AddMatchingObjects(storage, address, address.find('/', address.find("//") + 2), files));
+          AddMatchingObjects(*storage, address, address.find('/', address.find("//") + 2), files));
     } else if (fs::exists(entry)) {
       AddFiles(entry, files);
       if (files.empty()) return Mistake("the folder ", entry, " holds no data file");

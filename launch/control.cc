@@ -11,6 +11,7 @@
 #include "launch/master_trail.h"
 #include "launch/monitor.h"
 #include "launch/process.h"
+#include "rpc/grpc.h"
 
 namespace oarlock {
 namespace {
@@ -19,6 +20,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr double kLookSeconds = 0.5;
 constexpr int kPaused = 128 + SIGTERM;
+constexpr int kAbandoned = 3;
 
 struct Control {
   std::string run;  // Differs from one launch of the job to the next.
@@ -78,6 +80,34 @@ Json EndOf(const Control& control, const StatusOr<int>& outcome) {
   return end;
 }
 
+// Stands in for a master that could not record the job's end.
+class EndNotice final : public MasterForwarder<EndNotice> {
+ public:
+  // A master lists its own process, and its end may be only a pause.
+  static bool Is(const pb::JobStatus& status) { return status.processes().empty(); }
+
+  StatusOr<pb::JobStatus> GetStatus(const pb::Empty& /*request*/) override {
+    pb::JobStatus status;
+    status.set_state("failed");
+    return status;
+  }
+
+  template <typename Method, typename Request>
+  Status Forward(Method /*method*/, const Request& /*request*/) {
+    return absl::UnavailableError("the job has ended");
+  }
+};
+
+void AnnounceEnd(const RoleContext& context) {
+  constexpr double kAnnounceSeconds = 10;
+  EndNotice notice;
+  const auto server = ServeMaster(&notice, context.listen, context.access);
+  SystemClock clock;
+  const double deadline = clock.NowSeconds() + kAnnounceSeconds;
+  while (server.ok() && context.signal->number() == 0 && clock.NowSeconds() < deadline)
+    context.signal->Await(kLookSeconds);
+}
+
 // Until the job ends or pauses.
 StatusOr<int> RunMasterOnce(const std::string& control_file, JobRequest request,
                             const RoleContext& context) {
@@ -90,8 +120,10 @@ StatusOr<int> RunMasterOnce(const std::string& control_file, JobRequest request,
   for (const std::string& note : plan.notes) LogInfo(note);
   SystemClock clock;
   double next_look_seconds = 0;
-  Sizes asked = plan.config.sizes;
-  const auto steer = [&](MasterApi& master, const pb::JobStatus& /*status*/) {
+  std::optional<Sizes> asked;
+  const auto steer = [&](MasterApi& master, const pb::JobStatus& status) {
+    // The master may have started with the sizes that an earlier one recorded.
+    if (!asked) asked = Sizes{status.trainers(), status.pservers()};
     if (clock.NowSeconds() < next_look_seconds) return OkStatus();
     next_look_seconds = clock.NowSeconds() + kLookSeconds;
     const StatusOr<Control> control = ReadControl(control_file);
@@ -121,6 +153,7 @@ StatusOr<bool> AwaitPlace(const Control& control, const RoleContext& context,
        context.signal->Await(kAskSeconds)) {
     const StatusOr<pb::JobStatus> status = trail.master()->GetStatus({});
     if (status.ok()) {
+      if (EndNotice::Is(*status)) return false;
       heard_seconds = clock.NowSeconds();
       const int places = options.role == pb::TRAINER ? status->trainers() : status->pservers();
       if (!status->places().empty() && options.index < places) return true;
@@ -151,7 +184,9 @@ StatusOr<int> RunControlledMaster(const std::string& control_file, JobRequest re
     }
     end = EndOf(control, outcome);
     const Status recorded = AnyStorage().Replace(EndPath(control), Dump(end) + "\n");
-    if (!recorded.ok()) LogWarning(Message(recorded));
+    if (recorded.ok()) break;
+    LogWarning(Message(recorded));
+    AnnounceEnd(context);
   }
   if (!control.result_file.empty()) std::ofstream(control.result_file) << Dump(end);
   const int exit_status = end["exit_status"];
@@ -171,8 +206,12 @@ StatusOr<int> RunControlledMember(const std::string& control_file, const RoleCon
     return has_ended = !ReadEnd(control).is_null();
   };
   for (;;) {
-    OARLOCK_ASSIGN(const bool has_place, AwaitPlace(control, context, options));
-    if (!has_place) return context.signal->number() == 0 ? 0 : 128 + context.signal->number();
+    const StatusOr<bool> has_place = AwaitPlace(control, context, options);
+    if (!has_place.ok()) {
+      LogWarning(Message(has_place.status()));
+      return kAbandoned;
+    }
+    if (!*has_place) return context.signal->number() == 0 ? 0 : 128 + context.signal->number();
     const Status left = RunMember(context, options).status();
     context.monitor->Clear();
     // The sizes may have changed just as it joined, and then it was refused.

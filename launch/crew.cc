@@ -9,10 +9,24 @@
 #include "launch/job_folder.h"
 
 namespace oarlock {
+namespace {
+
+constexpr double kLongestGapSeconds = 2;
+
+}  // namespace
 
 std::string ProcessName(const pb::ProcessStatus& place) {
   return place.role() == pb::MASTER ? "master" : Cat(RoleName(place.role()), "-", place.index());
 }
+
+// A start may take long, on GPUs above all.
+Supervised::Supervised(const MasterConfig& config, Site* site, pb::ProcessStatus place,
+                       double check_seconds)
+    : config_(config),
+      site_(site),
+      place_(std::move(place)),
+      most_start_seconds_(std::max(config.job.recovery().grace_seconds() / 2, kLongestGapSeconds) +
+                          2 * check_seconds) {}
 
 Status Supervised::Start(std::vector<std::string> arguments, int pservers) {
   if (clock_.NowSeconds() < start_seconds_) return OkStatus();
@@ -41,6 +55,9 @@ Status Supervised::Bury(Process::End end) {
                                         LogPath(config_.job_dir, ProcessName(place_))
                                   : Describe(end);
   child_.reset();
+  // Its checks may be slower on its host, or by now. A member has only the grace period.
+  if (std::exchange(was_killed_starting_, false) && place_.role() == pb::MASTER)
+    most_start_seconds_ *= 2;
   const bool left = end.signal == 0 && (end.exit_status == 0 || end.exit_status > 128);
   if (left) return OkStatus();
   const double now = clock_.NowSeconds();
@@ -57,17 +74,16 @@ Status Supervised::Bury(Process::End end) {
 }
 
 void Supervised::Watch(bool seen) {
-  constexpr double kLongestGapSeconds = 2;
   const double now = clock_.NowSeconds();
   // If this process was suspended, or the master was, nothing is known of that time.
   const bool was_away = now - std::exchange(watched_seconds_, now) > kLongestGapSeconds;
   if (seen || was_away) seen_seconds_ = now;
   was_seen_ |= seen;
-  // A start may take long, on GPUs above all.
-  const pb::RecoveryConfig& limits = config_.job.recovery();
-  const double most_seconds = was_seen_ ? MostSilentSeconds(limits)
-                                        : std::max(limits.grace_seconds() / 2, kLongestGapSeconds);
-  if (child_ != nullptr && now - seen_seconds_ > most_seconds) child_->Signal(SIGKILL);
+  const double most_seconds =
+      was_seen_ ? MostSilentSeconds(config_.job.recovery()) : most_start_seconds_;
+  if (child_ == nullptr || now - seen_seconds_ <= most_seconds) return;
+  was_killed_starting_ = !was_seen_;
+  child_->Signal(SIGKILL);
 }
 
 std::string Supervised::Describe(Process::End end) const {

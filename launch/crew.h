@@ -22,8 +22,9 @@ inline double MostSilentSeconds(const pb::RecoveryConfig& limits) {
 // One place's process, through its restarts.
 class Supervised {
  public:
-  Supervised(const MasterConfig& config, Site* site, pb::ProcessStatus place)
-      : config_(config), site_(site), place_(std::move(place)) {}
+  // `check_seconds` is how long it is expected to check the job before it can be seen.
+  Supervised(const MasterConfig& config, Site* site, pb::ProcessStatus place,
+             double check_seconds = 0);
 
   // Does nothing for a moment after a host was out of reach.
   Status Start(std::vector<std::string> arguments, int pservers);
@@ -46,6 +47,8 @@ class Supervised {
   double watched_seconds_ = 0;
   double seen_seconds_ = 0;
   bool was_seen_ = false;
+  double most_start_seconds_;
+  bool was_killed_starting_ = false;
   int deaths_ = 0;
   double first_death_seconds_ = 0;
   double start_seconds_ = 0;  // The earliest time for the next start.

@@ -12,6 +12,7 @@
 #include "launch/job_yaml.h"
 #include "launch/security.h"
 #include "master/master.h"
+#include "rpc/endpoint.h"
 #include "rpc/grpc.h"
 
 namespace oarlock {
@@ -29,20 +30,29 @@ Json ReadObject(Storage& storage, const std::string& path) {
   return json.is_object() ? json : Json::object();
 }
 
-// kUnauthenticated if a master may be there, but not for this caller.
+// An error is kNotFound if no master is there, and kDeadlineExceeded if it is silent. If something
+// listens, but not to this caller, it is kUnauthenticated, or kUnavailable after a failed
+// handshake.
 StatusOr<pb::JobStatus> AskMaster(Storage& storage, const std::string& job_dir, const Access& given,
                                   double timeout_seconds = 3) {
   const std::optional<MasterContact> contact = FindMaster(storage, job_dir);
   if (!contact) return absl::NotFoundError("no master");
-  const Access access = AccessTo(job_dir, given);
+  const Access access = AccessTo(job_dir, contact->needs_tls ? given : Access());
   if (contact->needs_tls && !access.tls) {
+    OARLOCK_TRY(CheckListens(contact->address, timeout_seconds));
     return Error(StatusCode::kUnauthenticated, "the master of ", job_dir,
                  " takes only callers with its certificates; give --tls");
   }
-  OARLOCK_ASSIGN(pb::JobStatus status,
-                 ConnectMaster(contact->address, access, timeout_seconds)->GetStatus({}));
+  StatusOr<pb::JobStatus> status =
+      ConnectMaster(contact->address, access, timeout_seconds)->GetStatus({});
+  if (absl::IsUnavailable(status.status())) {
+    if (!contact->needs_tls) return absl::NotFoundError("no master");
+    OARLOCK_TRY(CheckListens(contact->address, timeout_seconds));
+    return Annotate(status.status(), "the certificates may not be the job's");
+  }
+  OARLOCK_TRY(status.status());
   // The master may be dead, and its port another job's by now.
-  if (status.job_dir() != job_dir) return absl::NotFoundError("another job");
+  if (status->job_dir() != job_dir) return absl::NotFoundError("another job");
   return status;
 }
 
@@ -56,8 +66,11 @@ Status AlreadyRunning(const std::string& job_dir) {
 Status CheckNoMasterAnswers(Storage& storage, const std::string& job_dir, const Access& access) {
   // A frozen master holds up its replacement for this long.
   constexpr double kTimeoutSeconds = 1.5;
-  return AskMaster(storage, job_dir, access, kTimeoutSeconds).ok() ? AlreadyRunning(job_dir)
-                                                                   : OkStatus();
+  const Status asked = AskMaster(storage, job_dir, access, kTimeoutSeconds).status();
+  if (asked.ok()) return AlreadyRunning(job_dir);
+  if (!absl::IsUnauthenticated(asked) && !absl::IsUnavailable(asked)) return OkStatus();
+  return Mistake(Message(AlreadyRunning(job_dir)), ". Its master does not admit this caller; if ",
+                 "another program has its port by now, remove ", ContactPath(job_dir));
 }
 
 std::string CacheDir() {
@@ -154,6 +167,11 @@ StatusOr<pb::JobStatus> ReadJobStatus(Storage& storage, const std::string& job_d
     status.set_state(summary["state"].get<std::string>());
   } else if (IsLaunched(job_dir)) {
     status.set_state(FindMaster(storage, job_dir) ? "recovering" : "starting");
+  } else if (absl::IsDeadlineExceeded(live.status())) {
+    status.set_state("recovering");
+    status.add_warnings("the master does not answer; if its host is gone, run the job again");
+  } else if (absl::IsUnavailable(live.status())) {
+    return live;
   } else if (manifest || storage.Stat(UsedJobPath(job_dir)).ok()) {
     status.set_state("stopped");
   } else {

@@ -31,6 +31,7 @@ Status AlreadyRunning(const std::string& job_dir);
 StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir,
                                  const Access& access);
 bool IsLaunched(const std::string& job_dir);
+// A refusal of this caller is an answer too.
 Status CheckNoMasterAnswers(Storage& storage, const std::string& job_dir, const Access& access);
 
 // Records the settings and the program that the job runs with.

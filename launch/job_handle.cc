@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/any_storage.h"
+#include "base/log.h"
 #include "launch/job_folder.h"
 #include "launch/kubernetes.h"
 #include "launch/security.h"
@@ -86,10 +87,13 @@ StatusOr<std::unique_ptr<JobHandle>> OpenJobHandle(const JobAddress& address) {
     return Mistake("give either a job's folder or --master ADDRESS");
   const std::string job_dir = address.dir.empty() ? "" : CanonicalDir(address.dir);
   const std::optional<std::string> noted = job_dir.empty() ? std::nullopt : NotedNamespace(job_dir);
-  if (address.on_kubernetes || !address.kubernetes_namespace.empty() || noted) {
+  const bool is_asked = address.on_kubernetes || !address.kubernetes_namespace.empty();
+  if (is_asked || noted) {
     if (job_dir.empty()) return Mistake("a job on Kubernetes goes by its folder, not by --master");
     const std::string& given = address.kubernetes_namespace;
-    return OpenKubernetesJob(job_dir, given.empty() ? noted.value_or("") : given);
+    auto job = OpenKubernetesJob(job_dir, given.empty() ? noted.value_or("") : given);
+    if (is_asked || !absl::IsNotFound(job.status())) return job;
+    LogWarning(Message(job.status()), "; reading the folder");
   }
   OARLOCK_ASSIGN(Access access, Security{address.tls_folder}.Load());
   return std::make_unique<DirectJob>(job_dir, address.master, std::move(access));

@@ -19,9 +19,11 @@ class JobHandle {
   virtual ~JobHandle() = default;
 
   virtual StatusOr<pb::JobStatus> GetStatus() = 0;
-  // Both return once the request is taken.
+  // Both return once the request is taken. Call HoldSignals first.
   virtual Status Scale(const pb::ScaleRequest& request) = 0;
   virtual Status Stop() = 0;
+  // Once the job has ended, calls off the processes that are still waiting to start.
+  virtual Status Tidy() { return OkStatus(); }
   // Of a job that has ended: the text of summary.json, which may be empty; or the job's error.
   virtual StatusOr<std::string> Summary() = 0;
   // By the names of the processes: of all, or of `process` if that is not empty.

@@ -14,7 +14,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Words = std::vector<std::string>;
 
-std::string NotePath(const std::string& job_dir) { return NotesDir(job_dir) + "/namespace"; }
+std::string NotePath(const std::string& job_dir) {
+  return NotesDir(CanonicalDir(job_dir)) + "/namespace";
+}
 std::string Chart() { return InstalledPath("share/oarlock/chart"); }
 
 class Tools {
@@ -38,12 +40,13 @@ class Tools {
     return Error(StatusCode::kInternal, "kubectl gave no list, but ", Quote(text));
   }
 
-  // Whoever installed it. Empty if there is none.
+  // Whoever installed it, through whichever links. Empty if there is none.
   StatusOr<std::string> ReleaseOf(const std::string& job_dir) const {
     OARLOCK_ASSIGN(Json jobs, List("jobs.batch", "app.kubernetes.io/name=oarlock"));
     for (Json& job : jobs) {
       Json& metadata = job["metadata"];
-      if (metadata["annotations"]["oarlock/out"] == job_dir)
+      const Json& out = metadata["annotations"]["oarlock/out"];
+      if (out.is_string() && CanonicalDir(out) == CanonicalDir(job_dir))
         return metadata["labels"].value("app.kubernetes.io/instance", "");
     }
     return "";
@@ -101,8 +104,11 @@ class KubernetesJob final : public JobHandle {
     OARLOCK_TRY(CheckSizes(sizes, written.job.train()));
     OARLOCK_TRY(Change({{"trainers", sizes.trainers}, {"pservers", sizes.pservers}}));
     SystemClock clock;
+    StopSignal signal;
     for (const double deadline = clock.NowSeconds() + kPatienceSeconds;
          clock.NowSeconds() < deadline; clock.Sleep(0.5)) {
+      if (signal.Await(0) != StopSignal::Event::kNone)
+        return absl::CancelledError("no longer waiting; the release has the new sizes");
       OARLOCK_ASSIGN(const pb::JobStatus status, GetStatus());
       if (HasEnded(status) || Sizes{status.trainers(), status.pservers()} == sizes)
         return OkStatus();
@@ -112,7 +118,16 @@ class KubernetesJob final : public JobHandle {
                  kPatienceSeconds, " s");
   }
 
-  Status Stop() override { return Change({{"stop", true}}); }
+  // A master that does not run has nothing to save, and may never come to read the request.
+  Status Stop() override {
+    OARLOCK_ASSIGN(const ReleaseState state, Look());
+    return state.master_pod.empty() ? Suspend(state.roles) : Change({{"stop", true}});
+  }
+
+  Status Tidy() override {
+    OARLOCK_ASSIGN(const ReleaseState state, Look());
+    return Suspend(state.troubled_roles);
+  }
 
   StatusOr<std::string> Summary() override {
     OARLOCK_ASSIGN(const ReleaseState state, Look());
@@ -135,6 +150,17 @@ class KubernetesJob final : public JobHandle {
     OARLOCK_ASSIGN(const Json objects,
                    tools_.List("jobs.batch,pods", "app.kubernetes.io/instance=" + name_));
     return ReadRelease(name_, objects);
+  }
+
+  // Kubernetes deletes the pods of those roles that have not ended, and makes no more.
+  Status Suspend(const std::set<std::string>& roles) const {
+    if (roles.empty()) return OkStatus();
+    Json patch;
+    patch["metadata"]["annotations"][kEndedAnnotation] = "true";
+    patch["spec"]["suspend"] = true;
+    Words arguments = {"patch", "--type=merge", "--patch", patch.dump(), "jobs.batch"};
+    for (const std::string& role : roles) arguments.push_back(Cat(name_, "-", role));
+    return tools_.Kubectl(std::move(arguments)).status();
   }
 
   Status Change(const Json& values) const {

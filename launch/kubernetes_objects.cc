@@ -1,6 +1,7 @@
 #include "launch/kubernetes_objects.h"
 
 #include <csignal>
+#include <map>
 
 #include <absl/strings/ascii.h>
 #include <nlohmann/json.hpp>
@@ -34,12 +35,22 @@ std::string RoleOf(const Json& object) {
   return TextAt(object, "/metadata/labels/app.kubernetes.io~1component");
 }
 
-void AddTrouble(const Json& pod, pb::JobStatus& status) {
-  for (const Json& trouble : {Condition(pod, "PodScheduled", "False"),
-                              At(pod, "/status/containerStatuses/0/state/waiting")}) {
-    if (const std::string message = TextAt(trouble, "/message"); !message.empty())
-      status.add_warnings(Cat("the pod ", TextAt(pod, "/metadata/name"), " waits: ", message));
+// What keeps the pod from running, if anything does.
+std::string TroubleOf(const Json& pod) {
+  const std::string name = TextAt(pod, "/metadata/name");
+  for (const Json& wait : {Condition(pod, "PodScheduled", "False"),
+                           At(pod, "/status/containerStatuses/0/state/waiting")}) {
+    if (const std::string message = TextAt(wait, "/message"); !message.empty())
+      return Cat("the pod ", name, " waits: ", message);
   }
+  const Json end = At(pod, "/status/containerStatuses/0/state/terminated");
+  const Json code = end.is_object() ? At(end, "/exitCode") : Json();
+  // What the master ends with is the job's result.
+  if (code.is_null() || code == 0 || code == 128 + SIGTERM || RoleOf(pod) == "master") return "";
+  std::string words = TextAt(end, "/message");
+  absl::StripAsciiWhitespace(&words);
+  return Cat("the pod ", name, " ended with status ", code.dump(), ": ",
+             code > 128 ? TextAt(end, "/reason") : words.substr(words.rfind('\n') + 1));
 }
 
 // `words` are the last of the master's last container: see launch/control.cc.
@@ -79,9 +90,11 @@ StatusOr<ReleaseState> ReadRelease(const std::string& name, Json objects) {
   state.status.set_checkpoint_step(-1);
   Json masters_job;
   std::string last_words;
+  std::map<std::string, Json> newest_pods;
   for (const Json& object : objects) {
     const std::string role = RoleOf(object);
     if (At(object, "/kind") == "Job") {
+      state.roles.insert(role);
       if (role == "master") masters_job = object;
       continue;
     }
@@ -89,7 +102,7 @@ StatusOr<ReleaseState> ReadRelease(const std::string& name, Json objects) {
     const std::string index =
         TextAt(object, "/metadata/annotations/batch.kubernetes.io~1job-completion-index");
     state.pods.emplace_back(role == "master" ? role : Cat(role, "-", index), pod);
-    AddTrouble(object, state.status);
+    newest_pods[state.pods.back().first] = object;
     if (role != "master") continue;
     last_words = TextAt(object, "/status/containerStatuses/0/state/terminated/message");
     if (At(object, "/status/phase") != "Running") continue;
@@ -99,8 +112,19 @@ StatusOr<ReleaseState> ReadRelease(const std::string& name, Json objects) {
   if (masters_job.is_null()) return Error(StatusCode::kNotFound, "the release ", name, " is gone");
   state.in_namespace = TextAt(masters_job, "/metadata/namespace");
   state.status.set_job_dir(TextAt(masters_job, "/metadata/annotations/oarlock~1out"));
-  if (!Condition(masters_job, "Complete").is_null() || !Condition(masters_job, "Failed").is_null())
+  for (const auto& [process, pod] : newest_pods) {
+    const std::string trouble = TroubleOf(pod);
+    if (trouble.empty()) continue;
+    state.status.add_warnings(trouble);
+    state.troubled_roles.insert(RoleOf(pod));
+  }
+  if (!Condition(masters_job, "Complete").is_null() ||
+      !Condition(masters_job, "Failed").is_null()) {
     AddEnd(masters_job, last_words, state);
+  } else if (state.master_pod.empty() &&
+             At(masters_job, "/metadata/annotations").contains(kEndedAnnotation)) {
+    state.status.set_state("stopped");
+  }
   return state;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,9 @@
 #include "proto/master.pb.h"
 
 namespace oarlock {
+
+// Of a Job that was suspended for good. A queue may suspend one for a while.
+inline constexpr const char* kEndedAnnotation = "oarlock/ended";
 
 // What a release's Jobs and pods tell.
 struct ReleaseState {
@@ -20,6 +24,8 @@ struct ReleaseState {
   bool is_master_ready = false;
   // The name of each pod's process, and its own. The oldest comes first.
   std::vector<std::pair<std::string, std::string>> pods;
+  std::set<std::string> roles;
+  std::set<std::string> troubled_roles;  // With a pod that cannot start, or has failed.
 };
 
 // `objects` is a list of them, as the API gives it.

@@ -1,4 +1,6 @@
 // From a job file and flags to the chart's values.
+#include <filesystem>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
@@ -30,6 +32,13 @@ std::string ReleaseName(const std::string& job_dir) {
   return absl::StrFormat("%s%s%08x", name, name.ends_with('-') ? "" : "-", Hash64(job_dir) >> 32);
 }
 
+// Links on this machine mean nothing in the pods.
+std::string DirInPods(const std::string& dir) {
+  if (!dir.starts_with('/')) return CanonicalDir(dir);
+  const std::filesystem::path path = std::filesystem::path(dir).lexically_normal();
+  return path.has_filename() ? path : path.parent_path();
+}
+
 StatusOr<std::vector<std::string>> Mounts(const Json& volumes) {
   std::vector<std::string> mounts;
   for (const Json& volume : volumes) {
@@ -58,7 +67,6 @@ Status AddFullPaths(const pb::Job& job, const std::string& folder,
   const auto add = [&](std::string_view key, const auto& entries, bool is_list) -> Status {
     Json paths = Json::array();
     for (const std::string& entry : entries) {
-      // Links on this machine mean nothing in the pods.
       paths.push_back(entry.starts_with('/') ? entry : FullPath(entry, folder));
       OARLOCK_TRY(CheckMounted(key, paths.back(), mounts));
     }
@@ -91,8 +99,7 @@ StatusOr<Release> Plan(const JobRequest& request, const ComputeOptions& compute)
   Json values = Json::parse(written.cluster);
   if (values.value("image", "").empty())
     return Mistake("--on k8s needs cluster.image, an image from deploy/Dockerfile");
-  Release release{.job_dir = CanonicalDir(request.out),
-                  .in_namespace = values.value("namespace", "")};
+  Release release{.job_dir = DirInPods(request.out), .in_namespace = values.value("namespace", "")};
   release.name = ReleaseName(release.job_dir);
   for (const char* key : {"namespace", "program", "ssh_options"}) values.erase(key);
 

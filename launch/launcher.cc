@@ -26,11 +26,12 @@ pb::ProcessStatus MastersPlace() {
 // Runs the master as a child too, and starts it again if it dies.
 class Supervisor {
  public:
-  Supervisor(const MasterConfig& config, Site* site, const RoleContext& context)
+  Supervisor(const MasterConfig& config, double check_seconds, Site* site,
+             const RoleContext& context)
       : config_(config),
         context_(context),
         stop_(*context.signal),
-        master_(config, site, MastersPlace()),
+        master_(config, site, MastersPlace(), check_seconds),
         crew_(config, site, /*has_first_trainer=*/false) {}
 
   StatusOr<int> Run(const StatusWatcher& watch) {
@@ -141,11 +142,11 @@ StatusOr<int> InFolder(const std::string& job_dir, const Access& access, const s
 
 }  // namespace
 
-StatusOr<int> RunLocalJob(const JobPlan& plan, const Compute& compute, const RoleContext& context,
-                          const StatusWatcher& watch) {
+StatusOr<int> RunLocalJob(const JobPlan& plan, double check_seconds, const Compute& compute,
+                          const RoleContext& context, const StatusWatcher& watch) {
   const std::string& job_dir = plan.config.job_dir;
   ThisMachine site(compute, context.access.tls ? JobTlsFolder(job_dir) : "");
-  if (plan.config.sizes != Sizes{1, 0}) return RunJobAt(site, plan, context, watch);
+  if (plan.config.sizes != Sizes{1, 0}) return RunJobAt(site, plan, check_seconds, context, watch);
   const std::string log = LogPath(job_dir, "oarlock");
   return InFolder(job_dir, context.access, log, [&]() -> StatusOr<int> {
     OARLOCK_TRY(LogToFile(log));
@@ -153,11 +154,12 @@ StatusOr<int> RunLocalJob(const JobPlan& plan, const Compute& compute, const Rol
   });
 }
 
-StatusOr<int> RunJobAt(Site& site, const JobPlan& plan, const RoleContext& context,
-                       const StatusWatcher& watch) {
+StatusOr<int> RunJobAt(Site& site, const JobPlan& plan, double check_seconds,
+                       const RoleContext& context, const StatusWatcher& watch) {
   const std::string& job_dir = plan.config.job_dir;
-  return InFolder(job_dir, context.access, LogPath(job_dir, "master"),
-                  [&] { return Supervisor(plan.config, &site, context).Run(watch); });
+  return InFolder(job_dir, context.access, LogPath(job_dir, "master"), [&] {
+    return Supervisor(plan.config, check_seconds, &site, context).Run(watch);
+  });
 }
 
 }  // namespace oarlock

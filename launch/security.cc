@@ -1,8 +1,13 @@
 #include "launch/security.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <array>
 #include <cstdlib>
 #include <filesystem>
+
+#include <absl/strings/ascii.h>
 
 #include "launch/job_folder.h"
 #include "rpc/endpoint.h"
@@ -17,7 +22,29 @@ constexpr std::array<std::pair<const char*, std::string TlsIdentity::*>, 3> kTls
      {"/tls.crt", &TlsIdentity::certificate},
      {"/tls.key", &TlsIdentity::key}}};
 
-std::string SecretPath(const std::string& job_dir) { return LocalDir(job_dir) + "/secret"; }
+std::string SecretPath(const std::string& job_dir) {
+  return LocalDir(job_dir) + "/.oarlock-secret";
+}
+
+// Empty unless the file holds what JobSecret::Make gives.
+std::string SecretIn(const Descriptor& file) {
+  constexpr ssize_t kDigits = 64;
+  std::string text(kDigits + 1, '\0');
+  if (read(file.get(), text.data(), text.size()) != kDigits) return "";
+  text.pop_back();
+  return std::ranges::all_of(text, absl::ascii_isxdigit) ? text : "";
+}
+
+Descriptor OpenSecret(const std::string& job_dir) {
+  return Descriptor(
+      open(SecretPath(job_dir).c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+}
+
+bool IsPrivate(const Descriptor& file) {
+  struct stat info{};
+  return fstat(file.get(), &info) == 0 && info.st_uid == geteuid() &&
+         info.st_mode == (S_IFREG | S_IRUSR | S_IWUSR);
+}
 
 // No one else can read it at any moment, and it appears whole.
 Status WritePrivate(const std::string& path, std::string_view bytes,
@@ -89,20 +116,13 @@ StatusOr<std::string> KeepSecret(const std::string& job_dir) {
   const Status written = WritePrivate(SecretPath(job_dir), secret, link);
   if (written.ok()) return secret;
   OARLOCK_TRY(absl::IsAlreadyExists(written) ? OkStatus() : written);
-  if (std::string kept = ReadSecret(job_dir); !kept.empty()) return kept;
-  // Another user's run left it.
+  const Descriptor file = OpenSecret(job_dir);
+  if (std::string kept = SecretIn(file); !kept.empty() && IsPrivate(file)) return kept;
   OARLOCK_TRY(WritePrivate(SecretPath(job_dir), secret, rename));
   return secret;
 }
 
-std::string ReadSecret(const std::string& job_dir) {
-  constexpr size_t kMostBytes = 256;
-  std::string text = LocalStorage().ReadAll(SecretPath(job_dir)).value_or("");
-  // gRPC would refuse to send anything else.
-  const bool is_fit = text.size() <= kMostBytes &&
-                      std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; });
-  return is_fit ? text : "";
-}
+std::string ReadSecret(const std::string& job_dir) { return SecretIn(OpenSecret(job_dir)); }
 
 void ForgetSecret(const std::string& job_dir) {
   LocalStorage().Remove(SecretPath(job_dir)).IgnoreError();

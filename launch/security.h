@@ -27,7 +27,7 @@ struct Security {
 std::string JobTlsFolder(const std::string& job_dir);
 Status ForgetJobTls(const std::string& job_dir);
 
-// Makes the job's secret, unless it has one.
+// Makes the job's secret, unless it has one that only this user can know.
 StatusOr<std::string> KeepSecret(const std::string& job_dir);
 // Empty if there is none, or it is another user's.
 std::string ReadSecret(const std::string& job_dir);

@@ -45,13 +45,12 @@ StatusOr<std::unique_ptr<Master>> Master::Start(MasterConfig config, Storage* st
 // A master that was frozen may have been replaced. Its members must then look for the new one.
 Status Master::CheckOwnsJob() {
   constexpr double kTrustSeconds = 0.5;
-  if (const double now = clock_->NowSeconds();
-      phase_ != Phase::kEnded && now - owned_seconds_ > kTrustSeconds) {
-    owned_seconds_ = now;
+  if (phase_ != Phase::kEnded && clock_->NowSeconds() - owned_seconds_ > kTrustSeconds) {
     if (absl::IsPermissionDenied(saver_.store().CheckNotFenced())) {
       saver_.Abandon();
       End(OkStatus());
     }
+    owned_seconds_ = clock_->NowSeconds();  // Or else a slow store would be asked at every call.
   }
   return fenced_ ? absl::UnavailableError("another master has taken over") : OkStatus();
 }

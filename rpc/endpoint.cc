@@ -4,7 +4,11 @@
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
+#include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
+
+#include <memory>
 
 #include <absl/strings/numbers.h>
 
@@ -33,6 +37,29 @@ bool IsLoopback(const std::string& host) {
   in_addr address{};
   if (inet_pton(AF_INET, host.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 == 127;
   return host == "localhost" || host == "[::1]" || host == "::1";
+}
+
+Status CheckListens(const std::string& address, double timeout_seconds) {
+  Status status = Error(StatusCode::kNotFound, "nothing listens on ", address);
+  const std::optional<Endpoint> endpoint = Endpoint::Parse(address);
+  const addrinfo hints = {.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (!endpoint ||
+      getaddrinfo(endpoint->host.c_str(), Cat(endpoint->port).c_str(), &hints, &found) != 0) {
+    return status;
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
+    const Descriptor fd(socket(each->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (connect(fd.get(), each->ai_addr, each->ai_addrlen) != 0 && errno != EINPROGRESS) continue;
+    pollfd wait = {.fd = fd.get(), .events = POLLOUT};
+    if (poll(&wait, 1, static_cast<int>(timeout_seconds * 1000)) <= 0) {
+      status = Error(StatusCode::kDeadlineExceeded, address, " does not answer");
+    } else if ((wait.revents & POLLERR) == 0) {
+      return OkStatus();
+    }
+  }
+  return status;
 }
 
 std::optional<uid_t> SocketOwner(const Endpoint& from, const Endpoint& to) {

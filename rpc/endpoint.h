@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "base/status.h"
+
 namespace oarlock {
 
 struct Endpoint {
@@ -17,6 +19,10 @@ struct Endpoint {
 };
 
 bool IsLoopback(const std::string& host);
+
+// Connects to HOST:PORT, and hangs up. kNotFound if nothing listens there, and kDeadlineExceeded if
+// the host is silent.
+Status CheckListens(const std::string& address, double timeout_seconds);
 
 // The user of the socket at `from` that is connected to `to`, if it is on this machine. Both hosts
 // are numbers.

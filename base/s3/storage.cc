@@ -6,6 +6,7 @@
 #include <random>
 #include <set>
 
+#include "base/object_store.h"
 #include "base/s3/files.h"
 #include "base/version.h"
 
@@ -17,7 +18,7 @@ std::string RandomText() {
   return Cat(entropy(), "-", entropy(), "-", entropy());
 }
 
-class ObjectStorage final : public Storage {
+class ObjectStorage final : public ObjectStore {
  public:
   StatusOr<FileInfo> Stat(const std::string& path) override {
     OARLOCK_ASSIGN(const Object object, Object::At(path));
@@ -47,10 +48,18 @@ class ObjectStorage final : public Storage {
   }
 
   StatusOr<std::vector<std::string>> List(const std::string& folder) override {
+    OARLOCK_ASSIGN(const auto entries, ListEntries(folder));
+    std::vector<std::string> names;
+    names.reserve(entries.size());
+    for (const auto& [name, is_folder] : entries) names.push_back(name);
+    return names;
+  }
+
+  StatusOr<std::map<std::string, bool>> ListEntries(const std::string& folder) override {
     OARLOCK_ASSIGN(const Object object, Object::At(folder));
     const std::string prefix = object.key.empty() ? "" : object.key + "/";
     Request request{.query = {{"list-type", "2"}, {"prefix", prefix}, {"delimiter", "/"}}};
-    std::set<std::string> names;
+    std::map<std::string, bool> entries;
     for (bool has_more = true; has_more;) {
       OARLOCK_ASSIGN(const Reply reply, client_.Send("list", {object.bucket, ""}, request));
       pugi::xml_document document;
@@ -67,12 +76,13 @@ class ObjectStorage final : public Storage {
         for (const pugi::xml_node node : page.children(entry)) {
           const std::string key = node.child_value(field);
           if (!key.starts_with(prefix)) continue;
-          names.insert(key.substr(prefix.size(), key.find('/', prefix.size()) - prefix.size()));
+          const size_t slash = key.find('/', prefix.size());
+          entries[key.substr(prefix.size(), slash - prefix.size())] |= slash != std::string::npos;
         }
       }
     }
-    names.erase("");  // Some tools mark a folder with an empty object.
-    return std::vector(names.begin(), names.end());
+    entries.erase("");  // Some tools mark a folder with an empty object.
+    return entries;
   }
 
   Status Remove(const std::string& path) override {
@@ -133,7 +143,7 @@ class ObjectStorage final : public Storage {
 }  // namespace
 }  // namespace oarlock::s3
 
-extern "C" __attribute__((visibility("default"))) oarlock::Storage* OarlockS3Module(
+extern "C" __attribute__((visibility("default"))) oarlock::ObjectStore* OarlockS3Module(
     const char* version) {
   if (std::strcmp(version, oarlock::kVersion) != 0) return nullptr;
   static auto* const storage = new oarlock::s3::ObjectStorage();

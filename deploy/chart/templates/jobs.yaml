@@ -22,7 +22,6 @@ spec:
   completions: {{ $count }}
   parallelism: {{ $count }}
   backoffLimitPerIndex: 20
-  maxFailedIndexes: 0
   podReplacementPolicy: Failed
   podFailurePolicy:
     rules:
@@ -31,9 +30,15 @@ spec:
       # It was asked to go.
       - action: Ignore
         onExitCodes: {operator: In, values: [143]}
+      {{- if eq $role "master" }}
       # A failure, a mistake, or `oarlock stop`.
       - action: FailJob
-        onExitCodes: {operator: In, values: {{ eq $role "master" | ternary "[1, 2, 130]" "[1, 2]" }}}
+        onExitCodes: {operator: In, values: [1, 2, 130]}
+      {{- else }}
+      # It has given up on the master.
+      - action: FailIndex
+        onExitCodes: {operator: In, values: [3]}
+      {{- end }}
   template:
     metadata:
       labels:
