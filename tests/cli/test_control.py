@@ -6,7 +6,7 @@ import socket
 
 import pytest
 from cluster import MASTER, Cluster
-from harness import OARLOCK
+from harness import OARLOCK, PATIENCE_SECONDS
 from test_same_model import model, unbroken
 
 EXACT = {"train__exact": "true"}
@@ -79,3 +79,41 @@ def test_a_process_that_starts_after_the_end_ends_but_a_new_run_resumes(job):
     assert json.loads(cluster.result.read_text())["summary"] == summary == job.summary()
     cluster.steer(run="second")
     assert cluster.start_all().advance()["step"] > summary["steps"]
+
+
+def test_a_member_that_finds_no_master_gives_up_with_a_status_of_its_own(job):
+    cluster = ControlledCluster(job, trainers=1, pservers=1)
+    cluster.steer(grace_seconds=1)
+    cluster.expect_exit(cluster.start(("pserver", 0)), 3)
+
+
+def test_members_end_with_a_master_that_cannot_write_its_folder(job):
+    cluster = ControlledCluster(job, trainers=1, pservers=1)
+    cluster.steer(out=str(job.file / "below-a-file"))
+    cluster.start_all()
+    for place in cluster.first_places[1:]:
+        cluster.expect_exit(cluster.holders[place], 0)
+    assert cluster.holders[MASTER].wait(PATIENCE_SECONDS) in (1, 2)
+    assert "below-a-file" in cluster.result.read_text()
+
+
+def test_a_new_master_follows_the_control_file_and_not_the_sizes_of_the_last(job):
+    cluster = ControlledCluster(job, trainers=1, pservers=0).start_all()
+    cluster.advance()
+    cluster.steer(trainers=2)
+    cluster.start(("trainer", 1))
+    cluster.advance()
+    cluster.kill(MASTER)
+    cluster.kill(("trainer", 1))
+    cluster.steer(trainers=1)
+    cluster.start(MASTER)
+    assert len(cluster.advance()["processes"]) == 2
+
+
+def test_a_frozen_master_is_not_taken_for_a_stopped_job(job):
+    cluster = ControlledCluster(job, trainers=1, pservers=0).start_all()
+    cluster.advance()
+    cluster.holders[MASTER].send_signal(signal.SIGSTOP)
+    assert job.status()["state"] == "recovering"
+    cluster.holders[MASTER].send_signal(signal.SIGCONT)
+    cluster.advance()

@@ -17,6 +17,7 @@ from test_same_model import model, unbroken
 STATUS = "/oarlock.pb.MasterService/GetStatus"
 EXCHANGE = "/oarlock.pb.PserverService/Exchange"
 HEALTH, SERVING = "/grpc.health.v1.Health/Check", b"\x08\x01"
+SECRET_FILE = ".oarlock-secret"
 MASTER_METHODS = "Join Heartbeat NextTask FinishTask Deal Reject Rendezvous Lease Commit Scale Stop"
 OPTIONS = [("grpc.ssl_target_name_override", "oarlock"), ("grpc.enable_http_proxy", 0)]
 
@@ -116,8 +117,8 @@ except grpc.RpcError as error:
 @pytest.mark.skipif(os.geteuid() != 0, reason="being another user needs root")
 def test_another_user_of_the_machine_needs_the_secret(job):
     launcher = job.start(pservers=1)
-    secret = (job.out / "secret").read_text()
-    assert stat.S_IMODE((job.out / "secret").stat().st_mode) == 0o600
+    secret = (job.out / SECRET_FILE).read_text()
+    assert stat.S_IMODE((job.out / SECRET_FILE).stat().st_mode) == 0o600
     for address, method in services(job):
         for shown, expected in [
             ("", "UNAUTHENTICATED"),
@@ -131,7 +132,18 @@ def test_another_user_of_the_machine_needs_the_secret(job):
             assert isinstance(call(owner, method), bytes)
     _, said = stop(job, launcher)
     assert secret not in said + oarlock("logs", job.out).stdout
-    assert not (job.out / "secret").exists()
+    assert not (job.out / SECRET_FILE).exists()
+
+
+@pytest.mark.parametrize(("text", "mode"), [("a" * 64, 0o644), ("guessable", 0o600)])
+def test_a_secret_that_others_could_know_is_replaced(job, text, mode):
+    job.out.mkdir()
+    (job.out / SECRET_FILE).write_text(text)
+    (job.out / SECRET_FILE).chmod(mode)
+    launcher = job.start(pservers=1)
+    assert (job.out / SECRET_FILE).read_text() != text
+    assert stat.S_IMODE((job.out / SECRET_FILE).stat().st_mode) == 0o600
+    stop(job, launcher)
 
 
 class SecuredCluster(Cluster):
@@ -148,7 +160,11 @@ def test_roles_that_are_started_by_hand_share_a_folder_of_certificates(job, tmp_
     cluster.certs = certs(tmp_path / "certs")
     cluster.start_all().advance()
     assert "give --tls" in oarlock("status", job.out, status=1).stderr
+    for flags in [[], ["--tls", certs(tmp_path / "other")]]:
+        assert "already running" in oarlock("train", *job.arguments(), *flags, status=2).stderr
+    cluster.advance()
     cluster.kill(MASTER)
+    assert "stopped" in oarlock("status", job.out).stdout
     cluster.start(MASTER)
     cluster.advance()
     summary = cluster.stop()

@@ -92,6 +92,11 @@ class Node:
         if name not in self.containers:
             if grace_seconds is not None:
                 return
+            if pod["spec"].get("nodeSelector"):
+                unfit = {"type": "PodScheduled", "status": "False", "message": "no node matches"}
+                if "conditions" not in pod["status"]:
+                    api(f"{PODS}/{name}/status", "PATCH", {"status": {"conditions": [unfit]}})
+                return
             binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": NAME}}
             api(f"{PODS}/{name}/binding", "POST", binding)
             self.containers[name] = Container(pod, self.folder / name, self)

@@ -173,6 +173,17 @@ def test_a_mistake_that_only_the_master_can_find_ends_every_pod(job, node):
     assert json.loads(oarlock("status", job.out, "--json").stdout)["state"] == "failed"
 
 
+def test_a_job_whose_master_finds_no_node_says_so_and_can_be_stopped_and_replaced(job, node):
+    install(job, "--detach", cluster__master="{node_selector: {pool: absent}}")
+    wait_for(lambda: "no node matches" in json.dumps(job.status()))
+    assert oarlock("stop", job.out).stdout == "stopped\n"
+    wait_for(lambda: not api(PODS)["items"])
+    assert "finished: 101" in install(job).stdout
+
+    helm("uninstall", *helm("list", "--short").split(), "--cascade=foreground", "--wait")
+    assert job.status()["state"] == "finished"
+
+
 def test_the_job_outlives_its_launcher(job, node):
     arguments = job.arguments(**EXACT)
     launcher = job.spawn("train", *arguments, "--on", "k8s", stderr=subprocess.PIPE, text=True)
