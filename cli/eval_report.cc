@@ -17,7 +17,7 @@ std::string Dump(const Object& value, int indent) {
 
 Object ToJson(const Comparison& comparison) {
   const auto figures = [&](const pb::EvaluationResult& result) {
-    Object json = ToJson(result);
+    Object json = oarlock::ToJson(result);
     // A bad row belongs to no slice.
     if (comparison.slice) json.erase("rows_rejected");
     return json;

@@ -139,7 +139,8 @@ struct Predictor::State {
         if (like.kind != VarKind::kLodTensor || like.type != DataType::kFloat32) {
           return Mistake("the prediction must be a tensor of fp32");
         }
-        like = {.shape = {kUnknown, std::ssize(labels)}};
+        like.shape = {kUnknown, std::ssize(labels)};
+        like.lod.clear();
       }
       outputs.push_back(InfoOf(named_outputs.empty() ? fetches[i] : named_outputs[i], like));
     }

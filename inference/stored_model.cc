@@ -141,7 +141,7 @@ StatusOr<StoredModel> OpenSource(const ModelSource& source, bool has_scope) {
   if (HoldsExport(source.path)) return OpenExport(source.path);
   if (LocalStorage storage;
       !fs::exists(source.path, error) && CheckpointAddress::Parse(storage, source.path).when) {
-    return OpenJob(source.path);
+    return OpenJob(source.path, source.whole_program);
   }
   if (LocalStorage storage; HoldsModel(storage, source.path)) {
     return Mistake(
