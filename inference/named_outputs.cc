@@ -12,10 +12,14 @@ constexpr std::string_view kLogit = "logit";
 
 // Empty if there is none. data.negative_rate renames the sigmoid's result.
 std::string InputOfSigmoid(const pb::BlockDesc& block) {
-  const Names results[] = {{Cat(kPredictionFetch)}, {Cat(kPredictionFetch, "@SAMPLED")}};
-  for (const pb::OpDesc& op : block.ops()) {
-    if (op.type() == "sigmoid" && std::ranges::count(results, OutputNames(op)) > 0)
-      return Arguments(op, "X")[0];
+  Names result = {Cat(kPredictionFetch, "@SAMPLED")};
+  if (FindVar(block, result[0]) == nullptr) result = {Cat(kPredictionFetch)};
+  for (int i = block.ops_size() - 1; i >= 0; --i) {
+    const pb::OpDesc& op = block.ops(i);
+    if (OutputNames(op) != result) continue;
+    if (op.type() == "sigmoid") return Arguments(op, "X")[0];
+    if (op.type() != "assign") break;
+    result = Arguments(op, "X");
   }
   return "";
 }

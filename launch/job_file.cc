@@ -100,13 +100,12 @@ Status Settle(Storage& storage, const std::string& folder, const JobContext& con
   pb::TrainConfig& train = *written.job.mutable_train();
   if (context.saved != nullptr && !train.has_batch_size())
     TakeLength(context.saved->train(), train);
-  const bool is_length_open = !train.has_batch_size() && !train.has_epochs();
+  // In time order, more passes over a small partition would only make the model forget.
+  const bool are_epochs_open = !train.has_epochs() && !IsByPartition(data);
+  const bool is_batch_open = !train.has_batch_size() && (are_epochs_open || IsByPartition(data));
   WriteOutDefaults(written.job);
-  if (is_length_open) {
-    train.clear_batch_size();
-    // In time order, more passes over a small partition would only make the model forget.
-    if (!IsByPartition(data)) train.clear_epochs();
-  }
+  if (is_batch_open) train.clear_batch_size();
+  if (is_batch_open && are_epochs_open) train.clear_epochs();
   pb::ModelConfig& model = *written.job.mutable_model();
   if (!model.has_program()) return OkStatus();
   if (model.program().empty()) return Mistake("model.program cannot be an empty path");

@@ -91,9 +91,12 @@ bool HasJumped(const Measure& usual, const Measure& now) {
   constexpr double kStandardErrors = 4;
   const double change = now.value - usual.value;
   const auto [low, high] = std::minmax(usual.value, now.value);
+  // Shares are compared as odds, so that a rate near 1 counts as one near 0 does.
+  const bool is_apart =
+      now.is_share ? high * (1 - low) > low * (1 - high) * now.factor : high > low * now.factor;
   // A column that is empty throughout is news, however sparse it was.
   const double margin = now.is_share && now.value == 1 ? 0 : now.margin;
-  return change * now.bad_direction >= 0 && (now.factor == 1 || high > low * now.factor) &&
+  return change * now.bad_direction >= 0 && (now.factor == 1 || is_apart) &&
          std::abs(change) > std::max(margin, kStandardErrors * std::hypot(usual.noise, now.noise));
 }
 

@@ -11,7 +11,8 @@ from harness import stored_values
 def read_tsv(source, texts=()):
     """From a path, or from what was printed. The columns `texts` stay as they are written."""
     source = io.StringIO(source) if isinstance(source, str) else source
-    return pd.read_csv(source, sep="\t", converters=dict.fromkeys(texts, str))
+    options = {"keep_default_na": False, "na_values": ["nan"]}
+    return pd.read_csv(source, sep="\t", dtype=dict.fromkeys(texts, str), **options)
 
 
 def floats(table):

@@ -6,7 +6,7 @@ import numpy as np
 import oarlock as ol
 import pandas as pd
 import pytest
-from harness import oarlock
+from harness import Job, oarlock
 from recipes import EVERYTHING, make_job, shop_rows
 from results import floats, key_of, read_tsv, weights_of
 
@@ -103,6 +103,16 @@ def test_kept_ids_load_into_pandas(tmp_path):
         assert_holds(done.stdout, ids, expected)
     embeddings(job.out, "movie", "--out", tmp_path / "movies.parquet")
     assert_holds(pd.read_parquet(tmp_path / "movies.parquet"), ids, expected)
+
+
+def test_movielens_movies_come_out_under_their_own_ids(public_data, tmp_path):
+    job = Job(public_data / "movielens/job.yaml", tmp_path / "out")
+    job.run(trainers=2, pservers=2, data__sparse="[user, {name: movie, keep_ids: true}]")
+    ids = sorted(set(pd.read_csv(public_data / "movielens/train.csv", dtype=str).movie))
+    weights = weights_of(job.out)
+    expected = [weights["embedding", key_of("movie", each)][:-1] for each in ids]
+    embeddings(job.out, "movie", "--out", tmp_path / "movies.tsv")
+    assert_holds(read_tsv(tmp_path / "movies.tsv", ["id"]), ids, expected)
 
 
 def test_rows_with_no_id_are_counted(tmp_path):

@@ -121,10 +121,10 @@ def test_all_rows_are_judged_whatever_min_rows_is(new, old, folder):
 
 
 def test_both_are_judged_on_the_rows_that_both_accept(new, old, tmp_path):
-    rows = [row | {"price": "?"} if i % 500 == 7 else row for i, row in enumerate(ROWS)]
-    rows[9] = rows[9] | {"clicked": "?"}
+    rows = [row | {"price": "bad"} if i % 500 == 7 else row for i, row in enumerate(ROWS)]
+    rows[9] = rows[9] | {"clicked": "bad"}
     found = report(new, "--baseline", old, path=write_rows(tmp_path / "rows.csv", rows))
-    chosen = np.array(["?" not in row.values() for row in rows])
+    chosen = np.array(["bad" not in row.values() for row in rows])
     assert found["rows_rejected"] == 7
     assert_figures(found, predicted(new, ROWS)[:, 0], chosen)
     assert_figures(found["baseline"], predicted(old, ROWS)[:, 0], chosen)

@@ -8,6 +8,7 @@ import shutil
 import pytest
 from days import DAYS, digest_of, entries, rows_of, with_cell, write_day
 from harness import auc, oarlock, stored_values, write_csv
+from results import key_of, weights_of
 
 
 def names(summary):
@@ -224,8 +225,9 @@ def test_a_damaged_checkpoint_sends_the_job_back_to_an_earlier_day(week):
 def test_an_excluded_file_or_step_is_left_out_in_the_middle_of_an_epoch(job):
     marked = [f"1,0,marked{row},1,a" for row in range(3000)]
     bad = write_csv(job.file.parent / "train-bad.csv", marked)
-    before = job.train(train__max_steps=20, data__sparse="[user]")
-    taken = before["table_rows"] - 300
+    job.train(train__max_steps=20, data__sparse="[user]")
+    weights = weights_of(job.out)
+    taken = sum(("embedding", key_of("user", f"marked{row}")) in weights for row in range(3000))
     bad.write_text("it is damaged now")
     settings = {"data__sparse": "[user]", "data__exclude": "train-bad.csv"}
     assert "stays in the model" in job.run(trainers=2, train__max_steps=30, **settings).stderr

@@ -20,10 +20,10 @@ from results import floats, key_of, read_tsv, weights_of
 BATCH_ROWS = 2048
 
 
-def click_job(folder, **settings):
+def click_job(folder, text=CLICK_JOB, **settings):
     write_csv(folder / "train.csv", click_rows(3000))
     write_csv(folder / "test.csv", click_rows(2500, seed=2))
-    (folder / "job.yaml").write_text(CLICK_JOB)
+    (folder / "job.yaml").write_text(text)
     job = Job(folder / "job.yaml", folder / "out")
     job.run(**settings)
     return job
@@ -210,7 +210,8 @@ def towers(tmp_path_factory):
     errors = model.op("assign", "errors", X=ol.squared_error(spare, model.label()))
     model.output(ol.sigmoid(logit), losses + errors)
     model.save(folder / "program")
-    job = click_job(folder, model="{program: program}", data__sparse="[user, item]")
+    text = CLICK_JOB.replace("embedding_dim: 4, hidden: [16, 8]", "program: program")
+    job = click_job(folder, text, data__sparse="[user, item]")
     oarlock("export", job.out, "--out", folder / "export")
     return job
 
