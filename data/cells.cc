@@ -16,7 +16,7 @@ inline bool TakeValue(std::string_view& row, Cells& cells) {
   row.remove_prefix(1);
   if (length >= kLong && (length == kList || !TakeCount(row, length))) return false;
   if (length > row.size()) return false;
-  cells.Add({row.data(), length});
+  cells.Add(row.substr(0, length));
   row.remove_prefix(length);
   return true;
 }

@@ -129,8 +129,9 @@ std::string KeyEncoder::AppendValue(const pb::SparseColumn& column, uint64_t see
   if (ids != nullptr) ids->Add(key, static_cast<uint32_t>(seed), *text);
   if (column.weighted()) out.values.push_back(static_cast<float>(number.value));
   if (!column.raw()) return {};
-  const char* const end = text->data() + text->size();
-  const auto [stop, error] = std::from_chars(text->data(), end, key);
+  const char* const begin = text->data();
+  const char* const end = begin + text->size();
+  const auto [stop, error] = std::from_chars(begin, end, key);
   if (error == std::errc() && stop == end) return {};
   return Cat("the raw key ", Quote(*text), " is not a whole number from 0 to 2^64-1");
 }

@@ -123,7 +123,8 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
     lane.records.push_back({{out, text.size()}, line});
     out = std::ranges::copy(text, out).out;
   }
-  return found == &lane.pieces.back() ? OkStatus() : Prefetch(lane, found[1]);
+  const size_t next = std::distance(std::as_const(lane.pieces).data(), found) + 1;
+  return next == lane.pieces.size() ? OkStatus() : Prefetch(lane, lane.pieces[next]);
 }
 
 }  // namespace oarlock

@@ -11,9 +11,9 @@ namespace oarlock {
 namespace {
 
 template <typename T>
-T Load(const char* bytes) {
-  T value;
-  std::memcpy(&value, bytes, sizeof(T));
+T Load(std::string_view bytes) {
+  T value{};
+  std::memcpy(&value, bytes.data(), std::min(bytes.size(), sizeof(T)));
   return value;
 }
 
@@ -25,7 +25,7 @@ uint32_t MaskedCrc(std::string_view bytes) {
 
 bool EndsInItsChecksum(std::string_view bytes) {
   const size_t size = bytes.size() - sizeof(uint32_t);
-  return MaskedCrc(bytes.substr(0, size)) == Load<uint32_t>(bytes.data() + size);
+  return MaskedCrc(bytes.substr(0, size)) == Load<uint32_t>(bytes.substr(size));
 }
 
 class TfRecords final : public RecordSource {
@@ -41,7 +41,7 @@ class TfRecords final : public RecordSource {
     ++number_;
     if (frame.size() < kTfHeaderBytes) return Damage("is cut off");
     if (!StartsTfRecord(frame)) return Damage("has a length that fails its checksum");
-    const auto length = Load<uint64_t>(frame.data());
+    const auto length = Load<uint64_t>(frame);
     if (length > kMaxRecordBytes)
       return Damage(Cat("is longer than ", kMaxRecordBytes >> 20, " MiB"));
     const size_t bytes = kTfHeaderBytes + length + kTfTrailerBytes;
@@ -85,7 +85,7 @@ bool StartsTfRecord(std::string_view bytes) {
 std::optional<std::string_view> TakeTfRecord(std::string_view& frames) {
   constexpr size_t kFrameBytes = kTfHeaderBytes + kTfTrailerBytes;
   if (frames.size() < kFrameBytes) return {};
-  const auto length = Load<uint64_t>(frames.data());
+  const auto length = Load<uint64_t>(frames);
   if (length > frames.size() - kFrameBytes) return {};
   return std::exchange(frames, frames.substr(kFrameBytes + length)).substr(kTfHeaderBytes, length);
 }

@@ -91,12 +91,12 @@ class RecordMover {
     if (keeps_state_ && from_.optimizer().decay() == to_->optimizer().decay())
       return to_->Overlay(record, replaced);
     const int width = from_.width();
-    const float* values = RowRecord::Values(record.data());
+    const char* const bytes = record.data();
+    const float* values = RowRecord::Values(bytes);
     weights_.assign(values, values + width);
     const float factor = decay_.Factor(record.data() + record.size(), steps_);
     for (float& weight : weights_) weight *= factor;
-    MakeRecord(*to_, RowRecord::Key(record.data()), RowRecord::Feature(record.data()), weights_,
-               steps_, record_);
+    MakeRecord(*to_, RowRecord::Key(bytes), RowRecord::Feature(bytes), weights_, steps_, record_);
     if (keeps_state_) {
       std::copy_n(values + width, to_->optimizer().StateFloats(width),
                   RowRecord::Values(record_.data()) + width);
@@ -259,7 +259,8 @@ Status Inheritance::FillTables(Storage& storage, const std::string& parent_check
     const size_t size = from->record_bytes();
     const auto move = [&](std::string_view records) -> Status {
       for (; !records.empty(); records.remove_prefix(size)) {
-        for (RecordMover& mover : movers[RowRecord::Feature(records.data())]) {
+        const char* const record = records.data();
+        for (RecordMover& mover : movers[RowRecord::Feature(record)]) {
           OARLOCK_TRY(mover.Move(records.substr(0, size)));
         }
       }

@@ -46,7 +46,7 @@ StatusOr<std::string> AppendStatistic(const OpRegistry& registry, const std::str
   });
   const Names measured =
       Arguments(norm, Arguments(norm, "Mean")[0] == parameter ? "MeanOut" : "VarianceOut");
-  const std::string sum = parameter + "@SUM";
+  std::string sum = parameter + "@SUM";
   OARLOCK_TRY(AppendOp(
       registry, MakeOp("elementwise_mul", {{"X", measured}, {"Y", {row_count}}}, {{"Out", {sum}}}),
       block));

@@ -62,8 +62,8 @@ StatusOr<Keys> ReadKeys(const Checkpoint& checkpoint, const std::string& table,
         return DamagedPart(reader.path(), "its rows do not fit the program");
       OARLOCK_TRY(reader.Read(section, [&](std::string_view records) {
         for (; !records.empty(); records.remove_prefix(record_bytes)) {
-          if (features.contains(RowRecord::Feature(records.data())))
-            keys.insert(RowRecord::Key(records.data()));
+          const char* const record = records.data();
+          if (features.contains(RowRecord::Feature(record))) keys.insert(RowRecord::Key(record));
         }
         return OkStatus();
       }));

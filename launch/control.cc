@@ -169,7 +169,7 @@ StatusOr<bool> AwaitPlace(const Control& control, const RoleContext& context,
 
 }  // namespace
 
-StatusOr<int> RunControlledMaster(const std::string& control_file, JobRequest request,
+StatusOr<int> RunControlledMaster(const std::string& control_file, const JobRequest& request,
                                   const RoleContext& context) {
   OARLOCK_ASSIGN(const Control control, ReadControl(control_file));
   Json end = ReadEnd(control);

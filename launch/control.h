@@ -9,7 +9,7 @@
 namespace oarlock {
 
 // The control file gives the job's folder and the sizes, in place of those of `request`.
-StatusOr<int> RunControlledMaster(const std::string& control_file, JobRequest request,
+StatusOr<int> RunControlledMaster(const std::string& control_file, const JobRequest& request,
                                   const RoleContext& context);
 // One that finds no master for the grace period exits with 3, and is not to be replaced.
 StatusOr<int> RunControlledMember(const std::string& control_file, const RoleContext& context,

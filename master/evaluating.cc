@@ -31,8 +31,8 @@ Status Master::StartEvaluating() {
 }
 
 void Master::DealEvaluation(std::vector<pb::FileIndex> files) {
-  dealers_.try_emplace(pb::EVAL, std::move(files), EvaluationPass(config_.job.train()),
-                       RowFilter::Evaluation(config_.job.data()));
+  const RowFilter filter = RowFilter::Evaluation(config_.job.data());
+  dealers_.emplace(pb::EVAL, Dealer(std::move(files), EvaluationPass(config_.job.train()), filter));
 }
 
 StatusOr<pb::EvaluationResult> Master::MergeEvaluation() {

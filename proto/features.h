@@ -33,6 +33,7 @@ inline const pb::SparseColumn& OwnerOfRows(const pb::DataConfig& data,
                                            const pb::SparseColumn& feature) {
   return feature.has_share() ? data.sparse(FindSparse(data, feature.share())) : feature;
 }
+const pb::SparseColumn& OwnerOfRows(const pb::DataConfig& data, pb::SparseColumn&&) = delete;
 
 // Whether a predictor takes any number of keys a row for it. A cross of a list is one.
 inline bool IsList(const pb::SparseColumn& feature) { return !feature.split().empty(); }

@@ -59,7 +59,7 @@ class Container:
         fields = {"status.podIP": self.host.address} | {
             f"metadata.{kind}['{key}']": value
             for kind in ("labels", "annotations")
-            for key, value in metadata[kind].items()
+            for key, value in metadata.get(kind, {}).items()
         }
         assert not self.spec.get("envFrom")
         for entry in self.spec["env"]:
@@ -155,6 +155,8 @@ class Container:
         return None
 
     def passes(self, probe):
+        if probe not in self.spec:
+            return True
         request = self.spec[probe]["httpGet"]
         return self.get(request["path"], request["port"]) is not None
 

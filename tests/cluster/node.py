@@ -102,7 +102,7 @@ class Node:
             self.containers[name] = Container(pod, self.folder / name, self)
         container = self.containers[name]
         # As on a real node, a change to the pod is what brings its volumes up to date at once.
-        if pod["metadata"]["annotations"] != container.pod["metadata"]["annotations"]:
+        if pod["metadata"].get("annotations") != container.pod["metadata"].get("annotations"):
             container.pod = pod
             container.update_volumes()
         if grace_seconds is not None and container.term_deadline is None:

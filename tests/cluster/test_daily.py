@@ -5,13 +5,15 @@ import subprocess
 
 import days
 from control_plane import JOBS, NAMESPACE, api
-from harness import ROOT, oarlock, wait_for, write_csv
+from harness import PATIENCE_SECONDS, ROOT, oarlock, wait_for, write_csv
 from test_kubernetes import cluster, job, node  # noqa: F401
 
 
 def kubectl(*arguments, text=None):
     command = ["kubectl", "--namespace", NAMESPACE, *arguments]
-    done = subprocess.run(command, input=text, capture_output=True, text=True)
+    done = subprocess.run(
+        command, input=text, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+    )
     assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
 
 
