@@ -8,6 +8,17 @@
 namespace oarlock {
 namespace {
 
+// A tool that sorts columns by name puts v10 before v2.
+void OrderByNumber(std::vector<std::string>& names) {
+  const auto stem = [](const std::string& name) {
+    return name.substr(0, name.find_last_not_of("0123456789") + 1);
+  };
+  const auto is_alike = [&](const std::string& name) { return stem(name) == stem(names[0]); };
+  if (!std::ranges::all_of(names, is_alike)) return;
+  std::ranges::sort(names, {},
+                    [](const std::string& name) { return std::pair(name.size(), name); });
+}
+
 StatusOr<pb::DataConfig> RecipeOfFile(Storage& storage, const pb::DataConfig& data,
                                       const pb::SparseColumn& feature, int width) {
   constexpr int64_t kSampledRows = 100;
@@ -36,6 +47,7 @@ StatusOr<pb::DataConfig> RecipeOfFile(Storage& storage, const pb::DataConfig& da
     return Mistake(path, " has ", Count(std::ssize(names), "column"),
                    " beside the ids, and the feature's vectors have ", Count(width, "number"));
   }
+  OrderByNumber(names);
   for (const std::string& name : names) {
     pb::DenseColumn& numbers = *recipe.add_dense();
     numbers.set_name(name);

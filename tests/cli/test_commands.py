@@ -195,7 +195,21 @@ def test_a_folder_with_no_job_is_a_mistake(job, command):
     assert "holds no" in oarlock(command, job.file.parent, *files, status=2).stderr
 
 
-@pytest.mark.parametrize("version", [1, 2])
+def test_a_recorded_job_keeps_its_ids_tags_and_partitions_and_its_export():
+    folder = Path(__file__).with_name("recorded") / "format3"
+    vectors = oarlock("embeddings", f"{folder}@day2.csv", "--feature", "item").stdout
+    assert vectors.splitlines()[1:3] == [
+        "a\t-0.248731509\t-0.349267542",
+        "b\t0.143689066\t0.306865811",
+    ]
+    assert oarlock("tag", folder).stdout.splitlines()[-1] == "6\tday3.csv\tlast"
+    oarlock("inspect", f"{folder}@last", "--verify")
+    printed = oarlock("predict", folder.with_name("export2"), folder / "rows.csv").stdout
+    expected = (folder / "predictions.txt").read_text().split()
+    assert list(map(float, printed.split())) == pytest.approx(list(map(float, expected)), abs=1e-6)
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_checkpoint_of_each_format_still_opens(version):
     folder = Path(__file__).with_name("recorded") / f"format{version}"
     oarlock("inspect", folder, "--verify")

@@ -64,6 +64,7 @@ def test_a_file_of_vectors_as_people_have_it(job):
     for i, text in enumerate(
         [
             ",ID,a,b,c,d\n0,7.0,1,2,3,4.5\n1,x y,0,0,0,-1\n",
+            "v10,v11,v8,v9,id\n3,4.5,1,2,7\n0,-1,0,0,x y\n",
             'user,vector\n7,"[1, 2, 3, 4.5]"\nx y,"[0, 0, 0, -1]"\n',
         ]
     ):
