@@ -26,7 +26,9 @@ std::string ToJson(const pb::JobStatus& status) {
     if (process.holds_tables())
       entry.update({{"rows", process.rows()}, {"bytes", process.bytes()}});
   }
-  return json.dump(2) + "\n";
+  if (!status.warnings().empty())
+    json["warnings"] = std::vector(status.warnings().begin(), status.warnings().end());
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 std::string ToTable(const pb::JobStatus& status) {

@@ -112,7 +112,7 @@ Status ForgetJobTls(const std::string& job_dir) {
 }
 
 StatusOr<std::string> KeepSecret(const std::string& job_dir) {
-  OARLOCK_ASSIGN(const std::string secret, JobSecret::Make());
+  OARLOCK_ASSIGN(std::string secret, JobSecret::Make());
   const Status written = WritePrivate(SecretPath(job_dir), secret, link);
   if (written.ok()) return secret;
   OARLOCK_TRY(absl::IsAlreadyExists(written) ? OkStatus() : written);

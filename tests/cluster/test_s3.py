@@ -91,7 +91,9 @@ def test_kills_change_no_bit(job, store):
     for place in [("trainer", 1), ("pserver", 0), ("master", 0)]:
         victim = pids(stored.await_step(stored.await_step(1)["step"] + 120))[place]
         os.kill(victim, signal.SIGKILL)
-        stored.await_status(lambda status, old=victim, at=place: pids(status).get(at, old) != old)
+        back = stored.await_status(lambda now, old=victim, at=place: pids(now).get(at, old) != old)
+        # The record of a recovery outlasts the master only in a checkpoint.
+        stored.await_status(lambda now, step=back["step"]: now["checkpoint_step"] > step)
     oarlock("stop", stored.out)
     assert launcher.wait(PATIENCE_SECONDS) == 130
     got = stored.summary()
