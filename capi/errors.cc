@@ -13,6 +13,7 @@ namespace oarlock::capi {
 namespace {
 
 // Stands for any error that there is no memory for. Its message is short enough to need none.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 OarlockError no_memory{OARLOCK_OUT_OF_MEMORY, "out of memory"};
 
 OarlockError* NewError(int32_t code, std::string_view message) noexcept {

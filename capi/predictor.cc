@@ -16,7 +16,7 @@ using oarlock::capi::Origin;
 
 namespace {
 
-std::string FindOwnFolder() {
+std::string FindOwnFolder() noexcept {
   Dl_info library{};
   if (dladdr(reinterpret_cast<void*>(&FindOwnFolder), &library) == 0) return {};
   std::error_code error;

@@ -66,7 +66,7 @@ Status Tag(const TagOptions& options) {
                           : ListCheckpoints(storage, store);
   OARLOCK_TRY(CheckTagName(options.name));
   if (options.remove) return RemoveTag(storage, store, options.name);
-  const Status status = store.Tag(found.path, options.name);
+  Status status = store.Tag(found.path, options.name);
   if (absl::IsAlreadyExists(status))
     return Mistake("the tag ", Quote(options.name), " is taken; to move it, first --delete it");
   if (absl::IsNotFound(status))

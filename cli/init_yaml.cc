@@ -130,7 +130,8 @@ std::string Columns(const InitPlan& plan) {
 std::string ByteSize(double bytes) {
   size_t unit = 0;
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
-  for (bytes /= 1024; bytes >= 999 && unit + 1 < kUnits.size(); bytes /= 1024) ++unit;
+  bytes /= 1024;
+  for (; bytes >= 999 && unit + 1 < kUnits.size(); ++unit) bytes /= 1024;
   return absl::StrFormat("%.3g %s", bytes, kUnits[unit]);
 }
 

@@ -59,9 +59,8 @@ Status Client::AssumeRole(const std::string& token_file) {
 }
 
 StatusOr<Keys> Client::CurrentKeys() {
-  const Keys given{FromEnvironment({"AWS_ACCESS_KEY_ID"}),
-                   FromEnvironment({"AWS_SECRET_ACCESS_KEY"}),
-                   FromEnvironment({"AWS_SESSION_TOKEN"})};
+  Keys given{FromEnvironment({"AWS_ACCESS_KEY_ID"}), FromEnvironment({"AWS_SECRET_ACCESS_KEY"}),
+             FromEnvironment({"AWS_SESSION_TOKEN"})};
   if (given.id.empty() != given.secret.empty())
     return Mistake("set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
   const std::string token_file = FromEnvironment({"AWS_WEB_IDENTITY_TOKEN_FILE"});

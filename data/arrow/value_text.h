@@ -29,7 +29,7 @@ class SmallIntegers {
  public:
   static constexpr uint64_t kEnd = 10'000;
 
-  SmallIntegers() {
+  SmallIntegers() noexcept {
     NumberBuffer buffer;
     for (uint64_t number = 0; number < kEnd; ++number) {
       Entry& entry = entries_[number];

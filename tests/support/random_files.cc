@@ -98,7 +98,7 @@ WrittenFile Csv(size_t rows, Random& random) {
   lines.Add(typist.OneIn(3) ? absl::AsciiStrToUpper(header) : header);
   const std::string marks = typist.Pick({"", ",;|\t .\"\n"});
   for (size_t i = 0; i < rows; ++i) {
-    if (typist.OneIn(10)) lines.Add(typist.OneIn(2) ? "" : delimiter + delimiter + delimiter);
+    if (typist.OneIn(10)) lines.Add(typist.OneIn(2) ? "" : Cat(delimiter, delimiter, delimiter));
     const Click click(typist, marks, i == 0);
     Texts tags;
     for (const std::string& tag : click.tags) tags.push_back(typist.Word(tag));

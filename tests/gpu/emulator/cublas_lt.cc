@@ -22,7 +22,7 @@ struct Library {
 };
 
 struct Operation {
-  cublasComputeType_t compute;
+  cublasComputeType_t compute = CUBLAS_COMPUTE_32F;
   int32_t transpose_a = CUBLAS_OP_N;
   int32_t transpose_b = CUBLAS_OP_N;
   uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
