@@ -5,7 +5,6 @@ from pathlib import Path
 
 import days
 import pytest
-import small_fm
 from harness import CLICK_JOB, Job, click_rows, write_csv
 
 
@@ -39,11 +38,15 @@ def public_data():
 @pytest.fixture(scope="module")
 def first(tmp_path_factory):
     """The first table rows of `fm`'s job."""
+    import small_fm  # It needs numpy, which the GPU bundle lacks.
+
     return small_fm.first_rows(tmp_path_factory.mktemp("first"))
 
 
 @pytest.fixture
 def fm(tmp_path):
+    import small_fm
+
     return small_fm.write_job(tmp_path)
 
 
