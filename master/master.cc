@@ -21,7 +21,7 @@ Master::Master(MasterConfig config, const Sizes& sizes, Storage* storage, Clock*
       roster_(sizes, clock->NowSeconds()),
       rejects_(storage, config_.job_dir + "/rejected.tsv", std::move(limit)),
       ids_(storage, CheckpointDir(config_.job_dir)),
-      metrics_log_(storage, config_.job_dir),
+      metrics_log_(storage, clock, config_.job_dir),
       timeline_(clock->NowSeconds()),
       ticked_seconds_(clock->NowSeconds()) {}
 

@@ -133,8 +133,8 @@ Status Master::CheckMembers(double now_seconds) {
       continue;
     }
     // A trainer is not waited for if that would change nothing, or only delay a stop.
-    const bool dispensable = seat->role == pb::TRAINER && seat->active && live_view_ &&
-                             (is_async() || stop_signal_ != 0 || !seat->wanted);
+    const bool dispensable = seat->role == pb::TRAINER && seat->active &&
+                             (!seat->wanted || (live_view_ && (is_async() || stop_signal_ != 0)));
     const bool overdue = now_seconds - seat->empty_seconds > limits.grace_seconds();
     if (!overdue && !dispensable) continue;
     const Status status = GiveUpOn(*seat);

@@ -1,6 +1,6 @@
 #include "master/metrics_log.h"
 
-#include <chrono>
+#include <cmath>
 
 #include <absl/strings/str_split.h>
 #include <nlohmann/json.hpp>
@@ -17,12 +17,8 @@ using Json = nlohmann::ordered_json;
 constexpr std::string_view kEventsPrefix = "events.out.tfevents.";
 constexpr std::string_view kEventsSuffix = ".oarlock";
 
-double WallSeconds() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
-Json NewLine(const char* kind, int64_t step) {
-  return {{"kind", kind}, {"step", step}, {"time", std::round(WallSeconds() * 1000) / 1000}};
+Json NewLine(const char* kind, int64_t step, double wall_seconds) {
+  return {{"kind", kind}, {"step", step}, {"time", std::round(wall_seconds * 1000) / 1000}};
 }
 
 bool IsLine(Json& line) {
@@ -54,9 +50,9 @@ std::string EventOf(const Json& line) {
 }
 
 // A TensorBoard that has read an earlier file forgets its points at the second of these.
-std::string FirstEvents() {
+std::string FirstEvents(double wall_seconds) {
   pb::BoardEvent version;
-  version.set_wall_time(WallSeconds());
+  version.set_wall_time(wall_seconds);
   pb::BoardEvent start = version;
   version.set_file_version("brain.Event:2");
   start.mutable_session_log()->set_status(1);
@@ -81,7 +77,7 @@ Status MetricsLog::Rewrite(absl::FunctionRef<bool(int64_t, bool)> keeps) {
   const StatusOr<std::string> before = storage_->ReadAll(path);
   OARLOCK_TRY(absl::IsNotFound(before.status()) ? OkStatus() : before.status());
   std::string kept;
-  std::string events = FirstEvents();
+  std::string events = FirstEvents(clock_->WallSeconds());
   for (const auto text : absl::StrSplit(before.ok() ? AbslView(*before) : "", '\n')) {
     // A crash may have cut the last line.
     Json line = Json::parse(text.begin(), text.end(), nullptr, /*allow_exceptions=*/false);
@@ -107,7 +103,7 @@ Status MetricsLog::Rewrite(absl::FunctionRef<bool(int64_t, bool)> keeps) {
 StatusOr<std::unique_ptr<FileWriter>> MetricsLog::ReplaceEvents(const std::string& events) {
   const std::string folder = dir_ + "/tensorboard";
   OARLOCK_ASSIGN(const std::vector<std::string> names, storage_->List(folder));
-  const auto microseconds = static_cast<int64_t>(WallSeconds() * 1e6);
+  const auto microseconds = static_cast<int64_t>(clock_->WallSeconds() * 1e6);
   const std::string own = Cat(kEventsPrefix, microseconds / 1'000'000, ".",
                               absl::Dec(microseconds % 1'000'000, absl::kZeroPad6), kEventsSuffix);
   for (const std::string& name : names) {
@@ -138,7 +134,7 @@ Status MetricsLog::Sync() {
 Status MetricsLog::AddLoss(int64_t step, double loss, double lr_factor) {
   if (step <= loss_step_) return OkStatus();
   loss_step_ = step;
-  Json line = NewLine("train", step);
+  Json line = NewLine("train", step, clock_->WallSeconds());
   line.update({{"loss", loss}, {"lr_factor", lr_factor}});
   return Append(line);
 }
@@ -148,7 +144,7 @@ Status MetricsLog::AddEvaluation(int64_t step, const pb::EvaluationResult& resul
     OARLOCK_TRY(Rewrite([&](int64_t at, bool is_loss) { return is_loss || at < step; }));
   }
   evaluation_step_ = step;
-  Json line = NewLine("eval", step);
+  Json line = NewLine("eval", step, clock_->WallSeconds());
   line.update(ToJson(result));
   return Append(line);
 }

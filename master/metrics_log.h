@@ -8,6 +8,7 @@
 #include <absl/functional/function_ref.h>
 #include <nlohmann/json_fwd.hpp>
 
+#include "base/clock.h"
 #include "base/storage.h"
 #include "proto/data.pb.h"
 
@@ -16,7 +17,8 @@ namespace oarlock {
 // After an error, it writes nothing until the next Rewind. Not thread-safe.
 class MetricsLog {
  public:
-  MetricsLog(Storage* storage, std::string job_dir) : storage_(storage), dir_(std::move(job_dir)) {}
+  MetricsLog(Storage* storage, Clock* clock, std::string job_dir)
+      : storage_(storage), clock_(clock), dir_(std::move(job_dir)) {}
 
   // Drops the points after `step`, and a loss at that step that only marked the end of a run.
   Status Rewind(int64_t step, int64_t log_steps);
@@ -36,6 +38,7 @@ class MetricsLog {
   Status Append(const Json& line);
 
   Storage* storage_;
+  Clock* clock_;
   std::string dir_;
   std::unique_ptr<FileWriter> lines_;
   std::unique_ptr<FileWriter> events_;

@@ -45,9 +45,9 @@ def test_only_the_cuda_back_end_includes_nvidias_headers():
     for folder in set().union(*LINES):
         for path in sources(folder):
             if path.parent.name not in ("cuda", "nccl"):
-                assert not re.search(r'#include (<(cu|nccl)|".*/(cuda|nccl)/)', path.read_text()), (
-                    path
-                )
+                assert not re.search(
+                    r'#include (<(cu(?!rl/)|nccl)|".*/(cuda|nccl)/)', path.read_text()
+                ), path
 
 
 def test_role_logic_owns_no_thread():

@@ -29,6 +29,8 @@ class ControlledCluster(Cluster):
         if place != MASTER:
             return [*super().command(place), "--control", self.file]
         settings = ["--set", "train={epochs: 100000, exact: true}", "--listen", self.master_flag]
+        # A test must not pass by sitting out the grace period.
+        settings += ["--set", f"recovery.grace_seconds={2 * PATIENCE_SECONDS}"]
         return [OARLOCK, "master", self.job.file, "--control", self.file, *settings]
 
     def stop(self):
