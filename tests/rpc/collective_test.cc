@@ -1,6 +1,7 @@
 #include "rpc/collective.h"
 
 #include <csignal>
+#include <latch>
 #include <thread>
 
 #include "base/random.h"
@@ -10,17 +11,21 @@
 namespace oarlock {
 namespace {
 
-// Runs `body` for each rank, on threads that are connected over loopback.
+// Runs `body` for each rank, on threads that are connected over loopback. No body starts before all
+// ranks are connected: one that left sooner would fail a slower rank's connect.
 void RunRanks(int size, size_t floats,
               const std::function<void(int, std::unique_ptr<Collective>)>& body) {
   std::signal(SIGPIPE, SIG_IGN);
   Rendezvous store;
+  std::latch connected(size);
   std::vector<std::jthread> threads(size);
   for (int rank = 0; rank < size; ++rank) {
     threads[rank] = std::jthread([&, rank] {
       Group group = store.Join(rank, size);
       group.floats = floats;
-      body(rank, Must(ConnectGloo(group, "127.0.0.1")));
+      auto collective = Must(ConnectGloo(group, "127.0.0.1"));
+      connected.arrive_and_wait();
+      body(rank, std::move(collective));
     });
   }
 }
