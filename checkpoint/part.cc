@@ -19,6 +19,11 @@ std::string PartPath(const std::string& checkpoint_dir, const std::string& name)
   return Cat(checkpoint_dir, "/parts/", name);
 }
 
+template <typename T>
+std::string_view BytesOf(std::span<const T> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
 template <typename... Parts>
 Status Damaged(const std::string& path, const Parts&... why) {
   return DamagedPart(path, Cat("is damaged: ", why...));
@@ -49,44 +54,61 @@ StatusOr<PartWriter> PartWriter::Create(Storage& storage, const std::string& che
   return writer;
 }
 
-void PartWriter::BeginDense(const std::string& variable) { Begin(variable, 0, true); }
-
-void PartWriter::BeginPartition(const std::string& table, int partition, const Tally& replaced) {
-  Begin(table, partition, false);
-  section_.set_replaced_records(replaced.records);
-  section_.set_replaced_low(replaced.low);
-  section_.set_replaced_high(replaced.high);
+void PartWriter::AddDense(const std::string& variable, std::span<const float> values) {
+  if (!simd::AllFinite(values.data(), values.size())) Refuse(variable, "");
+  AddRecords(variable, values.size_bytes(), BytesOf(values), *part_.add_dense());
 }
 
-void PartWriter::Begin(const std::string& variable, int partition, bool dense) {
-  EndSection();
-  section_.set_variable(variable);
-  section_.set_partition(partition);
-  section_.set_offset(part_.bytes());
-  dense_ = dense;
-  seed_ = Hash64(variable);
-}
-
-void PartWriter::EndSection() {
-  if (section_.records() > 0) *(dense_ ? part_.add_dense() : part_.add_tables()) = section_;
-  section_.Clear();
-}
-
-void PartWriter::Add(std::string_view record, size_t float_offset) {
-  if (!simd::AllFinite(reinterpret_cast<const float*>(record.data() + float_offset),
-                       (record.size() - float_offset) / sizeof(float))) {
-    status_.Update(Error(StatusCode::kOutOfRange, "parameter ", Quote(section_.variable()),
-                         " is no longer finite, so it was not saved; lower the learning rate"));
+void PartWriter::AddSlice(const std::string& name, const RowLayout& layout, int partition,
+                          const Slice& slice) {
+  if (slice.records.empty() && slice.removed.empty()) return;
+  for (size_t offset = 0; offset < slice.records.size(); offset += layout.record_bytes()) {
+    if (layout.IsFinite(&slice.records[offset])) continue;
+    Refuse(name, layout.format() == WeightFormat::kFp16 ? ", as fp16 ends at 65,504" : "");
+    break;
   }
-  Digest digest{section_.digest_low(), section_.digest_high()};
-  digest.Add(record, seed_);
-  section_.set_digest_low(digest.low);
-  section_.set_digest_high(digest.high);
-  section_.set_records(section_.records() + 1);
-  section_.set_record_bytes(std::ssize(record));
-  part_.set_bytes(part_.bytes() + std::ssize(record));
-  buffer_ += record;
-  if (std::ssize(buffer_) >= kChunkBytes) Flush();
+  pb::Section& section = *part_.add_tables();
+  section.set_partition(partition);
+  section.set_sightings(layout.width() == 0);
+  section.set_replaced_records(slice.replaced.records);
+  section.set_replaced_low(slice.replaced.low);
+  section.set_replaced_high(slice.replaced.high);
+  AddRecords(name, layout.record_bytes(), slice.records, section);
+  if (slice.removed.empty()) return;
+  const std::string_view removed = BytesOf(std::span(slice.removed));
+  section.set_removed_keys(std::ssize(slice.removed));
+  section.set_removed_checksum(Hash64(removed));
+  Append(removed);
+}
+
+void PartWriter::Refuse(const std::string& variable, std::string_view advice) {
+  status_.Update(Error(StatusCode::kOutOfRange, "parameter ", Quote(variable),
+                       " is no longer finite, so it was not saved; lower the learning rate",
+                       advice));
+}
+
+void PartWriter::AddRecords(const std::string& variable, size_t record_bytes,
+                            std::string_view records, pb::Section& section) {
+  const uint64_t seed = Hash64(variable);
+  Digest digest;
+  for (size_t offset = 0; offset < records.size(); offset += record_bytes) {
+    digest.Add(records.substr(offset, record_bytes), seed);
+    section.set_records(section.records() + 1);
+  }
+  section.set_variable(variable);
+  section.set_offset(part_.bytes());
+  section.set_record_bytes(static_cast<int64_t>(record_bytes));
+  section.set_digest_low(digest.low);
+  section.set_digest_high(digest.high);
+  Append(records);
+}
+
+void PartWriter::Append(std::string_view bytes) {
+  part_.set_bytes(part_.bytes() + std::ssize(bytes));
+  for (size_t offset = 0; offset < bytes.size(); offset += kChunkBytes) {
+    buffer_ += bytes.substr(offset, kChunkBytes);
+    if (std::ssize(buffer_) >= kChunkBytes) Flush();
+  }
 }
 
 void PartWriter::Flush() {
@@ -95,7 +117,6 @@ void PartWriter::Flush() {
 }
 
 StatusOr<pb::Part> PartWriter::Finish(bool sync) {
-  EndSection();
   Flush();
   if (sync && status_.ok()) status_ = file_->Sync();
   if (status_.ok()) return part_;
@@ -120,6 +141,7 @@ StatusOr<PartReader> PartReader::Open(Storage& storage, const std::string& check
   if (info->bytes != part.bytes()) {
     return Damaged(reader.path_, "it has ", info->bytes, " bytes, not ", part.bytes());
   }
+  reader.bytes_ = part.bytes();
   OARLOCK_ASSIGN(reader.file_, storage.Open(reader.path_));
   std::string header(Format::kHeaderBytes, '\0');
   OARLOCK_TRY(reader.file_->ReadAt(0, header).status());
@@ -152,6 +174,20 @@ Status PartReader::Read(const pb::Section& section,
                  section.offset(), " does not match");
 }
 
+StatusOr<std::vector<uint64_t>> PartReader::ReadRemoved(const pb::Section& section) {
+  if (section.removed_keys() == 0) return std::vector<uint64_t>();
+  const int64_t offset = section.offset() + section.records() * section.record_bytes();
+  if (section.removed_keys() < 0 || section.removed_keys() > (bytes_ - offset) / 8)
+    return Damaged(path_, "it ends early");
+  std::vector<uint64_t> keys(section.removed_keys());
+  const std::span bytes(reinterpret_cast<char*>(keys.data()), keys.size() * sizeof(uint64_t));
+  const StatusOr<size_t> count = file_->ReadAt(offset, bytes);
+  if (!count.ok()) return Damaged(path_, Message(count.status()));
+  if (Hash64({bytes.data(), *count}) == section.removed_checksum()) return keys;
+  return Damaged(path_, "the checksum of the keys removed from ", Quote(section.variable()),
+                 " at byte ", offset, " does not match");
+}
+
 std::string ModelDigest(const pb::Manifest& manifest) {
   Digest total;
   for (const pb::Part& part : manifest.parts()) {
@@ -169,7 +205,7 @@ int64_t TableRows(const pb::Manifest& manifest) {
   int64_t rows = 0;
   for (const pb::Part& part : manifest.parts()) {
     for (const pb::Section& section : part.tables()) {
-      rows += section.records() - section.replaced_records();
+      if (!section.sightings()) rows += section.records() - section.replaced_records();
     }
   }
   return rows;

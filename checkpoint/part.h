@@ -11,6 +11,7 @@
 #include "base/storage.h"
 #include "proto/checkpoint.pb.h"
 #include "table/changes.h"
+#include "table/row_layout.h"
 
 namespace oarlock {
 
@@ -19,11 +20,10 @@ class PartWriter {
   static StatusOr<PartWriter> Create(Storage& storage, const std::string& checkpoint_dir,
                                      const std::string& name, int layer = 0);
 
-  // Starts a section. A table's partition that gets no record is left out.
-  void BeginDense(const std::string& variable);
-  void BeginPartition(const std::string& table, int partition, const Tally& replaced);
-  // The floats of `record` start at `float_offset`. An error comes from Finish.
-  void Add(std::string_view record, size_t float_offset);
+  // Each is one section. An empty slice is left out. An error comes from Finish.
+  void AddDense(const std::string& variable, std::span<const float> values);
+  void AddSlice(const std::string& name, const RowLayout& layout, int partition,
+                const Slice& slice);
 
   const Status& status() const { return status_; }
 
@@ -34,8 +34,10 @@ class PartWriter {
 
  private:
   PartWriter() = default;
-  void Begin(const std::string& variable, int partition, bool dense);
-  void EndSection();
+  void AddRecords(const std::string& variable, size_t record_bytes, std::string_view records,
+                  pb::Section& section);
+  void Refuse(const std::string& variable, std::string_view advice);
+  void Append(std::string_view bytes);
   void Flush();
 
   Storage* storage_ = nullptr;
@@ -43,9 +45,6 @@ class PartWriter {
   std::unique_ptr<FileWriter> file_;
   std::string buffer_;
   pb::Part part_;
-  pb::Section section_;
-  bool dense_ = false;
-  uint64_t seed_ = 0;
   Status status_;
 };
 
@@ -63,6 +62,7 @@ class PartReader {
   // Hands over the section's records, many at a time and aligned for floats. The digest is known
   // only at the end, so after an error what was handed over must be dropped.
   Status Read(const pb::Section& section, absl::FunctionRef<Status(std::string_view)> take);
+  StatusOr<std::vector<uint64_t>> ReadRemoved(const pb::Section& section);
 
   const std::string& path() const { return path_; }
 
@@ -70,12 +70,14 @@ class PartReader {
   PartReader() = default;
 
   std::unique_ptr<FileReader> file_;
+  int64_t bytes_ = 0;
   std::string path_;
   std::string buffer_;
 };
 
 // Of every parameter and all optimizer state, however they were sharded: 32 hex digits.
 std::string ModelDigest(const pb::Manifest& manifest);
+// Sightings are no rows.
 int64_t TableRows(const pb::Manifest& manifest);
 
 }  // namespace oarlock

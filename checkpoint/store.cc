@@ -16,7 +16,7 @@
 namespace oarlock {
 namespace {
 
-constexpr Format kManifestFormat = {"OARLCKPT", 3};
+constexpr Format kManifestFormat = {"OARLCKPT", 4};
 constexpr Format kGenerationFormat = {"OARLGENR", 1};
 constexpr std::string_view kManifest = "manifest-";
 constexpr std::string_view kGeneration = "generation-";
@@ -48,6 +48,7 @@ StatusOr<pb::Manifest> ParseManifest(std::string_view bytes) {
 
 // What an earlier version can say is written in it, so that its readers still open it.
 uint32_t LeastVersion(const pb::Manifest& manifest) {
+  if (JobVersion(manifest.job()) > 1) return 4;
   const pb::DataConfig& data = manifest.job().data();
   const auto has_other_shards = [&](const pb::DataFile& file) {
     return ShardRows(data, file.rows()) != ShardRows({}, file.rows());

@@ -6,15 +6,17 @@
 
 #include "checkpoint/part.h"
 #include "framework/placement.h"
-#include "table/table.h"
+#include "table/budget.h"
 
 namespace oarlock {
 
-// In the order of the model's placement plan.
-using Tables = std::vector<std::unique_ptr<Table>>;
-
 // With no rows. Each has the optimizer of the features whose keys it holds.
 StatusOr<Tables> MakeTables(const pb::Job& job, const Placement& placement);
+
+// tables.memory, which must be set. A Mistake unless it is a size such as 8GiB.
+StatusOr<int64_t> BudgetBytes(const pb::TablesConfig& config);
+// A Mistake if a partition would not hold a row of each of these tables.
+StatusOr<Budget> MakeBudget(const pb::TablesConfig& config, const Tables& tables);
 
 // The share of pserver `owner` among `owners`, however many wrote the checkpoint.
 StatusOr<Tables> LoadTables(Storage& storage, const std::string& checkpoint_dir,

@@ -1,9 +1,7 @@
 #include <filesystem>
 #include <ranges>
 
-#include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_format.h>
-#include <absl/strings/str_join.h>
 
 #include "base/any_storage.h"
 #include "checkpoint/address.h"
@@ -13,8 +11,8 @@
 #include "cli/describe_recipe.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
+#include "cli/print_values.h"
 #include "cli/program_file.h"
-#include "data/keys.h"
 #include "data/partitions.h"
 #include "framework/placement.h"
 #include "inference/export.h"
@@ -22,74 +20,30 @@
 #include "models/model_folder.h"
 #include "models/zoo.h"
 #include "proto/features.h"
-#include "table/table.h"
 
 namespace oarlock {
 namespace {
 
 namespace fs = std::filesystem;
 
-using SectionVisitor =
-    absl::FunctionRef<Status(const pb::Section&, bool dense, std::string_view records)>;
-
 std::string DirOf(const std::string& manifest_path) {
   const std::string path = FullPath(manifest_path);
   return path.substr(0, path.rfind('/'));
 }
 
-// Reading a section checks its checksum. The latest layer comes first.
-Status ReadSections(Storage& storage, const std::string& manifest_path,
-                    const pb::Manifest& manifest, SectionVisitor visit) {
+// Reading a section checks its checksum.
+Status VerifyParts(Storage& storage, const std::string& manifest_path,
+                   const pb::Manifest& manifest) {
   for (const pb::Part& part : std::views::reverse(manifest.parts())) {
     OARLOCK_ASSIGN(PartReader reader, PartReader::Open(storage, DirOf(manifest_path), part));
-    for (const bool dense : {true, false}) {
-      for (const pb::Section& section : dense ? part.dense() : part.tables()) {
-        OARLOCK_TRY(reader.Read(
-            section, [&](std::string_view records) { return visit(section, dense, records); }));
+    for (const auto* sections : {&part.dense(), &part.tables()}) {
+      for (const pb::Section& section : *sections) {
+        OARLOCK_TRY(reader.Read(section, [](std::string_view) { return OkStatus(); }));
+        OARLOCK_TRY(reader.ReadRemoved(section).status());
       }
     }
   }
   return OkStatus();
-}
-
-std::string Numbers(std::span<const float> values) {
-  return absl::StrJoin(values, " ", [](std::string* text, float value) {
-    absl::StrAppendFormat(text, "%.9g", value);
-  });
-}
-
-// Lines of variable, feature, key, weights and optimizer state.
-Status PrintValues(Storage& storage, const std::string& path, const pb::Manifest& manifest) {
-  OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
-  std::map<std::string, size_t> weights;
-  for (const DensePlacement& dense : placement.dense) weights[dense.name] = Product(dense.shape);
-  for (const TablePlacement& table : placement.tables) weights[table.name] = table.width;
-  std::map<uint32_t, std::string> features;
-  for (const auto& column : manifest.job().data().sparse())
-    features[FeatureId(KeySpaceOf(column))] = Escape(KeySpaceOf(column));
-  const bool has_increments = !manifest.parts().empty() && manifest.parts().rbegin()->layer() > 0;
-  std::map<std::string, absl::flat_hash_set<uint64_t>> printed;
-  return ReadSections(
-      storage, path, manifest,
-      [&](const pb::Section& section, bool dense, std::string_view records) {
-        const size_t header_bytes = dense ? 0 : RowRecord::kHeaderBytes;
-        std::string lines;
-        for (; !records.empty(); records.remove_prefix(section.record_bytes())) {
-          const char* record = records.data();
-          if (has_increments && !dense &&
-              !printed[section.variable()].insert(RowRecord::Key(record)).second)
-            continue;
-          const std::span values(reinterpret_cast<const float*>(record + header_bytes),
-                                 (section.record_bytes() - header_bytes) / sizeof(float));
-          const size_t count = std::min(weights[section.variable()], values.size());
-          lines +=
-              Cat(Escape(section.variable()), "\t",
-                  dense ? "\t"
-                        : Cat(features[RowRecord::Feature(record)], "\t", RowRecord::Key(record)),
-                  "\t", Numbers(values.first(count)), "\t", Numbers(values.subspan(count)), "\n");
-        }
-        return Print(lines);
-      });
 }
 
 Status PrintCheckpoint(const std::string& path, const pb::Manifest& manifest) {
@@ -127,7 +81,8 @@ Status PrintCheckpoint(const std::string& path, const pb::Manifest& manifest) {
   line("digest", ModelDigest(manifest));
   line("table rows", WithCommas(TableRows(manifest)));
   for (const TablePlacement& table : placement.tables)
-    line("table", table.name, ", ", table.width, " wide");
+    line("table", table.name, ", ", table.width, " wide",
+         job.tables().has_precision() ? ", " + job.tables().precision() : "");
   for (const DensePlacement& dense : placement.dense)
     line("dense", dense.name, " ", ToString(dense.shape));
   for (const pb::Part& part : manifest.parts())
@@ -143,7 +98,8 @@ Status PrintManifest(Storage& storage, const std::string& path, const InspectOpt
     Tell("this is the best model; training has come to step ", WithCommas(last.progress().step()));
   OARLOCK_TRY(Annotate(CheckStructure(manifest.model().main()), path));
   if (options.graphviz) return Print(ToGraphviz(manifest.model().main()));
-  return options.values ? PrintValues(storage, path, manifest) : PrintCheckpoint(path, manifest);
+  return options.values ? PrintValues(storage, DirOf(path), manifest)
+                        : PrintCheckpoint(path, manifest);
 }
 
 // A checkpoint that `is_named` by its step or tag does not give way to the best model.
@@ -153,11 +109,9 @@ Status InspectCheckpoints(Storage& storage, const std::vector<std::string>& path
   if (!options.verify) return OkStatus();
   for (const std::string& path : paths) {
     OARLOCK_ASSIGN(const pb::Manifest manifest, ReadManifest(storage, path));
-    const auto ignore = [](const pb::Section&, bool, std::string_view) { return OkStatus(); };
-    OARLOCK_TRY(ReadSections(storage, path, manifest, ignore));
+    OARLOCK_TRY(VerifyParts(storage, path, manifest));
     OARLOCK_TRY(ReadIds(storage, DirOf(path), manifest, [](const pb::Ids&) {}));
-    OARLOCK_TRY(ServesBest(manifest) ? ReadSections(storage, path, Served(manifest), ignore)
-                                     : OkStatus());
+    OARLOCK_TRY(ServesBest(manifest) ? VerifyParts(storage, path, Served(manifest)) : OkStatus());
   }
   Tell("verified: every checksum of ", Count(std::ssize(paths), "checkpoint"), " matches");
   return OkStatus();

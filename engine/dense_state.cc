@@ -89,14 +89,13 @@ StatusOr<DenseState> DenseState::Load(const OpRegistry& registry, const ModelPla
 }
 
 void DenseState::Write(Range parameters, PartWriter& writer) const {
-  std::string record;
+  std::vector<float> record;
   for (const Matrix& matrix : std::span(matrices).subspan(parameters.begin, parameters.size())) {
-    record.assign(reinterpret_cast<const char*>(&weights[matrix.weights_offset]),
-                  WeightBytes(matrix));
-    record.append(reinterpret_cast<const char*>(state.data() + matrix.state_offset),
-                  StateBytes(matrix));
-    writer.BeginDense(matrix.name);
-    writer.Add(record, 0);
+    const float* own_weights = weights.data() + matrix.weights_offset;
+    const float* own_state = state.data() + matrix.state_offset;
+    record.assign(own_weights, own_weights + matrix.rows * matrix.width);
+    record.insert(record.end(), own_state, own_state + matrix.rows * matrix.state_width);
+    writer.AddDense(matrix.name, record);
   }
 }
 

@@ -1,15 +1,13 @@
 #include "engine/inheritance.h"
 
-#include <cstring>
 #include <numeric>
 
 #include <absl/strings/str_join.h>
 
-#include "checkpoint/store.h"
+#include "checkpoint/stored_rows.h"
 #include "data/keys.h"
 #include "engine/column_names.h"
 #include "proto/features.h"
-#include "table/partition.h"
 
 namespace oarlock {
 namespace {
@@ -78,54 +76,42 @@ void AddNote(std::string_view what, const Names& names, std::vector<std::string>
 // Turns the records of one of the parent's tables into those of another table.
 class RecordMover {
  public:
-  RecordMover(const Table& from, Table* to, bool resets_state, int64_t steps)
-      : from_(from),
+  RecordMover(const Table& from, Table* to, bool resets_state)
+      : from_(from.layout()),
         to_(to),
         keeps_state_(!resets_state &&
                      from.optimizer().ForStep(0, 1).rule == to->optimizer().ForStep(0, 1).rule),
-        decay_(from.optimizer().decay()),
-        steps_(steps) {}
+        weights_(from.width()) {}
 
-  Status Move(std::string_view record) {
+  Status MoveRow(const char* record) {
     Tally replaced;
-    if (keeps_state_ && from_.optimizer().decay() == to_->optimizer().decay())
-      return to_->Overlay(record, replaced);
-    const int width = from_.width();
-    const char* const bytes = record.data();
-    const float* values = RowRecord::Values(bytes);
-    weights_.assign(values, values + width);
-    const float factor = decay_.Factor(record.data() + record.size(), steps_);
-    for (float& weight : weights_) weight *= factor;
-    MakeRecord(*to_, RowRecord::Key(bytes), RowRecord::Feature(bytes), weights_, steps_, record_);
+    const RowLayout& layout = to_->layout();
+    if (keeps_state_ && from_ == layout)
+      return to_->rows().Overlay({record, from_.record_bytes()}, replaced);
+    from_.ReadWeights(record, from_.DecayFactor(record, to_->steps()), weights_.data());
+    std::string own = to_->NewRecord(RowRecord::Key(record), RowRecord::Feature(record), weights_);
     if (keeps_state_) {
-      std::copy_n(values + width, to_->optimizer().StateFloats(width),
-                  RowRecord::Values(record_.data()) + width);
+      std::copy_n(from_.State(record).begin(), to_->optimizer().StateFloats(from_.width()),
+                  layout.State(own.data()).begin());
     }
-    return to_->Overlay(record_, replaced);
+    if (from_.tracks_use() && layout.tracks_use()) layout.Use(own.data()) = from_.Use(record);
+    return to_->rows().Overlay(own, replaced);
+  }
+
+  Status MoveSighting(const char* record) const {
+    Tally replaced;
+    RecordSet* seen = to_->sightings();
+    return seen != nullptr ? seen->Overlay({record, seen->record_bytes()}, replaced) : OkStatus();
   }
 
  private:
-  const Table& from_;
+  RowLayout from_;
   Table* to_;
   bool keeps_state_;
-  RowDecay decay_;
-  int64_t steps_;
   std::vector<float> weights_;
-  std::string record_;
 };
 
 }  // namespace
-
-void MakeRecord(const Table& table, uint64_t key, uint32_t feature, std::span<const float> weights,
-                int64_t steps, std::string& record) {
-  record.assign(table.record_bytes(), '\0');
-  std::memcpy(record.data(), &key, sizeof(key));
-  std::memcpy(record.data() + sizeof(key), &feature, sizeof(feature));
-  float* values = RowRecord::Values(record.data());
-  std::ranges::copy(weights, values);
-  table.optimizer().InitState(table.width(), values + table.width());
-  RowDecay(table.optimizer().decay()).Stamp(record.data() + record.size(), steps);
-}
 
 StatusOr<Inheritance> Inheritance::Plan(const OpRegistry* ops, const pb::Job* job,
                                         const pb::Model& model, const pb::Manifest* parent) {
@@ -248,37 +234,27 @@ Status Inheritance::FillDense(Storage& storage, const std::string& parent_checkp
 Status Inheritance::FillTables(Storage& storage, const std::string& parent_checkpoint_dir,
                                int owner, int owners, Tables& tables) const {
   OARLOCK_ASSIGN(const Tables theirs, MakeTables(parent_->job(), parent_plan_.placement));
+  if (heirs_.empty()) return OkStatus();
+  OARLOCK_ASSIGN(StoredRows stored,
+                 StoredRows::Open(storage, parent_checkpoint_dir, *parent_, owner, owners));
   for (const auto& from : theirs) {
     if (!heirs_.contains(from->name())) continue;
     std::map<uint32_t, std::vector<RecordMover>> movers;
     for (const auto& [id, heirs] : heirs_.at(from->name())) {
       for (const size_t t : heirs)
-        movers[id].emplace_back(*from, tables[t].get(), Resets(job_->train(), "optimizer"),
-                                LifetimeSteps(*parent_));
+        movers[id].emplace_back(*from, tables[t].get(), Resets(job_->train(), "optimizer"));
     }
-    const size_t size = from->record_bytes();
-    const auto move = [&](std::string_view records) -> Status {
-      for (; !records.empty(); records.remove_prefix(size)) {
-        const char* const record = records.data();
+    const auto move_all = [&](const RecordSet& set, auto move) {
+      return stored.ForEach(set.name(), [&](const char* record) -> Status {
         for (RecordMover& mover : movers[RowRecord::Feature(record)]) {
-          OARLOCK_TRY(mover.Move(records.substr(0, size)));
+          OARLOCK_TRY((mover.*move)(record));
         }
-      }
-      return OkStatus();
+        return OkStatus();
+      });
     };
-    const auto is_wanted = [&](const pb::Section& section) {
-      return section.variable() == from->name() && OwnerOf(section.partition(), owners) == owner;
-    };
-    for (const pb::Part& part : parent_->parts()) {
-      if (std::ranges::none_of(part.tables(), is_wanted)) continue;
-      OARLOCK_ASSIGN(PartReader reader, PartReader::Open(storage, parent_checkpoint_dir, part));
-      for (const pb::Section& section : part.tables()) {
-        if (!is_wanted(section)) continue;
-        if (std::cmp_not_equal(section.record_bytes(), size))
-          return DamagedPart(reader.path(), "does not fit its program");
-        OARLOCK_TRY(reader.Read(section, move));
-      }
-    }
+    OARLOCK_TRY(move_all(from->rows(), &RecordMover::MoveRow));
+    if (from->sightings() == nullptr) continue;
+    OARLOCK_TRY(move_all(*from->sightings(), &RecordMover::MoveSighting));
   }
   return OkStatus();
 }

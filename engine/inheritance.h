@@ -56,9 +56,4 @@ class Inheritance {
   std::set<uint32_t> inherited_features_;
 };
 
-// A table's record, with the first optimizer state, for a row that is up to date after `steps`.
-// Weights that are not given are zeros.
-void MakeRecord(const Table& table, uint64_t key, uint32_t feature, std::span<const float> weights,
-                int64_t steps, std::string& record);
-
 }  // namespace oarlock

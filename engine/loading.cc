@@ -30,15 +30,13 @@ Status LoadVectors(Storage& storage, const pb::LoadTask& task, const ModelPlan& 
                    holders.size());
   }
   Table& table = *holders[0];
-  std::string record;
   Tally replaced;
   return ReadVectors(storage, manifest.job().data(), feature,
                      VectorWidth(manifest.job(), feature, table),
                      /*ids=*/nullptr, [&](uint64_t key, std::span<const float> vector) {
                        if (OwnerOf(PartitionOf(key), task.pservers_size()) != owner)
                          return OkStatus();
-                       MakeRecord(table, key, id, vector, LifetimeSteps(manifest), record);
-                       return table.Overlay(record, replaced);
+                       return table.rows().Overlay(table.NewRecord(key, id, vector), replaced);
                      });
 }
 

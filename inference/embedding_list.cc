@@ -46,29 +46,16 @@ Status CheckIdsAreKnown(const pb::DataConfig& data, const pb::SparseColumn& feat
                  Quote(owner.name()));
 }
 
-// Of the rows that one of `makers` made. SortedRows does not tell a row's feature.
-StatusOr<Keys> ReadKeys(const Checkpoint& checkpoint, const std::string& table,
+// Of the rows that one of `makers` made.
+StatusOr<Keys> ReadKeys(StoredRows& stored, const std::string& table,
                         const std::vector<pb::SparseColumn>& makers) {
   absl::flat_hash_set<uint32_t> features;
   for (const pb::SparseColumn& maker : makers) features.insert(FeatureId(KeySpaceOf(maker)));
   Keys keys;
-  for (const pb::Part& part : checkpoint.manifest.parts()) {
-    if (part.tables().empty()) continue;
-    OARLOCK_ASSIGN(PartReader reader, PartReader::Open(checkpoint.storage, checkpoint.dir, part));
-    for (const pb::Section& section : part.tables()) {
-      if (section.variable() != table) continue;
-      const size_t record_bytes = section.record_bytes();
-      if (record_bytes < RowRecord::kHeaderBytes)
-        return DamagedPart(reader.path(), "its rows do not fit the program");
-      OARLOCK_TRY(reader.Read(section, [&](std::string_view records) {
-        for (; !records.empty(); records.remove_prefix(record_bytes)) {
-          const char* const record = records.data();
-          if (features.contains(RowRecord::Feature(record))) keys.insert(RowRecord::Key(record));
-        }
-        return OkStatus();
-      }));
-    }
-  }
+  OARLOCK_TRY(stored.ForEach(table, [&](const char* record) {
+    if (features.contains(RowRecord::Feature(record))) keys.insert(RowRecord::Key(record));
+    return OkStatus();
+  }));
   return keys;
 }
 
@@ -128,7 +115,7 @@ StatusOr<Embeddings> List(const Checkpoint& checkpoint, const EmbeddingSource& s
     makers.push_back(other);
     found.raw_neighbours.push_back(other.name());
   }
-  OARLOCK_ASSIGN(Keys keys, ReadKeys(checkpoint, rows.table.name, makers));
+  OARLOCK_ASSIGN(Keys keys, ReadKeys(stored.stored(), rows.table.name, makers));
   OARLOCK_ASSIGN(std::vector<Named> named, feature.raw()
                                                ? NameRawKeys(feature, makers, keys)
                                                : NameHashedKeys(checkpoint, feature, keys));
@@ -145,7 +132,7 @@ StatusOr<Embeddings> List(const Checkpoint& checkpoint, const EmbeddingSource& s
       std::copy_n(weights, rows.dim, &found.vectors[place->second * rows.dim]);
     return OkStatus();
   };
-  OARLOCK_TRY(stored.ForEach(rows.table.name, rows.dim, ExportOptions().buffer_bytes, take));
+  OARLOCK_TRY(stored.ForEach(rows.table.name, ExportOptions().buffer_bytes, take));
   return found;
 }
 

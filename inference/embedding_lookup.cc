@@ -108,7 +108,7 @@ StatusOr<Embeddings> FromCheckpoint(Storage& storage, const std::string& dir,
     found.unseen_ids -= std::ssize(wanted->second);
     return OkStatus();
   };
-  OARLOCK_TRY(stored.ForEach(rows.table.name, rows.dim, ExportOptions().buffer_bytes, take));
+  OARLOCK_TRY(stored.ForEach(rows.table.name, ExportOptions().buffer_bytes, take));
   return found;
 }
 

@@ -57,7 +57,7 @@ Status WriteTable(Storage& storage, const std::string& dir, const TablePlacement
                  MappedTableWriter::Create(storage, dir, manifest.id(),
                                            Cat("table", manifest.tables_size()), desc));
   OARLOCK_TRY(
-      rows.ForEach(table.name, table.width, options.buffer_bytes,
+      rows.ForEach(table.name, options.buffer_bytes,
                    [&](uint64_t key, const float* weights) { return writer.Add(key, weights); }));
   OARLOCK_ASSIGN(*manifest.add_tables(), writer.Finish());
   return OkStatus();

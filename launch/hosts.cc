@@ -100,14 +100,14 @@ void PserverHost::Tend(Member& member) {
   std::unique_lock lock(mutex_, std::chrono::system_clock::now() + 10ms);
   if (!lock.owns_lock()) return;
   member.Publish(pserver_.Report());
-  const Tables& tables = pserver_.tables();
-  tended_rows_.resize(tables.size());
+  const std::vector<RecordSet*>& sets = pserver_.record_sets();
+  tended_sizes_.resize(sets.size());
   std::vector<std::span<char>> soon_used;
-  for (size_t t = 0; t < tables.size(); ++t) {
+  for (size_t i = 0; i < sets.size(); ++i) {
     const size_t growth =
-        std::max<int64_t>(tables[t]->rows() - std::exchange(tended_rows_[t], tables[t]->rows()), 0);
+        std::max<int64_t>(sets[i]->size() - std::exchange(tended_sizes_[i], sets[i]->size()), 0);
     soon_used.push_back(
-        tables[t]->SpareRows(std::min(2 * growth, kMostBytesAhead / tables[t]->record_bytes())));
+        sets[i]->Spare(std::min(2 * growth, kMostBytesAhead / sets[i]->record_bytes())));
   }
   lock.unlock();
   for (const std::span<char> memory : soon_used) Prefault(memory);

@@ -61,7 +61,7 @@ class PserverHost final : public TableServer, public PserverWorker {
   std::timed_mutex mutex_;  // Guards pserver_, and the results of its waiting calls.
   std::condition_variable_any answered_;
   Pserver pserver_;
-  std::vector<int64_t> tended_rows_;  // By table.
+  std::vector<int64_t> tended_sizes_;  // By record set.
 };
 
 // The transport to a pserver in the same process.

@@ -10,6 +10,7 @@
 #include "launch/job_course.h"
 #include "launch/job_data.h"
 #include "launch/job_model_settings.h"
+#include "launch/job_tables.h"
 #include "launch/job_training.h"
 #include "launch/job_yaml.h"
 #include "proto/features.h"
@@ -97,6 +98,7 @@ Status Settle(Storage& storage, const std::string& folder, const JobContext& con
   OARLOCK_TRY(SettleData(storage, context, written));
   OARLOCK_TRY(SettleTraining(written.job));
   OARLOCK_TRY(SettleRun(written.job));
+  OARLOCK_TRY(SettleTables(context.saved, written.job));
   pb::TrainConfig& train = *written.job.mutable_train();
   if (context.saved != nullptr && !train.has_batch_size())
     TakeLength(context.saved->train(), train);

@@ -104,7 +104,8 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
                              train.batch_size() / train.lanes(),
                              " rows of a lane; raise train.batch_size, or lower train.lanes"));
   }
-  OARLOCK_TRY(MakeTables(config.job, model->placement).status());
+  OARLOCK_ASSIGN(const Tables tables, MakeTables(config.job, model->placement));
+  OARLOCK_TRY(MakeBudget(config.job.tables(), tables).status());
   OARLOCK_TRY(CheckParent(ops, plan));
   for (const auto& [files, read_as] :
        {std::pair{&config.train_files, data}, {&config.eval_files, EvaluationData(data)}}) {

@@ -192,6 +192,7 @@ class Master final : public MasterApi {
   bool MustSaveAll();
   bool IsCutDue();
   Status GoOn();
+  std::string FullTablesAdvice();
   Status StartCutting();
   Status AcceptPart(int64_t task, const pb::Part& part);
   void StartTraining();
@@ -243,6 +244,7 @@ class Master final : public MasterApi {
   std::vector<pb::TaskResult> eval_parts_;  // By rank.
   bool pause_ = false;
   bool save_due_ = false;
+  bool tables_full_ = false;
   int stop_signal_ = 0;
   bool finished_ = false;
   bool fenced_ = false;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "checkpoint/part.h"
 #include "master/master.h"
 #include "master/verdicts.h"
 
@@ -64,6 +65,11 @@ pb::Task& Master::Give(Seat& seat) {
 }
 
 void Master::Accept(Seat& seat, const pb::Task& task, const pb::TaskResult& result) {
+  // Only these results tell of the present view's tables.
+  if (task.has_train() || (seat.role == pb::PSERVER && (task.has_load() || task.has_hold()))) {
+    tables_full_ |= result.report().tables_full();
+    pause_ |= tables_full_;
+  }
   if (task.has_index()) {
     AcceptIndex(seat, result.index());
   } else if (task.has_hold()) {
@@ -100,7 +106,7 @@ bool Master::AwaitsALeaver() {
 // New pservers take their rows from a checkpoint, and an evaluation follows one.
 bool Master::MustSaveAll() {
   return saver_.committed().parts().empty() || HasAllSteps() || IsTrained() || IsEvaluationDue() ||
-         stop_signal_ != 0 || roster_.CanChange(pb::PSERVER);
+         stop_signal_ != 0 || tables_full_ || roster_.CanChange(pb::PSERVER);
 }
 
 bool Master::IsCutDue() {
@@ -126,6 +132,9 @@ Status Master::GoOn() {
       now_.progress().rows_trained() == 0) {
     return Mistake("every row of data.train is bad; see ", config_.job_dir, "/rejected.tsv");
   }
+  if (tables_full_ && !trained && stop_signal_ == 0)
+    return Error(StatusCode::kResourceExhausted, FullTablesAdvice());
+  if (tables_full_) Warn(FullTablesAdvice());
   finished_ = trained && !HasEvaluation() && stop_signal_ == 0;
   if (finished_) NoteLastLoss();
   if (finished_ || stop_signal_ != 0) {
@@ -145,6 +154,21 @@ Status Master::GoOn() {
     StartTraining();
   }
   return OkStatus();
+}
+
+std::string Master::FullTablesAdvice() {
+  const pb::TablesConfig& tables = config_.job.tables();
+  std::string advice = "raise tables.memory";
+  if (tables.has_when_full()) {
+    advice += ", as frozen rows are never evicted";
+  } else if (tables.track_use()) {
+    advice += ", or set tables.when_full: evict";
+  }
+  return Cat("the tables have outgrown tables.memory: ", tables.memory(), ", with ",
+             Count(TableRows(saver_.committed()), "row"), ". Step ", WithCommas(step()),
+             " is saved. To train on, ", advice,
+             ", and run again. A new job needs less with tables.admit_after, tables.precision: "
+             "fp16 or optimizer.sparse.type: rowwise_adagrad");
 }
 
 Status Master::StartCutting() {

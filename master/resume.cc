@@ -14,13 +14,19 @@ namespace {
 namespace protobuf = google::protobuf;
 
 bool MayChange(const std::string& key) {
-  const std::set<std::string> keys = {
-      "data.train",         "data.eval",           "data.max_bad_rows",
-      "model.program",  // The programs themselves are compared.
-      "train.epochs",       "train.max_steps",     "train.precision",   "train.max_staleness",
-      "optimizer.dense.lr", "optimizer.sparse.lr", "checkpoint",        "recovery",
-      "evaluation",         "train.log_steps",     "train.trace",       "data.exclude",
-      "data.survey_rows",   "train.exclude_steps"};
+  const std::set<std::string> keys = {"data.train",         "data.eval",
+                                      "data.max_bad_rows",
+                                      "model.program",  // The programs themselves are compared.
+                                      "train.epochs",       "train.max_steps",
+                                      "train.precision",    "train.max_staleness",
+                                      "optimizer.dense.lr", "optimizer.sparse.lr",
+                                      "checkpoint",         "recovery",
+                                      "evaluation",         "train.log_steps",
+                                      "train.trace",        "data.exclude",
+                                      "data.survey_rows",   "train.exclude_steps",
+                                      "tables.memory",      "tables.when_full",
+                                      "tables.admit_after", "tables.max_idle_steps",
+                                      "tables.wire"};
   return keys.contains(key);
 }
 
@@ -77,8 +83,8 @@ Status CheckSameJob(const pb::Job& saved, const pb::Job& job) {
   if (differences.empty()) return OkStatus();
   return Mistake(
       "the folder holds another job: ", absl::StrJoin(differences, "; "),
-      ". A resume may change only epochs, learning rates, frozen, precision, limits, "
-      "exclusions, evaluation files, and "
+      ". A resume may change only epochs, learning rates, frozen, train.precision, limits, "
+      "exclusions, evaluation files, the tables' limits, and "
       "the evaluation, checkpoint and recovery settings. To start anew, give another --out");
 }
 

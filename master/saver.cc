@@ -36,7 +36,8 @@ int Saver::NextLayer(int64_t rows, int64_t changed_rows) const {
   for (const pb::Part& part : committed_.parts()) {
     layer = std::max(layer, part.layer() + 1);
     if (part.layer() == 0) continue;
-    for (const pb::Section& section : part.tables()) rows_in_increments += section.records();
+    for (const pb::Section& section : part.tables())
+      rows_in_increments += section.sightings() ? 0 : section.records();
   }
   const bool base_is_due = committed_.parts().empty() || changes_lost_ || layer > kMostIncrements ||
                            2 * changed_rows >= rows || rows_in_increments > rows;

@@ -46,6 +46,7 @@ int RecipeVersion(const pb::DataConfig& data) {
 }
 
 int JobVersion(const pb::Job& job) {
+  if (SetsFieldAbove(job.tables(), 0)) return 2;
   bool is_later = SetsFieldAbove(job.schedule(), 0) || SetsFieldAbove(job.evaluation(), 0) ||
                   job.model().has_dropout() || job.model().has_input_dropout() ||
                   job.model().batch_norm() ||

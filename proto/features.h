@@ -116,9 +116,10 @@ int64_t ShardRows(const pb::DataConfig& data, int64_t file_rows);
 // A release that does not know a data section's version would misread it. Version 0 is names,
 // `split` and `raw` in delimited text. Whether `shard_rows` matters depends on the files, so it
 // does not count.
-inline constexpr int kRecipeVersion = 1;
 int RecipeVersion(const pb::DataConfig& data);
-// The same, of all the settings that decide how a job trains.
+// The same, of all the settings that decide how a job trains. Version 2 is the tables section.
 int JobVersion(const pb::Job& job);
+// The latest of either.
+inline constexpr int kRecipeVersion = 2;
 
 }  // namespace oarlock

@@ -75,8 +75,7 @@ Status AsyncSteps::Apply(Attempt& attempt, int64_t number, int64_t step) {
         &dense.state.weights[matrix.weights_offset],
         dense.state.state.data() + matrix.state_offset);
   });
-  shard_->broken = false;
-  ++shard_->steps;
+  shard_->EndStep();
   attempt.applied = true;
   return OkStatus();
 }

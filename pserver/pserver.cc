@@ -34,6 +34,7 @@ Status Pserver::Load(const pb::Task& task, int index) {
 
 void Pserver::Clear() {
   steps_.reset();
+  sets_.clear();
   shard_ = {};
   ++cut_number_;
 }
@@ -45,6 +46,9 @@ Status Pserver::Restore(const pb::LoadTask& task, int rank) {
   shard_.steps = manifest.progress().step();
   const OpRegistry ops = BuiltinOps();
   OARLOCK_ASSIGN(shard_.tables, TablesOfTask(ops, *storage_, task, rank));
+  sets_ = RecordSetsOf(shard_.tables);
+  OARLOCK_ASSIGN(shard_.budget, MakeBudget(job.tables(), shard_.tables));
+  shard_.is_full = shard_.budget.IsFull(shard_.tables);
   if (!IsAsync(job)) return OkStatus();
   OARLOCK_ASSIGN(const ModelPlan plan, PlanModel(ops, manifest.model(), job.data()));
   DenseShard& dense = shard_.dense.emplace();
@@ -103,45 +107,46 @@ StatusOr<Pserver::Cut> Pserver::BeginCut(const pb::SaveTask& task) {
   if (task.layer() > 0 && !CanCutChanges())
     return absl::AbortedError("the pserver can save only a base");
   Cut cut{++cut_number_, checkpoint_dir_, {}, shard_.dense};
-  for (const auto& table : shard_.tables) {
-    table->Cut(/*only_changed=*/task.layer() > 0);
-    cut.tables.emplace_back(table->name(), table->record_bytes());
+  for (RecordSet* set : sets_) {
+    set->Cut(/*only_changed=*/task.layer() > 0);
+    cut.sets.emplace_back(set->name(), set->layout());
   }
   return cut;
 }
 
-StatusOr<Slice> Pserver::TakeSlice(const Cut& cut, size_t table, int partition) {
+StatusOr<Slice> Pserver::TakeSlice(const Cut& cut, size_t set, int partition) {
   if (cut.number != cut_number_) return absl::AbortedError("the save was given up");
-  return shard_.tables[table]->TakeSlice(partition);
+  return sets_[set]->TakeSlice(partition);
 }
 
 void Pserver::EndCut(const Cut& cut) {
   if (cut.number != cut_number_) return;
-  for (const auto& table : shard_.tables) table->EndCut();
+  for (RecordSet* set : sets_) set->EndCut();
 }
 
 bool Pserver::CanCutChanges() const {
-  return std::ranges::all_of(shard_.tables,
-                             [](const auto& table) { return table->changes().can_cut_changes(); });
+  return std::ranges::all_of(sets_,
+                             [](const RecordSet* set) { return set->changes().can_cut_changes(); });
 }
 
 bool Pserver::IsCongested() const {
   constexpr size_t kLeastBytes = size_t{32} << 20;
   constexpr size_t kShareOfTable = 16;
-  return std::ranges::any_of(shard_.tables, [&](const auto& table) {
-    return table->changes().copied_bytes() >
-           std::max(kLeastBytes, table->rows() * table->record_bytes() / kShareOfTable);
+  return std::ranges::any_of(sets_, [&](const RecordSet* set) {
+    return set->changes().copied_bytes() >
+           std::max(kLeastBytes, set->size() * set->record_bytes() / kShareOfTable);
   });
 }
 
 pb::Report Pserver::Report() const {
   pb::Report report;
   for (const auto& table : shard_.tables) {
-    report.set_table_rows(report.table_rows() + table->rows());
-    report.set_table_bytes(report.table_bytes() + table->bytes());
-    report.set_changed_rows(report.changed_rows() + table->changes().changed_rows());
+    report.set_table_rows(report.table_rows() + table->rows().size());
+    report.set_changed_rows(report.changed_rows() + table->rows().changes().changed_rows());
   }
+  for (const RecordSet* set : sets_) report.set_table_bytes(report.table_bytes() + set->bytes());
   if (!CanCutChanges()) report.set_changed_rows(-1);
+  report.set_tables_full(shard_.is_full);
   return report;
 }
 

@@ -28,20 +28,20 @@ class Pserver {
   struct Cut {
     int64_t number;
     std::string checkpoint_dir;
-    std::vector<std::pair<std::string, size_t>> tables;  // Names, and the bytes of a record.
+    std::vector<std::pair<std::string, RowLayout>> sets;  // As RecordSetsOf gives them.
     std::optional<DenseShard> dense;
   };
   // The master asks for this when no trainer is in a step. It ends any earlier cut.
   StatusOr<Cut> BeginCut(const pb::SaveTask& task);
   // kAborted once the cut has ended.
-  StatusOr<Slice> TakeSlice(const Cut& cut, size_t table, int partition);
+  StatusOr<Slice> TakeSlice(const Cut& cut, size_t set, int partition);
   void EndCut(const Cut& cut);
   // Whether so many rows were copied for the cut that steps should wait for its writer.
   bool IsCongested() const;
 
   Term term() const { return term_; }
   pb::Report Report() const;
-  const Tables& tables() const { return shard_.tables; }
+  const std::vector<RecordSet*>& record_sets() const { return sets_; }
 
  private:
   Status Restore(const pb::LoadTask& task, int rank);
@@ -56,6 +56,7 @@ class Pserver {
   int senders_ = 0;
   std::string checkpoint_dir_;
   Shard shard_;
+  std::vector<RecordSet*> sets_;  // Of its tables.
   std::unique_ptr<Steps> steps_;  // Null until a Load succeeds.
   int64_t cut_number_ = 0;
 };

@@ -21,7 +21,8 @@ struct DenseShard {
 // What a pserver holds. It lasts through changes of the trainers.
 struct Shard {
   // Answers a pull or a lookup.
-  void Read(const TableCall& call, Table::Missing missing, ThreadPool& pool) const {
+  void Read(TableCall& call, Table::Missing missing, ThreadPool& pool) const {
+    call.tables_full = is_full;
     for (size_t t = 0; t < tables.size(); ++t) {
       tables[t]->Read(call.tables[t].keys, missing, call.tables[t].values, {}, pool);
     }
@@ -29,7 +30,17 @@ struct Shard {
     std::copy_n(dense->state.weights.data() + dense->floats.begin, dense->floats.size(),
                 call.tables.back().values.data());
   }
+  // Every table has applied one more.
+  void EndStep() {
+    budget.Enforce(tables);
+    is_full = budget.IsFull(tables);
+    broken = false;
+    ++steps;
+  }
+
   Tables tables;
+  Budget budget;
+  bool is_full = false;
   std::optional<DenseShard> dense;
   Schedule schedule;
   int64_t steps = 0;    // That were applied.

@@ -82,6 +82,7 @@ Status SyncSteps::Open(const std::vector<TableCall*>& pulls) {
                               *pool_);
     }
   }
+  for (TableCall* pull : pulls) pull->tables_full = shard_->is_full;
   stage_ = Stage::kPulled;
   return OkStatus();
 }
@@ -140,8 +141,7 @@ Status SyncSteps::Commit() {
         shard_->schedule.FactorAt(shard_->steps));
     OARLOCK_TRY(shard_->tables[t]->Apply(update, keys, features, rows, sum.gradients(), *pool_));
   }
-  shard_->broken = false;
-  ++shard_->steps;
+  shard_->EndStep();
   stage_ = Stage::kCommitted;
   return OkStatus();
 }

@@ -34,21 +34,16 @@ StatusOr<pb::Part> PserverWorker::Write(const Pserver::Cut& cut, const pb::SaveT
   OARLOCK_ASSIGN(PartWriter writer,
                  PartWriter::Create(*storage_, cut.checkpoint_dir, task.part(), task.layer()));
   if (cut.dense) cut.dense->state.Write(cut.dense->parameters, writer);
-  for (size_t t = 0; t < cut.tables.size(); ++t) {
-    const auto& [name, record_bytes] = cut.tables[t];
+  for (size_t set = 0; set < cut.sets.size(); ++set) {
+    const auto& [name, layout] = cut.sets[set];
     for (int partition = 0; partition < kPartitions && writer.status().ok(); ++partition) {
       StatusOr<Slice> slice;
-      Hold([&](Pserver& pserver) { slice = pserver.TakeSlice(cut, t, partition); });
+      Hold([&](Pserver& pserver) { slice = pserver.TakeSlice(cut, set, partition); });
       if (!slice.ok()) {
         writer.Discard();
         return slice.status();
       }
-      if (slice->records.empty()) continue;
-      writer.BeginPartition(name, partition, slice->replaced);
-      for (std::string_view rest = slice->records; !rest.empty();
-           rest.remove_prefix(record_bytes)) {
-        writer.Add(rest.substr(0, record_bytes), RowRecord::kHeaderBytes);
-      }
+      writer.AddSlice(name, layout, partition, *slice);
     }
   }
   return writer.Finish();

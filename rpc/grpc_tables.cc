@@ -39,9 +39,11 @@ class Service final : public grpc::Service {
     for (grpc::ByteBuffer bytes; !head.has_failure() && stream->Read(&bytes);) {
       Status status = Receive(*stream, bytes, received, data);
       if (status.ok()) status = tables_->Serve(received.call(), wanted);
+      head.Clear();
       if (!status.ok()) *head.mutable_failure() = ToFailure(status);
       if (const int64_t steps = received.call().applied_steps; steps > 0)
         head.mutable_call()->set_step(steps);
+      if (received.call().tables_full) head.mutable_call()->set_tables_full(true);
       data.StartReply(status.ok() ? received.call() : TableCall());
       while (stream->Write(EncodeFrame(head, data, frame_bytes_)) && !data.done()) {
       }
@@ -61,7 +63,8 @@ class Service final : public grpc::Service {
     OARLOCK_TRY(DecodeFrame(bytes, start, data));
     while (!data.done()) {
       if (!stream.Read(&bytes)) return Mistake("a call has less data than its header says");
-      OARLOCK_TRY(DecodeFrame(bytes, [](const pb::Frame&) { return OkStatus(); }, data));
+      OARLOCK_TRY(DecodeFrame(
+          bytes, [](const pb::Frame&) { return OkStatus(); }, data));
     }
     return OkStatus();
   }
@@ -103,6 +106,7 @@ class Link {
     if (ended == State::kReading) {
       const auto on_head = [this](const pb::Frame& head) {
         call_->applied_steps = head.call().step();
+        call_->tables_full = head.call().tables_full();
         return ToStatus(head.failure());
       };
       OARLOCK_TRY(DecodeFrame(reply_, on_head, data_));

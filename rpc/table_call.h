@@ -22,6 +22,7 @@ struct TableSlice {
   std::span<const uint64_t> keys;      // Distinct. A push needs none: it answers the pull.
   std::span<const uint32_t> features;  // For a pull.
   std::span<float> values;             // Weights are written here; a push's gradients are read.
+  bool bf16 = false;                   // The values are rounded to that, and travel so.
 };
 
 struct TableCall {
@@ -45,6 +46,7 @@ struct TableCall {
   // Set by the pserver.
   std::optional<Status> result;
   int64_t applied_steps = 0;  // In async training.
+  bool tables_full = false;   // As in pb::Report.
 };
 
 // A trainer's links to all pservers. After an error it is of no more use.

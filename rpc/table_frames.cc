@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/half.h"
+
 namespace oarlock {
 namespace {
 
@@ -33,21 +35,38 @@ void CallData::Add(std::span<T> array) {
   bytes_left_ += array.size_bytes();
 }
 
-void CallData::StartRequest(const TableCall& call) {
+void CallData::AddValues(const TableSlice& table) {
+  if (!table.bf16) {
+    Add(table.values);
+    return;
+  }
+  narrowed_.push_back(table.values);
+  Add(std::span(halves_).subspan(used_halves_, table.values.size()));
+  used_halves_ += table.values.size();
+}
+
+void CallData::Clear(const TableCall& call) {
   arrays_.clear();
-  next_ = bytes_left_ = 0;
+  narrowed_.clear();
+  next_ = bytes_left_ = used_halves_ = 0;
+  size_t halves = 0;
+  for (const TableSlice& table : call.tables) halves += table.bf16 ? table.values.size() : 0;
+  Sized(halves_, halves);
+}
+
+void CallData::StartRequest(const TableCall& call) {
+  Clear(call);
   for (const TableSlice& table : call.tables) {
-    if (call.kind == Kind::kPush) Add(table.values);
+    if (call.kind == Kind::kPush) AddValues(table);
     if (call.kind != Kind::kPush) Add(table.keys);
     if (call.kind == Kind::kPull) Add(table.features);
   }
 }
 
 void CallData::StartReply(const TableCall& call) {
-  arrays_.clear();
-  next_ = bytes_left_ = 0;
+  Clear(call);
   for (const TableSlice& table : call.tables) {
-    if (call.kind != Kind::kPush) Add(table.values);
+    if (call.kind != Kind::kPush) AddValues(table);
   }
 }
 
@@ -59,6 +78,9 @@ std::span<char> CallData::Advance(size_t most_bytes) {
 }
 
 void CallData::Take(std::span<char> data) {
+  uint16_t* halves = halves_.data();
+  for (const std::span<float> values : narrowed_) halves = Bf16::Pack(values, halves);
+  narrowed_.clear();
   while (!data.empty()) {
     const std::span<char> bytes = Advance(data.size());
     std::memcpy(data.data(), bytes.data(), bytes.size());
@@ -72,6 +94,10 @@ void CallData::Put(std::string_view data) {
     std::memcpy(bytes.data(), data.data(), bytes.size());
     data.remove_prefix(bytes.size());
   }
+  if (!done()) return;
+  const uint16_t* halves = halves_.data();
+  for (const std::span<float> values : narrowed_) halves = Bf16::Unpack(halves, values);
+  narrowed_.clear();
 }
 
 void WriteHeader(const TableCall& call, pb::CallHeader& header) {
@@ -87,6 +113,7 @@ void WriteHeader(const TableCall& call, pb::CallHeader& header) {
     pb::CallHeader::Table& table = *header.add_tables();
     table.set_keys(std::ssize(slice.values) / slice.width);
     table.set_width(slice.width);
+    table.set_bf16(slice.bf16);
   }
 }
 
@@ -111,13 +138,14 @@ Status ReceivedCall::Reset(const pb::CallHeader& header) {
   call_.granted_step =
       header.has_granted_step() ? std::optional(header.granted_step()) : std::nullopt;
   call_.tables.clear();
+  call_.tables_full = false;
   std::span keys = Sized(keys_, call_.kind != Kind::kPush ? key_count : 0);
   std::span features = Sized(features_, call_.kind == Kind::kPull ? key_count : 0);
   std::span values = Sized(values_, value_count);
   for (const pb::CallHeader::Table& table : header.tables()) {
     call_.tables.push_back({table.width(), TakeFirst(keys, table.keys()),
                             TakeFirst(features, table.keys()),
-                            TakeFirst(values, table.keys() * table.width())});
+                            TakeFirst(values, table.keys() * table.width()), table.bf16()});
   }
   return OkStatus();
 }

@@ -25,11 +25,17 @@ class CallData {
  private:
   template <typename T>
   void Add(std::span<T> array);
+  void AddValues(const TableSlice& table);
+  void Clear(const TableCall& call);
   std::span<char> Advance(size_t most_bytes);
 
   std::vector<std::span<char>> arrays_;
   size_t next_ = 0;
   size_t bytes_left_ = 0;
+  // Values that travel as bf16 pass through `halves_`, one after another.
+  std::vector<std::span<float>> narrowed_;
+  std::vector<uint16_t> halves_;
+  size_t used_halves_ = 0;
 };
 
 void WriteHeader(const TableCall& call, pb::CallHeader& header);

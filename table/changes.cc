@@ -15,39 +15,62 @@ void Tally::Add(std::string_view record, uint64_t seed) {
   *this = {records + 1, digest.low, digest.high};
 }
 
-Changes::Changes(std::string_view table) : seed_(Hash64(table)), replaced_(kPartitions) {}
+Changes::Changes(std::string_view table) : seed_(Hash64(table)), since_cut_(kPartitions) {}
 
 void Changes::BeforeFirstUpdate(uint32_t row, std::string_view record) {
   changed_[row / 64] |= Bit(row);
   ++changed_rows_;
   ++updated_rows_;
   const char* bytes = record.data();
-  if (tallying_) replaced_[PartitionOf(RowRecord::Key(bytes))].Add(record, seed_);
+  if (tallying_) since_cut_[PartitionOf(RowRecord::Key(bytes))].replaced.Add(record, seed_);
   if (!Claim(row)) return;
   cut_[PartitionOf(RowRecord::Key(bytes))].records += record;
   copied_bytes_ += record.size();
 }
 
-void Changes::AddRows(uint32_t first, size_t count, bool changed) {
+void Changes::BeforeRemoval(uint32_t row, std::string_view record) {
+  if (!Has(changed_, row)) BeforeFirstUpdate(row, record);
+  --changed_rows_;
+  const char* bytes = record.data();
+  const uint64_t key = RowRecord::Key(bytes);
+  if (tallying_ && !Has(new_, row)) since_cut_[PartitionOf(key)].removed.push_back(key);
+}
+
+void Changes::AddRows(uint32_t first, size_t count, bool is_new) {
   end_row_ = first + count;
   changed_.resize(end_row_ / 64 + 1);
-  if (!changed) return;
-  for (uint32_t row = first; row < end_row_; ++row) changed_[row / 64] |= Bit(row);
+  new_.resize(changed_.size());
+  if (!is_new) return;
+  for (uint32_t row = first; row < end_row_; ++row) {
+    changed_[row / 64] |= Bit(row);
+    new_[row / 64] |= Bit(row);
+  }
   changed_rows_ += static_cast<int64_t>(count);
+}
+
+void Changes::MoveLastTo(uint32_t row) {
+  const auto last = static_cast<uint32_t>(--end_row_);
+  for (Bits* bits : {&changed_, &new_, &pending_}) {
+    if (row / 64 >= bits->size()) continue;
+    const bool has_last = last / 64 < bits->size() && Has(*bits, last);
+    (*bits)[row / 64] = ((*bits)[row / 64] & ~Bit(row)) | (has_last ? Bit(row) : 0);
+    if (has_last) (*bits)[last / 64] &= ~Bit(last);
+  }
+  changed_.resize(end_row_ / 64 + 1);
+  new_.resize(changed_.size());
 }
 
 void Changes::Cut(bool only_changed) {
   OARLOCK_CHECK(tallying_ || !only_changed);
   EndCut();
-  cut_.resize(kPartitions);
+  cut_ = std::exchange(since_cut_, std::vector<Slice>(kPartitions));
   pending_ = std::exchange(changed_, Bits(changed_.size()));
-  if (only_changed) {
-    for (int i = 0; i < kPartitions; ++i) cut_[i].replaced = replaced_[i];
-  } else if (!pending_.empty()) {
+  new_.assign(new_.size(), 0);
+  if (!only_changed) cut_.assign(kPartitions, {});
+  if (!only_changed && !pending_.empty()) {
     pending_.assign(pending_.size(), ~uint64_t{0});
     pending_.back() = Bit(end_row_) - 1;
   }
-  replaced_.assign(kPartitions, {});
   tallying_ = 2 * updated_rows_ <= end_row_;
   changed_rows_ = 0;
   updated_rows_ = 0;

@@ -21,7 +21,10 @@ struct Tally {
 // One partition as it was at a cut: all its rows, or those that had changed since the cut before.
 struct Slice {
   std::string records;
-  Tally replaced;  // For changed rows: what they held at the cut before, unless they are new.
+  // With changed rows: the keys of the cut before that were removed, though they may be back; and
+  // what that cut held for those, and for the changed rows.
+  std::vector<uint64_t> removed;
+  Tally replaced;
 };
 
 // Knows which of a table's rows have changed since the last cut, and keeps that cut readable while
@@ -30,13 +33,18 @@ class Changes {
  public:
   explicit Changes(std::string_view table);
 
-  // Call one of these for each row of a step. Rows are numbered from 1.
+  // Call one of these for each row that a step touches. Rows are numbered from 1.
   void BeforeUpdate(uint32_t row, const char* record, size_t bytes) {
     if (!Has(changed_, row)) [[unlikely]]
       BeforeFirstUpdate(row, {record, bytes});
   }
+  void BeforeRemoval(uint32_t row, std::string_view record);
+  // Unless they are new, they count as part of the last cut.
+  void AddRows(uint32_t first, size_t count, bool is_new);
+
+  // `row` is gone, and the last row takes its number.
+  void MoveLastTo(uint32_t row);
   bool HasChanged(uint32_t row) const { return Has(changed_, row); }
-  void AddRows(uint32_t first, size_t count, bool changed);
 
   // Ends any earlier cut.
   void Cut(bool only_changed);
@@ -66,10 +74,11 @@ class Changes {
   uint64_t seed_;
   size_t end_row_ = 0;
   Bits changed_;
+  Bits new_;
   int64_t changed_rows_ = 0;
-  size_t updated_rows_ = 0;  // Those of them that are not new.
+  size_t updated_rows_ = 0;  // Those of the last cut that have changed or gone.
   bool tallying_ = true;
-  std::vector<Tally> replaced_;  // By partition.
+  std::vector<Slice> since_cut_;  // By partition, with no records.
 
   Bits pending_;
   std::vector<Slice> cut_;  // By partition.

@@ -14,8 +14,9 @@ class RowDecay {
 
   bool is_on() const { return log_kept_ < 0; }
   int64_t floats() const { return is_on() ? 2 : 0; }
+  bool operator==(const RowDecay&) const = default;
 
-  // On the weights of the record that ends at `end`, once the job has made `steps` steps.
+  // On the weights of the record whose state ends at `end`, once the job has made `steps` steps.
   float Factor(const char* end, int64_t steps) const {
     if (!is_on()) return 1;
     const auto* stamp = reinterpret_cast<const float*>(end) - 2;

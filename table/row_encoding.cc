@@ -1,8 +1,8 @@
 #include "table/row_encoding.h"
 
 #include <algorithm>
-#include <bit>
 
+#include "base/half.h"
 #include "base/simd.h"
 #include "kernels/portable/number.h"
 
@@ -11,14 +11,6 @@ namespace {
 
 constexpr float kLargestHalf = 65504;
 constexpr float kLargestByte = 127;
-
-// Only for finite ones. It makes no denormal float on the way, as those may be taken for zeros.
-OARLOCK_INLINE float FromFiniteHalf(uint16_t half) {
-  const uint32_t size = half & 0x7FFFU;
-  const float value = size < 0x400 ? static_cast<float>(size) * 0x1p-24F
-                                   : std::bit_cast<float>((size << 13) + (112U << 23));
-  return half == size ? value : -value;
-}
 
 }  // namespace
 
@@ -56,7 +48,7 @@ OARLOCK_CLONED void DecodeRow(RowEncoding encoding, const char* from, size_t wid
     for (size_t i = 0; i < width; ++i) {
       uint16_t half = 0;
       std::memcpy(&half, from + i * sizeof(half), sizeof(half));
-      weights[i] = FromFiniteHalf(half);
+      weights[i] = Fp16::ToFloat(half);
     }
   } else if (encoding == pb::ExportedTable::INT8) {
     float step = 0;

@@ -10,6 +10,7 @@ namespace {
 
 // A slab is at most this large. Only the pages that are written take memory.
 constexpr size_t kSlabBytes = size_t{128} << 20;
+constexpr size_t kHugePageBytes = size_t{2} << 20;
 
 }  // namespace
 
@@ -38,7 +39,22 @@ StatusOr<uint32_t> RowStore::Extend(size_t count) {
     madvise(slab, slab_bytes(), MADV_HUGEPAGE);
     slabs_.push_back(static_cast<char*>(slab));
   }
+  reached_ = std::max(reached_, next_ + count);
   return static_cast<uint32_t>(std::exchange(next_, next_ + count));
+}
+
+void RowStore::DropLast() {
+  --next_;
+  // A table that evicts rises and falls by a sixteenth.
+  if ((reached_ - next_) * record_bytes_ < 2 * kHugePageBytes || reached_ - next_ < next_ / 8)
+    return;
+  reached_ = next_;
+  size_t kept_bytes = (next_ & ((size_t{1} << slab_bits_) - 1)) * record_bytes_;
+  kept_bytes += kHugePageBytes - kept_bytes % kHugePageBytes;
+  for (size_t slab = next_ >> slab_bits_; slab < slabs_.size(); ++slab, kept_bytes = 0) {
+    if (kept_bytes < slab_bytes())
+      madvise(slabs_[slab] + kept_bytes, slab_bytes() - kept_bytes, MADV_DONTNEED);
+  }
 }
 
 std::span<char> RowStore::Spare(size_t count) const {
@@ -49,7 +65,6 @@ std::span<char> RowStore::Spare(size_t count) const {
 
 void Prefault(std::span<char> memory) {
   // A page at a time, as the call keeps other threads from mapping memory.
-  constexpr size_t kHugePageBytes = size_t{2} << 20;
   const size_t page_bytes = getpagesize();
   for (size_t offset = 0; offset < memory.size(); offset += kHugePageBytes) {
     char* byte = &memory[offset];

@@ -18,6 +18,8 @@ class RowStore {
 
   // Adds `count` records, and returns the number of the first.
   StatusOr<uint32_t> Extend(size_t count);
+  // Once many have gone, their memory goes back to the system.
+  void DropLast();
 
   char* operator[](uint32_t row) const {
     return slabs_[row >> slab_bits_] + (row & ((uint32_t{1} << slab_bits_) - 1)) * record_bytes_;
@@ -33,6 +35,7 @@ class RowStore {
   size_t record_bytes_;
   int slab_bits_;
   size_t next_ = 1;
+  size_t reached_ = 1;  // The highest next_ since memory was last given back.
   std::vector<char*> slabs_;
 };
 

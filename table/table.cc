@@ -1,169 +1,205 @@
 #include "table/table.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cmath>
-#include <cstring>
 
 #include "base/hash.h"
-#include "base/simd.h"
-#include "table/partition.h"
 
 namespace oarlock {
 namespace {
 
 // The least work that is worth a thread.
 constexpr size_t kKeysPerTask = 512;
-// How far prefetching runs ahead.
-constexpr size_t kAhead = 16;
+constexpr size_t kAhead = RecordSet::kAhead;
 
-// The partition comes from the other end of the same mix.
-uint32_t TagOf(uint64_t key) { return static_cast<uint32_t>(Mix64(key)); }
+// For one row's weights, while they are worked on as 32-bit floats.
+float* WideWeights(size_t width) {
+  thread_local std::vector<float> weights;
+  if (weights.size() < width) weights.resize(width);
+  return weights.data();
+}
 
 }  // namespace
 
 Table::Table(std::string name, int width, const Optimizer& optimizer, uint64_t seed,
-             float init_stddev)
-    : name_(std::move(name)),
-      width_(width),
-      optimizer_(optimizer),
-      decay_(optimizer.decay()),
-      init_(seed, name_, init_stddev),
-      store_(RowRecord::kHeaderBytes +
-             (width + optimizer.StateFloats(width) + decay_.floats()) * sizeof(float)),
+             float init_stddev, const RowPolicy& policy)
+    : optimizer_(optimizer),
+      policy_(policy),
+      seed_(Mix64(Hash64(name, seed))),
+      init_(seed, name, init_stddev),
       first_state_(optimizer.StateFloats(width)),
-      changes_(name_) {
+      rows_(std::move(name), {width, policy.format, optimizer.StateFloats(width),
+                              RowDecay(optimizer.decay()), policy.tracks_use}) {
   optimizer.InitState(width, first_state_.data());
-  constexpr int kFirstSlots = 32;
-  for (int i = 0; i < kPartitions; ++i) partitions_.emplace_back(kFirstSlots + i % kFirstSlots);
+  if (!policy.tracks_use) return;
+  sightings_ = std::make_unique<RecordSet>(rows_.name() + "@SIGHTINGS",
+                                           RowLayout(0, WeightFormat::kFp32, 0, {}, true));
 }
 
-// A lookup misses the cache twice, at the slot and at the row. So three stages work on keys some
-// way apart, and each asks for the memory of the next.
+bool Table::WouldAdmit(uint64_t key) const {
+  if (policy_.admit_after <= 1) return true;
+  const uint32_t row = sightings_->Find(key);
+  return row != 0 && sightings_->layout().Use((*sightings_)[row]).steps >= policy_.admit_after - 1;
+}
+
 OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, Missing missing, float* weights,
                                    uint32_t* rows) const {
-  constexpr size_t kLag = 12;
-  struct Probe {
-    const RowIndex* index;
-    const RowIndex::Slot* slot;
-    uint32_t tag;
-  };
-  std::array<Probe, std::bit_ceil(2 * kLag + 1)> probes;
-  const size_t width = width_;
+  const RowLayout layout = rows_.layout();
+  const size_t width = layout.width();
   // Rows that are asked for will be updated soon, so their state is wanted too.
-  const size_t wanted_bytes = rows != nullptr || decay_.is_on()
-                                  ? record_bytes()
-                                  : RowRecord::kHeaderBytes + width * sizeof(float);
-  for (size_t turn = 0; turn < keys.size() + 2 * kLag; ++turn) {
-    if (turn < keys.size()) {
-      const RowIndex& index = partitions_[PartitionOf(keys[turn])];
-      const uint32_t tag = TagOf(keys[turn]);
-      probes[turn % probes.size()] = {&index, index.Home(tag), tag};
-      __builtin_prefetch(index.Home(tag));
-    }
-    if (const size_t i = turn - kLag; i < keys.size()) {
-      auto& [index, slot, tag] = probes[i % probes.size()];
-      slot = index->Seek(slot, tag);
-      if (slot->row != 0) simd::Prefetch(store_[slot->row], wanted_bytes);
-    }
-    if (turn < 2 * kLag) continue;
-    const size_t i = turn - 2 * kLag;
-    auto [index, slot, tag] = probes[i % probes.size()];
-    while (slot->row != 0 && RowRecord::Key(store_[slot->row]) != keys[i]) {
-      slot = index->Seek(index->After(slot), tag);
-    }
-    float* row = slot->row != 0 ? RowRecord::Values(store_[slot->row]) : nullptr;
-    if (rows != nullptr) rows[i] = slot->row;
-    if (row != nullptr) {
-      simd::Scale(weights + i * width, row, decay_.Factor(EndOf(row), steps_), width);
-    } else if (missing == Missing::kFirstWeights) {
-      init_.Fill(keys[i], width_, weights + i * width);
-    } else {
-      std::fill_n(weights + i * width, width, missing == Missing::kNans ? NAN : 0.0F);
-    }
-  }
+  const size_t wanted_bytes = rows != nullptr ? layout.record_bytes() : layout.read_bytes();
+  rows_.FindEach(
+      keys, wanted_bytes, [&](size_t i, uint32_t row) __attribute__((always_inline)) {
+        if (rows != nullptr) rows[i] = row;
+        if (row != 0) {
+          layout.ReadWeights(rows_[row], layout.DecayFactor(rows_[row], steps_),
+                             weights + i * width);
+        } else if (missing == Missing::kFirstWeights && WouldAdmit(keys[i])) {
+          init_.Fill(keys[i], layout.width(), weights + i * width);
+        } else {
+          std::fill_n(weights + i * width, width, missing == Missing::kNans ? NAN : 0.0F);
+        }
+      });
 }
 
 void Table::Read(std::span<const uint64_t> keys, Missing missing, std::span<float> weights,
                  std::span<uint32_t> rows, ThreadPool& pool) const {
-  OARLOCK_CHECK(weights.size() == keys.size() * width_);
+  OARLOCK_CHECK(weights.size() == keys.size() * width());
   pool.RunRanges(keys.size(), kKeysPerTask, [&](Range range) {
-    ReadRun(keys.subspan(range.begin, range.size()), missing, weights.data() + range.begin * width_,
+    ReadRun(keys.subspan(range.begin, range.size()), missing,
+            weights.data() + range.begin * width(),
             rows.empty() ? nullptr : rows.data() + range.begin);
   });
 }
 
-void Table::Index(uint64_t key, uint32_t row) {
-  partitions_[PartitionOf(key)].Insert(TagOf(key), row);
-}
-
-const RowIndex::Slot* Table::HomeOf(uint64_t key) const {
-  return partitions_[PartitionOf(key)].Home(TagOf(key));
+void Table::UpdateRow(const Update& update, const float* gradient, float* weights,
+                      char* record) const {
+  if (!frozen_) {
+    Update own = update;
+    own.settings.shrink *= layout().DecayFactor(record, steps_);
+    layout().StampDecay(record, steps_);
+    if (update.clip_norm > 0)
+      own.settings.gradient_scale *=
+          update.ClipFactor(SumOfSquares({gradient, gradient + width()}));
+    own.ApplyToMatrix(1, width(), gradient, weights, layout().State(record).data());
+  }
+  if (weights != RowRecord::Values(record)) layout().WriteWeights(weights, seed_, steps_, record);
+  if (policy_.tracks_use) layout().Use(record).Count(steps_ + 1);
 }
 
 void Table::UpdateRows(const Update& update, std::span<float* const> rows,
                        const float* gradients) const {
-  if (!decay_.is_on() && update.clip_norm == 0) {
-    update.ApplyToRows(rows, width_, gradients);
-    return;
+  const bool is_narrow = policy_.format != WeightFormat::kFp32;
+  const bool is_plain =
+      !is_narrow && !frozen_ && !layout().decay().is_on() && update.clip_norm == 0;
+  if (is_plain) update.ApplyToRows(rows, width(), gradients);
+  if (is_plain && !policy_.tracks_use) return;
+  float* wide = WideWeights(width());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (i + kAhead < rows.size() && rows[i + kAhead] != nullptr)
+      simd::Prefetch(RowRecord::Of(rows[i + kAhead]), rows_.record_bytes());
+    if (rows[i] == nullptr) continue;
+    char* record = RowRecord::Of(rows[i]);
+    if (is_plain) {
+      layout().Use(record).Count(steps_ + 1);
+      continue;
+    }
+    if (is_narrow) layout().ReadWeights(record, 1, wide);
+    UpdateRow(update, gradients + i * width(), is_narrow ? wide : rows[i], record);
   }
-  for (float* row : rows) {
-    const float* gradient = std::exchange(gradients, gradients + width_);
-    if (row == nullptr) continue;
-    Update own = update;
-    own.settings.shrink *= decay_.Factor(EndOf(row), steps_);
-    decay_.Stamp(EndOf(row), steps_);
-    if (update.clip_norm > 0)
-      own.settings.gradient_scale *= update.ClipFactor(SumOfSquares({gradient, gradient + width_}));
-    own.ApplyToRows({&row, 1}, width_, gradient);
+}
+
+void Table::StartRecord(uint64_t key, uint32_t feature, RowUse use, char* record) const {
+  RowRecord::WriteHeader(key, feature, record);
+  std::ranges::copy(first_state_, layout().State(record).begin());
+  layout().StampDecay(record, steps_);
+  if (policy_.tracks_use) layout().Use(record) = use;
+}
+
+std::string Table::NewRecord(uint64_t key, uint32_t feature, std::span<const float> weights) const {
+  std::string record(rows_.record_bytes(), '\0');
+  StartRecord(key, feature, {policy_.admit_after, static_cast<uint32_t>(steps_)}, record.data());
+  float* wide = WideWeights(width());
+  std::fill(std::ranges::copy(weights, wide).out, wide + width(), 0.0F);
+  layout().WriteWeights(wide, seed_, steps_, record.data());
+  return record;
+}
+
+void Table::MakeRows(const Update& update, Range range, uint32_t first_row,
+                     std::span<const uint64_t> keys, std::span<const uint32_t> features,
+                     const float* gradients) const {
+  float* wide = policy_.format != WeightFormat::kFp32 ? WideWeights(width()) : nullptr;
+  for (size_t n = range.begin; n < range.end; ++n) {
+    const auto [i, earlier_steps] = fresh_[n];
+    char* record = rows_[static_cast<uint32_t>(first_row + n)];
+    StartRecord(keys[i], features[i], {earlier_steps}, record);
+    float* weights = wide != nullptr ? wide : RowRecord::Values(record);
+    init_.Fill(keys[i], width(), weights);
+    UpdateRow(update, gradients + size_t{i} * width(), weights, record);
   }
+}
+
+Status Table::Admit(std::span<const uint64_t> keys, std::span<const uint32_t> features) {
+  RecordSet& seen = *sightings_;
+  size_t admitted = 0;
+  for (size_t n = 0; n < fresh_.size(); ++n) {
+    if (n + kAhead < fresh_.size()) seen.PrefetchIndex(keys[fresh_[n + kAhead].position]);
+    const uint32_t i = fresh_[n].position;
+    uint32_t row = seen.Find(keys[i]);
+    RowUse use = row != 0 ? seen.layout().Use(seen[row]) : RowUse();
+    if (use.steps >= policy_.admit_after - 1) {
+      fresh_[admitted++] = {i, use.steps};
+      if (row != 0) seen.Remove(keys[i]);
+      continue;
+    }
+    if (row == 0) {
+      OARLOCK_ASSIGN(row, seen.Extend(1));
+      seen.Index(keys[i], row);
+    }
+    seen.BeforeUpdate(row);
+    RowRecord::WriteHeader(keys[i], features[i], seen[row]);
+    use.Count(steps_ + 1);
+    seen.layout().Use(seen[row]) = use;
+  }
+  fresh_.resize(admitted);
+  return OkStatus();
 }
 
 Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
                     std::span<const uint32_t> features, std::span<const uint32_t> rows,
                     std::span<const float> gradients, ThreadPool& pool) {
-  OARLOCK_CHECK(gradients.size() == keys.size() * width_);
+  OARLOCK_CHECK(gradients.size() == keys.size() * width());
   fresh_.resize(keys.size() + 1);
-  size_t fresh = 0;
+  size_t missing = 0;
   for (uint32_t i = 0; i < keys.size(); ++i) {
-    fresh_[fresh] = i;
-    fresh += rows[i] == 0 ? 1 : 0;
+    fresh_[missing] = {i, 0};
+    missing += rows[i] == 0 ? 1 : 0;
   }
-  OARLOCK_ASSIGN(const uint32_t first_row, store_.Extend(fresh));
-  changes_.AddRows(first_row, fresh, /*changed=*/true);
+  fresh_.resize(missing);
+  // A resume may have lowered admit_after.
+  if (policy_.admit_after > 1 || (sightings_ != nullptr && sightings_->size() > 0)) {
+    OARLOCK_TRY(Admit(keys, features));
+  }
+  const size_t fresh = fresh_.size();
+  OARLOCK_ASSIGN(const uint32_t first_row, rows_.Extend(fresh));
   values_.resize(keys.size());
+  const bool changes_rows = !frozen_ || policy_.tracks_use;
   for (size_t i = 0; i < keys.size(); ++i) {
     const uint32_t later = rows[std::min(i + kAhead, rows.size() - 1)];
-    if (later != 0 && !changes_.HasChanged(later)) simd::Prefetch(store_[later], record_bytes());
+    if (later != 0 && !rows_.changes().HasChanged(later))
+      simd::Prefetch(rows_[later], rows_.record_bytes());
     values_[i] = nullptr;
-    if (rows[i] == 0 || frozen_) continue;
-    char* record = store_[rows[i]];
-    changes_.BeforeUpdate(rows[i], record, record_bytes());
-    values_[i] = RowRecord::Values(record);
+    if (rows[i] == 0 || !changes_rows) continue;
+    rows_.BeforeUpdate(rows[i]);
+    values_[i] = RowRecord::Values(rows_[rows[i]]);
   }
 
   const auto index_share = [&](int share, int shares) {
-    const auto is_mine = [&](size_t n) {
-      return OwnerOf(PartitionOf(keys[fresh_[n]]), shares) == share;
-    };
+    const auto key = [&](size_t n) { return keys[fresh_[n].position]; };
+    const auto is_mine = [&](size_t n) { return OwnerOf(PartitionOf(key(n)), shares) == share; };
     for (uint32_t n = 0; n < fresh; ++n) {
-      if (n + kAhead < fresh && is_mine(n + kAhead))
-        __builtin_prefetch(HomeOf(keys[fresh_[n + kAhead]]));
-      if (is_mine(n)) Index(keys[fresh_[n]], first_row + n);
-    }
-  };
-  const auto make_rows = [&](Range range) {
-    for (size_t n = range.begin; n < range.end; ++n) {
-      const size_t i = fresh_[n];
-      char* record = store_[static_cast<uint32_t>(first_row + n)];
-      std::memcpy(record, &keys[i], sizeof(uint64_t));
-      std::memcpy(record + sizeof(uint64_t), &features[i], sizeof(uint32_t));
-      float* row = RowRecord::Values(record);
-      init_.Fill(keys[i], width_, row);
-      std::ranges::copy(first_state_, row + width_);
-      decay_.Stamp(EndOf(row), steps_);
-      if (!frozen_) UpdateRows(update, {&row, 1}, &gradients[i * width_]);
+      if (n + kAhead < fresh && is_mine(n + kAhead)) rows_.PrefetchIndex(key(n + kAhead));
+      if (is_mine(n)) rows_.Index(key(n), first_row + n);
     }
   };
   // Three kinds of task that touch different memory, each in as many shares as there are threads.
@@ -172,84 +208,46 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
   pool.Run(3 * shares, [&](int task, int) {
     const int share = task % shares;
     if (task < shares) {
-      make_rows(Range::Part(fresh, shares, share));
+      MakeRows(update, Range::Part(fresh, shares, share), first_row, keys, features,
+               gradients.data());
     } else if (task < 2 * shares) {
       const Range range = Range::Part(keys.size(), shares, share);
       UpdateRows(update, std::span(values_).subspan(range.begin, range.size()),
-                 gradients.data() + range.begin * width_);
+                 gradients.data() + range.begin * width());
     } else {
       index_share(share, shares);
     }
   });
   ++steps_;
+  if (policy_.max_idle_steps == 0) return OkStatus();
+  RemoveIdle(*sightings_);
+  if (!frozen_) RemoveIdle(rows_);
   return OkStatus();
 }
 
-Status Table::Import(std::string_view records) {
-  const size_t size = record_bytes();
-  OARLOCK_CHECK(records.size() % size == 0);
-  OARLOCK_ASSIGN(uint32_t row, store_.Extend(records.size() / size));
-  changes_.AddRows(row, records.size() / size, /*changed=*/false);
-  for (; !records.empty(); records.remove_prefix(size), ++row) {
-    std::memcpy(store_[row], records.data(), size);
-    Index(RowRecord::Key(store_[row]), row);
+// Each step sweeps a few partitions, so that all have their turn in an eighth of the limit.
+void Table::RemoveIdle(RecordSet& records) {
+  const size_t period = std::max<size_t>(policy_.max_idle_steps / 8, 1);
+  const Range turn = Range::Part(kPartitions, period, steps_ % period);
+  idle_.clear();
+  for (auto partition = static_cast<int>(turn.begin); std::cmp_less(partition, turn.end);
+       ++partition) {
+    if (records.size(partition) == 0) continue;
+    records.ForEach(partition, [&](const char* record) {
+      if (records.layout().Use(record).IdleSteps(steps_) >= policy_.max_idle_steps)
+        idle_.push_back(RowRecord::Key(record));
+    });
   }
-  return OkStatus();
+  for (const uint64_t key : idle_) records.Remove(key);
 }
 
-uint32_t Table::Find(uint64_t key) const {
-  const RowIndex& index = partitions_[PartitionOf(key)];
-  const RowIndex::Slot* slot = index.Seek(index.Home(TagOf(key)), TagOf(key));
-  while (slot->row != 0 && RowRecord::Key(store_[slot->row]) != key) {
-    slot = index.Seek(index.After(slot), TagOf(key));
+std::vector<RecordSet*> RecordSetsOf(const Tables& tables) {
+  std::vector<RecordSet*> sets;
+  for (const auto& table : tables) {
+    sets.push_back(&table->rows());
+    if (table->sightings() != nullptr) sets.push_back(table->sightings());
   }
-  return slot->row;
-}
-
-Status Table::Overlay(std::string_view records, Tally& replaced) {
-  const size_t size = record_bytes();
-  const uint64_t seed = Hash64(name_);
-  for (; !records.empty(); records.remove_prefix(size)) {
-    const char* record = records.data();
-    const uint32_t row = Find(RowRecord::Key(record));
-    if (row == 0) {
-      OARLOCK_TRY(Import(records.substr(0, size)));
-      continue;
-    }
-    replaced.Add({store_[row], size}, seed);
-    std::memcpy(store_[row], record, size);
-  }
-  return OkStatus();
-}
-
-Slice Table::TakeSlice(int partition) {
-  Slice slice = changes_.TakeCopies(partition);
-  fresh_.clear();
-  for (const RowIndex::Slot slot : partitions_[partition].slots()) {
-    if (slot.row != 0 && changes_.Claim(slot.row)) fresh_.push_back(slot.row);
-  }
-  slice.records.reserve(slice.records.size() + fresh_.size() * record_bytes());
-  for (size_t i = 0; i < fresh_.size(); ++i) {
-    if (i + kAhead < fresh_.size()) simd::Prefetch(store_[fresh_[i + kAhead]], record_bytes());
-    slice.records.append(store_[fresh_[i]], record_bytes());
-  }
-  return slice;
-}
-
-void Table::ForEachRecord(int partition, absl::FunctionRef<void(std::string_view)> visit) const {
-  const auto slots = partitions_[partition].slots();
-  for (size_t i = 0; i < slots.size(); ++i) {
-    if (i + kAhead < slots.size() && slots[i + kAhead].row != 0) {
-      simd::Prefetch(store_[slots[i + kAhead].row], record_bytes());
-    }
-    if (slots[i].row != 0) visit({store_[slots[i].row], record_bytes()});
-  }
-}
-
-int64_t Table::bytes() const {
-  size_t total = store_.size() * record_bytes();
-  for (const RowIndex& index : partitions_) total += index.slots().size_bytes();
-  return static_cast<int64_t>(total);
+  return sets;
 }
 
 }  // namespace oarlock

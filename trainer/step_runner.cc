@@ -69,7 +69,8 @@ StatusOr<StepTotals> StepRunner::Train(const StepInput& input, int64_t step, boo
   timer_->End(pb::COMPUTE);
   OARLOCK_TRY(tables_.Exchange(Kind::kPush, input, *replica_, step));
   timer_->End(pb::PUSH);
-  OARLOCK_ASSIGN(const StepTotals totals, replica_->Reduce(*collective_, want_pause));
+  OARLOCK_ASSIGN(const StepTotals totals,
+                 replica_->Reduce(*collective_, want_pause || tables_full()));
   timer_->End(pb::ALL_REDUCE);
   if (!totals.finite) return absl::OutOfRangeError("the summed loss or gradient is not finite");
   OARLOCK_TRY(totals.rows > 0 ? ApplyDense(step, totals.rows) : OkStatus());

@@ -44,6 +44,9 @@ class StepRunner {
   // Tells the pservers of the last grant, if no attempt follows to do so.
   Status PassOnGrant();
 
+  // As in pb::Report. Sync training then pauses, on all trainers after the same step.
+  bool tables_full() const { return tables_.tables_full(); }
+
   Status Predict(const StepInput& input, std::vector<float>& predictions);
   // The same, and for each table, which of the input's keys have no row.
   using NewKeys = std::vector<std::vector<bool>>;

@@ -1,12 +1,13 @@
 #include "trainer/table_client.h"
 
 #include "base/activity.h"
+#include "base/half.h"
 
 namespace oarlock {
 
 TableClient::TableClient(const ModelPlan& plan, std::unique_ptr<TableTransport> transport,
-                         Term term, int rank, int pservers)
-    : transport_(std::move(transport)) {
+                         Term term, int rank, int pservers, bool bf16)
+    : transport_(std::move(transport)), bf16_(bf16) {
   TableCall call{.term = term, .sender = rank};
   for (const TablePlacement& table : plan.placement.tables) call.tables.push_back({table.width});
   calls_.assign(pservers, call);
@@ -29,6 +30,7 @@ void TableClient::CarryDense(const ModelPlan& plan, float* weights, float* gradi
 Status TableClient::Exchange(TableCall::Kind kind, const StepInput& input, Replica& replica,
                              int64_t step, std::optional<int64_t> granted_step) {
   const bool is_push = kind == TableCall::Kind::kPush;
+  const bool is_pull = kind == TableCall::Kind::kPull;
   const Activity activity(is_push ? "push" : "pull");
   for (size_t owner = 0; owner < calls_.size(); ++owner) {
     TableCall& call = calls_[owner];
@@ -45,13 +47,27 @@ Status TableClient::Exchange(TableCall::Kind kind, const StepInput& input, Repli
       slice.keys = std::span(table.keys).subspan(first, count);
       slice.features = std::span(table.features).subspan(first, count);
       slice.values = values.subspan(first * slice.width, count * slice.width);
+      slice.bf16 = bf16_ && (is_push || is_pull);
     }
     if (dense_shares_.empty()) continue;
     const Range share = dense_shares_[owner];
     call.tables.back().values = {(is_push ? dense_gradients_ : dense_weights_) + share.begin,
                                  share.size()};
   }
-  return transport_->Exchange(calls_);
+  // A pserver in this process must give the model that one behind a wire does.
+  const auto round = [&] {
+    for (const TableCall& call : calls_) {
+      for (const TableSlice& slice : call.tables) {
+        if (slice.bf16) Bf16::RoundInPlace(slice.values);
+      }
+    }
+  };
+  if (is_push) round();
+  OARLOCK_TRY(transport_->Exchange(calls_));
+  if (!is_pull) return OkStatus();
+  round();
+  tables_full_ = std::ranges::any_of(calls_, &TableCall::tables_full);
+  return OkStatus();
 }
 
 StepInput TableClient::NoKeys() const {

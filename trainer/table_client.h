@@ -11,8 +11,9 @@ namespace oarlock {
 // Cuts a batch's keys and rows into one call for each pserver.
 class TableClient {
  public:
+  // With `bf16`, the rows and gradients of training are rounded to that.
   TableClient(const ModelPlan& plan, std::unique_ptr<TableTransport> transport, Term term, int rank,
-              int pservers);
+              int pservers, bool bf16);
 
   // From now on each call also carries its pserver's share of these, which are laid out as the
   // dense weights, and must last.
@@ -24,9 +25,13 @@ class TableClient {
   StepInput NoKeys() const;
   // The fewest that any pserver had applied at the last async pull.
   int64_t applied_steps() const;
+  // What the last pull said.
+  bool tables_full() const { return tables_full_; }
 
  private:
   std::unique_ptr<TableTransport> transport_;
+  bool bf16_;
+  bool tables_full_ = false;
   std::vector<TableCall> calls_;
   std::vector<Range> dense_shares_;
   float* dense_weights_ = nullptr;

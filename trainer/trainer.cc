@@ -117,7 +117,8 @@ Status Trainer::Connect(Member& member) {
   const int rank = task.has_rank() ? task.rank() : member.caller().index();
   TableClient tables(session.plan,
                      env_.connect_tables(task, [&member] { return member.CheckTask(); }),
-                     {session.term.generation(), session.term.view()}, rank, task.pservers_size());
+                     {session.term.generation(), session.term.view()}, rank, task.pservers_size(),
+                     session.job().tables().has_wire());
   OARLOCK_ASSIGN(const Optimizer optimizer, Optimizer::Create(session.job().optimizer().dense()));
   const StepRunner::Parts parts{&session.plan, session.replica.get(), &timer_, optimizer,
                                 Schedule(task.manifest())};
@@ -224,7 +225,7 @@ Status Trainer::TrainAsync(const pb::Task& task, Member& member) {
     if (reply.has_step()) session.runner->Grant(reply.step());
     RecordStep(input->batch, attempt->totals, first);
     member.Publish(session.report);
-    if (reply.last()) return session.runner->PassOnGrant();
+    if (reply.last() || session.runner->tables_full()) return session.runner->PassOnGrant();
   }
 }
 
@@ -240,6 +241,7 @@ StatusOr<const StepInput*> Trainer::BeginStep(InputSource& source, Member& membe
 void Trainer::RecordStep(const Batch& batch, const StepTotals& totals, bool first_of_task) {
   pb::Report& report = session_->report;
   timer_.Write(report);
+  report.set_tables_full(session_->runner->tables_full());
   const double now = env_.clock->NowSeconds();
   if (const std::optional<double> before = std::exchange(session_->step_end_seconds, now)) {
     report.set_longest_step_seconds(std::max(report.longest_step_seconds(), now - *before));

@@ -92,6 +92,7 @@ def train(
     schedule: Mapping[str, Any] | None = None,
     train: Mapping[str, Any] | None = None,
     evaluation: Mapping[str, Any] | None = None,
+    tables: Mapping[str, Any] | None = None,
     checkpoint: Mapping[str, Any] | None = None,
     recovery: Mapping[str, Any] | None = None,
     init_stddev: float | None = None,
@@ -118,6 +119,7 @@ def train(
         "schedule": schedule,
         "train": train,
         "evaluation": evaluation,
+        "tables": tables,
         "checkpoint": checkpoint,
         "recovery": recovery,
     }

@@ -14,8 +14,7 @@ class StoreTest : public testing::Test {
  protected:
   StatusOr<pb::Part> WritePart(const std::string& name, float value) {
     OARLOCK_ASSIGN(PartWriter writer, PartWriter::Create(storage_, dir_.path(), name));
-    writer.BeginDense("w");
-    writer.Add({reinterpret_cast<const char*>(&value), sizeof(value)}, 0);
+    writer.AddDense("w", {&value, 1});
     return writer.Finish();
   }
 

@@ -76,6 +76,22 @@ TEST_F(TransportTest, ArraysCrossInManyFrames) {
   EXPECT_THAT(narrow, testing::ElementsAre(10, 20));
 }
 
+TEST_F(TransportTest, MarkedValuesCrossAsBf16) {
+  const std::vector<uint64_t> keys = {1024, 1030};
+  const std::vector<uint32_t> features = {1, 1};
+  std::vector<float> rounded(4);
+  std::vector<float> whole(2);
+  std::array calls = {
+      TableCall{.tables = {{2, keys, features, rounded, true}, {1, keys, features, whole}}}};
+  const auto transport = Connect();
+  Must(transport->Exchange(calls));
+  EXPECT_THAT(rounded, testing::ElementsAre(1024, 1024, 1032, 1032));
+  calls[0].kind = Kind::kPush;
+  rounded[1] = -515;
+  Must(transport->Exchange(calls));
+  EXPECT_THAT(echo_.pushed, testing::ElementsAre(1024, -516, 1032, 1032, 1025, 1031));
+}
+
 TEST_F(TransportTest, NoWaitLastsForEver) {
   std::array calls = {TableCall{.step = -1}};
   EXPECT_THAT(Connect(0.1)->Exchange(calls),

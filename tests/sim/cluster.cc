@@ -142,10 +142,11 @@ Outcome SimulateJob(const MasterConfig& config, uint64_t seed, Faults faults) {
   const CheckpointStore store(storage.get(), CheckpointDir(config.job_dir));
   outcome.checkpoint = Must(store.Latest()).value_or(pb::Manifest());
   const Tables tables = Must(LoadTables(*storage, store.dir(), outcome.checkpoint, 0, 1));
+  std::vector<float> weights(tables[0]->width());
   for (int partition = 0; partition < kPartitions; ++partition) {
-    tables[0]->ForEachRecord(partition, [&](std::string_view record) {
-      const char* bytes = record.data();
-      outcome.weights[RowRecord::Key(bytes)] = *RowRecord::Values(bytes);
+    tables[0]->rows().ForEach(partition, [&](const char* record) {
+      tables[0]->layout().ReadWeights(record, 1, weights.data());
+      outcome.weights[RowRecord::Key(record)] = weights[0];
     });
   }
   return outcome;

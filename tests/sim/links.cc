@@ -98,7 +98,7 @@ class TableLinks final : public TableTransport {
     };
     std::vector<Arrays> arrays;
     arrays.reserve(call.tables.size());
-    for (const auto& [width, keys, features, values] : call.tables) {
+    for (const auto& [width, keys, features, values, bf16] : call.tables) {
       arrays.push_back({{keys.begin(), keys.end()},
                         {features.begin(), features.end()},
                         {values.begin(), values.end()}});

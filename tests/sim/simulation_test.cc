@@ -175,6 +175,14 @@ TEST_F(SimulationTest, SeededFaultsAndOtherTrainersLeaveTheSameBitsWhenExact) {
   ExpectTheCalmModel({"train.exact=true"}, faults);
 }
 
+TEST_F(SimulationTest, SeededFaultsLeaveTheSameBitsWhileRowsAreAdmittedAndEvicted) {
+  const std::vector<std::string> settings = {
+      "tables={precision: bf16, wire: bf16, memory: 120KiB, when_full: evict, admit_after: 2, "
+      "max_idle_steps: 21}",
+      "checkpoint.every_steps=2"};
+  ExpectTheCalmModel(settings, kRough);
+}
+
 TEST_F(SimulationTest, SeededFaultsLeaveTheSameVerdictsAndBestModel) {
   Faults faults = kRough;
   faults.resize_trainers = true;

@@ -3,6 +3,8 @@
 #include <map>
 
 #include "checkpoint/sorted_rows.h"
+#include "kernels/registry.h"
+#include "models/zoo.h"
 #include "table/partition.h"
 #include "table/row_encoding.h"
 #include "tests/support/check.h"
@@ -95,6 +97,13 @@ TEST(SortedRows, LaterLayersWinWhateverTheBufferAndEvenIfThePartsAreRemoved) {
   const TempDir dir;
   LocalStorage storage;
   pb::Manifest manifest;
+  pb::Job& job = *manifest.mutable_job();
+  job.mutable_data()->add_sparse()->set_name("a");
+  job.mutable_model()->set_type("dnn");
+  job.mutable_model()->set_embedding_dim(kWidth);
+  job.mutable_optimizer()->mutable_sparse()->set_type("rowwise_adagrad");
+  *manifest.mutable_model() = Must(BuildModel(BuiltinOps(), job));
+  const RowLayout layout(kWidth, WeightFormat::kFp32, 1, {}, false);
   Rows expected;
   for (int layer = 0; layer < 3; ++layer) {
     std::map<int, Rows> partitions;
@@ -104,26 +113,31 @@ TEST(SortedRows, LaterLayersWinWhateverTheBufferAndEvenIfThePartsAreRemoved) {
     }
     PartWriter writer = Must(PartWriter::Create(storage, dir.path(), Cat("part", layer), layer));
     for (const auto& [partition, rows] : partitions) {
-      const auto is_known = [&](const auto& row) { return expected.contains(row.first); };
-      writer.BeginPartition("v", partition, {std::ranges::count_if(rows, is_known)});
+      Slice slice;
+      // Some of these come back in the same layer.
+      for (uint64_t key = layer; key < 6000 && layer > 0; key += 7) {
+        if (PartitionOf(key) == partition && expected.erase(key) > 0) slice.removed.push_back(key);
+      }
+      slice.replaced.records = std::ssize(slice.removed);
       for (const auto& [key, row] : rows) {
         // A key, a feature, the weights, and one float of state.
         std::string record(12 + (kWidth + 1) * sizeof(float), '\0');
         std::memcpy(record.data(), &key, sizeof(key));
         std::memcpy(record.data() + 12, row.data(), kWidth * sizeof(float));
-        writer.Add(record, 12);
-        expected[key] = row;
+        slice.records += record;
+        slice.replaced.records += expected.insert_or_assign(key, row).second ? 0 : 1;
       }
+      writer.AddSlice("embedding", layout, partition, slice);
     }
     *manifest.add_parts() = Must(writer.Finish(/*sync=*/false));
   }
   SortedRows sorted = Must(SortedRows::Open(storage, dir.path(), manifest));
   ASSERT_EQ(std::filesystem::remove_all(dir.path() + "/parts"), 4);
-  EXPECT_EQ(sorted.Count("v"), expected.size());
+  EXPECT_EQ(sorted.Count("embedding"), expected.size());
   for (const size_t buffer_bytes : {200, 1 << 20}) {
     Rows found;
     std::vector<uint64_t> order;
-    Must(sorted.ForEach("v", kWidth, buffer_bytes, [&](uint64_t key, const float* weights) {
+    Must(sorted.ForEach("embedding", buffer_bytes, [&](uint64_t key, const float* weights) {
       order.push_back(Mix64(key));
       found[key].assign(weights, weights + kWidth);
       return OkStatus();

@@ -55,15 +55,14 @@ TEST_F(TableTest, AgreesWithAMapAsItGrows) {
   }
   std::map<uint64_t, float> stored;
   for (int partition = 0; partition < kPartitions; ++partition) {
-    table.ForEachRecord(partition, [&](std::string_view record) {
-      const char* bytes = record.data();
+    table.rows().ForEach(partition, [&](const char* bytes) {
       EXPECT_EQ(PartitionOf(RowRecord::Key(bytes)), partition);
       EXPECT_EQ(RowRecord::Feature(bytes), 9);
       stored[RowRecord::Key(bytes)] = *RowRecord::Values(bytes);
     });
   }
   EXPECT_TRUE(stored == expected);
-  EXPECT_EQ(table.rows(), expected.size());
+  EXPECT_EQ(table.rows().size(), expected.size());
 }
 
 TEST_F(TableTest, KeysWithOnePartitionAndTagKeepTheirOwnRows) {
@@ -86,58 +85,12 @@ TEST_F(TableTest, AReadMakesNoRowAndShowsTheWeightsThatARowWillStartWith) {
   const Keys keys = {0, uint64_t{1} << 32, (uint64_t{1} << 53) + 1, uint64_t{1} << 63, UINT64_MAX};
   const std::vector<float> first = Read(table, keys, Missing::kFirstWeights);
   EXPECT_THAT(Read(table, keys, Missing::kZeros), testing::Each(0));
-  EXPECT_EQ(table.rows(), 0);
+  EXPECT_EQ(table.rows().size(), 0);
   Subtract(table, keys, std::vector<float>(first.size()));
-  EXPECT_EQ(table.rows(), 5);
+  EXPECT_EQ(table.rows().size(), 5);
   EXPECT_EQ(Read(table, keys, Missing::kZeros), first);
   EXPECT_NE(Read(Table("t", 17, UnitSgd(), 2, 0.01F), keys, Missing::kFirstWeights), first);
   EXPECT_NE(Read(Table("u", 17, UnitSgd(), 1, 0.01F), keys, Missing::kFirstWeights), first);
-}
-
-TEST_F(TableTest, ACutStaysAsItWasWhileRowsChangeAndIncrementsAddUpToIt) {
-  using Records = std::map<uint64_t, std::string>;
-  const auto records_of = [](const Table& table) {
-    Records records;
-    for (int partition = 0; partition < kPartitions; ++partition) {
-      table.ForEachRecord(partition, [&](std::string_view record) {
-        const char* bytes = record.data();
-        records[RowRecord::Key(bytes)] = record;
-      });
-    }
-    return records;
-  };
-  Table table("t", 1, UnitSgd(), 1, 0);
-  Random random({1});
-  std::set<uint64_t> changed;
-  const auto step = [&](int most_keys) {
-    std::set<uint64_t> distinct;
-    for (uint64_t left = random.Below(most_keys); left > 0; --left)
-      distinct.insert(random.Below(4000));
-    Subtract(table, Keys(distinct.begin(), distinct.end()), std::vector<float>(distinct.size(), 1));
-    changed.merge(distinct);
-  };
-  std::unique_ptr<Table> restored;
-  for (int round = 0; round < 12; ++round) {
-    const bool is_base = round % 4 == 0;
-    if (is_base) restored = std::make_unique<Table>("t", 1, UnitSgd(), 1, 0);
-    if (round > 0) step(500);
-    const Records at_cut = records_of(table);
-    const size_t changed_rows = std::exchange(changed, {}).size();
-    EXPECT_EQ(table.changes().changed_rows(), changed_rows);
-    table.Cut(/*only_changed=*/!is_base);
-    size_t bytes = 0;
-    for (int partition = 0; partition < kPartitions; ++partition) {
-      if (partition % 100 == 0) step(100);
-      const Slice slice = table.TakeSlice(partition);
-      Tally replaced;
-      Must(restored->Overlay(slice.records, replaced));
-      EXPECT_TRUE(replaced == slice.replaced);
-      bytes += slice.records.size();
-    }
-    EXPECT_EQ(table.changes().copied_bytes(), 0);
-    EXPECT_EQ(bytes / table.record_bytes(), is_base ? at_cut.size() : changed_rows);
-    ASSERT_TRUE(records_of(*restored) == at_cut) << "round " << round;
-  }
 }
 
 TEST(RowInit, IsNormalWithUnrelatedElements) {

@@ -1,0 +1,89 @@
+#include "table/budget.h"
+
+#include <algorithm>
+
+namespace oarlock {
+
+int64_t Budget::BytesOf(const RowLayout& layout) {
+  // The index takes 15.4 bytes a row on average. The rest is for what a checkpoint needs.
+  constexpr int64_t kBesideRecord = 20;
+  return static_cast<int64_t>(layout.record_bytes()) + kBesideRecord;
+}
+
+Budget::Bytes Budget::Measure(const Tables& tables, int partition) {
+  Bytes bytes;
+  for (const auto& table : tables) {
+    (table->frozen() ? bytes.frozen : bytes.rows) +=
+        table->rows().size(partition) * BytesOf(table->layout());
+    if (const RecordSet* seen = table->sightings())
+      bytes.sightings += seen->size(partition) * BytesOf(seen->layout());
+  }
+  return bytes;
+}
+
+bool Budget::IsOver(const Bytes& bytes) const {
+  return bytes.frozen + bytes.rows + bytes.sightings > partition_bytes_;
+}
+
+// Frozen rows must not crowd out all that the job has learned.
+bool Budget::CanEvict(const Bytes& bytes) const {
+  return evicts_ && bytes.frozen <= partition_bytes_ - partition_bytes_ / 8;
+}
+
+bool Budget::IsFull(const Tables& tables) const {
+  if (partition_bytes_ == INT64_MAX) return false;
+  for (int partition = 0; partition < kPartitions; ++partition) {
+    const Bytes bytes = Measure(tables, partition);
+    if (IsOver(bytes) && !CanEvict(bytes)) return true;
+  }
+  return false;
+}
+
+void Budget::Enforce(const Tables& tables) {
+  if (!evicts_) return;
+  for (int partition = 0; partition < kPartitions; ++partition) {
+    const Bytes bytes = Measure(tables, partition);
+    if (!IsOver(bytes) || !CanEvict(bytes)) continue;
+    std::vector<RecordSet*> rows;
+    std::vector<RecordSet*> sightings;
+    for (const auto& table : tables) {
+      if (!table->frozen()) rows.push_back(&table->rows());
+      sightings.push_back(table->sightings());
+    }
+    // Finding the victims takes a pass over the partition, so a sixteenth goes at once.
+    const int64_t room = partition_bytes_ - bytes.frozen;
+    int64_t excess = bytes.rows + bytes.sightings - (room - room / 16);
+    // Sightings have had fewer steps than any row. Without a part of their own, no key would ever
+    // be admitted to a full table.
+    const int64_t steps = tables[0]->steps();
+    excess -= Evict(sightings, partition, steps, std::min(excess, bytes.sightings - room / 4));
+    Evict(rows, partition, steps, excess);
+  }
+}
+
+int64_t Budget::Evict(const std::vector<RecordSet*>& sets, int partition, int64_t steps,
+                      int64_t bytes) {
+  if (bytes <= 0) return 0;
+  victims_.clear();
+  int64_t least_bytes = INT64_MAX;
+  for (uint32_t set = 0; set < sets.size(); ++set) {
+    const RowLayout& layout = sets[set]->layout();
+    least_bytes = std::min(least_bytes, BytesOf(layout));
+    sets[set]->ForEach(partition, [&](const char* record) {
+      const RowUse use = layout.Use(record);
+      victims_.push_back(
+          {uint64_t{use.steps} << 32 | ~use.IdleSteps(steps), RowRecord::Key(record), set});
+    });
+  }
+  const auto end = victims_.begin() + std::min(bytes / least_bytes + 1, std::ssize(victims_));
+  std::nth_element(victims_.begin(), end, victims_.end());
+  std::sort(victims_.begin(), end);
+  int64_t freed = 0;
+  for (auto victim = victims_.begin(); victim != end && freed < bytes; ++victim) {
+    sets[victim->set]->Remove(victim->key);
+    freed += BytesOf(sets[victim->set]->layout());
+  }
+  return freed;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,99 @@
+#include "table/record_set.h"
+
+#include <cstring>
+
+#include "base/hash.h"
+
+namespace oarlock {
+
+RecordSet::RecordSet(std::string name, const RowLayout& layout)
+    : name_(std::move(name)), layout_(layout), store_(layout.record_bytes()), changes_(name_) {
+  constexpr int kLeast = RowIndex::kLeastSlots;
+  for (int i = 0; i < kPartitions; ++i) partitions_.emplace_back(kLeast + i % kLeast);
+}
+
+StatusOr<uint32_t> RecordSet::Extend(size_t count) {
+  OARLOCK_ASSIGN(const uint32_t first, store_.Extend(count));
+  changes_.AddRows(first, count, /*is_new=*/true);
+  return first;
+}
+
+void RecordSet::Remove(uint64_t key) {
+  const RowIndex::Slot* slot = SlotOf(key);
+  OARLOCK_CHECK(slot->row != 0);
+  changes_.BeforeRemoval(slot->row, {store_[slot->row], record_bytes()});
+  Erase(key, slot);
+}
+
+void RecordSet::Erase(uint64_t key, const RowIndex::Slot* slot) {
+  const uint32_t row = slot->row;
+  const auto last = static_cast<uint32_t>(store_.size());
+  partitions_[PartitionOf(key)].Erase(slot);
+  if (row != last) {
+    const uint64_t moved = RowRecord::Key(store_[last]);
+    partitions_[PartitionOf(moved)].Renumber(SlotOf(moved), row);
+    std::memcpy(store_[row], store_[last], record_bytes());
+  }
+  changes_.MoveLastTo(row);
+  store_.DropLast();
+}
+
+Status RecordSet::Import(std::string_view records) {
+  const size_t size = record_bytes();
+  OARLOCK_CHECK(records.size() % size == 0);
+  OARLOCK_ASSIGN(uint32_t row, store_.Extend(records.size() / size));
+  changes_.AddRows(row, records.size() / size, /*is_new=*/false);
+  for (; !records.empty(); records.remove_prefix(size), ++row) {
+    std::memcpy(store_[row], records.data(), size);
+    Index(RowRecord::Key(store_[row]), row);
+  }
+  return OkStatus();
+}
+
+Status RecordSet::Overlay(std::string_view records, Tally& replaced) {
+  const size_t size = record_bytes();
+  const uint64_t seed = Hash64(name_);
+  for (; !records.empty(); records.remove_prefix(size)) {
+    const char* record = records.data();
+    const uint32_t row = Find(RowRecord::Key(record));
+    if (row == 0) {
+      OARLOCK_TRY(Import(records.substr(0, size)));
+      continue;
+    }
+    replaced.Add({store_[row], size}, seed);
+    std::memcpy(store_[row], record, size);
+  }
+  return OkStatus();
+}
+
+void RecordSet::Strike(std::span<const uint64_t> keys, Tally& replaced) {
+  const uint64_t seed = Hash64(name_);
+  for (const uint64_t key : keys) {
+    const RowIndex::Slot* slot = SlotOf(key);
+    if (slot->row == 0) continue;
+    replaced.Add({store_[slot->row], record_bytes()}, seed);
+    Erase(key, slot);
+  }
+}
+
+Slice RecordSet::TakeSlice(int partition) {
+  Slice slice = changes_.TakeCopies(partition);
+  claimed_.clear();
+  for (const RowIndex::Slot slot : partitions_[partition].slots()) {
+    if (slot.row != 0 && changes_.Claim(slot.row)) claimed_.push_back(slot.row);
+  }
+  slice.records.reserve(slice.records.size() + claimed_.size() * record_bytes());
+  for (size_t i = 0; i < claimed_.size(); ++i) {
+    if (i + kAhead < claimed_.size()) simd::Prefetch(store_[claimed_[i + kAhead]], record_bytes());
+    slice.records.append(store_[claimed_[i]], record_bytes());
+  }
+  return slice;
+}
+
+int64_t RecordSet::bytes() const {
+  size_t total = store_.size() * record_bytes();
+  for (const RowIndex& index : partitions_) total += index.slots().size_bytes();
+  return static_cast<int64_t>(total);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,138 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "table/changes.h"
+#include "table/partition.h"
+#include "table/row_index.h"
+#include "table/row_layout.h"
+#include "table/row_store.h"
+
+namespace oarlock {
+
+// Records of one layout by key, and their changes from cut to cut. They are numbered from 1 with no
+// gaps, so a removal gives one other record a new number. Const methods may run together; the
+// others need the set alone.
+class RecordSet {
+ public:
+  // How far prefetching runs ahead.
+  static constexpr size_t kAhead = 16;
+
+  RecordSet(std::string name, const RowLayout& layout);
+
+  char* operator[](uint32_t row) const { return store_[row]; }
+  // The number of the key's record, or 0.
+  uint32_t Find(uint64_t key) const { return SlotOf(key)->row; }
+  // Calls visit(i, Find(keys[i])) for each key in turn, with the record's first `wanted_bytes` in
+  // the cache.
+  template <typename Visitor>
+  void FindEach(std::span<const uint64_t> keys, size_t wanted_bytes, Visitor visit) const;
+  // Calls visit(record), which must not change the set.
+  template <typename Visitor>
+  void ForEach(int partition, Visitor visit) const;
+
+  // Returns the first of `count` new numbers. The caller writes each record, and indexes it.
+  StatusOr<uint32_t> Extend(size_t count);
+  // Threads may call it together for different partitions.
+  void Index(uint64_t key, uint32_t row) { partitions_[PartitionOf(key)].Insert(TagOf(key), row); }
+  void PrefetchIndex(uint64_t key) const {
+    __builtin_prefetch(partitions_[PartitionOf(key)].Home(TagOf(key)));
+  }
+  void BeforeUpdate(uint32_t row) { changes_.BeforeUpdate(row, store_[row], record_bytes()); }
+  // The key must have a record.
+  void Remove(uint64_t key);
+
+  // These take what a checkpoint holds, which counts as no change. Import needs new keys.
+  Status Import(std::string_view records);
+  Status Overlay(std::string_view records, Tally& replaced);
+  void Strike(std::span<const uint64_t> keys, Tally& replaced);
+
+  // Freezes all records, or the changed ones, as they are now. Until EndCut or the next cut,
+  // TakeSlice gives each partition once, whatever has happened since.
+  void Cut(bool only_changed) { changes_.Cut(only_changed); }
+  Slice TakeSlice(int partition);
+  void EndCut() { changes_.EndCut(); }
+  const Changes& changes() const { return changes_; }
+
+  const std::string& name() const { return name_; }
+  const RowLayout& layout() const { return layout_; }
+  size_t record_bytes() const { return store_.record_bytes(); }
+  int64_t size() const { return static_cast<int64_t>(store_.size()); }
+  int64_t size(int partition) const { return static_cast<int64_t>(partitions_[partition].rows()); }
+  int64_t bytes() const;
+  // Where the next `count` records will go.
+  std::span<char> Spare(size_t count) const { return store_.Spare(count); }
+
+ private:
+  // The partition comes from the other end of the same mix.
+  static uint32_t TagOf(uint64_t key) { return static_cast<uint32_t>(Mix64(key)); }
+
+  // The key's, or an empty one. The search goes on from `slot`.
+  const RowIndex::Slot* Confirm(uint64_t key, const RowIndex& index,
+                                const RowIndex::Slot* slot) const {
+    while (slot->row != 0 && RowRecord::Key(store_[slot->row]) != key)
+      [[unlikely]] slot = index.Seek(index.After(slot), slot->tag);
+    return slot;
+  }
+  const RowIndex::Slot* SlotOf(uint64_t key) const {
+    const RowIndex& index = partitions_[PartitionOf(key)];
+    return Confirm(key, index, index.Seek(index.Home(TagOf(key)), TagOf(key)));
+  }
+  void Erase(uint64_t key, const RowIndex::Slot* slot);
+
+  std::string name_;
+  RowLayout layout_;
+  RowStore store_;
+  std::vector<RowIndex> partitions_;
+  Changes changes_;
+  std::vector<uint32_t> claimed_;  // Scratch.
+};
+
+// A lookup misses the cache twice, at the slot and at the record. So three stages work on keys some
+// way apart, and each asks for the memory of the next.
+template <typename Visitor>
+OARLOCK_INLINE void RecordSet::FindEach(std::span<const uint64_t> keys, size_t wanted_bytes,
+                                        Visitor visit) const {
+  constexpr size_t kLag = 12;
+  struct Probe {
+    const RowIndex* index;
+    const RowIndex::Slot* slot;
+    uint32_t tag;
+  };
+  std::array<Probe, std::bit_ceil(2 * kLag + 1)> probes;
+  for (size_t turn = 0; turn < keys.size() + 2 * kLag; ++turn) {
+    if (turn < keys.size()) {
+      const RowIndex& index = partitions_[PartitionOf(keys[turn])];
+      const uint32_t tag = TagOf(keys[turn]);
+      probes[turn % probes.size()] = {&index, index.Home(tag), tag};
+      __builtin_prefetch(index.Home(tag));
+    }
+    if (const size_t i = turn - kLag; i < keys.size()) {
+      auto& [index, slot, tag] = probes[i % probes.size()];
+      slot = index->Seek(slot, tag);
+      if (slot->row != 0) simd::Prefetch(store_[slot->row], wanted_bytes);
+    }
+    if (const size_t i = turn - 2 * kLag; i < keys.size()) {
+      const Probe& probe = probes[i % probes.size()];
+      visit(i, Confirm(keys[i], *probe.index, probe.slot)->row);
+    }
+  }
+}
+
+template <typename Visitor>
+void RecordSet::ForEach(int partition, Visitor visit) const {
+  const auto slots = partitions_[partition].slots();
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (i + kAhead < slots.size() && slots[i + kAhead].row != 0)
+      simd::Prefetch(store_[slots[i + kAhead].row], record_bytes());
+    if (slots[i].row != 0) visit(static_cast<const char*>(store_[slots[i].row]));
+  }
+}
+
+}  // namespace oarlock

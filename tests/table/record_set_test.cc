@@ -1,0 +1,112 @@
+#include "table/record_set.h"
+
+#include <map>
+#include <set>
+
+#include "tests/support/check.h"
+
+namespace oarlock {
+namespace {
+
+using Values = std::map<uint64_t, float>;
+
+const RowLayout& OneFloat() {
+  static const RowLayout layout(1, WeightFormat::kFp32, 0, {}, false);
+  return layout;
+}
+
+Values ValuesOf(const RecordSet& set) {
+  Values values;
+  for (int partition = 0; partition < kPartitions; ++partition) {
+    set.ForEach(partition, [&](const char* record) {
+      values[RowRecord::Key(record)] = *RowRecord::Values(record);
+    });
+  }
+  EXPECT_EQ(set.size(), values.size());
+  return values;
+}
+
+class RecordSetTest : public testing::Test {
+ protected:
+  void Put(uint64_t key) {
+    uint32_t row = set_.Find(key);
+    ASSERT_EQ(row != 0, expected_.contains(key));
+    if (row == 0) set_.Index(key, row = Must(set_.Extend(1)));
+    set_.BeforeUpdate(row);
+    RowRecord::WriteHeader(key, 0, set_[row]);
+    expected_[key] = *RowRecord::Values(set_[row]) = random_.Uniform(0, 1);
+    changed_.insert(key);
+  }
+
+  void Remove(uint64_t key) {
+    if (expected_.erase(key) > 0) set_.Remove(key);
+    changed_.erase(key);
+  }
+
+  void Churn(int count, uint64_t keys) {
+    for (int i = 0; i < count; ++i) {
+      const uint64_t key = random_.Below(keys);
+      random_.Below(3) == 0 ? Remove(key) : Put(key);
+    }
+  }
+
+  RecordSet set_{"t", OneFloat()};
+  Random random_{1};
+  Values expected_;
+  std::set<uint64_t> changed_;  // Since the last cut.
+};
+
+TEST_F(RecordSetTest, AgreesWithAMapAsItGrowsAndShrinks) {
+  const int64_t empty_bytes = set_.bytes();
+  Churn(200000, 150000);
+  EXPECT_TRUE(ValuesOf(set_) == expected_);
+  EXPECT_GT(set_.bytes(), set_.size() * set_.record_bytes() + empty_bytes);
+  for (uint64_t key = 100; key < 150000; ++key) Remove(key);
+  EXPECT_TRUE(ValuesOf(set_) == expected_);
+  EXPECT_EQ(set_.bytes(), set_.size() * set_.record_bytes() + empty_bytes);
+}
+
+TEST_F(RecordSetTest, ACutStaysAsItWasWhileRowsChangeAndIncrementsAddUpToIt) {
+  constexpr uint64_t kKeys = 3000;
+  Churn(6000, kKeys);
+  std::unique_ptr<RecordSet> restored;
+  size_t removals = 0;
+  for (int round = 0; round < 24; ++round) {
+    const bool is_base = round % 6 == 0;
+    if (is_base) restored = std::make_unique<RecordSet>("t", OneFloat());
+    Churn(static_cast<int>(random_.Below(500)), kKeys);
+    const Values at_cut = expected_;
+    const size_t changed_rows = std::exchange(changed_, {}).size();
+    EXPECT_EQ(set_.changes().changed_rows(), changed_rows);
+    set_.Cut(/*only_changed=*/!is_base);
+    size_t bytes = 0;
+    for (int partition = 0; partition < kPartitions; ++partition) {
+      if (partition % 100 == 0) Churn(60, kKeys);
+      const Slice slice = set_.TakeSlice(partition);
+      Tally replaced;
+      restored->Strike(slice.removed, replaced);
+      Must(restored->Overlay(slice.records, replaced));
+      ASSERT_TRUE(replaced == slice.replaced) << "round " << round;
+      bytes += slice.records.size();
+      removals += slice.removed.size();
+    }
+    EXPECT_EQ(set_.changes().copied_bytes(), 0);
+    EXPECT_EQ(bytes / set_.record_bytes(), is_base ? at_cut.size() : changed_rows);
+    ASSERT_TRUE(ValuesOf(*restored) == at_cut) << "round " << round;
+  }
+  EXPECT_GT(removals, 1000);
+}
+
+TEST_F(RecordSetTest, KeysThatComeAndGoBetweenTwoCutsLeaveNoTrace) {
+  set_.Cut(/*only_changed=*/false);
+  for (uint64_t key = 0; key < 5000; ++key) {
+    Put(key);
+    Remove(key - 100);
+  }
+  set_.Cut(/*only_changed=*/true);
+  for (int partition = 0; partition < kPartitions; ++partition)
+    ASSERT_THAT(set_.TakeSlice(partition).removed, testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace oarlock
