@@ -2,8 +2,8 @@
 """Oarlock's deepfm on PaddlePaddle's parameter servers: 2 trainers and 2 servers.
 
 Runs beside the peers' harness.py and the batches of their prepare.py, and ends with a JSON line.
-Needs paddlepaddle 3.0.0 or 2.6.2: the CPU wheels of 3.1.1 and 3.3.1 lack the parameter server.
-Both need protobuf below 6.
+Needs paddlepaddle 3.0.0, as the CPU wheels of 3.1.1 and 3.3.1 lack the parameter server, and a
+protobuf as old as 5.
 
 Training is asynchronous. The synchronous mode of 3.0.0 crashes in its send_barrier op, and the geo
 mode is meant for plain SGD.
@@ -36,7 +36,7 @@ SLOT_FILES: Path = harness.ROOT / "paddle-slots"
 # Paddle's Adagrad averages a key's gradients over its occurrences, and divides by an accumulator
 # that lacks the present step, so the other peers' rate and first accumulator do not carry over.
 SPARSE_LR, FIRST_ACCUMULATOR = 0.1, 3.0
-# By default a trainer sums 12 batches' gradients before it sends any: slower, and a worse AUC.
+# By default a trainer sums 12 batches' gradients before it sends any, which lowers the AUC.
 CLIENT_FLAGS = "-pserver_push_dense_merge_limit=0 -pserver_push_sparse_merge_limit=0"
 
 
@@ -128,7 +128,7 @@ def load(graph: Graph, batch_indices: range, threads: int) -> Any:
     dataset = paddle.distributed.InMemoryDataset()
     dataset.init(
         batch_size=harness.BATCH,
-        thread_num=min(threads, len(batch_indices)),
+        thread_num=threads,
         use_var=[graph.labels, graph.numbers, graph.keys],
         pipe_command="cat",
     )
@@ -180,12 +180,13 @@ def train(args: argparse.Namespace, graph: Graph, inference: Any) -> None:
     warm_up = harness.WARMUP_BATCHES // TRAINERS
 
     meet("connected", rank)
-    executor.train_from_dataset(program, load(graph, mine[:1], args.threads))
+    # The first call fixes the number of threads, and each thread needs a file.
+    executor.train_from_dataset(program, load(graph, mine[: args.threads], args.threads))
     if rank == 0:
         harness.emit("first_step")
     # Both are parsed now, so that the timed part reads only memory.
     parts = {
-        "warm": load(graph, mine[1:warm_up], args.threads),
+        "warm": load(graph, mine[args.threads : warm_up], args.threads),
         "done": load(graph, mine[warm_up:], args.threads),
     }
     for end, dataset in parts.items():
