@@ -81,7 +81,7 @@ def columns(kind: str) -> tuple[list[str], list[str]]:
 
 
 def sparse_lr(model: Mapping[str, Any]) -> float:
-    """At the default rate lr is far from trained, and its AUC tells mostly of the rows' order."""
+    """Oarlock's defaults."""
     return 0.2 if model["type"] == "lr" else 0.05
 
 

@@ -87,6 +87,10 @@ class CellSplitter {
   std::string_view operator[](size_t i) const {
     return {text_ + starts_[i], starts_[i + 1] - starts_[i] - 1};
   }
+  // For a loop that keeps them in registers: cell i is from starts()[i] up to a separator before
+  // starts()[i + 1].
+  const char* text() const { return text_; }
+  const uint32_t* starts() const { return starts_.data(); }
   // No cell has a space, a control byte, a point or a byte beyond ASCII.
   bool plain() const { return plain_; }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
+#include "base/simd.h"
 #include "data/number_text.h"
 #include "proto/features.h"
 
@@ -163,13 +165,67 @@ inline SparseValues& RowEncoder::Slot(int slot, Batch& batch) {
   return slot < data_.sparse_size() ? batch.sparse[slot] : members_[slot - data_.sparse_size()];
 }
 
+OARLOCK_CLONED size_t RowEncoder::EncodeCounts(const CellSplitter& cells,
+                                               std::vector<float>& numbers) const {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  const char* text = cells.text();
+  const uint32_t* starts = cells.starts();
+  const uint32_t bytes = starts[cells.size()] - 1;
+  if (bytes < sizeof(uint64_t)) return 0;
+  const SmallCounts& counts = SquashedCounts();
+  const size_t before = numbers.size();
+  numbers.resize(before + dense_.size());
+  float* const first = numbers.data() + before;
+  float* out = first;
+  for (const Dense& feature : dense_) {
+    // A count's length cannot be predicted, so all its digits are taken as one word.
+    const uint32_t start = starts[feature.cell];
+    const uint32_t size = starts[feature.cell + 1] - start - 1;
+    if (!feature.simple || size >= sizeof(uint64_t)) break;
+    const uint32_t from = std::min<uint32_t>(start, bytes - sizeof(uint64_t));
+    uint64_t digits = 0;
+    std::memcpy(&digits, text + from, sizeof(digits));
+    digits = (digits ^ '0' * kEachByte) >> (8 * (start - from) % 64) << (56 - 8 * size) << 8;
+    if (((digits | (digits + (0x80 - 10) * kEachByte)) & 0x80 * kEachByte) != 0) break;
+    digits = (digits * (10 << 8 | 1)) >> 8 & 0x00FF00FF00FF00FF;
+    digits = (digits * (100 << 16 | 1)) >> 16 & 0x0000FFFF0000FFFF;
+    const uint64_t count = (digits * (uint64_t{10000} << 32 | 1)) >> 32;
+    *out++ = count < counts.size() ? counts[count] : Squash(static_cast<double>(count));
+  }
+  numbers.resize(before + (out - first));
+  return out - first;
+}
+
+OARLOCK_CLONED size_t RowEncoder::EncodeWords(const CellSplitter& cells, Batch& batch) const {
+  const char* text = cells.text();
+  const uint32_t* starts = cells.starts();
+  SparseValues* const slots = batch.sparse.data();
+  const int slot_count = data_.sparse_size();
+  for (const Sparse& feature : sparse_) {
+    if (!feature.simple || feature.slot >= slot_count || !slots[feature.slot].offsets.empty())
+      return &feature - sparse_.data();
+    const uint32_t start = starts[feature.cell];
+    std::vector<uint64_t>& keys = slots[feature.slot].keys;
+    // There are more of these arrays than the processor follows on its own.
+    __builtin_prefetch(keys.data() + keys.size() + 16, /*write=*/1);
+    keys.push_back(KeyOf(feature.seed, {text + start, starts[feature.cell + 1] - start - 1}));
+  }
+  return sparse_.size();
+}
+
 template <typename Row>
 std::string RowEncoder::EncodeRow(const Row& row, Batch& batch) {
   unfitted_.clear();
   for (SparseValues& member : members_) member = {};
   if (std::string reason = EncodeTargets(row, batch); !reason.empty()) return reason;
+  size_t dense_taken = 0;
+  size_t sparse_taken = 0;
+  if constexpr (std::is_same_v<Row, TextRow>) {
+    dense_taken = EncodeCounts(row.cells, batch.dense);
+    if (row.cells.plain()) sparse_taken = EncodeWords(row.cells, batch);
+  }
   const SmallCounts& counts = SquashedCounts();
-  for (const Dense& feature : dense_) {
+  for (const Dense& feature : std::span(dense_).subspan(dense_taken)) {
     float squashed = 0;
     if (feature.simple && row.IsSingle(feature.cell) &&
         SquashCount(row.First(feature.cell), counts, squashed)) {
@@ -179,7 +235,7 @@ std::string RowEncoder::EncodeRow(const Row& row, Batch& batch) {
       return reason;
     }
   }
-  for (const Sparse& feature : sparse_) {
+  for (const Sparse& feature : std::span(sparse_).subspan(sparse_taken)) {
     SparseValues& out = Slot(feature.slot, batch);
     if (feature.simple && row.IsSingle(feature.cell) && out.offsets.empty() &&
         row.IsPlain(row.First(feature.cell))) {

@@ -53,6 +53,10 @@ class RowEncoder {
     const pb::SparseColumn* column;
   };
 
+  // The usual case; the second needs plain cells. Both stop at the first feature that needs more,
+  // and return how many they took.
+  size_t EncodeCounts(const CellSplitter& cells, std::vector<float>& numbers) const;
+  size_t EncodeWords(const CellSplitter& cells, Batch& batch) const;
   template <typename Row>
   std::string EncodeRow(const Row& row, Batch& batch);
   template <typename Row>

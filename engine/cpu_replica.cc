@@ -12,6 +12,7 @@
 #include "engine/lane_sums.h"
 #include "engine/replica.h"
 #include "framework/executor.h"
+#include "kernels/cpu/with_width.h"
 
 namespace oarlock {
 namespace {
@@ -25,15 +26,18 @@ constexpr size_t kTileRows = 1024;
 
 OARLOCK_CLONED void AddSelectedRows(const Tensor& selected, float* sums) {
   constexpr size_t kAhead = 12;
-  const size_t width = selected.shape[1];
   const std::span ids(selected.row_ids, selected.shape[0]);
-  const float* row = selected.floats();
-  for (size_t i = 0; i < ids.size(); ++i, row += width) {
-    const float* later = sums + ids[std::min(i + kAhead, ids.size() - 1)] * width;
-    __builtin_prefetch(later);
-    __builtin_prefetch(later + width - 1);
-    simd::Add(sums + ids[i] * width, row, width);
-  }
+  WithWidth<1, 16, 17>(selected.shape[1],
+                       [=, rows = selected.floats()](auto width) __attribute__((always_inline)) {
+                         for (size_t i = 0; i < ids.size(); ++i) {
+                           // Sums of one number each stay in the cache.
+                           if (width > 1 && i + kAhead < ids.size()) {
+                             __builtin_prefetch(sums + ids[i + kAhead] * width);
+                             __builtin_prefetch(sums + ids[i + kAhead] * width + width - 1);
+                           }
+                           simd::Add(sums + ids[i] * width, rows + i * width, width);
+                         }
+                       });
 }
 
 class CpuReplica final : public Replica {

@@ -21,7 +21,7 @@ void KeyPlanner::Plan(StepInput& input) {
     set_.Reset(values);
     features_.clear();
     for (const int feature : features) {
-      for (uint64_t& key : input.batch.sparse[feature].keys) key = set_.Add(key);
+      set_.Number(input.batch.sparse[feature].keys);
       features_.resize(set_.size(), plan_->feature_ids[feature]);
     }
     TableKeys& table = input.tables[t];

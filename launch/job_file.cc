@@ -20,6 +20,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// With nothing but one weight a key, `lr` is far from trained at Adagrad's usual rate. A stored job
+// that has another rate gets that usual one, as it did when it was made.
+void ChooseSparseRate(const pb::Job* saved, pb::Job& job) {
+  constexpr float kRate = 0.2F;
+  pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
+  if (job.model().type() == "lr" && !sparse.has_lr() &&
+      (!sparse.has_type() || sparse.type() == "adagrad") &&
+      (saved == nullptr || saved->optimizer().sparse().lr() == kRate)) {
+    sparse.set_lr(kRate);
+  }
+}
+
 Status SettleModel(WrittenJob& written) {
   pb::ModelConfig& model = *written.job.mutable_model();
   if (model.has_program()) {
@@ -93,6 +105,7 @@ Status Settle(Storage& storage, const std::string& folder, const JobContext& con
   if (data.train().empty()) return Mistake("data.train is required: the files to train on");
   OARLOCK_TRY(SettlePaths(storage, folder, written.job));
   OARLOCK_TRY(SettleCourse(context, written.job));
+  ChooseSparseRate(context.saved, written.job);
   OARLOCK_TRY(SettleModel(written));
   OARLOCK_TRY(SettleNetwork(written));
   OARLOCK_TRY(SettleData(storage, context, written));

@@ -22,18 +22,35 @@ class KeySet {
 
   // The key's number, which is the old size() if the key is new.
   uint32_t Add(uint64_t key) {
-    // Whether a key is new cannot be predicted, so only a collision branches: an empty slot points
-    // at keys_[0], which always matches.
-    keys_[0] = key;
-    size_t at = ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15) >> shift_;
-    while (keys_[slots_[at]] != key) at = (at + 1) & (slots_.size() - 1);
-    const uint32_t found = slots_[at];
-    const uint32_t is_new = found == 0 ? 1 : 0;
-    size_ += is_new;
-    const uint32_t entry = found | (size_ & (0 - is_new));
-    slots_[at] = entry;
-    keys_[entry] = key;
-    return entry - 1;
+    Number({&key, 1});
+    return static_cast<uint32_t>(key);
+  }
+
+  // Replaces each key with what Add gives for it.
+  void Number(std::span<uint64_t> keys) {
+    // Copies, so that the compiler knows that no store changes them.
+    uint32_t* const slots = slots_.data();
+    uint64_t* const known = keys_.data();
+    const size_t last_slot = slots_.size() - 1;
+    uint32_t size = size_;
+    const auto home = [shift = shift_](uint64_t key) {
+      return ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15) >> shift;
+    };
+    constexpr size_t kAhead = 8;
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (i + kAhead < keys.size()) __builtin_prefetch(slots + home(keys[i + kAhead]));
+      // Whether a key is new cannot be predicted, so only a collision branches: an empty slot
+      // points at known[0], which always matches.
+      const uint64_t key = known[0] = known[size + 1] = keys[i];
+      size_t at = home(key);
+      while (known[slots[at]] != key) at = (at + 1) & last_slot;
+      const uint32_t found = slots[at];
+      const uint32_t is_new = found == 0 ? 1 : 0;
+      size += is_new;
+      const uint32_t entry = slots[at] = found | (size & (0 - is_new));
+      keys[i] = entry - 1;
+    }
+    size_ = size;
   }
 
   uint32_t size() const { return size_; }

@@ -12,10 +12,32 @@ RecordSet::RecordSet(std::string name, const RowLayout& layout)
   for (int i = 0; i < kPartitions; ++i) partitions_.emplace_back(kLeast + i % kLeast);
 }
 
+const RowIndex::Slot* RecordSet::SlotOf(uint64_t key) const {
+  const RowIndex& index = partitions_[PartitionOf(key)];
+  const RowIndex::Slot* slot = index.Seek(index.Home(TagOf(key)), TagOf(key));
+  while (slot->row != 0 && RowRecord::Key(store_[slot->row]) != key)
+    slot = index.Seek(index.After(slot), TagOf(key));
+  return slot;
+}
+
 StatusOr<uint32_t> RecordSet::Extend(size_t count) {
   OARLOCK_ASSIGN(const uint32_t first, store_.Extend(count));
   changes_.AddRows(first, count, /*is_new=*/true);
   return first;
+}
+
+void RecordSet::BeforeUpdate(std::span<const uint32_t> rows) {
+  if (size() == 0) return;
+  picked_.resize(rows.size() + 1);
+  size_t count = 0;
+  for (const uint32_t row : rows) {  // With no branch, as this one cannot be predicted.
+    picked_[count] = row;
+    count += static_cast<size_t>(row != 0) & static_cast<size_t>(!changes_.HasChanged(row));
+  }
+  for (size_t i = 0; i < count; ++i) {
+    if (i + kAhead < count) simd::Prefetch(store_[picked_[i + kAhead]], record_bytes());
+    BeforeUpdate(picked_[i]);
+  }
 }
 
 void RecordSet::Remove(uint64_t key) {
@@ -78,14 +100,14 @@ void RecordSet::Strike(std::span<const uint64_t> keys, Tally& replaced) {
 
 Slice RecordSet::TakeSlice(int partition) {
   Slice slice = changes_.TakeCopies(partition);
-  claimed_.clear();
+  picked_.clear();
   for (const RowIndex::Slot slot : partitions_[partition].slots()) {
-    if (slot.row != 0 && changes_.Claim(slot.row)) claimed_.push_back(slot.row);
+    if (slot.row != 0 && changes_.Claim(slot.row)) picked_.push_back(slot.row);
   }
-  slice.records.reserve(slice.records.size() + claimed_.size() * record_bytes());
-  for (size_t i = 0; i < claimed_.size(); ++i) {
-    if (i + kAhead < claimed_.size()) simd::Prefetch(store_[claimed_[i + kAhead]], record_bytes());
-    slice.records.append(store_[claimed_[i]], record_bytes());
+  slice.records.reserve(slice.records.size() + picked_.size() * record_bytes());
+  for (size_t i = 0; i < picked_.size(); ++i) {
+    if (i + kAhead < picked_.size()) simd::Prefetch(store_[picked_[i + kAhead]], record_bytes());
+    slice.records.append(store_[picked_[i]], record_bytes());
   }
   return slice;
 }

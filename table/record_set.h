@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -29,8 +28,8 @@ class RecordSet {
   char* operator[](uint32_t row) const { return store_[row]; }
   // The number of the key's record, or 0.
   uint32_t Find(uint64_t key) const { return SlotOf(key)->row; }
-  // Calls visit(i, Find(keys[i])) for each key in turn, with the record's first `wanted_bytes` in
-  // the cache.
+  // Calls visit(i, Find(keys[i]), record) for each key in turn, with the record's first
+  // `wanted_bytes` in the cache.
   template <typename Visitor>
   void FindEach(std::span<const uint64_t> keys, size_t wanted_bytes, Visitor visit) const;
   // Calls visit(record), which must not change the set.
@@ -41,10 +40,12 @@ class RecordSet {
   StatusOr<uint32_t> Extend(size_t count);
   // Threads may call it together for different partitions.
   void Index(uint64_t key, uint32_t row) { partitions_[PartitionOf(key)].Insert(TagOf(key), row); }
-  void PrefetchIndex(uint64_t key) const {
-    __builtin_prefetch(partitions_[PartitionOf(key)].Home(TagOf(key)));
+  OARLOCK_INLINE void PrefetchIndex(uint64_t key) const {
+    RowIndex::Prefetch(partitions_[PartitionOf(key)].Home(TagOf(key)));
   }
   void BeforeUpdate(uint32_t row) { changes_.BeforeUpdate(row, store_[row], record_bytes()); }
+  // For each of `rows` that is not 0.
+  void BeforeUpdate(std::span<const uint32_t> rows);
   // The key must have a record.
   void Remove(uint64_t key);
 
@@ -73,17 +74,8 @@ class RecordSet {
   // The partition comes from the other end of the same mix.
   static uint32_t TagOf(uint64_t key) { return static_cast<uint32_t>(Mix64(key)); }
 
-  // The key's, or an empty one. The search goes on from `slot`.
-  const RowIndex::Slot* Confirm(uint64_t key, const RowIndex& index,
-                                const RowIndex::Slot* slot) const {
-    while (slot->row != 0 && RowRecord::Key(store_[slot->row]) != key)
-      [[unlikely]] slot = index.Seek(index.After(slot), slot->tag);
-    return slot;
-  }
-  const RowIndex::Slot* SlotOf(uint64_t key) const {
-    const RowIndex& index = partitions_[PartitionOf(key)];
-    return Confirm(key, index, index.Seek(index.Home(TagOf(key)), TagOf(key)));
-  }
+  // The key's, or an empty one.
+  const RowIndex::Slot* SlotOf(uint64_t key) const;
   void Erase(uint64_t key, const RowIndex::Slot* slot);
 
   std::string name_;
@@ -91,7 +83,7 @@ class RecordSet {
   RowStore store_;
   std::vector<RowIndex> partitions_;
   Changes changes_;
-  std::vector<uint32_t> claimed_;  // Scratch.
+  std::vector<uint32_t> picked_;  // Scratch.
 };
 
 // A lookup misses the cache twice, at the slot and at the record. So three stages work on keys some
@@ -99,28 +91,39 @@ class RecordSet {
 template <typename Visitor>
 OARLOCK_INLINE void RecordSet::FindEach(std::span<const uint64_t> keys, size_t wanted_bytes,
                                         Visitor visit) const {
-  constexpr size_t kLag = 12;
+  constexpr size_t kLag = 16;
   struct Probe {
     const RowIndex* index;
-    const RowIndex::Slot* slot;
+    const RowIndex::Slot* home;
+    const char* record;
     uint32_t tag;
+    uint32_t row;
   };
-  std::array<Probe, std::bit_ceil(2 * kLag + 1)> probes;
+  std::array<Probe, 2 * kLag> probes;
+  if (size() == 0) {
+    for (size_t i = 0; i < keys.size(); ++i) visit(i, 0, nullptr);
+    return;
+  }
+  // Copies, so that the compiler knows that no store changes them.
+  const RowIndex* const partitions = partitions_.data();
+  const RowStore::View records = store_.view();
   for (size_t turn = 0; turn < keys.size() + 2 * kLag; ++turn) {
-    if (turn < keys.size()) {
-      const RowIndex& index = partitions_[PartitionOf(keys[turn])];
-      const uint32_t tag = TagOf(keys[turn]);
-      probes[turn % probes.size()] = {&index, index.Home(tag), tag};
-      __builtin_prefetch(index.Home(tag));
+    Probe& probe = probes[turn % probes.size()];
+    if (const size_t i = turn - 2 * kLag; i < keys.size()) [[likely]] {
+      if ((probe.row != 0) & (RowRecord::Key(probe.record) != keys[i])) [[unlikely]]
+        probe.record = records[probe.row = Find(keys[i])];
+      visit(i, probe.row, probe.record);
     }
-    if (const size_t i = turn - kLag; i < keys.size()) {
-      auto& [index, slot, tag] = probes[i % probes.size()];
-      slot = index->Seek(slot, tag);
-      if (slot->row != 0) simd::Prefetch(store_[slot->row], wanted_bytes);
+    if (turn < keys.size()) [[likely]] {
+      probe.index = partitions + PartitionOf(keys[turn]);
+      probe.home = probe.index->Home(probe.tag = TagOf(keys[turn]));
+      RowIndex::Prefetch(probe.home);
     }
-    if (const size_t i = turn - 2 * kLag; i < keys.size()) {
-      const Probe& probe = probes[i % probes.size()];
-      visit(i, Confirm(keys[i], *probe.index, probe.slot)->row);
+    if (const size_t i = turn - kLag; i < keys.size()) [[likely]] {
+      Probe& earlier = probes[i % probes.size()];
+      // Record 0 is there, though not in use.
+      earlier.record = records[earlier.row = earlier.index->Seek(earlier.home, earlier.tag)->row];
+      simd::Prefetch(earlier.record, wanted_bytes);
     }
   }
 }

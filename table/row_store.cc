@@ -10,7 +10,6 @@ namespace {
 
 // A slab is at most this large. Only the pages that are written take memory.
 constexpr size_t kSlabBytes = size_t{128} << 20;
-constexpr size_t kHugePageBytes = size_t{2} << 20;
 
 }  // namespace
 

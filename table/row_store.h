@@ -8,6 +8,8 @@
 
 namespace oarlock {
 
+inline constexpr size_t kHugePageBytes = size_t{2} << 20;
+
 // Numbered records of one size, in slabs that never move. Number 0 is never given out.
 class RowStore {
  public:
@@ -21,9 +23,17 @@ class RowStore {
   // Once many have gone, their memory goes back to the system.
   void DropLast();
 
-  char* operator[](uint32_t row) const {
-    return slabs_[row >> slab_bits_] + (row & ((uint32_t{1} << slab_bits_) - 1)) * record_bytes_;
-  }
+  // It lasts until the next Extend.
+  struct View {
+    char* operator[](uint32_t row) const {
+      return slabs[row >> slab_bits] + (row & ((uint32_t{1} << slab_bits) - 1)) * record_bytes;
+    }
+    char* const* slabs;
+    size_t record_bytes;
+    int slab_bits;
+  };
+  View view() const { return {slabs_.data(), record_bytes_, slab_bits_}; }
+  char* operator[](uint32_t row) const { return view()[row]; }
   // The memory that the next `count` records will take, as far as it is in the last slab.
   std::span<char> Spare(size_t count) const;
   size_t size() const { return next_ - 1; }

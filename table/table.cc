@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/hash.h"
+#include "kernels/cpu/with_width.h"
 
 namespace oarlock {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 // The least work that is worth a thread.
 constexpr size_t kKeysPerTask = 512;
 constexpr size_t kAhead = RecordSet::kAhead;
+// In place of a step, for a row's first weights.
+constexpr int64_t kFirstRounding = -1;
 
 // For one row's weights, while they are worked on as 32-bit floats.
 float* WideWeights(size_t width) {
@@ -44,22 +47,34 @@ bool Table::WouldAdmit(uint64_t key) const {
 
 OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, Missing missing, float* weights,
                                    uint32_t* rows) const {
-  const RowLayout layout = rows_.layout();
-  const size_t width = layout.width();
-  // Rows that are asked for will be updated soon, so their state is wanted too.
-  const size_t wanted_bytes = rows != nullptr ? layout.record_bytes() : layout.read_bytes();
-  rows_.FindEach(
-      keys, wanted_bytes, [&](size_t i, uint32_t row) __attribute__((always_inline)) {
-        if (rows != nullptr) rows[i] = row;
-        if (row != 0) {
-          layout.ReadWeights(rows_[row], layout.DecayFactor(rows_[row], steps_),
-                             weights + i * width);
-        } else if (missing == Missing::kFirstWeights && WouldAdmit(keys[i])) {
-          init_.Fill(keys[i], layout.width(), weights + i * width);
-        } else {
-          std::fill_n(weights + i * width, width, missing == Missing::kNans ? NAN : 0.0F);
-        }
-      });
+  const auto read = [&](auto width, size_t bytes, auto copy) __attribute__((always_inline)) {
+    rows_.FindEach(keys, bytes,
+                   [=, this](size_t i, uint32_t row, const char* record)
+                       __attribute__((always_inline)) {
+                         if (rows != nullptr) rows[i] = row;
+                         if (row != 0) {
+                           copy(record, weights + i * width, width);
+                         } else if (missing == Missing::kFirstWeights && WouldAdmit(keys[i])) {
+                           init_.Fill(keys[i], width, weights + i * width);
+                         } else {
+                           std::fill_n(weights + i * width, static_cast<size_t>(width),
+                                       missing == Missing::kNans ? NAN : 0.0F);
+                         }
+                       });
+  };
+  const size_t width = layout().width();
+  if (layout().format() != WeightFormat::kFp32 || layout().decay().is_on()) {
+    read(width, layout().read_bytes(), [this](const char* record, float* to, size_t) {
+      layout().ReadWeights(record, layout().DecayFactor(record, steps_), to);
+    });
+    return;
+  }
+  WithWidth<1, 16, 17>(width, [&](auto w) __attribute__((always_inline)) {
+    read(w, RowRecord::kHeaderBytes + w * sizeof(float),
+         [](const char* record, float* to, auto count) __attribute__((always_inline)) {
+           simd::Scale(to, RowRecord::Values(record), 1, count);
+         });
+  });
 }
 
 void Table::Read(std::span<const uint64_t> keys, Missing missing, std::span<float> weights,
@@ -72,40 +87,33 @@ void Table::Read(std::span<const uint64_t> keys, Missing missing, std::span<floa
   });
 }
 
-void Table::UpdateRow(const Update& update, const float* gradient, float* weights,
-                      char* record) const {
-  if (!frozen_) {
-    Update own = update;
-    own.settings.shrink *= layout().DecayFactor(record, steps_);
-    layout().StampDecay(record, steps_);
-    if (update.clip_norm > 0)
-      own.settings.gradient_scale *=
-          update.ClipFactor(SumOfSquares({gradient, gradient + width()}));
-    own.ApplyToMatrix(1, width(), gradient, weights, layout().State(record).data());
-  }
-  if (weights != RowRecord::Values(record)) layout().WriteWeights(weights, seed_, steps_, record);
-  if (policy_.tracks_use) layout().Use(record).Count(steps_ + 1);
+void Table::UpdateRow(const Update& update, const float* gradient, char* record) const {
+  const bool is_narrow = policy_.format != WeightFormat::kFp32;
+  float* weights = is_narrow ? WideWeights(width()) : RowRecord::Values(record);
+  if (is_narrow) layout().ReadWeights(record, 1, weights);
+  Update own = update;
+  own.settings.shrink *= layout().DecayFactor(record, steps_);
+  layout().StampDecay(record, steps_);
+  if (update.clip_norm > 0)
+    own.settings.gradient_scale *= update.ClipFactor(SumOfSquares({gradient, gradient + width()}));
+  own.ApplyToMatrix(1, width(), gradient, weights, layout().State(record).data());
+  if (is_narrow) layout().WriteWeights(weights, seed_, steps_, record);
 }
 
 void Table::UpdateRows(const Update& update, std::span<float* const> rows,
                        const float* gradients) const {
-  const bool is_narrow = policy_.format != WeightFormat::kFp32;
   const bool is_plain =
-      !is_narrow && !frozen_ && !layout().decay().is_on() && update.clip_norm == 0;
-  if (is_plain) update.ApplyToRows(rows, width(), gradients);
-  if (is_plain && !policy_.tracks_use) return;
-  float* wide = WideWeights(width());
+      policy_.format == WeightFormat::kFp32 && !layout().decay().is_on() && update.clip_norm == 0;
+  const bool goes_by_row = !frozen_ && !is_plain;
+  if (!frozen_ && is_plain) update.ApplyToRows(rows, width(), gradients);
+  if (!goes_by_row && !policy_.tracks_use) return;
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i + kAhead < rows.size() && rows[i + kAhead] != nullptr)
       simd::Prefetch(RowRecord::Of(rows[i + kAhead]), rows_.record_bytes());
     if (rows[i] == nullptr) continue;
     char* record = RowRecord::Of(rows[i]);
-    if (is_plain) {
-      layout().Use(record).Count(steps_ + 1);
-      continue;
-    }
-    if (is_narrow) layout().ReadWeights(record, 1, wide);
-    UpdateRow(update, gradients + i * width(), is_narrow ? wide : rows[i], record);
+    if (goes_by_row) UpdateRow(update, gradients + i * width(), record);
+    if (policy_.tracks_use) layout().Use(record).Count(steps_ + 1);
   }
 }
 
@@ -121,21 +129,38 @@ std::string Table::NewRecord(uint64_t key, uint32_t feature, std::span<const flo
   StartRecord(key, feature, {policy_.admit_after, static_cast<uint32_t>(steps_)}, record.data());
   float* wide = WideWeights(width());
   std::fill(std::ranges::copy(weights, wide).out, wide + width(), 0.0F);
-  layout().WriteWeights(wide, seed_, steps_, record.data());
+  layout().WriteWeights(wide, seed_, kFirstRounding, record.data());
   return record;
 }
 
-void Table::MakeRows(const Update& update, Range range, uint32_t first_row,
-                     std::span<const uint64_t> keys, std::span<const uint32_t> features,
-                     const float* gradients) const {
+void Table::MakeRows(Range range, uint32_t first_row, std::span<const uint64_t> keys,
+                     std::span<const uint32_t> features) {
   float* wide = policy_.format != WeightFormat::kFp32 ? WideWeights(width()) : nullptr;
-  for (size_t n = range.begin; n < range.end; ++n) {
+  size_t n = std::ranges::lower_bound(fresh_, range.begin, {}, &Fresh::position) - fresh_.begin();
+  for (; n < fresh_.size() && fresh_[n].position < range.end; ++n) {
     const auto [i, earlier_steps] = fresh_[n];
     char* record = rows_[static_cast<uint32_t>(first_row + n)];
     StartRecord(keys[i], features[i], {earlier_steps}, record);
-    float* weights = wide != nullptr ? wide : RowRecord::Values(record);
-    init_.Fill(keys[i], width(), weights);
-    UpdateRow(update, gradients + size_t{i} * width(), weights, record);
+    values_[i] = RowRecord::Values(record);
+    init_.Fill(keys[i], width(), wide != nullptr ? wide : values_[i]);
+    if (wide != nullptr) layout().WriteWeights(wide, seed_, kFirstRounding, record);
+  }
+}
+
+OARLOCK_CLONED void Table::IndexRows(int share, int shares, uint32_t first_row,
+                                     std::span<const uint64_t> keys) {
+  std::array<uint32_t, 256> own{};
+  for (uint32_t n = 0; n < fresh_.size();) {
+    size_t count = 0;
+    for (; n < fresh_.size() && count < own.size(); ++n) {
+      own[count] = n;
+      count += OwnerOf(PartitionOf(keys[fresh_[n].position]), shares) == share ? 1 : 0;
+    }
+    const auto key = [&](size_t i) { return keys[fresh_[own[i]].position]; };
+    for (size_t turn = 0; turn < count + kAhead; ++turn) {
+      if (turn < count) rows_.PrefetchIndex(key(turn));
+      if (turn >= kAhead) rows_.Index(key(turn - kAhead), first_row + own[turn - kAhead]);
+    }
   }
 }
 
@@ -180,43 +205,27 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
   if (policy_.admit_after > 1 || (sightings_ != nullptr && sightings_->size() > 0)) {
     OARLOCK_TRY(Admit(keys, features));
   }
-  const size_t fresh = fresh_.size();
-  OARLOCK_ASSIGN(const uint32_t first_row, rows_.Extend(fresh));
+  if (!frozen_ || policy_.tracks_use) rows_.BeforeUpdate(rows);
+  OARLOCK_ASSIGN(const uint32_t first_row, rows_.Extend(fresh_.size()));
   values_.resize(keys.size());
-  const bool changes_rows = !frozen_ || policy_.tracks_use;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    const uint32_t later = rows[std::min(i + kAhead, rows.size() - 1)];
-    if (later != 0 && !rows_.changes().HasChanged(later))
-      simd::Prefetch(rows_[later], rows_.record_bytes());
-    values_[i] = nullptr;
-    if (rows[i] == 0 || !changes_rows) continue;
-    rows_.BeforeUpdate(rows[i]);
-    values_[i] = RowRecord::Values(rows_[rows[i]]);
-  }
 
-  const auto index_share = [&](int share, int shares) {
-    const auto key = [&](size_t n) { return keys[fresh_[n].position]; };
-    const auto is_mine = [&](size_t n) { return OwnerOf(PartitionOf(key(n)), shares) == share; };
-    for (uint32_t n = 0; n < fresh; ++n) {
-      if (n + kAhead < fresh && is_mine(n + kAhead)) rows_.PrefetchIndex(key(n + kAhead));
-      if (is_mine(n)) rows_.Index(key(n), first_row + n);
-    }
-  };
-  // Three kinds of task that touch different memory, each in as many shares as there are threads.
-  const int shares =
-      static_cast<int>(std::clamp<size_t>(keys.size() / kKeysPerTask, 1, pool.threads()));
-  pool.Run(3 * shares, [&](int task, int) {
-    const int share = task % shares;
+  // Two kinds of task that touch different memory. The short ones come last.
+  const size_t most_tasks = rows_.size() == 0 ? 0 : std::max<size_t>(keys.size() / kKeysPerTask, 1);
+  const auto shares = static_cast<int>(std::min<size_t>(most_tasks, pool.threads()));
+  const auto runs = static_cast<int>(std::min<size_t>(most_tasks, 4 * pool.threads()));
+  pool.Run(shares + runs, [&](int task, int) {
     if (task < shares) {
-      MakeRows(update, Range::Part(fresh, shares, share), first_row, keys, features,
-               gradients.data());
-    } else if (task < 2 * shares) {
-      const Range range = Range::Part(keys.size(), shares, share);
-      UpdateRows(update, std::span(values_).subspan(range.begin, range.size()),
-                 gradients.data() + range.begin * width());
-    } else {
-      index_share(share, shares);
+      IndexRows(task, shares, first_row, keys);
+      return;
     }
+    const Range range = Range::Part(keys.size(), runs, task - shares);
+    for (size_t i = range.begin; i < range.end; ++i) {
+      float* values = RowRecord::Values(rows_[rows[i]]);
+      values_[i] = rows[i] != 0 ? values : nullptr;
+    }
+    MakeRows(range, first_row, keys, features);
+    UpdateRows(update, std::span(values_).subspan(range.begin, range.size()),
+               gradients.data() + range.begin * width());
   });
   ++steps_;
   if (policy_.max_idle_steps == 0) return OkStatus();

@@ -72,12 +72,12 @@ class Table {
   Status Admit(std::span<const uint64_t> keys, std::span<const uint32_t> features);
   // All but the weights.
   void StartRecord(uint64_t key, uint32_t feature, RowUse use, char* record) const;
-  void MakeRows(const Update& update, Range range, uint32_t first_row,
-                std::span<const uint64_t> keys, std::span<const uint32_t> features,
-                const float* gradients) const;
+  // Those of `fresh_` whose positions are in `range`. Writes their weights' places to `values_`.
+  void MakeRows(Range range, uint32_t first_row, std::span<const uint64_t> keys,
+                std::span<const uint32_t> features);
+  void IndexRows(int share, int shares, uint32_t first_row, std::span<const uint64_t> keys);
   void UpdateRows(const Update& update, std::span<float* const> rows, const float* gradients) const;
-  // `weights` are the record's own, or else what it is to hold.
-  void UpdateRow(const Update& update, const float* gradient, float* weights, char* record) const;
+  void UpdateRow(const Update& update, const float* gradient, char* record) const;
   void RemoveIdle(RecordSet& records);
 
   Optimizer optimizer_;
@@ -96,7 +96,7 @@ class Table {
     uint32_t earlier_steps;
   };
   std::vector<Fresh> fresh_;
-  std::vector<float*> values_;
+  std::vector<float*> values_;  // For each key, or null if it has no row.
   std::vector<uint64_t> idle_;
 };
 

@@ -5,6 +5,7 @@
 #include "base/simd.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/on_cpu.h"
+#include "kernels/cpu/with_width.h"
 #include "kernels/portable/sequence.h"
 
 namespace oarlock::cpu {
@@ -21,6 +22,12 @@ OARLOCK_CLONED Status CheckIds(const OpContext& op) {
     return IdOutsideTable(id, height);
   }
   return OkStatus();
+}
+
+OARLOCK_CLONED bool HasOneIdEach(LodLevel level) {
+  int64_t others = 0;
+  for (int64_t i = 0; i <= level.sequences; ++i) others |= level.offsets[i] ^ i;
+  return others == 0;
 }
 
 namespace {
@@ -95,6 +102,7 @@ OARLOCK_CLONED Status SequencePoolGrad(const OpContext& op) {
 struct Strip {
   const int64_t* ids;
   std::span<const int64_t> offsets;  // One more than the sequences.
+  bool single;                       // Each has one id.
   float* pooled;                     // Of the first sequence.
   int64_t pooled_stride;
   int64_t first_id;  // The number of ids in earlier features.
@@ -110,23 +118,19 @@ OARLOCK_INLINE void ForEachStrip(OpContext::Slot features, OpContext::Slot poole
   for (size_t feature = 0; feature < features.size(); ++feature) {
     const Tensor& ids = *features[feature];
     const std::span offsets(ids.lod[0].offsets, ids.lod[0].sequences + 1);
+    const bool single = HasOneIdEach(ids.lod[0]);
     int64_t column = 0;
     for (size_t k = 0; k < pooled.size(); ++k) {
       const int64_t width = sections[k];
       const Strip strip{ids.ints(),
                         offsets,
+                        single,
                         pooled[k]->floats() + feature * width,
                         std::ssize(features) * width,
                         first_id,
                         column,
                         width};
-      if (width == 16) {
-        visit(strip, std::integral_constant<int64_t, 16>());
-      } else if (width == 1) {
-        visit(strip, std::integral_constant<int64_t, 1>());
-      } else {
-        visit(strip, width);
-      }
+      WithWidth<1, 16>(width, [&](auto w) __attribute__((always_inline)) { visit(strip, w); });
       column += width;
     }
     first_id += ids.shape[0];
@@ -144,6 +148,11 @@ OARLOCK_CLONED Status FusedEmbeddingPool(const OpContext& op) {
                [=](Strip strip, auto width) __attribute__((always_inline)) {
                  const float* section = table + strip.column;
                  float* out = strip.pooled;
+                 if (strip.single && width == 1) {
+                   for (size_t i = 0; i + 1 < strip.offsets.size(); ++i)
+                     out[i * strip.pooled_stride] = section[strip.ids[i] * stride];
+                   return;
+                 }
                  for (size_t i = 1; i < strip.offsets.size(); ++i, out += strip.pooled_stride) {
                    const int64_t begin = strip.offsets[i - 1];
                    const int64_t end = strip.offsets[i];
@@ -180,6 +189,11 @@ OARLOCK_CLONED Status FusedEmbeddingPoolGrad(const OpContext& op) {
       [=](Strip strip, auto width) __attribute__((always_inline)) {
         float* section = values + strip.first_id * stride + strip.column;
         const float* out_grad = strip.pooled;
+        if (strip.single) {
+          for (size_t i = 0; i + 1 < strip.offsets.size(); ++i)
+            simd::Scale(section + i * stride, out_grad + i * strip.pooled_stride, 1, width);
+          return;
+        }
         for (size_t i = 1; i < strip.offsets.size(); ++i, out_grad += strip.pooled_stride) {
           const int64_t begin = strip.offsets[i - 1];
           const int64_t end = strip.offsets[i];

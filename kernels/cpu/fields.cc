@@ -6,6 +6,7 @@
 #include "base/simd.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/with_width.h"
 #include "kernels/ops/embedding.h"
 #include "kernels/scalar_math.h"
 
@@ -24,14 +25,6 @@ struct Sizes {
   int64_t dim;
   int64_t units;
 };
-
-// Calls body(width), with the usual widths as constants so that its loops unroll.
-template <typename Body>
-OARLOCK_INLINE void WithWidth(int64_t width, Body body) {
-  if (width == 16) return body(std::integral_constant<int64_t, 16>());
-  if (width == 64) return body(std::integral_constant<int64_t, 64>());
-  body(width);
-}
 
 // One field at a time, as a list of items and each row's item. The items are the field's distinct
 // ids if every row has one id, and otherwise the rows' pooled vectors.
@@ -52,9 +45,7 @@ class Items {
 
   OARLOCK_INLINE void Load(const Tensor& field) {
     const int64_t* offsets = field.lod[0].offsets;
-    int64_t others = 0;
-    for (int64_t row = 0; row <= sizes_.rows; ++row) others |= offsets[row] ^ row;
-    distinct = others == 0;
+    distinct = HasOneIdEach(field.lod[0]);
     if (distinct) {
       LoadDistinct(field.ints());
     } else {
@@ -88,8 +79,8 @@ class Items {
       next -= is_new;
     }
     count = next;
-    WithWidth(sizes_.dim, [=, table = table_, to = vectors,
-                           to_weights = weights](auto dim) __attribute__((always_inline)) {
+    WithWidth<16, 64>(sizes_.dim, [=, table = table_, to = vectors,
+                                   to_weights = weights](auto dim) __attribute__((always_inline)) {
       constexpr int32_t kAhead = 16;
       for (int32_t item = 0; item < next; ++item) {
         const float* later = table + item_ids[std::min(item + kAhead, next - 1)] * (dim + 1);
@@ -137,7 +128,7 @@ Gemm ProjectionOf(const OpContext& op, size_t field, const Items& items, float* 
 // to[row] += from[of_row[row]].
 OARLOCK_CLONED void AddGathered(float* to, const float* from, std::span<const int32_t> of_row,
                                 int64_t width) {
-  WithWidth(width, [=](auto w) __attribute__((always_inline)) {
+  WithWidth<16, 64>(width, [=](auto w) __attribute__((always_inline)) {
     for (size_t row = 0; row < of_row.size(); ++row)
       simd::Add(to + row * w, from + of_row[row] * w, w);
   });
@@ -147,7 +138,7 @@ OARLOCK_CLONED void AddGathered(float* to, const float* from, std::span<const in
 OARLOCK_CLONED void SumByItem(float* to, int64_t items, const float* from,
                               std::span<const int32_t> of_row, int64_t width) {
   std::fill_n(to, items * width, 0.0F);
-  WithWidth(width, [=](auto w) __attribute__((always_inline)) {
+  WithWidth<16, 64>(width, [=](auto w) __attribute__((always_inline)) {
     for (size_t row = 0; row < of_row.size(); ++row)
       simd::Add(to + of_row[row] * w, from + row * w, w);
   });
@@ -200,7 +191,7 @@ OARLOCK_INLINE void AppendRows(const OpContext& op, const Tensor& field, const I
   const bool average = PoolsByAverage(op);
   if (items.distinct) {
     float* rows = grad.floats() + used * (dim + 1);
-    WithWidth(dim, [=, count = items.count](auto w) __attribute__((always_inline)) {
+    WithWidth<16, 64>(dim, [=, count = items.count](auto w) __attribute__((always_inline)) {
       for (int64_t item = 0; item < count; ++item) {
         simd::Scale(rows + item * (w + 1), vector_grads + item * w, 1, w);
         rows[item * (w + 1) + w] = weight_grads[item];
@@ -261,7 +252,7 @@ OARLOCK_CLONED Status FusedFieldsGrad(const OpContext& op) {
     Gemm back = projection.GradientOfA(projected_grads, vector_grads);
     back.accumulate = true;
     OARLOCK_TRY(Multiply(back));
-    WithWidth(dim, [&](auto w) __attribute__((always_inline)) {
+    WithWidth<16, 64>(dim, [&](auto w) __attribute__((always_inline)) {
       for (int64_t item = 0; item < items.count; ++item) {
         float* __restrict vector_grad = vector_grads + item * w;
         const float* __restrict vector = items.vectors + item * w;

@@ -21,6 +21,7 @@ void AddPortableKernels(OpRegistry& registry);
 
 // For ops whose first two slots are W and Ids: an id outside W is an error.
 Status CheckIds(const OpContext& op);
+bool HasOneIdEach(LodLevel level);
 
 inline void AddKernels(OpRegistry& registry,
                        std::initializer_list<std::pair<std::string_view, Kernel>> kernels) {

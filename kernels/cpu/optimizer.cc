@@ -1,6 +1,6 @@
 #include "kernels/optimizer.h"
 
-#include "base/simd.h"
+#include "kernels/cpu/with_width.h"
 
 namespace oarlock {
 namespace {
@@ -18,14 +18,15 @@ OARLOCK_CLONED void UpdateMatrix(UpdateSettings settings, int64_t rows, int64_t 
 template <typename Rule>
 OARLOCK_CLONED void UpdateRows(UpdateSettings settings, std::span<float* const> rows, int64_t width,
                                const float* gradient) {
-  constexpr size_t kAhead = 8;
-  const size_t row_bytes = ((1 + Rule::kSlots) * width + Rule::kScalars) * sizeof(float);
-  for (size_t i = 0; i < rows.size(); ++i, gradient += width) {
-    if (i + kAhead < rows.size() && rows[i + kAhead] != nullptr) {
-      simd::Prefetch(rows[i + kAhead], row_bytes);
+  constexpr size_t kAhead = 16;
+  WithWidth<1, 16, 17>(width, [=](auto w) __attribute__((always_inline)) {
+    const size_t row_bytes = ((1 + Rule::kSlots) * w + Rule::kScalars) * sizeof(float);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (i + kAhead < rows.size() && rows[i + kAhead] != nullptr)
+        simd::Prefetch(rows[i + kAhead], row_bytes);
+      if (rows[i] != nullptr) Rule::Row(settings, w, gradient + i * w, rows[i], rows[i] + w);
     }
-    if (rows[i] != nullptr) Rule::Row(settings, width, gradient, rows[i], rows[i] + width);
-  }
+  });
 }
 
 }  // namespace
