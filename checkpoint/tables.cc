@@ -17,7 +17,8 @@ namespace {
 Status LoadSection(PartReader& reader, const pb::Section& section, int layer,
                    const std::vector<RecordSet*>& sets) {
   const auto found = std::ranges::find(sets, section.variable(), &RecordSet::name);
-  if (found == sets.end() || std::cmp_not_equal(section.record_bytes(), (*found)->record_bytes())) {
+  if (found == sets.end() || section.partition() < 0 || section.partition() >= kPartitions ||
+      std::cmp_not_equal(section.record_bytes(), (*found)->record_bytes())) {
     return Error(StatusCode::kDataLoss, "the checkpoint's rows of ", Quote(section.variable()),
                  " do not fit its program");
   }
@@ -25,6 +26,8 @@ Status LoadSection(PartReader& reader, const pb::Section& section, int layer,
   Tally replaced;
   OARLOCK_ASSIGN(const std::vector<uint64_t> removed, reader.ReadRemoved(section));
   set.Strike(removed, replaced);
+  const int64_t kept_and_replaced = section.replaced_records() - replaced.records;
+  set.Fit(section.partition(), std::max<int64_t>(section.records() - kept_and_replaced, 0));
   OARLOCK_TRY(reader.Read(section, [&](std::string_view records) {
     return layer == 0 ? set.Import(records) : set.Overlay(records, replaced);
   }));

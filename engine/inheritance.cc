@@ -8,6 +8,7 @@
 #include "data/keys.h"
 #include "engine/column_names.h"
 #include "proto/features.h"
+#include "table/partition.h"
 
 namespace oarlock {
 namespace {
@@ -83,11 +84,16 @@ class RecordMover {
                      from.optimizer().ForStep(0, 1).rule == to->optimizer().ForStep(0, 1).rule),
         weights_(from.width()) {}
 
-  Status MoveRow(const char* record) {
+  // Null if the heir has no such records.
+  RecordSet* Target(bool sightings) const { return sightings ? to_->sightings() : &to_->rows(); }
+
+  Status Move(const char* record, bool is_sighting) {
     Tally replaced;
-    const RowLayout& layout = to_->layout();
-    if (keeps_state_ && from_ == layout)
-      return to_->rows().Overlay({record, from_.record_bytes()}, replaced);
+    RecordSet* target = Target(is_sighting);
+    if (target == nullptr) return OkStatus();
+    const RowLayout& layout = target->layout();
+    if (is_sighting || (keeps_state_ && from_ == layout))
+      return target->Overlay({record, layout.record_bytes()}, replaced);
     from_.ReadWeights(record, from_.DecayFactor(record, to_->steps()), weights_.data());
     std::string own = to_->NewRecord(RowRecord::Key(record), RowRecord::Feature(record), weights_);
     if (keeps_state_) {
@@ -95,13 +101,7 @@ class RecordMover {
                   layout.State(own.data()).begin());
     }
     if (from_.tracks_use() && layout.tracks_use()) layout.Use(own.data()) = from_.Use(record);
-    return to_->rows().Overlay(own, replaced);
-  }
-
-  Status MoveSighting(const char* record) const {
-    Tally replaced;
-    RecordSet* seen = to_->sightings();
-    return seen != nullptr ? seen->Overlay({record, seen->record_bytes()}, replaced) : OkStatus();
+    return target->Overlay(own, replaced);
   }
 
  private:
@@ -110,6 +110,31 @@ class RecordMover {
   bool keeps_state_;
   std::vector<float> weights_;
 };
+
+using Movers = std::map<uint32_t, std::vector<RecordMover>>;  // By feature id.
+
+// A partition is read whole first, so that each heir's index can be sized for its part.
+Status MoveAll(StoredRows& stored, const RecordSet& from, bool are_sightings, Movers& movers) {
+  std::string records;
+  for (int partition = 0; partition < kPartitions; ++partition) {
+    records.clear();
+    std::map<RecordSet*, int64_t> counts;
+    OARLOCK_TRY(stored.ForEach(from.name(), partition, [&](const char* record) {
+      for (const RecordMover& mover : movers[RowRecord::Feature(record)])
+        ++counts[mover.Target(are_sightings)];
+      records.append(record, from.record_bytes());
+      return OkStatus();
+    }));
+    counts.erase(nullptr);
+    for (const auto& [target, count] : counts) target->Fit(partition, count);
+    for (size_t offset = 0; offset < records.size(); offset += from.record_bytes()) {
+      for (RecordMover& mover : movers[RowRecord::Feature(&records[offset])]) {
+        OARLOCK_TRY(mover.Move(&records[offset], are_sightings));
+      }
+    }
+  }
+  return OkStatus();
+}
 
 }  // namespace
 
@@ -239,22 +264,14 @@ Status Inheritance::FillTables(Storage& storage, const std::string& parent_check
                  StoredRows::Open(storage, parent_checkpoint_dir, *parent_, owner, owners));
   for (const auto& from : theirs) {
     if (!heirs_.contains(from->name())) continue;
-    std::map<uint32_t, std::vector<RecordMover>> movers;
+    Movers movers;
     for (const auto& [id, heirs] : heirs_.at(from->name())) {
       for (const size_t t : heirs)
         movers[id].emplace_back(*from, tables[t].get(), Resets(job_->train(), "optimizer"));
     }
-    const auto move_all = [&](const RecordSet& set, auto move) {
-      return stored.ForEach(set.name(), [&](const char* record) -> Status {
-        for (RecordMover& mover : movers[RowRecord::Feature(record)]) {
-          OARLOCK_TRY((mover.*move)(record));
-        }
-        return OkStatus();
-      });
-    };
-    OARLOCK_TRY(move_all(from->rows(), &RecordMover::MoveRow));
+    OARLOCK_TRY(MoveAll(stored, from->rows(), /*are_sightings=*/false, movers));
     if (from->sightings() == nullptr) continue;
-    OARLOCK_TRY(move_all(*from->sightings(), &RecordMover::MoveSighting));
+    OARLOCK_TRY(MoveAll(stored, *from->sightings(), /*are_sightings=*/true, movers));
   }
   return OkStatus();
 }

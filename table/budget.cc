@@ -5,7 +5,7 @@
 namespace oarlock {
 
 int64_t Budget::BytesOf(const RowLayout& layout) {
-  // The index takes 15.4 bytes a row on average. The rest is for what a checkpoint needs.
+  // The index takes 13 to 16 bytes a row. The rest is for what a checkpoint needs.
   constexpr int64_t kBesideRecord = 20;
   return static_cast<int64_t>(layout.record_bytes()) + kBesideRecord;
 }
@@ -83,6 +83,7 @@ int64_t Budget::Evict(const std::vector<RecordSet*>& sets, int partition, int64_
     sets[victim->set]->Remove(victim->key);
     freed += BytesOf(sets[victim->set]->layout());
   }
+  for (RecordSet* set : sets) set->Fit(partition);
   return freed;
 }
 

@@ -8,7 +8,7 @@ namespace oarlock {
 
 RecordSet::RecordSet(std::string name, const RowLayout& layout)
     : name_(std::move(name)), layout_(layout), store_(layout.record_bytes()), changes_(name_) {
-  constexpr int kLeast = RowIndex::kLeastSlots;
+  constexpr int kLeast = 32;
   for (int i = 0; i < kPartitions; ++i) partitions_.emplace_back(kLeast + i % kLeast);
 }
 

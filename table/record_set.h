@@ -48,6 +48,8 @@ class RecordSet {
   void BeforeUpdate(std::span<const uint32_t> rows);
   // The key must have a record.
   void Remove(uint64_t key);
+  // As RowIndex::Fit, for the records that the partition has and `more`.
+  void Fit(int partition, int64_t more = 0) { partitions_[partition].Fit(size(partition) + more); }
 
   // These take what a checkpoint holds, which counts as no change. Import needs new keys.
   Status Import(std::string_view records);

@@ -6,11 +6,10 @@
 
 #include <bit>
 #include <cstdint>
+#include <memory>
 #include <span>
-#include <utility>
 
 #include "base/simd.h"
-#include "table/slot_memory.h"
 
 namespace oarlock {
 
@@ -24,10 +23,8 @@ class RowIndex {
     uint32_t row = 0;  // 0 in an empty slot.
   };
 
-  static constexpr int kLeastSlots = 32;
-
   // Partitions of different first sizes do not all grow in the same step.
-  explicit RowIndex(size_t slots) { Resize(slots); }
+  explicit RowIndex(size_t slots) : first_slots_(slots) { Resize(slots); }
   RowIndex(RowIndex&&) = default;
 
   const Slot* Home(uint32_t tag) const { return &slots_[(uint64_t{tag} * slots_.size()) >> 32]; }
@@ -60,25 +57,18 @@ class RowIndex {
   }
 
   void Insert(uint32_t tag, uint32_t row) {
-    if (++rows_ * 4 > slots_.size() * 3) Resize(slots_.size() * 2);
+    if (!Holds(slots_.size(), ++rows_)) Fit(rows_);
     Place({tag, row});
   }
 
   void Renumber(const Slot* slot, uint32_t row) { Own(slot).row = row; }
 
-  // Later entries move up, so that no search for them ends at the gap.
-  void Erase(const Slot* gap) {
-    const auto distance = [this](const Slot* from, const Slot* to) {
-      return to >= from ? to - from : to - from + std::ssize(slots_);
-    };
-    for (const Slot* slot = After(gap); slot->row != 0; slot = After(slot)) {
-      if (distance(Home(slot->tag), slot) < distance(gap, slot)) continue;
-      Own(gap) = *slot;
-      gap = slot;
-    }
-    Own(gap) = {};
-    if (--rows_ * 4 < slots_.size() && slots_.size() >= 2 * kLeastSlots) Resize(slots_.size() / 2);
-  }
+  void Erase(const Slot* gap);
+
+  // Makes room for `rows`, and gives back what is far beyond them. Call it before many inserts, and
+  // after many erases, that come in the order of an index: resizing halfway through those would
+  // crowd one end, and take quadratic time.
+  void Fit(size_t rows);
 
   size_t rows() const { return rows_; }
   std::span<const Slot> slots() const { return slots_; }
@@ -94,20 +84,12 @@ class RowIndex {
     Own(slot) = entry;
   }
 
-  void Resize(size_t slots) {
-    const std::shared_ptr<void> old_memory =
-        std::exchange(memory_, AllocateSlots(slots * sizeof(Slot)));
-    const std::span old = std::exchange(slots_, {static_cast<Slot*>(memory_.get()), slots});
-    size_t used = 0;
-    for (const Slot entry : old) {  // With no branch, as this one cannot be predicted.
-      old[used] = entry;
-      used += entry.row != 0 ? 1 : 0;
-    }
-    for (const Slot entry : old.first(used)) Place(entry);
-  }
+  static bool Holds(size_t slots, size_t rows) { return rows * 4 <= slots * 3; }
+  void Resize(size_t slots);
 
   std::span<Slot> slots_;
   size_t rows_ = 0;
+  size_t first_slots_;
   std::shared_ptr<void> memory_;
 };
 

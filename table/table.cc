@@ -238,16 +238,17 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
 void Table::RemoveIdle(RecordSet& records) {
   const size_t period = std::max<size_t>(policy_.max_idle_steps / 8, 1);
   const Range turn = Range::Part(kPartitions, period, steps_ % period);
-  idle_.clear();
   for (auto partition = static_cast<int>(turn.begin); std::cmp_less(partition, turn.end);
        ++partition) {
     if (records.size(partition) == 0) continue;
+    idle_.clear();
     records.ForEach(partition, [&](const char* record) {
       if (records.layout().Use(record).IdleSteps(steps_) >= policy_.max_idle_steps)
         idle_.push_back(RowRecord::Key(record));
     });
+    for (const uint64_t key : idle_) records.Remove(key);
+    records.Fit(partition);
   }
-  for (const uint64_t key : idle_) records.Remove(key);
 }
 
 std::vector<RecordSet*> RecordSetsOf(const Tables& tables) {

@@ -209,7 +209,7 @@ def test_a_recorded_job_keeps_its_ids_tags_and_partitions_and_its_export():
     assert list(map(float, printed.split())) == pytest.approx(list(map(float, expected)), abs=1e-6)
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_checkpoint_of_each_format_still_opens(version):
     folder = Path(__file__).with_name("recorded") / f"format{version}"
     oarlock("inspect", folder, "--verify")

@@ -1,6 +1,7 @@
 """The built-in models, their settings, and how they compare with PyTorch."""
 
 import json
+import re
 
 import model_parity
 import pytest
@@ -80,3 +81,16 @@ def test_din_needs_a_history_and_a_query_with_one_value(tmp_path):
     assert "attention.history.score.weight.attention.history.hidden0" in {
         value.variable for value in stored_values(job.out)
     }
+
+
+def test_lr_has_a_sparse_rate_of_its_own_unless_it_was_stored_with_another(job):
+    def rate(each):
+        used = (each.out / "job.used.yaml").read_text()
+        return float(re.search(r'sparse: {type: "adagrad", lr: ([\d.]+)', used)[1])
+
+    job.train(model__type="lr", train__max_steps=1)
+    job.train(model__type="lr", train__max_steps=2)
+    earlier = job.at("earlier")
+    earlier.train(model__type="lr", optimizer__sparse__lr=0.05, train__max_steps=1)
+    earlier.train(model__type="lr", train__max_steps=2)
+    assert (rate(job), rate(earlier)) == (0.2, 0.05)

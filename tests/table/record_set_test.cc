@@ -58,12 +58,13 @@ class RecordSetTest : public testing::Test {
 
 TEST_F(RecordSetTest, AgreesWithAMapAsItGrowsAndShrinks) {
   const int64_t empty_bytes = set_.bytes();
-  Churn(200000, 150000);
+  Churn(300000, 250000);
   EXPECT_TRUE(ValuesOf(set_) == expected_);
-  EXPECT_GT(set_.bytes(), set_.size() * set_.record_bytes() + empty_bytes);
-  for (uint64_t key = 100; key < 150000; ++key) Remove(key);
+  EXPECT_GT(set_.bytes(), set_.size() * set_.record_bytes() + 3 * empty_bytes);
+  for (uint64_t key = 100; key < 250000; ++key) Remove(key);
+  for (int partition = 0; partition < kPartitions; ++partition) set_.Fit(partition);
   EXPECT_TRUE(ValuesOf(set_) == expected_);
-  EXPECT_EQ(set_.bytes(), set_.size() * set_.record_bytes() + empty_bytes);
+  EXPECT_LE(set_.bytes(), set_.size() * set_.record_bytes() + 2 * empty_bytes);
 }
 
 TEST_F(RecordSetTest, ACutStaysAsItWasWhileRowsChangeAndIncrementsAddUpToIt) {
@@ -95,6 +96,24 @@ TEST_F(RecordSetTest, ACutStaysAsItWasWhileRowsChangeAndIncrementsAddUpToIt) {
     ASSERT_TRUE(ValuesOf(*restored) == at_cut) << "round " << round;
   }
   EXPECT_GT(removals, 1000);
+}
+
+// A checkpoint has its records in the order of an index.
+TEST(RowIndex, OnceItIsFittedEntriesInOrderStayNearTheirHomes) {
+  constexpr uint32_t kRows = 20000;
+  RowIndex index(32);
+  index.Fit(kRows);
+  const size_t slots = index.slots().size();
+  const auto tag = [](uint32_t row) { return row * (UINT32_MAX / kRows); };
+  for (uint32_t row = 1; row <= kRows; ++row) {
+    index.Insert(tag(row), row);
+    ASSERT_EQ(index.Home(tag(row))->row, row);
+  }
+  for (uint32_t row = 1; row < kRows; ++row) index.Erase(index.Home(tag(row)));
+  EXPECT_EQ(index.slots().size(), slots);
+  index.Fit(0);
+  EXPECT_EQ(index.slots().size(), 32);
+  EXPECT_EQ(index.Home(tag(kRows))->row, kRows);
 }
 
 TEST_F(RecordSetTest, KeysThatComeAndGoBetweenTwoCutsLeaveNoTrace) {
