@@ -96,6 +96,11 @@ if(OARLOCK_FUZZ)
   add_subdirectory(tests/fuzz)
 elseif(OARLOCK_TESTS)
   add_subdirectory(tests)
+  # Scripts in bench run these.
+  foreach(name read_rows simulated_members)
+    add_executable(oarlock_${name} bench/${name}.cc)
+    target_link_libraries(oarlock_${name} PRIVATE oarlock_launch)
+  endforeach()
   # The example is a project of its own. It is compiled here for clang-tidy.
   add_library(oarlock_example OBJECT examples/cpp_model/main.cc)
   target_link_libraries(oarlock_example PRIVATE oarlock_builder)

@@ -5,16 +5,16 @@ docs/performance.md describes the workload and the peers' scripts. Run nothing e
 """
 
 import argparse
+import functools
 import itertools
-import json
-import shutil
+import math
 import statistics
-import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from rivals import ALONE, DISTRIBUTED, PACKAGES, Rivals, Scripts
 from runs import Interleaving, Run, TrainingError, describe, train
 
 OARLOCK = Path(__file__).resolve().parents[1] / "build/bin/oarlock"
@@ -29,45 +29,32 @@ class Contest:
     name: str
     target: float
     ours: Callable[[], Run]
-    peers: dict[str, Callable[[], Run]]
+    peers: Callable[[], Rivals]
 
 
 class Bench:
     def __init__(self, args: argparse.Namespace) -> None:
         self.work: Path = args.work.resolve()
-        self.pythons: dict[str, str] = {"tf": args.tf_python, "torch": args.torch_python}
+        self.blas: str = args.blas
+        pythons = {name: path for name in PACKAGES if (path := getattr(args, f"{name}_python"))}
+        self.scripts = Scripts(args.peers, self.work, pythons)
         if not (self.work / "test.tsv").exists():
-            self.prepare(args.peers)
+            self.prepare()
 
-    def prepare(self, peers: Path) -> None:
-        self.work.mkdir(parents=True, exist_ok=True)
-        for script in peers.iterdir():
-            shutil.copyfile(script, self.work / script.name)
-        self.script("torch", "make_clicks.py", "--rows=1000000", "--seed=1", "--out=clicks.tsv")
-        self.script("torch", "prepare.py")
+    def prepare(self) -> None:
+        self.scripts.run(
+            "torch", "make_clicks.py", "--rows=1000000", "--seed=1", "--out=clicks.tsv"
+        )
+        self.scripts.run("torch", "prepare.py")
         with (self.work / "clicks.tsv").open("rb") as rows:
             for name, batches in (("train.tsv", TRAIN_BATCHES), ("test.tsv", TEST_BATCHES)):
                 (self.work / name).write_bytes(b"".join(itertools.islice(rows, batches * BATCH)))
 
-    def script(self, python: str, *arguments: str) -> str:
-        command = [self.pythons[python], *arguments]
-        return subprocess.run(
-            command, cwd=self.work, check=True, stdout=subprocess.PIPE, text=True
-        ).stdout
-
-    def peer(self, python: str, model: str, *arguments: str) -> Callable[[], Run]:
-        def run() -> Run:
-            result = json.loads(
-                self.script(python, *arguments, f"--model={model}").splitlines()[-1]
-            )
-            return Run(result["samples_per_s"], result["auc"], result["startup_s"])
-
-        return run
-
     def oarlock(self, model: str, trainers: int, pservers: int, sample_memory: bool = False) -> Run:
+        network = {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN.get(model)}
         job = {
             "data": {"train": ["train.tsv"], "eval": ["test.tsv"], "format": "criteo"},
-            "model": {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN[model]},
+            "model": network if model in HIDDEN else {"type": model},
             "train": {"batch_size": BATCH * trainers},
         }
         options = ["--device=cpu", f"--trainers={trainers}", f"--pservers={pservers}"]
@@ -77,25 +64,25 @@ class Bench:
             sys.exit(str(error))
 
     def contests(self) -> list[Contest]:
-        def alone(model: str, target: float) -> Contest:
-            peers = {
-                "TensorFlow": self.peer("tf", model, "bench_tf_ps.py", "--mode=single"),
-                "PyTorch": self.peer("torch", model, "bench_torch.py", "--mode=tuned"),
-            }
-            return Contest(
-                f"{model}, one process", target, lambda: self.oarlock(model, 1, 0), peers
-            )
+        def contest(model: str, alone: bool, target: float, peers: Callable[[], Rivals]) -> Contest:
+            name = f"{model}, {'one process' if alone else '2 trainers + 2 pservers'}"
+            ours = functools.partial(self.oarlock, model, *((1, 0) if alone else (2, 2)))
+            return Contest(name, target, ours, peers)
 
-        servers = self.peer(
-            "tf", "sparse-heavy", "bench_tf_ps.py", "--intra=1", "--steps-per-call=10"
-        )
-        cluster = Contest(
-            "sparse-heavy, 2 trainers + 2 pservers",
-            3,
-            lambda: self.oarlock("sparse-heavy", 2, 2),
-            {"TensorFlow parameter servers": servers},
-        )
-        return [cluster, alone("sparse-heavy", 2), alone("dense-heavy", 1)]
+        scripts, sparse, dense = self.scripts, *HIDDEN
+
+        def limit() -> Rivals:
+            # TensorFlow is there for its AUC.
+            peer = {"TensorFlow": ALONE["TensorFlow"]}
+            return scripts.products(self.blas, dense) | scripts.trainers(peer, dense)
+
+        return [
+            contest(sparse, False, 4, lambda: scripts.trainers(DISTRIBUTED, sparse)),
+            contest(sparse, True, 3, lambda: scripts.trainers(ALONE, sparse)),
+            contest(dense, True, 0.8, limit),
+            contest(dense, False, 0.8, limit),
+            contest("lr", True, 5, lambda: scripts.vowpal_wabbit(TRAIN_BATCHES * BATCH)),
+        ]
 
 
 def verdict(met: bool, text: str) -> bool:
@@ -104,23 +91,31 @@ def verdict(met: bool, text: str) -> bool:
 
 
 def hold(contest: Contest, rounds: int) -> bool:
+    print(contest.name, flush=True)
+    peers = contest.peers()
+    if not peers:
+        return verdict(False, "no peer was run")
     interleaving = Interleaving(contest.ours)
-    for _, (name, peer) in itertools.product(range(rounds), contest.peers.items()):
+    for _, (name, peer) in itertools.product(range(rounds), peers.items()):
         interleaving.add({name: peer})
     ours, theirs, ratios = interleaving.ours, interleaving.theirs, interleaving.ratios
 
-    print(contest.name)
-    for name, runs in {"Oarlock": ours, **theirs}.items():
-        print(f"  {name}: {describe(runs)}")
+    def times(name: str) -> str:
+        spread = ratios[name]
+        return f"{statistics.median(spread):.2f} times ({min(spread):.2f} to {max(spread):.2f})"
+
+    print(f"  Oarlock: {describe(ours)}")
+    for name, runs in theirs.items():
+        print(f"  {name}: {describe(runs)}; Oarlock is {times(name)}")
     fastest = min(ratios, key=lambda name: statistics.median(ratios[name]))
-    ratio, spread = statistics.median(ratios[fastest]), sorted(ratios[fastest])
-    gap = max(abs(ours[0].auc - run.auc) for runs in theirs.values() for run in runs)
+    aucs = [run.auc for runs in theirs.values() for run in runs if not math.isnan(run.auc)]
+    gap = max(aucs, default=math.nan) - ours[0].auc
     start = max(run.first_step_seconds for run in ours)
-    speed = f"{ratio:.2f} times {fastest} ({spread[0]:.2f} to {spread[-1]:.2f})"
+    speed = f"{times(fastest)} {fastest}; target {contest.target}"
     return all(
         [
-            verdict(ratio >= contest.target, f"{speed}; target {contest.target}"),
-            verdict(gap <= MOST_AUC_GAP, f"AUC within {gap:.4f} of every peer run"),
+            verdict(statistics.median(ratios[fastest]) >= contest.target, speed),
+            verdict(gap <= MOST_AUC_GAP, f"AUC {-gap:+.4f} against the best run of a peer"),
             verdict(start <= MOST_FIRST_STEP_SECONDS, f"first step within {start:.2f} s of launch"),
         ]
     )
@@ -131,10 +126,11 @@ def main() -> int:
     parser.add_argument(
         "--peers", type=Path, required=True, help="the folder of the peers' scripts"
     )
-    parser.add_argument(
-        "--tf-python", required=True, help="a Python with tensorflow-cpu and tf-keras"
-    )
-    parser.add_argument("--torch-python", required=True, help="a Python with torch")
+    for name, packages in PACKAGES.items():
+        parser.add_argument(
+            f"--{name}-python", required=name == "torch", help=f"a Python with {packages}"
+        )
+    parser.add_argument("--blas", default="libopenblas.so.0", help="for the products alone")
     parser.add_argument("--work", type=Path, default=OARLOCK.parents[1] / "bench")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", default="", help="run only contests whose name has this text")

@@ -1,12 +1,6 @@
 # The Parquet reader: lib/liboarlock_parquet.so, which the program loads at run time.
 set(OARLOCK_PARQUET AUTO CACHE STRING "Build the Parquet reader: ON, OFF, or AUTO if Arrow is found")
 
-if(OARLOCK_TESTS AND NOT OARLOCK_FUZZ)
-  # bench/readers.py runs it, on Parquet and on text.
-  add_executable(oarlock_read_rows bench/read_rows.cc)
-  target_link_libraries(oarlock_read_rows PRIVATE oarlock_launch)
-endif()
-
 if(NOT OARLOCK_PARQUET OR OARLOCK_FUZZ)
   return()
 endif()

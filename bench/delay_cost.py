@@ -1,0 +1,37 @@
+"""The dense-heavy rate with 2 ms of round trip between any two roles, over that with none.
+
+Both go through the relay of network.py. A run is the first 150 steps of the workload.
+"""
+
+import statistics
+
+import network
+from compare import HIDDEN, verdict
+from runs import Interleaving, Run
+from workload import STEP_ROWS, Workload, as_run, spread
+
+ROUND_TRIP_SECONDS, STEPS, LEAST_RATIO = 0.002, 150, 0.85
+
+
+def measure(workload: Workload, rounds: int) -> list[bool]:
+    job = {
+        "data": {"train": [str(workload.rows(round(STEPS * workload.scale)))], "format": "criteo"},
+        "model": {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN["dense-heavy"]},
+        "train": {"batch_size": STEP_ROWS, "epochs": 1},
+    }
+    round_trips = []
+
+    def run(seconds: float) -> Run:
+        outcome = network.run(workload.program, workload.folder / "job", job, 2, 2, seconds)
+        round_trips.append(outcome.round_trip_seconds)
+        return as_run(outcome.summary)
+
+    interleaving = Interleaving(lambda: run(0))
+    for _ in range(rounds):
+        interleaving.add({"delayed": lambda: run(ROUND_TRIP_SECONDS)})
+    ratios = [1 / ratio for ratio in interleaving.ratios["delayed"]]
+    text = (
+        f"{spread(ratios, '.2f')} of {spread([run.rate for run in interleaving.ours], ',.0f')}"
+        f" rows/s, with {1000 * max(round_trips):.2f} ms in the relay; target {LEAST_RATIO}"
+    )
+    return [verdict(statistics.median(ratios) >= LEAST_RATIO, text)]
