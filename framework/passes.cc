@@ -128,8 +128,6 @@ pb::OpDesc WithBase(Node dense, ptrdiff_t index, const std::string& base) {
 }
 
 void TryFields(Graph& graph, Node pool) {
-  // Adding up wider projections costs as much as the products that it saves.
-  constexpr int64_t kMostUnits = 128;
   const Names outputs = OutputNames(*pool);
   const Names ids = Arguments(*pool, "Ids");
   if (outputs.size() != 2 || graph.ShapeOf(outputs[1])[1] != std::ssize(ids)) return;
@@ -152,7 +150,7 @@ void TryFields(Graph& graph, Node pool) {
   const std::string projection = Arguments(*dense, "W")[index];
   const Shape shape = graph.ShapeOf(projection);
   // A computed projection might not be ready where the fused op stands.
-  if (shape[1] > kMostUnits || !FindVar(graph.block(), projection)->persistable()) return;
+  if (!FindVar(graph.block(), projection)->persistable()) return;
   const std::string projected = vectors + "@PROJECTED";
   const std::string total = vectors + "@TOTAL";
   const pb::OpDesc fused = MakeOp(

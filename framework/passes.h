@@ -15,7 +15,7 @@ void FuseEmbeddingPool(pb::BlockDesc& block);
 void FuseDense(pb::BlockDesc& block);
 
 // A fused_embedding_pool of vectors and weights, where the vectors feed only a pairwise term and
-// one narrow fused_dense and the weights only their sum, becomes a fused_fields.
+// one fused_dense and the weights only their sum, becomes a fused_fields.
 void FuseFields(pb::BlockDesc& block);
 
 inline void RunPasses(pb::BlockDesc& block) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/simd.h"
+#include "kernels/cpu/field_items.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/with_width.h"
@@ -26,103 +27,44 @@ struct Sizes {
   int64_t units;
 };
 
-// One field at a time, as a list of items and each row's item. The items are the field's distinct
-// ids if every row has one id, and otherwise the rows' pooled vectors.
-class Items {
- public:
-  static StatusOr<Items> Create(const OpContext& op) {
-    Items items(op);
-    const auto [rows, dim, units] = items.sizes_;
-    const int64_t height = op.In(Op::kW).shape[0];
-    OARLOCK_ASSIGN(items.item_of_id_, op.Scratch<int32_t>(height));
-    OARLOCK_ASSIGN(items.of_row, op.Scratch<int32_t>(rows));
-    OARLOCK_ASSIGN(items.ids, op.Scratch<int64_t>(rows + 1));
-    OARLOCK_ASSIGN(items.vectors, op.Scratch<float>(rows * dim));
-    OARLOCK_ASSIGN(items.weights, op.Scratch<float>(rows));
-    std::fill_n(items.item_of_id_, height, -1);
-    return items;
+// Some of the projection's columns. Every field adds to all rows of them, so they must fit the
+// cache.
+struct Block {
+  static int64_t MostWidth(const Sizes& sizes) {
+    constexpr int64_t kCachedFloats = 32768;
+    return sizes.rows * sizes.units <= kCachedFloats ? sizes.units
+                                                     : std::min<int64_t>(sizes.units, 64);
+  }
+  static Block At(const Sizes& sizes, int64_t first) {
+    const int64_t width = std::min(MostWidth(sizes), sizes.units - first);
+    return {first, width, first + width == sizes.units};
   }
 
-  OARLOCK_INLINE void Load(const Tensor& field) {
-    const int64_t* offsets = field.lod[0].offsets;
-    distinct = HasOneIdEach(field.lod[0]);
-    if (distinct) {
-      LoadDistinct(field.ints());
-    } else {
-      LoadPooled(field.ints(), offsets);
-    }
-  }
+  bool is_first() const { return first == 0; }
+  bool is_whole() const { return is_first() && is_last; }
 
-  bool distinct = false;
-  int64_t count = 0;
-  int32_t* of_row = nullptr;
-  int64_t* ids = nullptr;  // If distinct.
-  float* vectors = nullptr;
-  float* weights = nullptr;
-
- private:
-  explicit Items(const OpContext& op)
-      : sizes_(op), table_(op.In(Op::kW).floats()), average_(PoolsByAverage(op)) {}
-
-  OARLOCK_INLINE void LoadDistinct(const int64_t* __restrict row_ids) {
-    // Copies, so that the compiler knows that no store changes them.
-    int32_t* __restrict item_of_id = item_of_id_;
-    int32_t* __restrict row_items = of_row;
-    int64_t* __restrict item_ids = ids;
-    int32_t next = 0;
-    for (int64_t row = 0, rows = sizes_.rows; row < rows; ++row) {
-      // With no branch, as this one cannot be predicted.
-      const int64_t id = item_ids[next] = row_ids[row];
-      const int32_t known = item_of_id[id];
-      const int32_t is_new = known >> 31;  // All ones, or zero.
-      row_items[row] = item_of_id[id] = (known & ~is_new) | (next & is_new);
-      next -= is_new;
-    }
-    count = next;
-    WithWidth<16, 64>(sizes_.dim, [=, table = table_, to = vectors,
-                                   to_weights = weights](auto dim) __attribute__((always_inline)) {
-      constexpr int32_t kAhead = 16;
-      for (int32_t item = 0; item < next; ++item) {
-        const float* later = table + item_ids[std::min(item + kAhead, next - 1)] * (dim + 1);
-        __builtin_prefetch(later);
-        __builtin_prefetch(later + dim);
-        const int64_t id = item_ids[item];
-        simd::Scale(to + item * dim, table + id * (dim + 1), 1, dim);
-        to_weights[item] = table[id * (dim + 1) + dim];
-        item_of_id[id] = -1;
-      }
-    });
-  }
-
-  OARLOCK_INLINE void LoadPooled(const int64_t* all_ids, const int64_t* offsets) {
-    const int64_t dim = sizes_.dim;
-    count = sizes_.rows;
-    std::fill_n(vectors, count * dim, 0.0F);
-    for (int32_t row = 0; row < count; ++row) {
-      float* vector = vectors + row * dim;
-      float sum = 0;
-      for (int64_t i = offsets[row]; i < offsets[row + 1]; ++i) {
-        simd::Add(vector, table_ + all_ids[i] * (dim + 1), dim);
-        sum += table_[all_ids[i] * (dim + 1) + dim];
-      }
-      const float share = PoolWeight(average_, offsets[row + 1] - offsets[row]);
-      simd::Scale(vector, vector, share, dim);
-      weights[row] = sum * share;
-      of_row[row] = row;
-    }
-  }
-
-  Sizes sizes_;
-  const float* table_;
-  bool average_;
-  int32_t* item_of_id_ = nullptr;  // -1 between fields.
+  int64_t first;
+  int64_t width;
+  bool is_last;
 };
 
-// items.vectors * the field's rows of Projection.
-Gemm ProjectionOf(const OpContext& op, size_t field, const Items& items, float* projected) {
-  const auto [rows, dim, units] = Sizes(op);
-  const float* weights = op.In(Op::kProjection).floats() + field * dim * units;
-  return {items.vectors, false, weights, false, projected, items.count, units, dim};
+// Where the block's part for a field starts in Projection.
+int64_t CornerOf(const Sizes& sizes, size_t field, const Block& block) {
+  return static_cast<int64_t>(field) * sizes.dim * sizes.units + block.first;
+}
+
+// items.vectors * that part.
+Gemm ProjectionOf(const OpContext& op, size_t field, const Block& block, const Items& items,
+                  float* projected) {
+  const Sizes sizes(op);
+  const float* weights = op.In(Op::kProjection).floats() + CornerOf(sizes, field, block);
+  return {items.vectors, false, weights, false, projected, items.count, block.width, sizes.dim};
+}
+
+void CopyRows(float* to, int64_t to_stride, const float* from, int64_t from_stride, int64_t rows,
+              int64_t width) {
+  for (int64_t row = 0; row < rows; ++row)
+    std::copy_n(from + row * from_stride, width, to + row * to_stride);
 }
 
 // to[row] += from[of_row[row]].
@@ -154,29 +96,49 @@ OARLOCK_INLINE float SquaredNorm(const float* vector, int64_t dim) {
   return sum;
 }
 
-OARLOCK_CLONED Status FusedFields(const OpContext& op) {
-  OARLOCK_TRY(CheckIds(op));
+// Adds a field to all outputs but Projected. Pairwise gets the sum of the vectors' squares.
+OARLOCK_INLINE void AddToTerms(const OpContext& op, const Items& items, float* norms) {
   const auto [rows, dim, units] = Sizes(op);
-  OARLOCK_ASSIGN(Items items, Items::Create(op));
-  OARLOCK_ASSIGN(float* projected, op.Scratch<float>(rows * units));
-  OARLOCK_ASSIGN(float* norms, op.Scratch<float>(rows));
-  for (const auto& slot : op.outputs) std::fill_n(slot[0]->floats(), slot[0]->size(), 0.0F);
+  const std::span of_row(items.of_row, rows);
   float* pairwise = op.Out(Op::kPairwise).floats();
   float* first_order = op.Out(Op::kFirstOrder).floats();
-  float* sums = op.Out(Op::kSum).floats();
-  const std::span of_row(items.of_row, rows);
-  for (size_t field = 0; field < op.Ins(Op::kIds).size(); ++field) {
-    items.Load(*op.Ins(Op::kIds)[field]);
-    OARLOCK_TRY(Multiply(ProjectionOf(op, field, items, projected)));
-    AddGathered(op.Out(Op::kProjected).floats(), projected, of_row, units);
-    AddGathered(sums, items.vectors, of_row, dim);
-    for (int64_t item = 0; item < items.count; ++item)
-      norms[item] = SquaredNorm(items.vectors + item * dim, dim);
-    for (int64_t row = 0; row < rows; ++row) {
-      pairwise[row] += norms[of_row[row]];
-      first_order[row] += items.weights[of_row[row]];
-    }
+  AddGathered(op.Out(Op::kSum).floats(), items.vectors, of_row, dim);
+  for (int64_t item = 0; item < items.count; ++item)
+    norms[item] = SquaredNorm(items.vectors + item * dim, dim);
+  for (int64_t row = 0; row < rows; ++row) {
+    pairwise[row] += norms[of_row[row]];
+    first_order[row] += items.weights[of_row[row]];
   }
+}
+
+OARLOCK_CLONED Status FusedFields(const OpContext& op) {
+  OARLOCK_TRY(CheckIds(op));
+  const Sizes sizes(op);
+  const auto [rows, dim, units] = sizes;
+  Block block = Block::At(sizes, 0);
+  OARLOCK_ASSIGN(FieldItems fields, FieldItems::Create(op, !block.is_whole()));
+  OARLOCK_ASSIGN(float* projected, op.Scratch<float>(rows * block.width));
+  OARLOCK_ASSIGN(float* norms, op.Scratch<float>(rows));
+  float* const out = op.Out(Op::kProjected).floats();
+  float* totals = out;
+  if (!block.is_whole()) {
+    OARLOCK_ASSIGN(totals, op.Scratch<float>(rows * block.width));
+  }
+  for (const int slot : {Op::kPairwise, Op::kFirstOrder, Op::kSum})
+    std::fill_n(op.Out(slot).floats(), op.Out(slot).size(), 0.0F);
+  for (;; block = Block::At(sizes, block.first + block.width)) {
+    std::fill_n(totals, rows * block.width, 0.0F);
+    for (size_t field = 0; field < op.Ins(Op::kIds).size(); ++field) {
+      const Items& items = block.is_first() ? fields.Load(field) : fields.Held(field);
+      OARLOCK_TRY(Multiply(ProjectionOf(op, field, block, items, projected), units, block.width));
+      AddGathered(totals, projected, std::span(items.of_row, rows), block.width);
+      if (block.is_first()) AddToTerms(op, items, norms);
+    }
+    if (totals != out) CopyRows(out + block.first, units, totals, block.width, rows, block.width);
+    if (block.is_last) break;
+  }
+  float* pairwise = op.Out(Op::kPairwise).floats();
+  const float* sums = op.Out(Op::kSum).floats();
   for (int64_t row = 0; row < rows; ++row)
     pairwise[row] = (SquaredNorm(sums + row * dim, dim) - pairwise[row]) / 2;
   return OkStatus();
@@ -212,17 +174,41 @@ OARLOCK_INLINE void AppendRows(const OpContext& op, const Tensor& field, const I
   }
 }
 
-OARLOCK_CLONED Status FusedFieldsGrad(const OpContext& op) {
-  OARLOCK_TRY(CheckIds(op));
-  const auto [rows, dim, units] = Sizes(op);
-  OARLOCK_ASSIGN(Items items, Items::Create(op));
-  OARLOCK_ASSIGN(float* projected_grads, op.Scratch<float>(rows * units));
-  OARLOCK_ASSIGN(float* sum_grads, op.Scratch<float>(2 * rows * (dim + 1)));
-  float* vector_grads = sum_grads + rows * dim;
-  float* weight_grads = vector_grads + rows * dim;
-  float* norm_grads = weight_grads + rows;
+// Sets `weight_grads`, and adds what each vector's own square gives. `norm_grads` is scratch.
+OARLOCK_INLINE void AddTermGrads(const OpContext& op, const Items& items, float* vector_grads,
+                                 float* weight_grads, float* norm_grads) {
+  const Sizes sizes(op);
   const float* pairwise_grad = op.OutGrad(Op::kPairwise).floats();
   const float* first_order_grad = op.OutGrad(Op::kFirstOrder).floats();
+  std::fill_n(weight_grads, items.count, 0.0F);
+  std::fill_n(norm_grads, items.count, 0.0F);
+  for (int64_t row = 0; row < sizes.rows; ++row) {
+    weight_grads[items.of_row[row]] += first_order_grad[row];
+    norm_grads[items.of_row[row]] -= pairwise_grad[row];
+  }
+  WithWidth<16, 64>(sizes.dim, [&](auto w) __attribute__((always_inline)) {
+    for (int64_t item = 0; item < items.count; ++item) {
+      float* __restrict vector_grad = vector_grads + item * w;
+      const float* __restrict vector = items.vectors + item * w;
+      const float norm_grad = norm_grads[item];
+      for (int64_t i = 0; i < w; ++i) vector_grad[i] += vector[i] * norm_grad;
+    }
+  });
+}
+
+OARLOCK_CLONED Status FusedFieldsGrad(const OpContext& op) {
+  OARLOCK_TRY(CheckIds(op));
+  const Sizes sizes(op);
+  const auto [rows, dim, units] = sizes;
+  Block block = Block::At(sizes, 0);
+  OARLOCK_ASSIGN(FieldItems fields, FieldItems::Create(op, !block.is_whole()));
+  OARLOCK_ASSIGN(float* projected_grads, op.Scratch<float>(rows * block.width));
+  OARLOCK_ASSIGN(float* block_grads, op.Scratch<float>(block.is_whole() ? 0 : rows * block.width));
+  OARLOCK_ASSIGN(float* held_grads, op.Scratch<float>(fields.most_items() * dim));
+  OARLOCK_ASSIGN(float* sum_grads, op.Scratch<float>(rows * (dim + 2)));
+  float* weight_grads = sum_grads + rows * dim;
+  float* norm_grads = weight_grads + rows;
+  const float* pairwise_grad = op.OutGrad(Op::kPairwise).floats();
   for (int64_t row = 0; row < rows; ++row) {
     simd::Scale(sum_grads + row * dim, op.ForwardOut(Op::kSum).floats() + row * dim,
                 pairwise_grad[row], dim);
@@ -230,37 +216,33 @@ OARLOCK_CLONED Status FusedFieldsGrad(const OpContext& op) {
   simd::Add(sum_grads, op.OutGrad(Op::kSum).floats(), rows * dim);
 
   Tensor* table_grad = op.InGrad(Op::kW);
-  const std::span of_row(items.of_row, rows);
   int64_t used = 0;
-  for (size_t field = 0; field < op.Ins(Op::kIds).size(); ++field) {
-    const Tensor& ids = *op.Ins(Op::kIds)[field];
-    items.Load(ids);
-    const Gemm projection = ProjectionOf(op, field, items, nullptr);
-    SumByItem(projected_grads, items.count, op.OutGrad(Op::kProjected).floats(), of_row, units);
-    if (const Tensor* grad = op.InGrad(Op::kProjection)) {
-      OARLOCK_TRY(
-          Multiply(projection.GradientOfB(projected_grads, grad->floats() + field * dim * units)));
+  for (;; block = Block::At(sizes, block.first + block.width)) {
+    const float* out_grads = op.OutGrad(Op::kProjected).floats();
+    if (!block.is_whole()) {
+      CopyRows(block_grads, block.width, out_grads + block.first, units, rows, block.width);
+      out_grads = block_grads;
     }
-    if (table_grad == nullptr) continue;
-    SumByItem(vector_grads, items.count, sum_grads, of_row, dim);
-    std::fill_n(weight_grads, items.count, 0.0F);
-    std::fill_n(norm_grads, items.count, 0.0F);
-    for (int64_t row = 0; row < rows; ++row) {
-      weight_grads[of_row[row]] += first_order_grad[row];
-      norm_grads[of_row[row]] -= pairwise_grad[row];
-    }
-    Gemm back = projection.GradientOfA(projected_grads, vector_grads);
-    back.accumulate = true;
-    OARLOCK_TRY(Multiply(back));
-    WithWidth<16, 64>(dim, [&](auto w) __attribute__((always_inline)) {
-      for (int64_t item = 0; item < items.count; ++item) {
-        float* __restrict vector_grad = vector_grads + item * w;
-        const float* __restrict vector = items.vectors + item * w;
-        const float norm_grad = norm_grads[item];
-        for (int64_t i = 0; i < w; ++i) vector_grad[i] += vector[i] * norm_grad;
+    for (size_t field = 0; field < op.Ins(Op::kIds).size(); ++field) {
+      const Items& items = block.is_first() ? fields.Load(field) : fields.Held(field);
+      const std::span of_row(items.of_row, rows);
+      const Gemm projection = ProjectionOf(op, field, block, items, nullptr);
+      SumByItem(projected_grads, items.count, out_grads, of_row, block.width);
+      if (const Tensor* grad = op.InGrad(Op::kProjection)) {
+        float* corner = grad->floats() + CornerOf(sizes, field, block);
+        OARLOCK_TRY(Multiply(projection.GradientOfB(projected_grads, corner), block.width, units));
       }
-    });
-    AppendRows(op, ids, items, vector_grads, weight_grads, *table_grad, used);
+      if (table_grad == nullptr) continue;
+      float* vector_grads = held_grads + items.first * dim;
+      if (block.is_first()) SumByItem(vector_grads, items.count, sum_grads, of_row, dim);
+      const Gemm back = projection.GradientOfA(projected_grads, vector_grads);
+      OARLOCK_TRY(Multiply(back.Accumulating(), units, dim));
+      if (!block.is_last) continue;
+      AddTermGrads(op, items, vector_grads, weight_grads, norm_grads);
+      AppendRows(op, *op.Ins(Op::kIds)[field], items, vector_grads, weight_grads, *table_grad,
+                 used);
+    }
+    if (block.is_last) break;
   }
   if (table_grad != nullptr) table_grad->shape[0] = used;
   return OkStatus();

@@ -31,14 +31,15 @@ OARLOCK_INLINE void AddColumns(const float* a, const float* b, int64_t k, int64_
 }
 
 // c += a * b, for one row of a.
-OARLOCK_CLONED void AddRowProduct(const float* a, const float* b, int64_t k, int64_t n, float* c) {
+OARLOCK_CLONED void AddRowProduct(const float* a, const float* b, int64_t k, int64_t n,
+                                  int64_t stride, float* c) {
   int64_t column = 0;
-  for (; column + 64 <= n; column += 64) AddColumns<8>(a, b + column, k, n, c + column);
-  for (; column + 32 <= n; column += 32) AddColumns<4>(a, b + column, k, n, c + column);
-  for (; column + 8 <= n; column += 8) AddColumns<1>(a, b + column, k, n, c + column);
+  for (; column + 64 <= n; column += 64) AddColumns<8>(a, b + column, k, stride, c + column);
+  for (; column + 32 <= n; column += 32) AddColumns<4>(a, b + column, k, stride, c + column);
+  for (; column + 8 <= n; column += 8) AddColumns<1>(a, b + column, k, stride, c + column);
   for (; column < n; ++column) {
     float sum = c[column];
-    for (int64_t i = 0; i < k; ++i) sum += a[i] * b[i * n + column];
+    for (int64_t i = 0; i < k; ++i) sum += a[i] * b[i * stride + column];
     c[column] = sum;
   }
 }
@@ -52,12 +53,15 @@ bool HasFewRows(const Gemm& gemm) {
 
 }  // namespace
 
-Status Multiply(const Gemm& gemm) {
+Status Multiply(const Gemm& gemm) { return Multiply(gemm, gemm.b_stride(), gemm.n); }
+
+Status Multiply(const Gemm& gemm, int64_t b_stride, int64_t c_stride) {
   const bool is_empty = gemm.m == 0 || gemm.n == 0 || gemm.k == 0;
   if (is_empty || HasFewRows(gemm)) {
-    if (!gemm.accumulate) std::fill_n(gemm.c, gemm.m * gemm.n, 0.0F);
-    for (int64_t row = 0; !is_empty && row < gemm.m; ++row) {
-      AddRowProduct(gemm.a + row * gemm.k, gemm.b, gemm.k, gemm.n, gemm.c + row * gemm.n);
+    for (int64_t row = 0; row < gemm.m && gemm.n > 0; ++row) {
+      float* c = gemm.c + row * c_stride;
+      if (!gemm.accumulate) std::fill_n(c, gemm.n, 0.0F);
+      if (!is_empty) AddRowProduct(gemm.a + row * gemm.k, gemm.b, gemm.k, gemm.n, b_stride, c);
     }
     return OkStatus();
   }
@@ -65,7 +69,7 @@ Status Multiply(const Gemm& gemm) {
   [[maybe_unused]] thread_local const bool alone = (omp_set_num_threads(1), true);
   const dnnl_status_t status = dnnl_sgemm(
       gemm.transpose_a ? 'T' : 'N', gemm.transpose_b ? 'T' : 'N', gemm.m, gemm.n, gemm.k, 1, gemm.a,
-      gemm.a_stride(), gemm.b, gemm.b_stride(), gemm.accumulate ? 1 : 0, gemm.c, gemm.n);
+      gemm.a_stride(), gemm.b, b_stride, gemm.accumulate ? 1 : 0, gemm.c, c_stride);
   if (status == dnnl_success) return OkStatus();
   return Error(StatusCode::kInternal, "oneDNN failed with status ", static_cast<int>(status));
 }

@@ -29,10 +29,10 @@ class ProgramTest : public testing::Test {
   }
 
   // A built-in model over three sparse and two dense columns, with random inputs.
-  void UseModel(const std::string& type) {
+  void UseModel(const std::string& type, int units = 64, int rows = 9) {
     pb::Job job;
     job.mutable_model()->set_type(type);
-    job.mutable_model()->add_hidden(64);
+    job.mutable_model()->add_hidden(units);
     for (const char* name : {"a", "b", "c"}) job.mutable_data()->add_sparse()->set_name(name);
     for (const char* name : {"x", "y"}) job.mutable_data()->add_dense()->set_name(name);
     program_ = Must(BuildModel(ops_, job)).main();
@@ -40,11 +40,11 @@ class ProgramTest : public testing::Test {
     for (const pb::VarDesc& var : block().vars()) {
       if (!var.is_parameter() && std::ranges::count(FeedNames(block()), var.name()) == 0) continue;
       Tensor like = Must(Describe(var));
-      if (like.shape[0] == kUnknown) like.shape[0] = 9;
+      if (like.shape[0] == kUnknown) like.shape[0] = var.is_parameter() ? 9 : rows;
       const bool is_list = var.name() == "sparse.b";
       values_[var.name()] = like.lod.empty()
                                 ? RandomFloats(random, like.shape)
-                                : RandomIds(random, 9, 9, is_list ? 0 : 1, is_list ? 3 : 1);
+                                : RandomIds(random, rows, 9, is_list ? 0 : 1, is_list ? 3 : 1);
     }
   }
 
@@ -95,8 +95,12 @@ TEST_F(ProgramTest, UnusedAndStoppedOutputsGiveNoGradient) {
 }
 
 TEST_F(ProgramTest, PassesFireAndKeepOutputsAndGradients) {
-  for (const std::string type : {"lr", "fm", "deepfm"}) {
-    UseModel(type);
+  // fused_fields takes the columns of the last two in several blocks.
+  const std::tuple<std::string, int, int> models[] = {{"lr", 64, 9},        {"fm", 64, 9},
+                                                      {"deepfm", 64, 9},    {"deepfm", 150, 1},
+                                                      {"deepfm", 150, 300}, {"deepfm", 128, 300}};
+  for (const auto& [type, units, rows] : models) {
+    UseModel(type, units, rows);
     const pb::ProgramDesc plain = program_;
     std::vector<std::vector<float>> results[2];
     for (const bool fused : {false, true}) {
@@ -113,7 +117,7 @@ TEST_F(ProgramTest, PassesFireAndKeepOutputsAndGradients) {
     ASSERT_EQ(results[0].size(), results[1].size());
     for (size_t i = 0; i < results[0].size(); ++i) {
       EXPECT_THAT(results[1][i], testing::Pointwise(testing::FloatNear(1e-5), results[0][i]))
-          << type;
+          << type << ' ' << units << ' ' << rows;
     }
   }
 }
