@@ -1,12 +1,13 @@
 """An estimate of what limits large sync jobs, from what a row and a call cost in a small one.
 
-Costs are the differences between a long and a short run, so they leave out starting and saving. The
-assumed cluster gives each role a host, and each trainer 1,024 rows a step on one core.
+Costs are the differences between a long and a short run. A row's cost in a pserver is that of a
+second epoch, which makes no rows. A whole step of one row stands for the two calls of a step, which
+overstates them. The assumed cluster gives each role a host, and each trainer 1,024 rows on one core.
 """
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import network
 from compare import BATCH, HIDDEN
@@ -70,8 +71,11 @@ def measure(workload: Workload, rounds: int) -> list[bool]:
     )
     narrow = step_cost(workload, "sparse-heavy", BATCH, epoch // 8, wire="bf16")
     print(f"  with tables.wire: bf16, {narrow.wire_bytes / BATCH:,.0f} bytes a row")
-    for model, steps in (("sparse-heavy", epoch), ("dense-heavy", epoch // 4)):
-        step = step_cost(workload, model, BATCH, steps)
+    sparse = step_cost(workload, "sparse-heavy", BATCH, epoch)
+    dense_seconds = step_cost(workload, "dense-heavy", BATCH, epoch // 8).trainer_seconds
+    for model, step in zip(
+        HIDDEN, (sparse, replace(sparse, trainer_seconds=dense_seconds)), strict=True
+    ):
         print(
             f"  {model}, a row: {step.wire_bytes / BATCH:,.0f} bytes,"
             f" {1e6 * step.trainer_seconds / BATCH:.2f} us in the trainer,"

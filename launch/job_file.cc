@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/any_storage.h"
+#include "checkpoint/address.h"
 #include "data/files.h"
 #include "data/schedule.h"
 #include "kernels/optimizer.h"
@@ -20,16 +21,23 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// With nothing but one weight a key, `lr` is far from trained at Adagrad's usual rate. A stored job
-// that has another rate gets that usual one, as it did when it was made.
-void ChooseSparseRate(const pb::Job* saved, pb::Job& job) {
+// With nothing but one weight a key, `lr` is far from trained at Adagrad's usual rate. A job that
+// goes on from one with another rate gets the usual one, which was once the default for all.
+void ChooseSparseRate(Storage& storage, const pb::Job* saved, pb::Job& job) {
   constexpr float kRate = 0.2F;
   pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
-  if (job.model().type() == "lr" && !sparse.has_lr() &&
-      (!sparse.has_type() || sparse.type() == "adagrad") &&
-      (saved == nullptr || saved->optimizer().sparse().lr() == kRate)) {
-    sparse.set_lr(kRate);
+  if (job.model().type() != "lr" || sparse.has_lr() ||
+      (sparse.has_type() && sparse.type() != "adagrad")) {
+    return;
   }
+  pb::Manifest parent;
+  if (saved == nullptr && job.train().has_init_from()) {
+    // Preflight tells why a parent cannot be read.
+    const auto address = CheckpointAddress::Parse(storage, job.train().init_from());
+    parent = FindModel(storage, address).value_or(pb::Manifest());
+    saved = &parent.job();
+  }
+  if (saved == nullptr || saved->optimizer().sparse().lr() == kRate) sparse.set_lr(kRate);
 }
 
 Status SettleModel(WrittenJob& written) {
@@ -105,7 +113,7 @@ Status Settle(Storage& storage, const std::string& folder, const JobContext& con
   if (data.train().empty()) return Mistake("data.train is required: the files to train on");
   OARLOCK_TRY(SettlePaths(storage, folder, written.job));
   OARLOCK_TRY(SettleCourse(context, written.job));
-  ChooseSparseRate(context.saved, written.job);
+  ChooseSparseRate(storage, context.saved, written.job);
   OARLOCK_TRY(SettleModel(written));
   OARLOCK_TRY(SettleNetwork(written));
   OARLOCK_TRY(SettleData(storage, context, written));

@@ -125,6 +125,7 @@ Status Master::StartLoading() {
   } else {
     handover_.reset();
     saver_.Rewind();
+    tables_full_ = false;
     *load.mutable_manifest() = saver_.committed();
     TakeCommitted();
     if (config_.parent && now_.parts().empty()) {

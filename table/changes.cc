@@ -15,7 +15,8 @@ void Tally::Add(std::string_view record, uint64_t seed) {
   *this = {records + 1, digest.low, digest.high};
 }
 
-Changes::Changes(std::string_view table) : seed_(Hash64(table)), since_cut_(kPartitions) {}
+Changes::Changes(std::string_view table, bool always_tallies)
+    : seed_(Hash64(table)), always_tallies_(always_tallies), since_cut_(kPartitions) {}
 
 void Changes::BeforeFirstUpdate(uint32_t row, std::string_view record) {
   changed_[row / 64] |= Bit(row);
@@ -71,7 +72,7 @@ void Changes::Cut(bool only_changed) {
     pending_.assign(pending_.size(), ~uint64_t{0});
     pending_.back() = Bit(end_row_) - 1;
   }
-  tallying_ = 2 * updated_rows_ <= end_row_;
+  tallying_ = always_tallies_ || 2 * updated_rows_ <= end_row_;
   changed_rows_ = 0;
   updated_rows_ = 0;
 }

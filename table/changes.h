@@ -31,7 +31,8 @@ struct Slice {
 // training goes on: a row that is about to change before it was taken is copied first.
 class Changes {
  public:
-  explicit Changes(std::string_view table);
+  // With `always_tallies`, can_cut_changes stays true.
+  Changes(std::string_view table, bool always_tallies);
 
   // Call one of these for each row that a step touches. Rows are numbered from 1.
   void BeforeUpdate(uint32_t row, const char* record, size_t bytes) {
@@ -72,6 +73,7 @@ class Changes {
   void BeforeFirstUpdate(uint32_t row, std::string_view record);
 
   uint64_t seed_;
+  bool always_tallies_;
   size_t end_row_ = 0;
   Bits changed_;
   Bits new_;

@@ -6,8 +6,12 @@
 
 namespace oarlock {
 
+// Sightings turn over fast, which must not cost the rows their increments.
 RecordSet::RecordSet(std::string name, const RowLayout& layout)
-    : name_(std::move(name)), layout_(layout), store_(layout.record_bytes()), changes_(name_) {
+    : name_(std::move(name)),
+      layout_(layout),
+      store_(layout.record_bytes()),
+      changes_(name_, /*always_tallies=*/layout.width() == 0) {
   constexpr int kLeast = 32;
   for (int i = 0; i < kPartitions; ++i) partitions_.emplace_back(kLeast + i % kLeast);
 }

@@ -65,12 +65,12 @@ Status StepRunner::ApplyDense(int64_t step, int64_t rows) {
 StatusOr<StepTotals> StepRunner::Train(const StepInput& input, int64_t step, bool want_pause) {
   OARLOCK_TRY(Pull(Kind::kPull, input, step));
   timer_->End(pb::PULL);
+  if (tables_full()) return StepTotals();
   OARLOCK_TRY(Compute(input));
   timer_->End(pb::COMPUTE);
   OARLOCK_TRY(tables_.Exchange(Kind::kPush, input, *replica_, step));
   timer_->End(pb::PUSH);
-  OARLOCK_ASSIGN(const StepTotals totals,
-                 replica_->Reduce(*collective_, want_pause || tables_full()));
+  OARLOCK_ASSIGN(const StepTotals totals, replica_->Reduce(*collective_, want_pause));
   timer_->End(pb::ALL_REDUCE);
   if (!totals.finite) return absl::OutOfRangeError("the summed loss or gradient is not finite");
   OARLOCK_TRY(totals.rows > 0 ? ApplyDense(step, totals.rows) : OkStatus());

@@ -44,7 +44,8 @@ class StepRunner {
   // Tells the pservers of the last grant, if no attempt follows to do so.
   Status PassOnGrant();
 
-  // As in pb::Report. Sync training then pauses, on all trainers after the same step.
+  // As in pb::Report. Train has then made no step, on any trainer, so a job stops at the step that
+  // filled them whoever tells the master first.
   bool tables_full() const { return tables_.tables_full(); }
 
   Status Predict(const StepInput& input, std::vector<float>& predictions);

@@ -185,6 +185,11 @@ Status Trainer::Train(const pb::Task& task, Member& member) {
     const StatusOr<StepTotals> totals =
         session.runner->Train(*input, progress.step(), member.PauseRequested());
     OARLOCK_TRY(ExplainNonFinite(totals.status(), *input));
+    if (session.runner->tables_full()) {
+      session.report.set_tables_full(true);
+      member.Publish(session.report);
+      break;
+    }
     RecordStep(input->batch, *totals, progress.step() == first_step);
     AdvancePosition(session.job().train(), session.epoch_rows, progress);
     if (const auto loss =
@@ -224,6 +229,7 @@ Status Trainer::TrainAsync(const pb::Task& task, Member& member) {
     timer_.End(pb::PUSH);
     if (reply.has_step()) session.runner->Grant(reply.step());
     RecordStep(input->batch, attempt->totals, first);
+    session.report.set_tables_full(session.runner->tables_full());
     member.Publish(session.report);
     if (reply.last() || session.runner->tables_full()) return session.runner->PassOnGrant();
   }
@@ -241,7 +247,6 @@ StatusOr<const StepInput*> Trainer::BeginStep(InputSource& source, Member& membe
 void Trainer::RecordStep(const Batch& batch, const StepTotals& totals, bool first_of_task) {
   pb::Report& report = session_->report;
   timer_.Write(report);
-  report.set_tables_full(session_->runner->tables_full());
   const double now = env_.clock->NowSeconds();
   if (const std::optional<double> before = std::exchange(session_->step_end_seconds, now)) {
     report.set_longest_step_seconds(std::max(report.longest_step_seconds(), now - *before));

@@ -151,7 +151,7 @@ def test_a_full_job_saves_stops_with_advice_and_goes_on_with_more(stream, layout
     if mode == "sync":
         options["pservers"] = 1
         other = stream.at("other")
-        other.run(status=1, tables__memory="800KiB", **options)
+        other.run(status=1, tables__memory="800KiB", checkpoint__every_steps=1, **options)
         assert model(other.summary()) == model(full)
         assert other.train(tables="{memory: 800KiB, when_full: evict}", **options)["steps"] == 200
         roomy = stream.at("roomy").train(tables__memory="1GB", **options)

@@ -94,3 +94,7 @@ def test_lr_has_a_sparse_rate_of_its_own_unless_it_was_stored_with_another(job):
     earlier.train(model__type="lr", optimizer__sparse__lr=0.05, train__max_steps=1)
     earlier.train(model__type="lr", train__max_steps=2)
     assert (rate(job), rate(earlier)) == (0.2, 0.05)
+    for parent in (job, earlier):
+        child = job.at(f"{parent.out.name}-child")
+        child.train(model__type="lr", train__init_from=parent.out, train__max_steps=1)
+        assert rate(child) == rate(parent)

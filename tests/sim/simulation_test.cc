@@ -217,6 +217,14 @@ TEST_F(SimulationTest, SeededFaultsAndScalingTrainEachRowOnceWhenAsync) {
   ExpectEachRowOnce({"train.mode=async", "train.max_staleness=1"});
 }
 
+TEST_F(SimulationTest, SeededFaultsLeaveTheStepAtWhichFullTablesStopTheJob) {
+  const MasterConfig config = Config({"tables.memory=128KiB"}, {2, 2});
+  const Status calm = SimulateJob(config, 0, {}).error;
+  ASSERT_THAT(calm, Fails(StatusCode::kResourceExhausted, "is saved"));
+  for (auto [seed, end] = Seeds(); seed < end; ++seed)
+    ASSERT_EQ(SimulateJob(config, seed, kRough).error, calm) << seed;
+}
+
 TEST_F(SimulationTest, OneSeedGivesOneHistory) {
   const auto history = [&] {
     return SimulateJob(Config({}, {2, 2}), 3, {.lost = 0.005F, .crash = 0.001F}).summary;
