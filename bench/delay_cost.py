@@ -1,9 +1,11 @@
 """The dense-heavy rate with 2 ms of round trip between any two roles, over that with none.
 
-Both go through the relay of network.py. A run is the first 150 steps of the workload.
+Both go through the relay of network.py. A run is the first 150 steps of the workload. TCP's
+congestion control matters, as BBR spreads a step's bursts out.
 """
 
 import statistics
+from pathlib import Path
 
 import network
 from compare import HIDDEN, verdict
@@ -14,6 +16,11 @@ ROUND_TRIP_SECONDS, STEPS, LEAST_RATIO = 0.002, 150, 0.85
 
 
 def measure(workload: Workload, rounds: int) -> list[bool]:
+    available = Path("/proc/sys/net/ipv4/tcp_available_congestion_control").read_text().split()
+    return [hold(workload, rounds, name) for name in ("cubic", "bbr") if name in available]
+
+
+def hold(workload: Workload, rounds: int, control: str) -> bool:
     job = {
         "data": {"train": [str(workload.rows(round(STEPS * workload.scale)))], "format": "criteo"},
         "model": {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN["dense-heavy"]},
@@ -22,7 +29,10 @@ def measure(workload: Workload, rounds: int) -> list[bool]:
     round_trips = []
 
     def run(seconds: float) -> Run:
-        outcome = network.run(workload.program, workload.folder / "job", job, 2, 2, seconds)
+        folder = workload.folder / "job"
+        outcome = network.run(
+            workload.program, folder, job, 2, 2, seconds, congestion_control=control
+        )
         round_trips.append(outcome.round_trip_seconds)
         return as_run(outcome.summary)
 
@@ -31,7 +41,8 @@ def measure(workload: Workload, rounds: int) -> list[bool]:
         interleaving.add({"delayed": lambda: run(ROUND_TRIP_SECONDS)})
     ratios = [1 / ratio for ratio in interleaving.ratios["delayed"]]
     text = (
-        f"{spread(ratios, '.2f')} of {spread([run.rate for run in interleaving.ours], ',.0f')}"
+        f"{control}: {spread(ratios, '.2f')} of"
+        f" {spread([run.rate for run in interleaving.ours], ',.0f')}"
         f" rows/s, with {1000 * max(round_trips):.2f} ms in the relay; target {LEAST_RATIO}"
     )
-    return [verdict(statistics.median(ratios) >= LEAST_RATIO, text)]
+    return verdict(statistics.median(ratios) >= LEAST_RATIO, text)

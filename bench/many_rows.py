@@ -54,9 +54,13 @@ def measure_row(workload: Workload, rounds: int) -> list[bool]:
 
 
 def measure_hundred_million(workload: Workload, rounds: int) -> list[bool]:
-    """The saved job then goes on twice: on 3 pservers, and on 4. Both must give one model."""
+    """The job saves at its end, so its longest step is one of growth alone.
+
+    It then goes on twice: on 3 pservers, and on 4. Both must give one model.
+    """
     job = distinct_keys_job(workload, 1e8)
     job |= {"tables": {"precision": "fp16"}, "optimizer": {"sparse": {"type": "rowwise_adagrad"}}}
+    job["checkpoint"] = {"every_seconds": 3600}
     first, second = workload.folder / "job", workload.folder / "copy"
 
     def run(folder: Path, pservers: int, train: Json) -> Residence:

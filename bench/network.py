@@ -43,7 +43,7 @@ def ip(*arguments: str) -> None:
 
 
 @contextlib.contextmanager
-def host(number: int) -> Iterator[tuple[str, int]]:
+def host(number: int, congestion_control: str) -> Iterator[tuple[str, int]]:
     """Its namespace, and the relay's end of its only link."""
     name = f"oar{os.getpid()}h{number}"
     ip("netns", "add", name)
@@ -57,6 +57,8 @@ def host(number: int) -> Iterator[tuple[str, int]]:
             ip("-n", name, "address", "add", f"192.0.2.{number}/24", "dev", name)
             ip("-n", name, "link", "set", name, "up", "txqueuelen", "10000")
             ip("-n", name, "link", "set", "lo", "up")
+            route = ["192.0.2.0/24", "dev", name, "congctl", congestion_control]
+            ip("-n", name, "route", "replace", *route)
             os.set_blocking(link.fileno(), False)
             yield name, link.fileno()
     finally:
@@ -101,6 +103,7 @@ def run(
     pservers: int,
     round_trip_seconds: float,
     threads: int | None = None,
+    congestion_control: str = "cubic",
 ) -> Outcome:
     """From scratch. The relay runs in this process, ahead of the job's in the scheduler."""
     shutil.rmtree(folder, ignore_errors=True)
@@ -120,7 +123,7 @@ def run(
         log = stack.enter_context((folder / "roles.log").open("wb"))
         links, running = {}, {}
         for number, name in names.items():
-            namespace, links[number] = stack.enter_context(host(number))
+            namespace, links[number] = stack.enter_context(host(number, congestion_control))
             listen = f"--listen=192.0.2.{number}" + ("" if "trainer" in name else ":7000")
             command = ["ip", "netns", "exec", namespace, str(program), *roles[name], listen]
             command += ["--insecure"] + ([] if number == 1 else ["--master=192.0.2.1:7000"])

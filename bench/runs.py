@@ -1,6 +1,7 @@
 """Timed runs of Oarlock, and their comparison with a peer's runs."""
 
 import json
+import math
 import os
 import shutil
 import statistics
@@ -99,7 +100,6 @@ class Interleaving:
 
 def describe(runs: list[Run]) -> str:
     rates = sorted(run.rate for run in runs)
-    return (
-        f"{statistics.median(rates):,.0f} rows/s ({rates[0]:,.0f} to {rates[-1]:,.0f}),"
-        f" AUC {statistics.median(run.auc for run in runs):.4f}"
-    )
+    speed = f"{statistics.median(rates):,.0f} rows/s ({rates[0]:,.0f} to {rates[-1]:,.0f})"
+    auc = statistics.median(run.auc for run in runs)
+    return speed if math.isnan(auc) else f"{speed}, AUC {auc:.4f}"
