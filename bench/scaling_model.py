@@ -2,7 +2,7 @@
 
 Costs are the differences between a long and a short run. A row's cost in a pserver is that of a
 second epoch, which makes no rows. A whole step of one row stands for the two calls of a step, which
-overstates them. The assumed cluster gives each role a host, and each trainer 1,024 rows on one core.
+overstates them. The assumed cluster gives each role a host, and a trainer 1,024 rows on one core.
 """
 
 import itertools

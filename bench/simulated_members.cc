@@ -4,6 +4,8 @@
 #include <deque>
 #include <thread>
 
+#include <absl/strings/numbers.h>
+
 #include "base/log.h"
 #include "checkpoint/part.h"
 #include "data/index.h"
@@ -148,9 +150,14 @@ Status Simulate(const std::string& job_dir, int trainers, double step_seconds) {
 }  // namespace oarlock
 
 int main(int argc, char** argv) {
+  int trainers = 0;
+  double step_seconds = 0;
+  const bool is_understood =
+      argc == 4 && absl::SimpleAtoi(argv[2], &trainers) && absl::SimpleAtod(argv[3], &step_seconds);
   const absl::Status status =
-      argc == 4 ? oarlock::Simulate(argv[1], std::atoi(argv[2]), std::atof(argv[3]))
-                : oarlock::Mistake("usage: oarlock_simulated_members DIR TRAINERS STEP_SECONDS");
+      is_understood
+          ? oarlock::Simulate(argv[1], trainers, step_seconds)
+          : oarlock::Mistake("usage: oarlock_simulated_members DIR TRAINERS STEP_SECONDS");
   if (!status.ok()) std::fprintf(stderr, "%s\n", oarlock::Message(status).c_str());
   return oarlock::ExitStatus(status);
 }

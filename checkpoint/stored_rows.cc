@@ -69,14 +69,15 @@ Status StoredRows::ForEach(const std::string& name, int partition, Visitor visit
     const bool is_earliest = &source == &sources.back();
     const size_t size = source.section->record_bytes();
     PartReader& reader = readers_[source.reader];
-    OARLOCK_TRY(reader.Read(*source.section, [&](std::string_view records) -> Status {
+    const auto visit_latest = [&](std::string_view records) -> Status {
       for (size_t offset = 0; offset < records.size(); offset += size) {
         const uint64_t key = RowRecord::Key(&records[offset]);
         const bool is_latest = is_earliest ? !settled.contains(key) : settled.insert(key).second;
         OARLOCK_TRY(is_latest ? visit(&records[offset]) : OkStatus());
       }
       return OkStatus();
-    }));
+    };
+    OARLOCK_TRY(reader.Read(*source.section, visit_latest));
     OARLOCK_ASSIGN(const std::vector<uint64_t> removed, reader.ReadRemoved(*source.section));
     settled.insert(removed.begin(), removed.end());
   }

@@ -63,8 +63,7 @@ class Service final : public grpc::Service {
     OARLOCK_TRY(DecodeFrame(bytes, start, data));
     while (!data.done()) {
       if (!stream.Read(&bytes)) return Mistake("a call has less data than its header says");
-      OARLOCK_TRY(DecodeFrame(
-          bytes, [](const pb::Frame&) { return OkStatus(); }, data));
+      OARLOCK_TRY(DecodeFrame(bytes, [](const pb::Frame&) { return OkStatus(); }, data));
     }
     return OkStatus();
   }

@@ -40,7 +40,8 @@ class BudgetTest : public testing::Test {
   }
 
   void Allow(int64_t rows_in_partition, bool evicts = true) {
-    budget_ = Budget(kPartitions * rows_in_partition * Budget::BytesOf(tables_[0]->layout()), evicts);
+    budget_ =
+        Budget(kPartitions * rows_in_partition * Budget::BytesOf(tables_[0]->layout()), evicts);
   }
 
   // In rising order.

@@ -46,7 +46,8 @@ TEST(RowLayout, RoundsToANeighbourWithNoBias) {
   for (const WeightFormat format : {WeightFormat::kFp16, WeightFormat::kBf16}) {
     // The first are below fp16's normal numbers, and below its least one.
     for (int exponent = -27; exponent < 15; exponent += 3) {
-      const float weight = std::ldexp(random.Uniform(1, 2), exponent) * (exponent % 2 != 0 ? -1 : 1);
+      const float weight =
+          std::ldexp(random.Uniform(1, 2), exponent) * (exponent % 2 != 0 ? -1 : 1);
       std::multiset<float> found;
       for (int i = 0; i < 300; ++i) {
         for (const float each : Stored(format, weight, i % 20, i / 20)) found.insert(each);
