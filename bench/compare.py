@@ -24,6 +24,11 @@ HIDDEN = {"sparse-heavy": [64, 32], "dense-heavy": [400, 400, 400]}
 MOST_AUC_GAP, MOST_MEMORY_MIB, MOST_FIRST_STEP_SECONDS = 0.005, 700, 1.5
 
 
+def deepfm(model: str) -> dict[str, object]:
+    """The job file's model section, for a name in HIDDEN."""
+    return {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN[model]}
+
+
 @dataclass(frozen=True)
 class Contest:
     name: str
@@ -51,10 +56,9 @@ class Bench:
                 (self.work / name).write_bytes(b"".join(itertools.islice(rows, batches * BATCH)))
 
     def oarlock(self, model: str, trainers: int, pservers: int, sample_memory: bool = False) -> Run:
-        network = {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN.get(model)}
         job = {
             "data": {"train": ["train.tsv"], "eval": ["test.tsv"], "format": "criteo"},
-            "model": network if model in HIDDEN else {"type": model},
+            "model": deepfm(model) if model in HIDDEN else {"type": model},
             "train": {"batch_size": BATCH * trainers},
         }
         options = ["--device=cpu", f"--trainers={trainers}", f"--pservers={pservers}"]

@@ -8,7 +8,7 @@ import statistics
 from pathlib import Path
 
 import network
-from compare import HIDDEN, verdict
+from compare import deepfm, verdict
 from runs import Interleaving, Run
 from workload import STEP_ROWS, Workload, as_run, spread
 
@@ -23,7 +23,7 @@ def measure(workload: Workload, rounds: int) -> list[bool]:
 def hold(workload: Workload, rounds: int, control: str) -> bool:
     job = {
         "data": {"train": [str(workload.rows(round(STEPS * workload.scale)))], "format": "criteo"},
-        "model": {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN["dense-heavy"]},
+        "model": deepfm("dense-heavy"),
         "train": {"batch_size": STEP_ROWS, "epochs": 1},
     }
     round_trips = []

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from compare import BATCH, HIDDEN, verdict
+from compare import BATCH, deepfm, verdict
 from large_shard import FIELDS, write_distinct_keys
 from live_job import Json, launch
 from resident import GIB, Residence, watch
@@ -25,7 +25,7 @@ def distinct_keys_job(workload: Workload, keys: float) -> Json:
     write_distinct_keys(rows, math.ceil(keys * workload.scale / FIELDS))
     return {
         "data": {"train": [str(rows)], "format": "criteo"},
-        "model": {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN["sparse-heavy"]},
+        "model": deepfm("sparse-heavy"),
         "train": {"batch_size": BATCH, "epochs": 1},
     }
 

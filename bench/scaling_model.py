@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass, replace
 
 import network
-from compare import BATCH, HIDDEN
+from compare import BATCH, HIDDEN, deepfm
 from workload import Workload
 
 BYTES_A_SECOND, ROUND_TRIP_SECONDS = 25e9 / 8, 100e-6
@@ -30,7 +30,7 @@ def step_cost(workload: Workload, model: str, batch: int, steps: int, wire: str 
     def run(max_steps: int) -> network.Outcome:
         job = {
             "data": {"train": [str(workload.rows(workload.epoch_steps))], "format": "criteo"},
-            "model": {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN[model]},
+            "model": deepfm(model),
             "train": {"batch_size": batch, "epochs": 100, "max_steps": max_steps, "lanes": 1},
             "tables": {"wire": wire},
         }

@@ -18,7 +18,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import serving_speed
-from compare import BATCH, HIDDEN, OARLOCK, verdict
+from compare import BATCH, OARLOCK, deepfm, verdict
 from large_shard import EMBEDDING_DIM, FIELDS, GIB, STEP_ROWS, write_distinct_keys
 from workload import spread
 
@@ -77,7 +77,7 @@ class Bench:
     def job(self) -> Path:
         settings = {
             "data": {"train": [str(self.work / "train.tsv")], "format": "criteo"},
-            "model": {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN["sparse-heavy"]},
+            "model": deepfm("sparse-heavy"),
             "train": {"batch_size": BATCH},
         }
         return train(settings, self.folder / "job")

@@ -9,7 +9,7 @@ import statistics
 from pathlib import Path
 
 import numpy as np  # type: ignore[import-not-found, unused-ignore]
-from compare import BATCH, HIDDEN, verdict
+from compare import BATCH, deepfm, verdict
 from live_job import launch
 from runs import Interleaving, Run
 from workload import Workload, as_run, spread
@@ -44,7 +44,7 @@ def measure(workload: Workload, rounds: int) -> list[bool]:
     def run(rows: Path, trainers: int, pservers: int) -> Run:
         job = {
             "data": {"train": [str(rows)], "format": "criteo"},
-            "model": {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN["sparse-heavy"]},
+            "model": deepfm("sparse-heavy"),
             "train": {"batch_size": BATCH * trainers},
         }
         with launch(workload.program, workload.folder / "job", job, trainers, pservers) as live:

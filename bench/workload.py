@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from compare import BATCH, HIDDEN, TRAIN_BATCHES
+from compare import BATCH, TRAIN_BATCHES, deepfm
 from live_job import Json, LiveJob, launch, undisturbed
 from runs import Run
 
@@ -61,7 +61,7 @@ class Workload:
             data["eval"] = [str(self.work / "test.tsv")]
         job = {
             "data": data,
-            "model": {"type": "deepfm", "embedding_dim": 16, "hidden": HIDDEN["sparse-heavy"]},
+            "model": deepfm("sparse-heavy"),
             "train": {"batch_size": STEP_ROWS, **train},
             "checkpoint": {"every_seconds": checkpoint_seconds},
         }
