@@ -42,25 +42,19 @@ ThreadPool::ThreadPool(int threads) {
 }
 
 ThreadPool::~ThreadPool() {
-  unclaimed_ = -1;
-  unclaimed_.notify_all();
+  closing_ = true;
+  ++wake_ups_;
+  wake_ups_.notify_all();
   for (std::thread& worker : workers_) worker.join();
 }
 
 void ThreadPool::Run(int tasks, absl::FunctionRef<void(int, int)> body) {
   [[maybe_unused]] const FlushDenormals flush;
-  if (workers_.empty() || tasks <= 1) {
-    for (int task = 0; task < tasks; ++task) body(task, 0);
-    return;
-  }
-  const std::scoped_lock lock(caller_mutex_);
-  body_ = &body;
-  tasks_ = tasks;
-  unfinished_ = tasks;
-  unclaimed_ = tasks;
-  unclaimed_.notify_all();
-  Drain(0);
-  while (const int left = unfinished_.load()) AwaitChange(unfinished_, left);
+  Share(urgent_, tasks, body);
+}
+
+void ThreadPool::RunAtLowPriority(int tasks, absl::FunctionRef<void(int)> body) {
+  Share(low_priority_, tasks, [&](int task, int) { body(task); });
 }
 
 void ThreadPool::RunRanges(size_t count, size_t grain, absl::FunctionRef<void(Range)> body) {
@@ -69,20 +63,43 @@ void ThreadPool::RunRanges(size_t count, size_t grain, absl::FunctionRef<void(Ra
   Run(static_cast<int>(parts), [&](int task, int) { body(Range::Part(count, parts, task)); });
 }
 
+void ThreadPool::Share(Loop& loop, int tasks, Body body) {
+  if (workers_.empty() || tasks <= 1) {
+    for (int task = 0; task < tasks; ++task) body(task, 0);
+    return;
+  }
+  const std::scoped_lock lock(loop.caller_mutex);
+  loop.body = &body;
+  loop.tasks = tasks;
+  loop.unfinished = tasks;
+  loop.unclaimed = tasks;
+  ++wake_ups_;
+  wake_ups_.notify_all();
+  while (loop.RunOneTask(0)) {
+  }
+  while (const int left = loop.unfinished.load()) AwaitChange(loop.unfinished, left);
+}
+
 void ThreadPool::Work(int thread) {
-  [[maybe_unused]] const FlushDenormals flush;
-  while (unclaimed_.load() >= 0) {
-    Drain(thread);
-    AwaitChange(unclaimed_, 0);
+  for (int seen = 0; !closing_; seen = wake_ups_) {
+    do {
+      [[maybe_unused]] const FlushDenormals flush;
+      while (urgent_.RunOneTask(thread)) {
+      }
+    } while (low_priority_.RunOneTask(thread));
+    AwaitChange(wake_ups_, seen);
   }
 }
 
-void ThreadPool::Drain(int thread) {
-  for (int left = unclaimed_.load(); left > 0; left = unclaimed_.load()) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    (*body_)(tasks_ - left, thread);
-    if (--unfinished_ == 0) unfinished_.notify_one();
+// It keeps its own frame, by which a profile tells shared work from serial work.
+[[gnu::noinline]] bool ThreadPool::Loop::RunOneTask(int thread) {
+  for (int left = unclaimed.load(); left > 0;) {
+    if (!unclaimed.compare_exchange_weak(left, left - 1)) continue;
+    (*body)(tasks - left, thread);
+    if (--unfinished == 0) unfinished.notify_one();
+    return true;
   }
+  return false;
 }
 
 int UsableCores() {

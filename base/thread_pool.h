@@ -35,7 +35,7 @@ class FlushDenormals {
 
 // Fork and join for work that lasts tens of microseconds. Unlike an OpenMP team, a loop never waits
 // for a thread that has taken no task, so it stays fast when other processes hold the cores.
-// Thread-safe; loops of different callers take turns, and must not nest.
+// Thread-safe; loops of one priority from different callers take turns, and loops must not nest.
 class ThreadPool {
  public:
   // `threads` counts the caller, so a pool of one starts no thread.
@@ -51,16 +51,34 @@ class ThreadPool {
   // Runs `body` on runs of at least `grain` items that together cover [0, count).
   void RunRanges(size_t count, size_t grain, absl::FunctionRef<void(Range)> body);
 
- private:
-  void Work(int thread);
-  void Drain(int thread);
+  // Runs body(task) for each task in [0, tasks), which start in that order. The caller takes part,
+  // and the pool's threads do while Run has no task for them. A task may block without holding up
+  // Run. Denormals are not flushed.
+  void RunAtLowPriority(int tasks, absl::FunctionRef<void(int task)> body);
 
-  std::mutex caller_mutex_;
-  // Written under caller_mutex_, and read only by a thread that holds an unfinished task.
-  const absl::FunctionRef<void(int, int)>* body_ = nullptr;
-  int tasks_ = 0;
-  alignas(64) std::atomic<int> unclaimed_ = 0;  // Negative asks the workers to end.
-  alignas(64) std::atomic<int> unfinished_ = 0;
+ private:
+  using Body = absl::FunctionRef<void(int, int)>;
+
+  // The present loop of one priority.
+  struct Loop {
+    // False if no task was left to start.
+    bool RunOneTask(int thread);
+
+    std::mutex caller_mutex;
+    // Written under caller_mutex, and read only by a thread that holds an unfinished task.
+    const Body* body = nullptr;
+    int tasks = 0;
+    alignas(64) std::atomic<int> unclaimed = 0;
+    alignas(64) std::atomic<int> unfinished = 0;
+  };
+
+  void Share(Loop& loop, int tasks, Body body);
+  void Work(int thread);
+
+  Loop urgent_;
+  Loop low_priority_;
+  alignas(64) std::atomic<int> wake_ups_ = 0;
+  std::atomic<bool> closing_ = false;
   std::vector<std::thread> workers_;
 };
 
