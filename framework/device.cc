@@ -45,6 +45,10 @@ void Arena::Release() {
 }
 
 StatusOr<void*> Arena::Allocate(size_t bytes) {
+  if (device_->separates_tensors()) {
+    OARLOCK_ASSIGN(void* block, device_->Allocate(bytes));
+    return blocks_.emplace_back(block);
+  }
   bytes = Device::Aligned(bytes);
   if (used_bytes_ + bytes > block_bytes_) {
     if (round_bytes_ + bytes > device_->capacity()) {
@@ -65,7 +69,7 @@ StatusOr<void*> Arena::Allocate(size_t bytes) {
 }
 
 void Arena::Reset() {
-  if (blocks_.size() > 1) {
+  if (blocks_.size() > 1 || device_->separates_tensors()) {
     next_block_bytes_ = round_bytes_ + round_bytes_ / 4;  // Ragged batches vary in size.
     Release();
   }

@@ -29,6 +29,11 @@ class Device {
   virtual size_t capacity() const { return SIZE_MAX; }
   // How many devices of its kind this process can use.
   virtual StatusOr<int> CountLocal() const { return 1; }
+  // Whether its arenas make one allocation of the exact size for each tensor. That is slow, and
+  // lets a memory checker see a kernel that runs past a tensor's end.
+  virtual bool separates_tensors() const { return false; }
+  // An executor is about to start a run, and memory of earlier runs may then hold new values.
+  virtual void BeginRun() {}
 
   // Copies that keep their place among the kernels. The defaults suit the host's memory. Upload and
   // Download return once the host's side is done with; Download also reports the kernels' errors.

@@ -57,6 +57,7 @@ Status Executor::Run(Arena& scratch, const StillWanted& wanted) {
 }
 
 void Executor::Begin(Arena& scratch) {
+  device_->BeginRun();
   scratch_ = &scratch;
   scratch.Reset();
   kept_.Reset();
@@ -91,6 +92,7 @@ Status Executor::Make(Call& call) {
     has_work |= !IsEmpty(*output.written);
   }
   OARLOCK_TRY(has_work ? Annotate((*call.kernel)(call.op), call.op.def->type) : OkStatus());
+  OARLOCK_TRY(has_work && watcher_ ? watcher_(call.op) : OkStatus());
   for (const Output& output : call.outputs) {
     OARLOCK_TRY(allocates && output.kept ? Keep(call.op, *output.written) : OkStatus());
     if (output.written != output.variable) *output.variable = *output.written;

@@ -57,6 +57,10 @@ class Executor {
   size_t CallsBefore(size_t fetch) const;
   size_t calls() const { return blocks_[0].calls.size(); }
 
+  // From now on, `watcher` sees each op of any block right after its kernel was called, while its
+  // inputs are still as the kernel found them. An error from it ends the run.
+  void Watch(std::function<Status(const OpContext&)> watcher) { watcher_ = std::move(watcher); }
+
  private:
   class Compiler;
   struct Block;
@@ -89,10 +93,12 @@ class Executor {
     std::vector<Tensor*> changing;
   };
 
-  explicit Executor(Device* device) : kept_(device) {}
+  explicit Executor(Device* device) : device_(device), kept_(device) {}
   Status Make(Call& call);
   Status Keep(const OpContext& op, Tensor& tensor);
 
+  Device* device_;
+  std::function<Status(const OpContext&)> watcher_;
   std::deque<Tensor> locals_;
   std::vector<Tensor*> feeds_;
   std::vector<Tensor*> fetches_;
