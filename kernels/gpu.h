@@ -26,7 +26,7 @@ class Stream {
   virtual ~Stream() = default;
   // Host memory must be pinned, and be left alone until the copy has been waited for.
   virtual Status Copy(void* to, const void* from, size_t bytes) = 0;
-  // Work queued here from now on starts after all that `other`, of the same GPU, holds now.
+  // Work queued here from now on starts after all that `other`, of any GPU, holds now.
   virtual Status After(Stream& other) = 0;
   // Also reports what went wrong in the GPU's kernels.
   virtual Status Wait() = 0;
@@ -53,6 +53,12 @@ class Gpu : public Device {
 
   // It must go before the GPU does.
   virtual StatusOr<Reserved> Reserve(Memory memory, size_t bytes) = 0;
+  // Pins whole pages of the host's memory for all GPUs, until the result goes, which it must before
+  // this GPU and that memory do. Both are as slow as Reserve.
+  virtual StatusOr<Reserved> Pin(void* pages, size_t bytes) = 0;
+  // Has copies from the fixed memory of `peer` go from card to card, where the two have such a
+  // link. Otherwise the driver takes them through the host.
+  virtual Status LinkTo(const Gpu& peer) = 0;
   // Waits for all streams. Call it before releasing memory that queued work may use.
   virtual void Drain() = 0;
 
@@ -60,7 +66,10 @@ class Gpu : public Device {
   virtual Status Fill(float* values, int64_t count, float value) = 0;
   // Sets *flag to 1 if a value is not finite, and otherwise leaves it.
   virtual Status FlagNonFinite(const float* values, int64_t count, float* flag) = 0;
-  // Writes the matrix that `selected` stands for. Its bits do not depend on timing.
+  // Adds up, in their order, `arrays` arrays of `count` values that lie one after another.
+  virtual Status SumArrays(const float* values, int arrays, int64_t count, float* sums) = 0;
+  // Writes the matrix that `selected` stands for. A row's bits depend only on the values that have
+  // its id, and on their order.
   virtual Status MergeRows(const Tensor& selected, float* matrix, Arena& scratch) = 0;
   // As Update::ApplyToMatrix.
   virtual Status Apply(const Update& update, int64_t rows, int64_t width, const float* gradient,

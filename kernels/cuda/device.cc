@@ -4,6 +4,7 @@
 
 #include <absl/strings/escaping.h>
 
+#include "base/environment.h"
 #include "kernels/cuda/blas.h"
 #include "kernels/cuda/dnn.h"
 #include "kernels/ops/embedding.h"
@@ -78,9 +79,10 @@ Status CudaStream::Copy(void* to, const void* from, size_t bytes) {
 
 Status CudaStream::After(Stream& other) {
   const auto& first = static_cast<CudaStream&>(other);
-  OARLOCK_TRY(device_->Select());
+  OARLOCK_TRY(first.device_->Select());
   // A wait takes the event as it is at the call, so one event serves every time.
   OARLOCK_TRY(Check(cudaEventRecord(first.mark_, first.stream_), "recording an event"));
+  OARLOCK_TRY(device_->Select());
   return Check(cudaStreamWaitEvent(stream_, first.mark_, cudaEventWaitDefault), "ordering streams");
 }
 
@@ -92,7 +94,9 @@ Status CudaStream::Wait() {
 }
 
 CudaDevice::CudaDevice(int ordinal, Precision precision)
-    : ordinal_(ordinal), precision_(precision) {}
+    : ordinal_(ordinal),
+      precision_(precision),
+      separates_tensors_(FromEnvironment({"OARLOCK_SEPARATE_TENSORS"}) == "1") {}
 
 StatusOr<std::unique_ptr<Gpu>> CudaDevice::Open(int ordinal, Precision precision) {
   std::unique_ptr<CudaDevice> device(new CudaDevice(ordinal, precision));
@@ -153,8 +157,9 @@ Status CudaDevice::CheckAllocation(cudaError_t error, size_t bytes) const {
 StatusOr<void*> CudaDevice::Allocate(size_t bytes) {
   OARLOCK_TRY(Select());
   void* memory = nullptr;
+  // A pool aligns what it hands out, whatever the size.
   OARLOCK_TRY(CheckAllocation(
-      cudaMallocFromPoolAsync(&memory, Aligned(bytes), pool_, compute().get()), bytes));
+      cudaMallocFromPoolAsync(&memory, std::max<size_t>(bytes, 1), pool_, compute().get()), bytes));
   return memory;
 }
 
@@ -179,6 +184,30 @@ StatusOr<Gpu::Reserved> CudaDevice::Reserve(Memory memory, size_t bytes) {
     Select().IgnoreError();
     Check(memory == Memory::kFixed ? cudaFree(released) : cudaFreeHost(released), "").IgnoreError();
   });
+}
+
+StatusOr<Gpu::Reserved> CudaDevice::Pin(void* pages, size_t bytes) {
+  OARLOCK_TRY(Select());
+  OARLOCK_TRY(Annotate(Check(cudaHostRegister(pages, bytes, cudaHostRegisterPortable), "pinning"),
+                       Cat("the host cannot pin ", Mebibytes(bytes), " for a batch")));
+  return Reserved(pages, [this](void* pinned) {
+    Select().IgnoreError();
+    Check(cudaHostUnregister(pinned), "").IgnoreError();
+  });
+}
+
+Status CudaDevice::LinkTo(const Gpu& peer) {
+  const int other = static_cast<const CudaDevice&>(peer).ordinal_;
+  if (other == ordinal_) return OkStatus();
+  OARLOCK_TRY(Select());
+  int has_link = 0;
+  OARLOCK_TRY(Check(cudaDeviceCanAccessPeer(&has_link, ordinal_, other), "finding a link"));
+  if (has_link == 0) return OkStatus();
+  const cudaError_t error = cudaDeviceEnablePeerAccess(other, 0);
+  const Status status = Check(error, "linking two GPUs");
+  // A link lasts as long as the process, and a card has a limited number of them.
+  return error == cudaErrorPeerAccessAlreadyEnabled || error == cudaErrorTooManyPeers ? OkStatus()
+                                                                                      : status;
 }
 
 StatusOr<int> CudaDevice::CountLocal() const {

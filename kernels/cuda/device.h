@@ -51,12 +51,15 @@ class CudaDevice final : public Gpu {
   StatusOr<void*> Allocate(size_t bytes) override;
   void Free(void* memory) override;
   StatusOr<int> CountLocal() const override;
+  bool separates_tensors() const override { return separates_tensors_; }
   Status Copy(void* to, const void* from, size_t bytes) override {
     return compute().Copy(to, from, bytes);
   }
   Status Upload(void* to, const void* from_host, size_t bytes) override;
   Status Download(void* to_host, const void* from, size_t bytes) override;
   StatusOr<Reserved> Reserve(Memory memory, size_t bytes) override;
+  StatusOr<Reserved> Pin(void* pages, size_t bytes) override;
+  Status LinkTo(const Gpu& peer) override;
   void Drain() override;
 
   CudaStream& compute() override { return streams_[0]; }
@@ -66,6 +69,7 @@ class CudaDevice final : public Gpu {
   // In step.cu.
   Status Fill(float* values, int64_t count, float value) override;
   Status FlagNonFinite(const float* values, int64_t count, float* flag) override;
+  Status SumArrays(const float* values, int arrays, int64_t count, float* sums) override;
   Status MergeRows(const Tensor& selected, float* matrix, Arena& scratch) override;
   Status Apply(const Update& update, int64_t rows, int64_t width, const float* gradient,
                float* weights, float* state) override;
@@ -87,6 +91,7 @@ class CudaDevice final : public Gpu {
 
   int ordinal_;
   Precision precision_;
+  bool separates_tensors_;
   cudaMemPool_t pool_ = nullptr;
   std::array<CudaStream, 3> streams_;
   Reserved id_fault_;

@@ -78,8 +78,17 @@ Status CudaDevice::FlagNonFinite(const float* values, int64_t count, float* flag
   });
 }
 
+Status CudaDevice::SumArrays(const float* values, int arrays, int64_t count, float* sums) {
+  return Launch(*this, count, [=] OARLOCK_KERNEL(int64_t i) {
+    float sum = values[i];
+    for (int array = 1; array < arrays; ++array) sum += values[array * count + i];
+    sums[i] = sum;
+  });
+}
+
 // Each id's rows are one segment of the sorted rows. A common key's segment is most of the batch,
-// so runs of kRun rows that lie within one segment are summed first, all at once.
+// so whole runs of kRun rows are summed first, all at once. Runs count from their segment's start:
+// where a segment lies depends on how the keys were numbered, and so on the number of pservers.
 Status CudaDevice::MergeRows(const Tensor& selected, float* matrix, Arena& scratch) {
   constexpr int64_t kRun = 64;
   const int64_t count = selected.shape[0];
@@ -93,26 +102,23 @@ Status CudaDevice::MergeRows(const Tensor& selected, float* matrix, Arena& scrat
   OARLOCK_TRY(Launch(*this, selected.height + 1, [=] OARLOCK_KERNEL(int64_t id) {
     starts[id] = LowerBound(rows.ids, count, id);
   }));
+  // The sum of the run that starts at row r has place r / kRun, which no other run can have.
   OARLOCK_ASSIGN(float* runs, scratch.Take<float>(count / kRun * width));
+  const int64_t height = selected.height;
   OARLOCK_TRY(Launch(*this, count / kRun * width, [=] OARLOCK_KERNEL(int64_t i) {
-    const int64_t begin = i / width * kRun;
-    if (rows.ids[begin] == rows.ids[begin + kRun - 1]) {
-      runs[i] = rows.Sum(begin, begin + kRun, i % width);
-    }
+    const int64_t inside = i / width * kRun + kRun - 1;
+    const int64_t id = rows.ids[inside];
+    if (id == height) return;
+    const int64_t begin = inside - (inside - starts[id]) % kRun;
+    if (begin + kRun <= starts[id + 1]) runs[i] = rows.Sum(begin, begin + kRun, i % width);
   }));
-  return Launch(*this, selected.height * width, [=] OARLOCK_KERNEL(int64_t i) {
+  return Launch(*this, height * width, [=] OARLOCK_KERNEL(int64_t i) {
     const int64_t column = i % width;
-    const int64_t begin = starts[i / width];
     const int64_t end = starts[i / width + 1];
-    const int64_t first_run = (begin + kRun - 1) / kRun;
-    const int64_t end_run = end / kRun;
-    if (first_run >= end_run) {
-      matrix[i] = rows.Sum(begin, end, column);
-      return;
-    }
-    float sum = rows.Sum(begin, first_run * kRun, column);
-    for (int64_t run = first_run; run < end_run; ++run) sum += runs[run * width + column];
-    matrix[i] = sum + rows.Sum(end_run * kRun, end, column);
+    int64_t row = starts[i / width];
+    float sum = 0;
+    for (; row + kRun <= end; row += kRun) sum += runs[row / kRun * width + column];
+    matrix[i] = sum + rows.Sum(row, end, column);
   });
 }
 

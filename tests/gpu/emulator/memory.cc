@@ -89,6 +89,24 @@ std::shared_ptr<Allocation> Allocate(int gpu, size_t bytes) {
   return allocation;
 }
 
+bool Register(void* begin, size_t bytes) {
+  char* const first = static_cast<char*>(begin);
+  auto& allocations = memory().allocations;
+  const auto last = allocations.lower_bound(first + bytes - 1);
+  if (last != allocations.end() && last->first + last->second->bytes > first) return false;
+  allocations[first] = std::make_shared<Allocation>(
+      Allocation{.begin = first, .bytes = bytes, .registered = true, .usable = true});
+  ++controls().allocations;
+  ++controls().live_objects;
+  return true;
+}
+
+void Unregister(Allocation& allocation) {
+  GiveUp(allocation);
+  allocation.usable = false;
+  memory().allocations.erase(allocation.begin);
+}
+
 void Activate(Allocation& allocation) {
   OpenOnly(GpuBit(allocation.gpu));
   Poison(allocation.begin, allocation.bytes + kGuardBytes);

@@ -14,12 +14,17 @@ struct Allocation {
   size_t bytes = 0;
   int gpu = kHost;
   bool pooled = false;
-  bool given_up = false;  // The host has asked to free it.
-  bool usable = false;    // Between its allocation and its free, in the order that work runs.
+  bool registered = false;  // The caller's own memory, which it has pinned.
+  bool given_up = false;    // The host has asked to free it.
+  bool usable = false;      // Between its allocation and its free, in the order that work runs.
 };
 
 // Null when the GPU is full.
 std::shared_ptr<Allocation> Allocate(int gpu, size_t bytes);
+// Pins the caller's memory. False if some of it is pinned already.
+bool Register(void* begin, size_t bytes);
+// Work that is still queued on that memory then faults.
+void Unregister(Allocation& allocation);
 // Makes it usable, and fills it with NaNs.
 void Activate(Allocation& allocation);
 // Stops counting it as used, as a pool may promise it to later work before the free has run.

@@ -2,6 +2,7 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <numeric>
 #include <utility>
@@ -60,7 +61,7 @@ cudaError_t AllocateNow(void** pointer, size_t bytes, int gpu) {
 std::shared_ptr<Allocation> Freeable(void* pointer, bool pinned) {
   const auto found = Holder(pointer, 0);
   const bool fits = found && found->begin == pointer && (found->gpu == kHost) == pinned;
-  return fits && !found->given_up ? found : nullptr;
+  return fits && !found->given_up && !found->registered ? found : nullptr;
 }
 
 void FinishFree(Allocation& allocation, int gpu, const char* call) {
@@ -170,6 +171,44 @@ cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned flags) {
       cudaHostAllocPortable | cudaHostAllocMapped | cudaHostAllocWriteCombined;
   OARLOCK_REQUIRE((flags & ~kKnown) == 0, Invalid(), "the flags must be known");
   return AllocateNow(pointer, bytes, kHost);
+}
+
+cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned flags) {
+  const Call call;
+  OARLOCK_PASS_ON(CheckGpu(CurrentGpu()));
+  OARLOCK_REQUIRE(pointer && bytes > 0 && flags == cudaHostRegisterPortable, Invalid(),
+                  "there must be memory, and only portable pinning is emulated");
+  OARLOCK_REQUIRE(Register(pointer, bytes), Note(cudaErrorHostMemoryAlreadyRegistered),
+                  "pinned ranges must not overlap");
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void* pointer) {
+  const Call call;
+  const auto found = Holder(pointer, 0);
+  OARLOCK_REQUIRE(found && found->registered && found->begin == pointer,
+                  Note(cudaErrorHostMemoryNotRegistered), "the pointer must start a pinned range");
+  Unregister(*found);
+  return cudaSuccess;
+}
+
+// The first two GPUs have a link, and the others have none.
+cudaError_t cudaDeviceCanAccessPeer(int* can, int gpu, int peer) {
+  const Call call;
+  OARLOCK_PASS_ON(CheckGpu(gpu));
+  OARLOCK_PASS_ON(CheckGpu(peer));
+  OARLOCK_REQUIRE(can, Invalid(), kNullRule);
+  *can = gpu + peer == 1 ? 1 : 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
+  const Call call;
+  OARLOCK_PASS_ON(CheckGpu(peer));
+  OARLOCK_REQUIRE(flags == 0 && CurrentGpu() + peer == 1, Note(cudaErrorInvalidDevice),
+                  "the flags must be 0, and the two GPUs must have a link");
+  static std::array<bool, 2> enabled;
+  return Note(std::exchange(enabled[peer], true) ? cudaErrorPeerAccessAlreadyEnabled : cudaSuccess);
 }
 
 cudaError_t cudaFree(void* pointer) {
@@ -331,6 +370,11 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   if (bytes == 0) return cudaSuccess;
   Work work{.body = [=] { std::memcpy(to, from, bytes); }};
   if (!Bind({{to, bytes, true}, {from, bytes}}, kHost, work)) return Invalid();
+  const auto is_in_foreign_pool = [&](auto& used) {
+    return used->pooled && used->gpu != stream->gpu;
+  };
+  OARLOCK_REQUIRE(std::ranges::none_of(work.uses, is_in_foreign_pool), Invalid(),
+                  "only its own GPU may use a pool's memory");
   stream->queue.push_back(std::move(work));
   return cudaSuccess;
 }
