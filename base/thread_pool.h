@@ -22,6 +22,9 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+// A pass over this many floats is just long enough to be worth a task.
+inline constexpr size_t kFloatsPerTask = 16384;
+
 // While it lives, this thread takes denormals for zeros. Decayed optimizer state becomes denormal,
 // which some processors handle a hundred times slower.
 class FlushDenormals {

@@ -73,11 +73,7 @@ StatusOr<const pb::Piece*> LaneReader::FindPiece(Lane& lane, int64_t row) {
 }
 
 StatusOr<const Layout*> LaneReader::LayoutOf(const pb::Piece& piece) {
-  if (!layouts_.contains(piece.file())) {
-    OARLOCK_ASSIGN(layouts_[piece.file()],
-                   FindLayout(*storage_, piece.path(), options_.data, Labels::kRequired));
-  }
-  return &layouts_[piece.file()];
+  return options_.layouts->Of(piece, *storage_, options_.data);
 }
 
 Status LaneReader::Prefetch(Lane& lane, const pb::Piece& piece) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "data/lanes.h"
+#include "data/layout_cache.h"
 #include "data/row_parser.h"
 #include "data/shard_reader.h"
 
@@ -12,7 +13,7 @@ namespace oarlock {
 
 class ShardPrefetcher;
 
-// Reads one trainer's share of each step. It holds the text of one shard for each lane, and parses
+// Reads some lanes' share of each step. It holds the text of one shard for each lane, and parses
 // a row when a step takes it. Not thread-safe.
 class LaneReader {
  public:
@@ -34,6 +35,7 @@ class LaneReader {
     int64_t earlier_steps = 0;
     bool counts_missing = false;
     IdSet* ids = nullptr;  // As for RowEncoder::GatherIds.
+    std::shared_ptr<LayoutCache> layouts = std::make_shared<LayoutCache>();
   };
 
   LaneReader(Options options, Storage* storage, DealFunction deal);
@@ -69,7 +71,6 @@ class LaneReader {
   Storage* storage_;
   DealFunction deal_;
   pb::Progress position_;
-  std::map<int32_t, Layout> layouts_;
   std::vector<Lane> lanes_;
   ShardReader shards_;
   std::vector<int32_t> order_;

@@ -4,10 +4,13 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
+
+#include "base/status.h"
 
 namespace oarlock {
 
@@ -46,6 +49,21 @@ inline SumOrder TreeOrder(const std::vector<int>& branches) {
   AppendTreeOrder(branches, 0, order);
   return order;
 }
+
+// Sums the branch of `lanes` lanes that starts at `first` into stack[0], in the order of the lanes'
+// tree. fill(lane, sum) must give an unused `sum` that lane's values, and a.Take(b) must add b to a
+// and leave b unused. `stack` has StackDepth(lanes) entries.
+template <typename Sum, typename Fill>
+Status SumBranch(int first, int lanes, std::span<Sum> stack, Fill fill) {
+  if (lanes == 1) return fill(first, stack[0]);
+  const int half = FirstHalf(lanes);
+  OARLOCK_TRY(SumBranch(first, half, stack, fill));
+  OARLOCK_TRY(SumBranch(first + half, lanes - half, stack.subspan(1), fill));
+  stack[0].Take(stack[1]);
+  return OkStatus();
+}
+
+inline size_t StackDepth(int lanes) { return std::bit_width(static_cast<unsigned>(lanes)); }
 
 inline SumOrder RankOrder(int terms) {
   SumOrder order;

@@ -2,43 +2,25 @@
 // rows at a time, which bounds the memory of its values, and sums its own gradients. The shares are
 // then summed in order, so it does not matter which thread took which.
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cmath>
 #include <deque>
 
 #include "base/simd.h"
+#include "data/lane_tree.h"
 #include "engine/feeder.h"
-#include "engine/lane_sums.h"
 #include "engine/replica.h"
+#include "engine/step_sums.h"
 #include "framework/executor.h"
-#include "kernels/cpu/with_width.h"
 
 namespace oarlock {
 namespace {
 
 constexpr size_t kLeastShareRows = 32;
-constexpr size_t kFloatsPerTask = 16384;
 
 // Every tile reads all dense weights and writes their gradients, and only within a tile do repeated
 // keys save work. Larger tiles fall out of the cache.
 constexpr size_t kTileRows = 1024;
-
-OARLOCK_CLONED void AddSelectedRows(const Tensor& selected, float* sums) {
-  constexpr size_t kAhead = 12;
-  const std::span ids(selected.row_ids, selected.shape[0]);
-  WithWidth<1, 16, 17>(selected.shape[1],
-                       [=, rows = selected.floats()](auto width) __attribute__((always_inline)) {
-                         for (size_t i = 0; i < ids.size(); ++i) {
-                           // Sums of one number each stay in the cache.
-                           if (width > 1 && i + kAhead < ids.size()) {
-                             __builtin_prefetch(sums + ids[i + kAhead] * width);
-                             __builtin_prefetch(sums + ids[i + kAhead] * width + width - 1);
-                           }
-                           simd::Add(sums + ids[i] * width, rows + i * width, width);
-                         }
-                       });
-}
 
 class CpuReplica final : public Replica {
  public:
@@ -77,6 +59,7 @@ class CpuReplica final : public Replica {
   Status Prepare(const StepInput& input) override {
     const std::vector<TablePlacement>& tables = plan_->placement.tables;
     FindTableOffsets(*plan_, input, table_offsets_);
+    layout_.Reset(*plan_, ReducedFloats(*plan_), table_offsets_);
     if (rows_.size() < table_offsets_.back()) rows_.resize(table_offsets_.back());
     for (size_t t = 0; t < tables.size(); ++t) {
       *tables_[t] =
@@ -85,9 +68,11 @@ class CpuReplica final : public Replica {
     return OkStatus();
   }
 
-  std::span<float> rows(size_t t) override { return TablePart(rows_, t); }
+  std::span<float> rows(size_t t) override {
+    return std::span(rows_).subspan(table_offsets_[t], table_offsets_[t + 1] - table_offsets_[t]);
+  }
   std::span<float> row_gradients(size_t t) override {
-    return TablePart(std::span(shares_[0].sums).subspan(ReducedFloats(*plan_)), t);
+    return total().values(layout_.table(t).floats);
   }
 
   Status Predict(const StepInput& input, Range range, std::span<float> predictions) override {
@@ -112,35 +97,28 @@ class CpuReplica final : public Replica {
   }
 
   StatusOr<bool> Backward(const StepInput& input, Range range, Collective* collective) override {
-    if (exact_ && collective != nullptr) return BackwardByLane(input.batch);
-    const size_t floats = ReducedFloats(*plan_) + table_offsets_.back();
-    OARLOCK_TRY(RunShares(range, [&](Core& core, Share& share, Range rows) {
-      if (share.sums.size() < floats) share.sums.resize(floats);
-      std::fill_n(share.sums.begin(), floats, 0.0F);
-      return RunTiles(plan_->train, *core.train, core, input.batch, rows, [&](Range tile) {
-        for (size_t t = 0; t < tables_.size(); ++t) {
-          AddSelectedRows(core.train->fetch(plan_->TableFetch(t)),
-                          share.sums.data() + ReducedFloats(*plan_) + table_offsets_[t]);
-        }
-        AddDense(*core.train, tile.size(), share.sums.data());
-        return OkStatus();
-      });
-    }));
+    total().Fit(&layout_);
+    layout_.ForEachPiece(*pool_, [&](const SumLayout::Piece& piece) { total().Clear(piece); });
+    const bool by_lane = exact_ && collective != nullptr;
+    const StatusOr<SumOrder> order =
+        by_lane ? SumBranches(input.batch) : SumShares(input.batch, range);
+    if (!order.ok()) {
+      for (Share& share : shares_) share = {};
+      return order.status();
+    }
     std::atomic<bool> finite = true;
-    pool_->RunRanges(floats, kFloatsPerTask, [&](Range part) {
-      for (size_t first = part.begin; first < part.end; first += kFloatsPerTask) {
-        const size_t count = std::min(kFloatsPerTask, part.end - first);
-        float* sums = &shares_[0].sums[first];
-        for (size_t i = 1; i < ShareCount(range); ++i)
-          simd::Accumulate(sums, &shares_[i].sums[first], count);
-        if (!simd::AllFinite(sums, count)) finite = false;
-      }
+    layout_.ForEachPiece(*pool_, [&](const SumLayout::Piece& piece) {
+      for (const auto& [to, from] : *order) shares_[to].sums[0].Take(shares_[from].sums[0], piece);
+      const std::span<float> sums = total().values(layout_.FloatsOf(piece));
+      // The sign of a zero would tell how the lanes were grouped.
+      if (by_lane) simd::CopyPlusZero(sums.data(), sums.data(), sums.size());
+      if (!simd::AllFinite(sums.data(), sums.size())) finite = false;
     });
     return finite.load();
   }
 
   StatusOr<StepTotals> Reduce(Collective& collective, bool pause) override {
-    const std::span sums = std::span(shares_[0].sums).first(ReducedFloats(*plan_));
+    const std::span sums = total().values({0, ReducedFloats(*plan_)});
     const float* totals = &sums[plan_->dense_floats()];
     sums[plan_->dense_floats() + StepTotals::kPause] = pause ? 1 : 0;
     OARLOCK_TRY(collective.AllReduce(sums));
@@ -148,16 +126,16 @@ class CpuReplica final : public Replica {
   }
 
   StatusOr<std::span<const float>> DenseSums() override {
-    return std::span<const float>(shares_[0].sums).first(plan_->dense_floats());
+    return total().values({0, plan_->dense_floats()});
   }
 
   Status Apply(const Update& update) override {
+    const std::span<const float> sums = total().values({0, plan_->dense_floats()});
     pool_->Run(static_cast<int>(bands_.size()), [&](int task, int) {
       const auto [matrix, rows] = bands_[task];
       const size_t first = matrix->weights_offset + rows.begin * matrix->width;
       matrix->Own(update).ApplyToMatrix(
-          static_cast<int64_t>(rows.size()), matrix->width, &shares_[0].sums[first],
-          &dense_.weights[first],
+          static_cast<int64_t>(rows.size()), matrix->width, &sums[first], &dense_.weights[first],
           dense_.state.data() + matrix->state_offset + rows.begin * matrix->state_width);
     });
     return OkStatus();
@@ -180,9 +158,9 @@ class CpuReplica final : public Replica {
   };
 
   struct Share {
-    // Dense gradients, the step's totals, and the gradients of the pulled rows.
-    std::vector<float> sums;
-    std::array<LaneSum, kDeepestStack> lanes;
+    // The first has the share's sums, and the others are the stack of SumBranch. Between steps, all
+    // are empty but the total.
+    std::vector<StepSums> sums = std::vector<StepSums>(1);
     Status status;
   };
 
@@ -192,9 +170,8 @@ class CpuReplica final : public Replica {
     Range rows;
   };
 
-  std::span<float> TablePart(std::span<float> all_tables, size_t t) const {
-    return all_tables.subspan(table_offsets_[t], table_offsets_[t + 1] - table_offsets_[t]);
-  }
+  // Dense gradients, the step's totals, and the gradients of the pulled rows.
+  StepSums& total() { return shares_[0].sums[0]; }
 
   size_t ShareCount(Range rows) const {
     return std::clamp<size_t>(rows.size() / kLeastShareRows, 1, shares_.size());
@@ -213,8 +190,9 @@ class CpuReplica final : public Replica {
     return OkStatus();
   }
 
-  Status RunTiles(const PlannedProgram& planned, Executor& executor, Core& core, const Batch& batch,
-                  Range rows, absl::FunctionRef<Status(Range)> take_results) const {
+  Status RunTiles(const PlannedProgram& planned, Executor& executor, Core& core,
+                  const PackedBatch& batch, Range rows,
+                  absl::FunctionRef<Status(Range)> take_results) const {
     size_t tiles = (rows.size() + kTileRows - 1) / kTileRows;
     // Batch norm's statistics are those of the whole lane.
     if (plan_->placement.measures_batches()) tiles = std::min<size_t>(tiles, 1);
@@ -229,35 +207,39 @@ class CpuReplica final : public Replica {
     return OkStatus();
   }
 
+  // These two return the order in which the shares' sums must be added.
+  StatusOr<SumOrder> SumShares(const PackedBatch& batch, Range range) {
+    OARLOCK_TRY(RunShares(range, [&](Core& core, Share& share, Range rows) {
+      return AddGradients(core, batch, rows, share.sums[0]);
+    }));
+    return RankOrder(static_cast<int>(ShareCount(range)));
+  }
+
   // Each thread takes a branch of the batch's lanes.
-  StatusOr<bool> BackwardByLane(const Batch& batch) {
+  StatusOr<SumOrder> SumBranches(const PackedBatch& batch) {
     const std::vector<int> branches =
         Branches(static_cast<int>(batch.lane_ends.size()), pool_->threads());
     pool_->Run(static_cast<int>(branches.size()), [&](int index, int thread) {
       const int first = std::reduce(branches.begin(), branches.begin() + index);
-      shares_[index].status = SumBranch<LaneSum>(
-          first, branches[index], shares_[index].lanes,
-          [&](int lane, LaneSum& sum) { return RunLane(cores_[thread], batch, lane, sum); });
+      Share& share = shares_[index];
+      share.sums.resize(StackDepth(branches[index]));
+      share.status =
+          SumBranch<StepSums>(first, branches[index], share.sums, [&](int lane, StepSums& sums) {
+            return AddGradients(cores_[thread], batch, LaneOf(batch, lane), sums);
+          });
     });
     for (size_t i = 0; i < branches.size(); ++i) {
       OARLOCK_TRY(shares_[i].status);
     }
-    const size_t floats = ReducedFloats(*plan_) + table_offsets_.back();
-    if (shares_[0].sums.size() < floats) shares_[0].sums.resize(floats);
-    pool_->Run(1, [&](int, int) {
-      for (const auto& [to, from] : TreeOrder(branches))
-        shares_[to].lanes[0].Add(shares_[from].lanes[0]);
-      shares_[0].lanes[0].Write(shares_[0].sums.data());
-    });
-    return simd::AllFinite(shares_[0].sums.data(), floats);
+    return TreeOrder(branches);
   }
 
-  Status RunLane(Core& core, const Batch& batch, int lane, LaneSum& sum) const {
-    sum.Reset(*plan_, ReducedFloats(*plan_), table_offsets_);
-    return RunTiles(plan_->train, *core.train, core, batch, LaneOf(batch, lane), [&](Range tile) {
+  Status AddGradients(Core& core, const PackedBatch& batch, Range rows, StepSums& sums) const {
+    sums.Fit(&layout_);
+    return RunTiles(plan_->train, *core.train, core, batch, rows, [&](Range tile) {
       for (size_t t = 0; t < tables_.size(); ++t)
-        sum.AddRows(t, core.train->fetch(plan_->TableFetch(t)));
-      AddDense(*core.train, tile.size(), sum.dense());
+        sums.AddRows(t, core.train->fetch(plan_->TableFetch(t)));
+      AddDense(*core.train, tile.size(), sums.MarkDense());
       return OkStatus();
     });
   }
@@ -282,6 +264,7 @@ class CpuReplica final : public Replica {
   std::vector<Tensor*> tables_;        // In scope_.
   std::vector<float> rows_;            // Of all tables.
   std::vector<size_t> table_offsets_;  // In rows_, and then its end.
+  SumLayout layout_;
   std::deque<Core> cores_;
   std::vector<Share> shares_;
 };

@@ -1,9 +1,9 @@
 #include "engine/exact.h"
 
-#include <array>
+#include <atomic>
 
 #include "base/simd.h"
-#include "engine/lane_sums.h"
+#include "engine/forwarding_replica.h"
 
 namespace oarlock {
 namespace {
@@ -34,41 +34,45 @@ class OrderedCollective final : public HostCollective {
   std::vector<float> places_;
 };
 
-class LaneByLaneReplica final : public Replica {
+class LaneByLaneReplica final : public ForwardingReplica {
  public:
-  LaneByLaneReplica(const ModelPlan* plan, std::unique_ptr<Replica> inner)
-      : plan_(plan), inner_(std::move(inner)) {}
+  LaneByLaneReplica(const ModelPlan* plan, std::unique_ptr<Replica> inner, ThreadPool* pool)
+      : ForwardingReplica(std::move(inner)), plan_(plan), pool_(pool) {}
 
-  Status Prepare(const StepInput& input) override { return inner_->Prepare(input); }
-  std::span<float> rows(size_t table) override { return inner_->rows(table); }
-  std::span<float> row_gradients(size_t table) override { return inner_->row_gradients(table); }
-  Status Apply(const Update& update) override { return inner_->Apply(update); }
-  Status SetWeights(std::span<const float> weights) override { return inner_->SetWeights(weights); }
-  StatusOr<const DenseState*> Dense() override { return inner_->Dense(); }
+  Status Prepare(const StepInput& input) override {
+    FindTableOffsets(*plan_, input, table_offsets_);
+    return inner().Prepare(input);
+  }
+
   StatusOr<std::span<const float>> DenseSums() override {
     return std::span<const float>(stack_[0].values).first(plan_->dense_floats());
   }
 
   Status Predict(const StepInput& input, Range range, std::span<float> predictions) override {
     for (int lane = 0; lane < std::ssize(input.batch.lane_ends); ++lane) {
-      OARLOCK_TRY(inner_->Predict(input, PartInLane(input.batch, lane, range), predictions));
+      OARLOCK_TRY(inner().Predict(input, PartInLane(input.batch, lane, range), predictions));
     }
     return OkStatus();
   }
 
   StatusOr<bool> Backward(const StepInput& input, Range range, Collective* collective) override {
-    if (collective == nullptr) return inner_->Backward(input, range, nullptr);
+    if (collective == nullptr) return inner().Backward(input, range, nullptr);
     const auto fill = [&](int lane, Sum& sum) { return RunLane(input, lane, sum.values); };
-    OARLOCK_TRY(SumBranch<Sum>(0, static_cast<int>(input.batch.lane_ends.size()), stack_, fill));
-    std::vector<float>& total = stack_[0].values;
-    const FlushDenormals as_in_a_pool;
-    simd::CopyPlusZero(total.data(), total.data(), total.size());
-    const float* next = total.data() + ReducedFloats(*plan_);
-    for (size_t t = 0; t < input.tables.size(); ++t) {
-      std::copy_n(next, row_gradients(t).size(), row_gradients(t).data());
-      next += row_gradients(t).size();
-    }
-    return simd::AllFinite(total.data(), total.size());
+    const auto lanes = static_cast<int>(input.batch.lane_ends.size());
+    stack_.resize(StackDepth(lanes), {pool_});
+    OARLOCK_TRY(SumBranch<Sum>(0, lanes, stack_, fill));
+    std::atomic<bool> finite = true;
+    const auto finish = [&](float* to, const float* from, size_t count) {
+      pool_->RunRanges(count, kFloatsPerTask, [&](Range part) {
+        simd::CopyPlusZero(to + part.begin, from + part.begin, part.size());
+        if (!simd::AllFinite(to + part.begin, part.size())) finite = false;
+      });
+    };
+    float* total = stack_[0].values.data();
+    finish(total, total, ReducedFloats(*plan_));
+    for (size_t t = 0; t < input.tables.size(); ++t)
+      finish(row_gradients(t).data(), total + TableStart(t), row_gradients(t).size());
+    return finite.load();
   }
 
   StatusOr<StepTotals> Reduce(Collective& collective, bool pause) override {
@@ -79,35 +83,44 @@ class LaneByLaneReplica final : public Replica {
       std::ranges::copy(sums, values.begin());
       return OkStatus();
     });
-    return inner_->Reduce(give, pause);
+    return inner().Reduce(give, pause);
   }
 
  private:
   // The reduced values, then each table's gradients.
   struct Sum {
-    void Add(const Sum& other) {
-      const FlushDenormals as_in_a_pool;
-      simd::Accumulate(values.data(), other.values.data(), values.size());
+    void Take(const Sum& other) {
+      pool->RunRanges(values.size(), kFloatsPerTask, [&](Range part) {
+        simd::Accumulate(&values[part.begin], &other.values[part.begin], part.size());
+      });
     }
+    ThreadPool* pool;
     std::vector<float> values;
   };
 
+  size_t TableStart(size_t t) const { return ReducedFloats(*plan_) + table_offsets_[t]; }
+
   Status RunLane(const StepInput& input, int lane, std::vector<float>& sum) {
+    sum.resize(TableStart(input.tables.size()));
     CallbackCollective take([&](std::span<float> values) {
-      sum.assign(values.begin(), values.end());
+      std::ranges::copy(values, sum.begin());
       return OkStatus();
     });
-    OARLOCK_TRY(inner_->Backward(input, LaneOf(input.batch, lane), &take).status());
-    OARLOCK_TRY(inner_->Reduce(take, false).status());
+    OARLOCK_TRY(inner().Backward(input, LaneOf(input.batch, lane), &take).status());
+    OARLOCK_TRY(inner().Reduce(take, false).status());
     for (size_t t = 0; t < input.tables.size(); ++t) {
-      sum.insert(sum.end(), row_gradients(t).begin(), row_gradients(t).end());
+      const std::span<const float> from = row_gradients(t);
+      pool_->RunRanges(from.size(), kFloatsPerTask, [&](Range part) {
+        std::copy_n(from.data() + part.begin, part.size(), sum.data() + TableStart(t) + part.begin);
+      });
     }
     return OkStatus();
   }
 
   const ModelPlan* plan_;
-  std::unique_ptr<Replica> inner_;
-  std::array<Sum, kDeepestStack> stack_;
+  ThreadPool* pool_;
+  std::vector<size_t> table_offsets_;
+  std::vector<Sum> stack_;
 };
 
 }  // namespace
@@ -117,8 +130,9 @@ std::unique_ptr<Collective> SumInOrder(std::unique_ptr<Collective> inner, int ra
   return std::make_unique<OrderedCollective>(std::move(inner), rank, trainers, std::move(order));
 }
 
-std::unique_ptr<Replica> LaneByLane(const ModelPlan* plan, std::unique_ptr<Replica> inner) {
-  return std::make_unique<LaneByLaneReplica>(plan, std::move(inner));
+std::unique_ptr<Replica> LaneByLane(const ModelPlan* plan, std::unique_ptr<Replica> inner,
+                                    ThreadPool* pool) {
+  return std::make_unique<LaneByLaneReplica>(plan, std::move(inner), pool);
 }
 
 }  // namespace oarlock

@@ -12,7 +12,9 @@ namespace oarlock {
 std::unique_ptr<Collective> SumInOrder(std::unique_ptr<Collective> inner, int rank, int trainers,
                                        SumOrder order);
 
-// Runs any replica one lane at a time, and sums the lanes on the host. `plan` must outlive it.
-std::unique_ptr<Replica> LaneByLane(const ModelPlan* plan, std::unique_ptr<Replica> inner);
+// Runs any replica one lane at a time, and sums the lanes on the threads of `pool`. That and `plan`
+// must outlive it.
+std::unique_ptr<Replica> LaneByLane(const ModelPlan* plan, std::unique_ptr<Replica> inner,
+                                    ThreadPool* pool);
 
 }  // namespace oarlock

@@ -2,9 +2,9 @@
 
 namespace oarlock {
 
-Tensor Feeder::Feed(FeedSource source, const Batch& batch, Range rows) {
+Tensor Feeder::Feed(FeedSource source, const PackedBatch& batch, Range rows) {
   const auto count = static_cast<int64_t>(rows.size());
-  const auto rows_of = [&](const std::vector<float>& matrix) {
+  const auto rows_of = [&](std::span<const float> matrix) {
     const size_t columns = matrix.size() / batch.rows();
     return Tensor::View(matrix.data() + rows.begin * columns,
                         {count, static_cast<int64_t>(columns)});
@@ -30,7 +30,7 @@ Tensor Feeder::Feed(FeedSource source, const Batch& batch, Range rows) {
       break;
   }
   offsets_.resize(batch.sparse.size());
-  const SparseValues& values = batch.sparse[source.feature];
+  const PackedBatch::Sparse& values = batch.sparse[source.feature];
   Tensor ids = Ids(values, rows, offsets_[source.feature]);
   if (source.kind == FeedSource::Kind::kSparse) return ids;
   const auto first = static_cast<const uint64_t*>(ids.data) - values.keys.data();
@@ -39,11 +39,14 @@ Tensor Feeder::Feed(FeedSource source, const Batch& batch, Range rows) {
   return numbers;
 }
 
-Tensor Feeder::Ids(const SparseValues& values, Range rows, std::vector<int64_t>& own_offsets) {
+Tensor Feeder::Ids(const PackedBatch::Sparse& values, Range rows,
+                   std::vector<int64_t>& own_offsets) {
   while (counting_.size() <= rows.size()) counting_.push_back(std::ssize(counting_));
   const int64_t* offsets = counting_.data();
   auto first = static_cast<int64_t>(rows.begin);
-  if (!values.offsets.empty()) {
+  if (!values.offsets.empty() && rows.begin == 0) {
+    offsets = values.offsets.data();
+  } else if (!values.offsets.empty()) {
     first = values.offsets[rows.begin];
     own_offsets.resize(rows.size() + 1);
     for (size_t i = 0; i <= rows.size(); ++i)

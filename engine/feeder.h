@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "base/thread_pool.h"
-#include "data/batch.h"
 #include "engine/model_plan.h"
+#include "engine/packed_batch.h"
 
 namespace oarlock {
 
@@ -12,10 +12,10 @@ namespace oarlock {
 // feeder, and last until it is next used for the same feed.
 class Feeder {
  public:
-  Tensor Feed(FeedSource source, const Batch& batch, Range rows);
+  Tensor Feed(FeedSource source, const PackedBatch& batch, Range rows);
 
  private:
-  Tensor Ids(const SparseValues& values, Range rows, std::vector<int64_t>& own_offsets);
+  Tensor Ids(const PackedBatch::Sparse& values, Range rows, std::vector<int64_t>& own_offsets);
 
   float row_count_ = 0;
   std::vector<float> ones_;                    // The weights of rows that are only scored.

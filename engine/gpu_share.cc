@@ -5,8 +5,8 @@
 
 namespace oarlock {
 
-GpuShare::GpuShare(std::unique_ptr<Gpu> gpu, const ModelPlan* plan, DenseState* dense)
-    : gpu_(std::move(gpu)), plan_(plan), dense_(gpu_.get(), dense) {}
+GpuShare::GpuShare(Gpu* gpu, const ModelPlan* plan, DenseState* dense)
+    : gpu_(gpu), plan_(plan), dense_(gpu_, dense) {}
 
 Status GpuShare::Start(const OpRegistry& registry) {
   OARLOCK_TRY(dense_.Upload());
@@ -18,9 +18,9 @@ Status GpuShare::Start(const OpRegistry& registry) {
   const size_t bytes = (ReducedFloats(*plan_) + 1) * sizeof(float);
   OARLOCK_ASSIGN(sums_, gpu_->Reserve(Gpu::Memory::kFixed, bytes));
   OARLOCK_ASSIGN(staging_, gpu_->Reserve(Gpu::Memory::kPinned, bytes));
-  OARLOCK_ASSIGN(train_, Executor::Compile(registry, plan_->train.program, &scope_, gpu_.get()));
-  OARLOCK_ASSIGN(predict_,
-                 Executor::Compile(registry, plan_->predict.program, &scope_, gpu_.get()));
+  OARLOCK_TRY(results_.Fit(kResultFloats * sizeof(float)));
+  OARLOCK_ASSIGN(train_, Executor::Compile(registry, plan_->train.program, &scope_, gpu_));
+  OARLOCK_ASSIGN(predict_, Executor::Compile(registry, plan_->predict.program, &scope_, gpu_));
   return OkStatus();
 }
 
@@ -46,53 +46,57 @@ std::vector<Bucket> GpuShare::PlanBuckets(size_t least_floats) const {
   return buckets;
 }
 
-Status GpuShare::Stage(const StepInput& input, Range rows,
-                       const std::vector<size_t>& table_offsets) {
-  rows_ = rows;
+void GpuShare::BeginStep(const StepInput& input, const std::vector<size_t>& table_offsets,
+                         float* rows, float* gradients) {
   table_offsets_ = table_offsets;
-  OARLOCK_TRY(pulled_.Fit(row_floats() * sizeof(float)));
-  OARLOCK_TRY(results_.Fit(std::max(row_floats() + kResultFloats, rows.size() * plan_->outputs) *
-                           sizeof(float)));
+  row_gradients_ = gradients;
   for (size_t t = 0; t < tables_.size(); ++t) {
-    *tables_[t] =
-        Tensor::View(pulled_.device() + table_offsets[t],
-                     {std::ssize(input.tables[t].keys), plan_->placement.tables[t].width});
+    *tables_[t] = Tensor::View(rows + table_offsets[t], {std::ssize(input.tables[t].keys),
+                                                         plan_->placement.tables[t].width});
   }
-  return rows.size() > 0 ? feeds_.Upload(input.batch, rows) : OkStatus();
 }
 
-Status GpuShare::Begin(Executor& executor, const PlannedProgram& planned, const float* pulled) {
-  OARLOCK_TRY(gpu_->copies().Copy(pulled_.device(), pulled, row_floats() * sizeof(float)));
+Status GpuShare::Stage(const PackedBatch& batch, Range rows) {
+  rows_ = rows;
+  OARLOCK_TRY(host_results_.Fit(std::max<size_t>(kResultFloats, rows.size() * plan_->outputs) *
+                                sizeof(float)));
+  return rows.size() > 0 ? feeds_.Upload(batch, rows) : OkStatus();
+}
+
+void GpuShare::Begin(Executor& executor, const PlannedProgram& planned) {
   for (size_t i = 0; i < planned.feeds.size(); ++i) {
     executor.feed(i) = feeds_.Feed(planned.feeds[i]);
   }
   executor.Begin(scratch_);
-  return gpu_->compute().After(gpu_->copies());
 }
 
-Status GpuShare::QueuePredictions(const float* pulled) {
+Status GpuShare::QueuePredictions() {
+  // Even with no rows, the wait for the results must cover the copies.
+  OARLOCK_TRY(gpu_->compute().After(gpu_->copies()));
   if (rows_.size() == 0) return OkStatus();
-  OARLOCK_TRY(Begin(*predict_, plan_->predict, pulled));
+  Begin(*predict_, plan_->predict);
   OARLOCK_TRY(predict_->RunUntil(predict_->calls()));
   const Tensor& out = predict_->fetch(0);
   OARLOCK_TRY(CheckPredictions(*plan_, out, rows_.size()));
-  return gpu_->compute().Copy(results_.host(), out.data, out.bytes());
+  return gpu_->compute().Copy(host_results_.get(), out.data, out.bytes());
 }
 
 Status GpuShare::AwaitPredictions(std::span<float> predictions) {
   OARLOCK_TRY(gpu_->compute().Wait());
-  std::copy_n(results_.host(), rows_.size() * plan_->outputs,
+  std::copy_n(host_results_.get(), rows_.size() * plan_->outputs,
               predictions.data() + rows_.begin * plan_->outputs);
   return OkStatus();
 }
 
-Status GpuShare::BeginBackward(const float* pulled) {
-  if (rows_.size() == 0) {
-    OARLOCK_TRY(gpu_->Fill(sums(), static_cast<int64_t>(plan_->dense_floats()), 0));
-    return gpu_->Fill(results_.device(), static_cast<int64_t>(row_floats() + kResultFloats), 0);
+Status GpuShare::BeginBackward() {
+  OARLOCK_TRY(gpu_->Fill(results_.get(), kResultFloats, 0));
+  OARLOCK_TRY(gpu_->compute().After(gpu_->copies()));
+  if (rows_.size() > 0) {
+    Begin(*train_, plan_->train);
+    return OkStatus();
   }
-  OARLOCK_TRY(gpu_->Fill(results_.device() + row_floats(), kResultFloats, 0));
-  return Begin(*train_, plan_->train, pulled);
+  OARLOCK_TRY(gpu_->Fill(sums(), static_cast<int64_t>(plan_->dense_floats()), 0));
+  return gpu_->Fill(row_gradients_, static_cast<int64_t>(table_offsets_.back()), 0);
 }
 
 Status GpuShare::Fill(const Bucket& bucket) {
@@ -102,33 +106,31 @@ Status GpuShare::Fill(const Bucket& bucket) {
       const Tensor& gradient = train_->fetch(ModelPlan::DenseFetch(parameter));
       OARLOCK_TRY(gpu_->compute().Copy(sums() + plan_->dense_offsets[parameter], gradient.data,
                                        gradient.bytes()));
-      OARLOCK_TRY(gpu_->FlagNonFinite(gradient.floats(), gradient.size(),
-                                      results_.device() + row_floats() + kBroken));
+      OARLOCK_TRY(gpu_->FlagNonFinite(gradient.floats(), gradient.size(), broken_flag()));
     }
   }
   return gpu_->reductions().After(gpu_->compute());
 }
 
 Status GpuShare::FinishBackward() {
-  float* results = results_.device();
-  if (rows_.size() > 0) {
-    OARLOCK_TRY(train_->RunUntil(train_->calls()));
-    for (size_t t = 0; t < tables_.size(); ++t) {
-      OARLOCK_TRY(gpu_->MergeRows(train_->fetch(plan_->TableFetch(t)), results + table_offsets_[t],
-                                  scratch_));
-    }
-    OARLOCK_TRY(
-        gpu_->compute().Copy(results + row_floats() + kLoss, train_->fetch(0).data, sizeof(float)));
-    OARLOCK_TRY(gpu_->FlagNonFinite(results, static_cast<int64_t>(row_floats() + kLoss + 1),
-                                    results + row_floats() + kBroken));
+  if (rows_.size() == 0) return OkStatus();
+  OARLOCK_TRY(train_->RunUntil(train_->calls()));
+  for (size_t t = 0; t < tables_.size(); ++t) {
+    OARLOCK_TRY(gpu_->MergeRows(train_->fetch(plan_->TableFetch(t)),
+                                row_gradients_ + table_offsets_[t], scratch_));
   }
-  return gpu_->compute().Copy(results_.host(), results,
-                              (row_floats() + kResultFloats) * sizeof(float));
+  const Tensor& loss = train_->fetch(0);
+  OARLOCK_TRY(gpu_->compute().Copy(results_.get() + kLoss, loss.data, sizeof(float)));
+  return gpu_->FlagNonFinite(loss.floats(), 1, broken_flag());
 }
 
-StatusOr<bool> GpuShare::AwaitBackward() {
+Status GpuShare::QueueResults() {
+  return gpu_->compute().Copy(host_results_.get(), results_.get(), kResultFloats * sizeof(float));
+}
+
+StatusOr<bool> GpuShare::AwaitResults() {
   OARLOCK_TRY(gpu_->compute().Wait());
-  return results_.host()[row_floats() + kBroken] == 0;
+  return host_results_.get()[kBroken] == 0;
 }
 
 Summand GpuShare::summand() const {
@@ -138,7 +140,7 @@ Summand GpuShare::summand() const {
 Status GpuShare::QueueTotals(bool pause) {
   float* totals = staging() + plan_->dense_floats();
   totals[StepTotals::kRows] = static_cast<float>(rows_.size());
-  totals[StepTotals::kLossSum] = totals[StepTotals::kRows] * results_.host()[row_floats() + kLoss];
+  totals[StepTotals::kLossSum] = totals[StepTotals::kRows] * host_results_.get()[kLoss];
   totals[StepTotals::kPause] = pause ? 1 : 0;
   totals[StepTotals::kFloats] = 0;
   return gpu_->reductions().Copy(sums() + plan_->dense_floats(), totals,

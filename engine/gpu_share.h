@@ -21,30 +21,35 @@ struct Bucket {
 // can keep several busy from one thread.
 class GpuShare {
  public:
-  // `plan` and `dense` must outlive the share.
-  GpuShare(std::unique_ptr<Gpu> gpu, const ModelPlan* plan, DenseState* dense);
+  // The arguments must outlive the share.
+  GpuShare(Gpu* gpu, const ModelPlan* plan, DenseState* dense);
   ~GpuShare() { gpu_->Drain(); }
 
   Status Start(const OpRegistry& registry);
   // In the order of the backward pass. All but the last have at least `least_floats`.
   std::vector<Bucket> PlanBuckets(size_t least_floats) const;
 
-  // Starts a step on `rows` of the batch. Its pulled rows will lie at `table_offsets`.
-  Status Stage(const StepInput& input, Range rows, const std::vector<size_t>& table_offsets);
-  // Pinned room for the pulled rows of all tables.
-  float* pulled() const { return pulled_.host(); }
+  // Starts a step. On this GPU, each table's pulled rows lie in `rows` at its offset, and their
+  // gradients go to the same offset in `gradients`.
+  void BeginStep(const StepInput& input, const std::vector<size_t>& table_offsets, float* rows,
+                 float* gradients);
+  // Takes `rows` of the step's batch, whose memory must be pinned.
+  Status Stage(const PackedBatch& batch, Range rows);
 
-  Status QueuePredictions(const float* pulled);
+  // This and BeginBackward need the pulled rows to be on their way.
+  Status QueuePredictions();
   Status AwaitPredictions(std::span<float> predictions);
 
-  Status BeginBackward(const float* pulled);
+  Status BeginBackward();
   // Runs until the bucket's gradients are in the summand, for its stream.
   Status Fill(const Bucket& bucket);
+  // Runs the rest, and writes the gradients of the pulled rows.
   Status FinishBackward();
+  // On the GPU. It is set to 1 by whatever finds a value that is not finite.
+  float* broken_flag() const { return results_.get() + kBroken; }
+  Status QueueResults();
   // Whether the loss and the gradients are finite.
-  StatusOr<bool> AwaitBackward();
-  // Laid out as the pulled rows.
-  float* row_gradients() const { return results_.host(); }
+  StatusOr<bool> AwaitResults();
 
   // The dense gradients, then the step's totals.
   Summand summand() const;
@@ -59,32 +64,32 @@ class GpuShare {
   Status AwaitDense() { return dense_.Download(); }
 
  private:
-  // What follows the row gradients in the results.
+  // The results of a backward pass.
   enum : uint8_t { kLoss, kBroken, kResultFloats };
 
   float* sums() const { return static_cast<float*>(sums_.get()); }
   float* staging() const { return static_cast<float*>(staging_.get()); }
-  size_t row_floats() const { return table_offsets_.back(); }
-  Status Begin(Executor& executor, const PlannedProgram& planned, const float* pulled);
+  void Begin(Executor& executor, const PlannedProgram& planned);
 
-  std::unique_ptr<Gpu> gpu_;
+  Gpu* gpu_;
   const ModelPlan* plan_;
   GpuDense dense_;
-  GpuFeeds feeds_{gpu_.get()};
-  Mirror pulled_{gpu_.get()};
-  Mirror results_{gpu_.get()};
+  GpuFeeds feeds_{gpu_};
+  GpuBuffer results_{gpu_, Gpu::Memory::kFixed};
+  GpuBuffer host_results_{gpu_, Gpu::Memory::kPinned};  // Or the predictions.
   // The summand, and one more float that flags sums which are not finite.
   Gpu::Reserved sums_;
   Gpu::Reserved staging_;
 
   Scope scope_;
   std::vector<Tensor*> tables_;  // In scope_.
-  Arena scratch_{gpu_.get()};
+  Arena scratch_{gpu_};
   std::unique_ptr<Executor> train_;
   std::unique_ptr<Executor> predict_;
 
   Range rows_;
   std::vector<size_t> table_offsets_;
+  float* row_gradients_ = nullptr;
 };
 
 }  // namespace oarlock

@@ -49,7 +49,10 @@ Session::Session(const ServedModel* model, std::unique_ptr<Gpu> gpu)
       fed_(device_),
       scratch_(device_),
       planner_(&model->plan, 1) {
-  if (gpu_ != nullptr) gpu_feeds_.emplace(gpu_.get());
+  if (gpu_ != nullptr) {
+    gpu_feeds_.emplace(gpu_.get());
+    pinned_.emplace(std::vector{gpu_.get()});
+  }
   for (const TablePlacement& table : model->plan.placement.tables)
     tables_.push_back(&scope_[table.name]);
 }
@@ -90,7 +93,9 @@ StatusOr<std::vector<HostTensor>> Session::Run(std::span<const HostTensor* const
 
 // The rows of the batch's distinct keys stand in for each table.
 Status Session::PullRows() {
-  planner_.Plan(input_);
+  planner_.Number(0);
+  planner_.Join(this_thread_, input_);
+  OARLOCK_TRY(pinned_ ? pinned_->Pin(input_.batch) : OkStatus());
   fed_.Reset();
   for (size_t t = 0; t < tables_.size(); ++t) {
     const std::vector<uint64_t>& keys = input_.tables[t].keys;
@@ -119,7 +124,7 @@ Status Session::RunTile(Range rows) {
 }
 
 Status Session::RunTiles(absl::FunctionRef<Status(Range)> take) {
-  const size_t rows = input_.batch.rows();
+  const size_t rows = batch().rows();
   if (rows == 0) return OkStatus();
   OARLOCK_TRY(PullRows());
   const size_t tile_rows = gpu_ != nullptr ? kGpuTileRows : kCpuTileRows;

@@ -6,7 +6,8 @@
 #include "engine/feeder.h"
 #include "engine/gpu_feeds.h"
 #include "engine/gpu_module.h"
-#include "engine/step_input.h"
+#include "engine/input_planner.h"
+#include "engine/pinned_batches.h"
 #include "framework/executor.h"
 #include "inference/analysis.h"
 
@@ -40,7 +41,7 @@ class Session {
   StatusOr<std::vector<HostTensor>> Run(std::span<const HostTensor* const> feeds);
 
   // Fill it, and then call Predict.
-  Batch& batch() { return input_.batch; }
+  Batch& batch() { return planner_.part(0); }
   // The plan's outputs for each of its rows. The batch's keys are lost.
   Status Predict(float* predictions);
   // The same for every fetch. `results` come with the types and shapes that they must have.
@@ -65,9 +66,11 @@ class Session {
   std::unique_ptr<Executor> executor_;
 
   StepInput input_;
-  KeyPlanner planner_;
+  InputPlanner planner_;
+  ThreadPool this_thread_{1};
   Feeder feeder_;
   std::optional<GpuFeeds> gpu_feeds_;
+  std::optional<PinnedBatches> pinned_;
   std::vector<float> host_rows_;
 };
 

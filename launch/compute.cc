@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "engine/exact.h"
 #include "engine/gpu_replica.h"
+#include "engine/self_check.h"
 
 namespace oarlock {
 namespace {
@@ -141,9 +142,13 @@ StatusOr<std::unique_ptr<Replica>> Compute::MakeReplica(const OpRegistry* regist
   for (const int ordinal : ordinals_) {
     OARLOCK_ASSIGN(gpus.emplace_back(), module_->Open(ordinal, PrecisionOf(train)));
   }
+  std::vector<Gpu*> checked = PointersTo(gpus);
   OARLOCK_ASSIGN(auto replica, MakeGpuReplica(registry, plan, std::move(dense), std::move(gpus)));
-  return train.exact() || plan->placement.measures_batches() ? LaneByLane(plan, std::move(replica))
-                                                             : std::move(replica);
+  replica =
+      WithSelfCheck(registry, plan, std::move(replica), std::move(checked), PrecisionOf(train));
+  return train.exact() || plan->placement.measures_batches()
+             ? LaneByLane(plan, std::move(replica), pool)
+             : std::move(replica);
 }
 
 StatusOr<std::unique_ptr<Collective>> Compute::Connect(const Group& group) const {

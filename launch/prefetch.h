@@ -9,7 +9,7 @@
 
 namespace oarlock {
 
-// Reads, parses and de-duplicates the next few steps on a thread of its own.
+// Calls a reader for the next few steps, on a thread of its own.
 class PrefetchedInput final : public InputSource {
  public:
   PrefetchedInput(InputReader read, int64_t steps);

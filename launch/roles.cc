@@ -71,6 +71,7 @@ std::unique_ptr<MemberThreads> StartTrainer(MasterApi* master, const std::string
       .ops = &resources.ops,
       .storage = &resources.storage,
       .clock = &resources.clock,
+      .pool = &resources.pool,
       .index_cache_dir = CacheDir(),
       .make_replica =
           [&resources, compute](const ModelPlan* plan, DenseState dense,

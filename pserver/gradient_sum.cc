@@ -18,7 +18,6 @@ OARLOCK_CLONED void AddRows(std::span<const float> rows, std::span<const uint32_
 
 void GradientSum::Start(const Keys& keys, std::span<const float> gradients, size_t width,
                         size_t most_keys, ThreadPool& pool) {
-  constexpr size_t kFloatsPerTask = 16384;
   width_ = width;
   most_keys_ = most_keys;
   keys_ = keys;
@@ -29,8 +28,8 @@ void GradientSum::Start(const Keys& keys, std::span<const float> gradients, size
   });
 }
 
-void GradientSum::Add(const Keys& keys, std::span<const float> gradients,
-                      const FeatureOrder& order) {
+void GradientSum::Add(const Keys& keys, std::span<const float> gradients, const FeatureOrder& order,
+                      ThreadPool& pool) {
   if (!std::exchange(indexed_, true)) {
     set_.Reset(most_keys_);
     for (const uint64_t key : keys_.keys) set_.Add(key);
@@ -55,8 +54,14 @@ void GradientSum::Add(const Keys& keys, std::span<const float> gradients,
   keys_.keys.insert(keys_.keys.end(), set_.keys().begin() + known, set_.keys().end());
   keys_.features.resize(set_.size());
   keys_.rows.resize(set_.size());
-  std::fill_n(gradients_.data() + known * width_, (set_.size() - known) * width_, 0.0F);
-  AddRows(gradients, positions_, width_, gradients_.data());
+  float* const fresh = gradients_.data() + known * width_;
+  pool.RunRanges((set_.size() - known) * width_, kFloatsPerTask,
+                 [&](Range part) { std::fill_n(fresh + part.begin, part.size(), 0.0F); });
+  // A term's keys are distinct, so no two tasks add to one row.
+  pool.RunRanges(positions_.size(), kFloatsPerTask / width_ + 1, [&](Range part) {
+    AddRows(gradients.subspan(part.begin * width_),
+            std::span(positions_).subspan(part.begin, part.size()), width_, gradients_.data());
+  });
 }
 
 }  // namespace oarlock

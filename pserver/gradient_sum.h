@@ -40,7 +40,8 @@ class GradientSum {
   void Start(const Keys& keys, std::span<const float> gradients, size_t width, size_t most_keys,
              ThreadPool& pool);
   // A raw key can come from two features. Its row names the earlier, as it would on one trainer.
-  void Add(const Keys& keys, std::span<const float> gradients, const FeatureOrder& order);
+  void Add(const Keys& keys, std::span<const float> gradients, const FeatureOrder& order,
+           ThreadPool& pool);
 
   const Keys& keys() const { return keys_; }
   std::span<float> gradients() { return std::span(gradients_).first(keys_.keys.size() * width_); }

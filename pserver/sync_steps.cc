@@ -1,6 +1,7 @@
 #include "pserver/sync_steps.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/activity.h"
 #include "base/simd.h"
@@ -117,15 +118,17 @@ bool SyncSteps::Sum(size_t table, const std::vector<TableCall*>& pushes) {
     sums[sender].Start(pulled[sender], pushed(sender), shard_->tables[table]->width(),
                        most_keys[sender], *pool_);
   }
-  bool finite = true;
-  pool_->Run(order_.empty() ? 0 : 1, [&](int, int) {
-    for (const auto& [to, from] : order_) {
-      sums[to].Add(has_sum[from] ? sums[from].keys() : pulled[from],
-                   has_sum[from] ? sums[from].gradients() : pushed(from), features_);
-    }
-    const std::span<float> total = sums[0].gradients();
-    if (exact_) simd::CopyPlusZero(total.data(), total.data(), total.size());
-    finite = simd::AllFinite(total.data(), total.size());
+  if (order_.empty()) return true;
+  for (const auto& [to, from] : order_) {
+    sums[to].Add(has_sum[from] ? sums[from].keys() : pulled[from],
+                 has_sum[from] ? sums[from].gradients() : pushed(from), features_, *pool_);
+  }
+  std::atomic<bool> finite = true;
+  const std::span<float> total = sums[0].gradients();
+  pool_->RunRanges(total.size(), kFloatsPerTask, [&](Range part) {
+    float* values = total.data() + part.begin;
+    if (exact_) simd::CopyPlusZero(values, values, part.size());
+    if (!simd::AllFinite(values, part.size())) finite = false;
   });
   return finite;
 }

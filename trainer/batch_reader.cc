@@ -29,25 +29,21 @@ LaneReader::DealFunction DealsOf(Member* member, pb::Split split) {
 
 }  // namespace
 
-BatchReader::BatchReader(LaneReader::Options options, Storage* storage, KeyPlanner planner,
-                         pb::Split split, Member* member)
+BatchReader::BatchReader(LaneReader::Options options, Storage* storage, const ModelPlan* plan,
+                         int pservers, ThreadPool* pool, pb::Split split, Member* member)
     : ids_(kIdBytesPerCall),
-      lanes_(WithIds(std::move(options), split == pb::TRAIN ? &ids_ : nullptr), storage,
-             DealsOf(member, split)),
-      planner_(std::move(planner)),
+      steps_(WithIds(std::move(options), split == pb::TRAIN ? &ids_ : nullptr), storage,
+             DealsOf(member, split), plan, pservers, pool),
       member_(member) {}
 
 Status BatchReader::Read(int64_t step, StepInput& input) {
-  input.step = step;
-  lanes_.Seek(step);
-  OARLOCK_TRY(lanes_.Next(input.batch));
+  OARLOCK_TRY(steps_.Read(step, input));
   for (pb::Ids& chunk : std::exchange(ids_.chunks(), {})) {
     pb::IdsRequest request;
     *request.mutable_ids() = std::move(chunk);
     OARLOCK_TRY(member_->Call(&MasterApi::KeepIds, std::move(request)).status());
   }
   if (ids_.size() > kMostIdsRemembered) ids_.Forget();
-  planner_.Plan(input);
   return OkStatus();
 }
 

@@ -1,25 +1,24 @@
 #pragma once
 
-#include "data/id_set.h"
-#include "data/lane_reader.h"
+#include "engine/step_reader.h"
 #include "rpc/member.h"
 #include "trainer/input_source.h"
 
 namespace oarlock {
 
-// Reads a step's rows of some lanes, and plans their keys. In training, it tells the master of new
-// ids before it hands the rows on, so that no checkpoint has a row without its id. Not thread-safe.
+// Reads the rows that the master deals to some lanes, as StepReader does. In training, it tells the
+// master of new ids before it hands the rows on, so that no checkpoint has a row without its id.
+// Not thread-safe.
 class BatchReader {
  public:
-  BatchReader(LaneReader::Options options, Storage* storage, KeyPlanner planner, pb::Split split,
-              Member* member);
+  BatchReader(LaneReader::Options options, Storage* storage, const ModelPlan* plan, int pservers,
+              ThreadPool* pool, pb::Split split, Member* member);
 
   Status Read(int64_t step, StepInput& input);
 
  private:
   IdSet ids_;
-  LaneReader lanes_;
-  KeyPlanner planner_;
+  StepReader steps_;
   Member* member_;
 };
 

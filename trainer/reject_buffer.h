@@ -1,11 +1,11 @@
 #pragma once
 
-#include "data/batch.h"
+#include "engine/packed_batch.h"
 #include "rpc/member.h"
 
 namespace oarlock {
 
-inline void AddRejections(const Batch& batch,
+inline void AddRejections(const PackedBatch& batch,
                           google::protobuf::RepeatedPtrField<pb::Rejection>& rows) {
   for (const BadRow& row : batch.bad_rows) {
     pb::Rejection& rejection = *rows.Add();
@@ -22,7 +22,7 @@ class RejectBuffer {
     request_.set_task(task);
   }
 
-  Status Add(const Batch& batch) {
+  Status Add(const PackedBatch& batch) {
     constexpr int kMostRows = 1000;
     constexpr double kMostSeconds = 0.2;
     AddRejections(batch, *request_.mutable_rows());

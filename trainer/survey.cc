@@ -16,7 +16,7 @@ pb::Survey EmptySurvey(const pb::DataConfig& data) {
 
 void AddToSurvey(const ModelPlan& plan, const pb::DataConfig& data, const StepInput& input,
                  const StepRunner::NewKeys& new_keys, pb::Survey& survey) {
-  const Batch& batch = input.batch;
+  const PackedBatch& batch = input.batch;
   survey.set_rows(survey.rows() + std::ssize(batch.origins));
   for (size_t i = 0; i < batch.labels.size(); ++i)
     (*survey.mutable_label_sums())[static_cast<int>(i % LabelCount(data))] += batch.labels[i];
@@ -29,7 +29,7 @@ void AddToSurvey(const ModelPlan& plan, const pb::DataConfig& data, const StepIn
       const int copy = slot - data.sparse_size();
       pb::Survey::Feature& feature = *survey.mutable_features(
           data.dense_size() + (copy < 0 ? slot : plan.columns.copied_features[copy]));
-      const std::vector<uint64_t>& positions = batch.sparse[slot].keys;
+      const std::span<const uint64_t> positions = batch.sparse[slot].keys;
       feature.set_keys(feature.keys() + std::ssize(positions));
       feature.set_new_keys(feature.new_keys() + std::ranges::count_if(positions, [&](uint64_t at) {
                              return new_keys[t][at];

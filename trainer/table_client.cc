@@ -6,8 +6,8 @@
 namespace oarlock {
 
 TableClient::TableClient(const ModelPlan& plan, std::unique_ptr<TableTransport> transport,
-                         Term term, int rank, int pservers, bool bf16)
-    : transport_(std::move(transport)), bf16_(bf16) {
+                         Term term, int rank, int pservers, bool bf16, ThreadPool* pool)
+    : transport_(std::move(transport)), bf16_(bf16), pool_(pool) {
   TableCall call{.term = term, .sender = rank};
   for (const TablePlacement& table : plan.placement.tables) call.tables.push_back({table.width});
   calls_.assign(pservers, call);
@@ -58,7 +58,10 @@ Status TableClient::Exchange(TableCall::Kind kind, const StepInput& input, Repli
   const auto round = [&] {
     for (const TableCall& call : calls_) {
       for (const TableSlice& slice : call.tables) {
-        if (slice.bf16) Bf16::RoundInPlace(slice.values);
+        if (!slice.bf16) continue;
+        pool_->RunRanges(slice.values.size(), kFloatsPerTask, [&](Range part) {
+          Bf16::RoundInPlace(slice.values.subspan(part.begin, part.size()));
+        });
       }
     }
   };

@@ -11,9 +11,9 @@ namespace oarlock {
 // Cuts a batch's keys and rows into one call for each pserver.
 class TableClient {
  public:
-  // With `bf16`, the rows and gradients of training are rounded to that.
+  // With `bf16`, the rows and gradients of training are rounded to that, on the threads of `pool`.
   TableClient(const ModelPlan& plan, std::unique_ptr<TableTransport> transport, Term term, int rank,
-              int pservers, bool bf16);
+              int pservers, bool bf16, ThreadPool* pool);
 
   // From now on each call also carries its pserver's share of these, which are laid out as the
   // dense weights, and must last.
@@ -31,6 +31,7 @@ class TableClient {
  private:
   std::unique_ptr<TableTransport> transport_;
   bool bf16_;
+  ThreadPool* pool_;
   bool tables_full_ = false;
   std::vector<TableCall> calls_;
   std::vector<Range> dense_shares_;

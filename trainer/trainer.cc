@@ -118,7 +118,7 @@ Status Trainer::Connect(Member& member) {
   TableClient tables(session.plan,
                      env_.connect_tables(task, [&member] { return member.CheckTask(); }),
                      {session.term.generation(), session.term.view()}, rank, task.pservers_size(),
-                     session.job().tables().has_wire());
+                     session.job().tables().has_wire(), env_.pool);
   OARLOCK_ASSIGN(const Optimizer optimizer, Optimizer::Create(session.job().optimizer().dense()));
   const StepRunner::Parts parts{&session.plan, session.replica.get(), &timer_, optimizer,
                                 Schedule(task.manifest())};
@@ -156,9 +156,8 @@ std::shared_ptr<BatchReader> Trainer::MakeReader(pb::Split split, const pb::Trai
     options.first_epoch = manifest.parent().epochs() + CurrentPartition(manifest).first_epoch();
     options.earlier_steps = manifest.parent().steps();
   }
-  return std::make_shared<BatchReader>(std::move(options), env_.storage,
-                                       KeyPlanner(&session_->plan, session_->task.pservers_size()),
-                                       split, &member);
+  return std::make_shared<BatchReader>(std::move(options), env_.storage, &session_->plan,
+                                       session_->task.pservers_size(), env_.pool, split, &member);
 }
 
 Status Trainer::Save(const pb::Task& task, Member& member, pb::TaskResult& result) {
@@ -244,7 +243,7 @@ StatusOr<const StepInput*> Trainer::BeginStep(InputSource& source, Member& membe
   return input;
 }
 
-void Trainer::RecordStep(const Batch& batch, const StepTotals& totals, bool first_of_task) {
+void Trainer::RecordStep(const PackedBatch& batch, const StepTotals& totals, bool first_of_task) {
   pb::Report& report = session_->report;
   timer_.Write(report);
   const double now = env_.clock->NowSeconds();
@@ -273,7 +272,7 @@ Status Trainer::ExplainNonFinite(const Status& status, const StepInput& input) c
   OARLOCK_ASSIGN(std::vector<RowOrigin> rows,
                  session_->runner->FindNonFiniteRows(input, kMostNamed + 1));
   const bool found = !rows.empty();
-  if (!found) rows = input.batch.origins;
+  if (!found) rows.assign(input.batch.origins.begin(), input.batch.origins.end());
   const bool more = rows.size() > kMostNamed;
   if (more) rows.resize(kMostNamed);
   const auto name = [&](std::string* text, RowOrigin row) {

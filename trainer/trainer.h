@@ -17,6 +17,7 @@ struct TrainerEnv {
   const OpRegistry* ops = nullptr;
   Storage* storage = nullptr;
   Clock* clock = nullptr;
+  ThreadPool* pool = nullptr;
   std::string index_cache_dir;
   std::function<StatusOr<std::unique_ptr<Replica>>(const ModelPlan*, DenseState,
                                                    const pb::TrainConfig&)>
@@ -70,7 +71,7 @@ class Trainer final : public Worker {
                                           int64_t epoch_rows, std::vector<int> lanes,
                                           Member& member) const;
   StatusOr<const StepInput*> BeginStep(InputSource& source, Member& member);
-  void RecordStep(const Batch& batch, const StepTotals& totals, bool first_of_task);
+  void RecordStep(const PackedBatch& batch, const StepTotals& totals, bool first_of_task);
   // Passes on any status but kOutOfRange.
   Status ExplainNonFinite(const Status& status, const StepInput& input) const;
 

@@ -36,7 +36,6 @@ class FieldItems {
     OARLOCK_ASSIGN(made.next_.ids, op.Scratch<int64_t>(most + 1));
     OARLOCK_ASSIGN(made.next_.vectors, op.Scratch<float>(most * made.dim_));
     OARLOCK_ASSIGN(made.next_.weights, op.Scratch<float>(most));
-    std::fill_n(made.item_of_id_, height, -1);
     return made;
   }
 
@@ -79,6 +78,8 @@ class FieldItems {
     int32_t* __restrict item_of_id = item_of_id_;
     int32_t* __restrict row_items = items.of_row;
     int64_t* __restrict item_ids = items.ids;
+    // Only these entries are set, as a large step has far more ids than one tile of its rows.
+    for (int64_t row = 0, rows = rows_; row < rows; ++row) item_of_id[row_ids[row]] = -1;
     int32_t next = 0;
     for (int64_t row = 0, rows = rows_; row < rows; ++row) {
       // With no branch, as this one cannot be predicted.
@@ -99,7 +100,6 @@ class FieldItems {
         const int64_t id = item_ids[item];
         simd::Scale(to + item * dim, table + id * (dim + 1), 1, dim);
         to_weights[item] = table[id * (dim + 1) + dim];
-        item_of_id[id] = -1;
       }
     });
   }
@@ -129,7 +129,7 @@ class FieldItems {
   const float* table_;
   bool average_;
   bool holds_all_;
-  int32_t* item_of_id_ = nullptr;  // -1 between fields.
+  int32_t* item_of_id_ = nullptr;  // Holds only for the ids of the present field.
   Items* loaded_ = nullptr;
   Items next_ = {};
 };

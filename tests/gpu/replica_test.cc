@@ -1,6 +1,7 @@
 #include <google/protobuf/text_format.h>
 
 #include "engine/gpu_replica.h"
+#include "engine/input_planner.h"
 #include "models/zoo.h"
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/program_run.h"
@@ -76,10 +77,11 @@ class GpuReplica : public GpuTest {
     GpuTest::TearDown();
   }
 
-  StepInput Input(uint64_t seed, int rows) const {
+  StepInput Input(uint64_t seed, int rows) {
     Random random({seed});
     StepInput input;
-    Batch& batch = input.batch;
+    InputPlanner planner(&plan_, 1);
+    Batch& batch = planner.part(0);
     batch.origins.resize(rows);
     batch.dense = RandomFloats(random, {rows, 2}).floats;
     for (int feature = 0; feature < kFeatures; ++feature) {
@@ -90,7 +92,8 @@ class GpuReplica : public GpuTest {
       if (is_list) values.offsets = ids.offsets;
     }
     for (const uint64_t key : batch.sparse[0].keys) batch.labels.push_back(key % 3 == 0 ? 1 : 0);
-    KeyPlanner(&plan_, 1).Plan(input);
+    planner.Number(0);
+    planner.Join(pool_, input);
     return input;
   }
 

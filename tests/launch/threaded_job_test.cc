@@ -72,6 +72,7 @@ class ThreadedJob : public testing::Test {
             .ops = &ops_,
             .storage = &storage_,
             .clock = &clock_,
+            .pool = &pool_,
             .make_replica =
                 [this](const ModelPlan* plan, DenseState dense, const pb::TrainConfig& train) {
                   return MakeCpuReplica(&ops_, plan, std::move(dense), &pool_, train.exact());

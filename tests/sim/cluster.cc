@@ -32,6 +32,7 @@ std::shared_ptr<Worker> MakeWorker(World& world, Process& process) {
       .ops = &world.ops,
       .storage = process.storage.get(),
       .clock = &world.fibers,
+      .pool = &world.pool,
       .make_replica =
           [&](const ModelPlan* plan, DenseState dense, const pb::TrainConfig& train) {
             return MakeCpuReplica(&world.ops, plan, std::move(dense), &world.pool, train.exact());
