@@ -97,7 +97,7 @@ if(OARLOCK_FUZZ)
 elseif(OARLOCK_TESTS)
   add_subdirectory(tests)
   # Scripts in bench run these.
-  foreach(name read_rows simulated_members)
+  foreach(name read_rows read_steps simulated_members)
     add_executable(oarlock_${name} bench/${name}.cc)
     target_link_libraries(oarlock_${name} PRIVATE oarlock_launch)
   endforeach()

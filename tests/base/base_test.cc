@@ -1,4 +1,5 @@
 #include <atomic>
+#include <latch>
 #include <thread>
 
 #include "base/sealed.h"
@@ -61,8 +62,33 @@ TEST(ThreadPool, EachTaskRunsOnceEvenWithSeveralCallers) {
       ASSERT_THAT(runs, testing::Each(1));
     }
   };
-  const std::jthread other(call);
+  const auto call_at_low_priority = [&] {
+    for (int round = 0; round < 2000; ++round) {
+      std::vector<int> runs(round % 9);
+      pool.RunAtLowPriority(static_cast<int>(runs.size()), [&](int task) { ++runs[task]; });
+      ASSERT_THAT(runs, testing::Each(1));
+    }
+  };
+  const std::array others = {std::jthread(call), std::jthread(call_at_low_priority),
+                             std::jthread(call_at_low_priority)};
   call();
+}
+
+TEST(ThreadPool, BlockedTasksOfLowPriorityHoldUpNoUrgentLoop) {
+  ThreadPool pool(2);
+  std::latch blocked(2);
+  std::latch released(1);
+  const std::jthread reader([&] {
+    pool.RunAtLowPriority(2, [&](int) {
+      blocked.count_down();
+      released.wait();
+    });
+  });
+  blocked.wait();
+  std::vector<int> threads(4, -1);
+  pool.Run(4, [&](int task, int thread) { threads[task] = thread; });
+  released.count_down();
+  EXPECT_THAT(threads, testing::Each(0));
 }
 
 }  // namespace

@@ -127,7 +127,9 @@ def test_lower_precisions_learn_as_well_and_resume_on_a_cpu(gpus, job):
 
 @pytest.mark.parametrize(("name", "reference"), [("movielens", 0.7818), ("adult", 0.9017)])
 def test_public_data_reaches_the_reference_auc(gpus, public_data, tmp_path, name, reference):
-    result = Job(public_data / name / "job.yaml", tmp_path / "public").train(pservers=2, **CUDA)
+    job = Job(public_data / name / "job.yaml", tmp_path / "public")
+    result = job.train(trainers=2, pservers=2, **CUDA)
+    assert "self-check passed" in trainer_log(job, 1)
     assert result["eval"]["auc"] == pytest.approx(reference, abs=0.005)
 
 

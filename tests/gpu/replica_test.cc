@@ -1,16 +1,10 @@
-#include <google/protobuf/text_format.h>
-
+#include "engine/exact.h"
 #include "engine/gpu_replica.h"
-#include "engine/input_planner.h"
-#include "models/zoo.h"
 #include "tests/gpu/gpu_test.h"
-#include "tests/support/program_run.h"
+#include "tests/support/small_model.h"
 
 namespace oarlock {
 namespace {
-
-constexpr int kKeys = 40;  // Of each feature.
-constexpr int kFeatures = 3;
 
 // All that a short training of deepfm leaves.
 struct Trained {
@@ -27,44 +21,25 @@ struct Trained {
 
 class GpuReplica : public GpuTest {
  protected:
-  void SetUp() override {
-    GpuTest::SetUp();
-    ASSERT_TRUE(google::protobuf::TextFormat::ParseFromString(R"(
-      data { dense {name: "m"} dense {name: "n"}
-             sparse {name: "a"} sparse {name: "b"} sparse {name: "c" split: "|"} }
-      model { embedding_dim: 4 }
-      optimizer { dense {type: "adam" lr: 0.003 epsilon: 1e-4} })",
-                                                              manifest_.mutable_job()));
-    UseNetwork({12, 7});
-  }
-
-  void UseNetwork(const std::vector<int>& hidden) {
-    pb::Job& job = *manifest_.mutable_job();
-    job.mutable_model()->mutable_hidden()->Assign(hidden.begin(), hidden.end());
-    *manifest_.mutable_model() = Must(BuildModel(ops_, job));
-    plan_ = Must(PlanModel(ops_, manifest_.model(), job.data()));
-  }
-
   // With no GPUs, on the CPU. With `nccl`, the GPUs must be distinct.
   void Start(int gpus, bool nccl = false, Precision precision = Precision::kFp32) {
     Stop();
-    LocalStorage storage;
-    DenseState dense = Must(DenseState::Load(ops_, plan_, storage, "", manifest_));
+    model_.emplace(settings_);
+    DenseState dense = model_->FirstDense();
     std::vector<std::unique_ptr<Gpu>> opened(gpus);
     std::vector<int> ordinals(gpus);
     for (int i = 0; i < gpus; ++i) opened[i] = Open(ordinals[i] = i, precision);
-    replica_ = Must(gpus == 0 ? MakeCpuReplica(&ops_, &plan_, std::move(dense), &pool_)
-                              : MakeGpuReplica(&ops_, &plan_, std::move(dense), std::move(opened),
-                                               /*bucket_floats=*/20));
+    replica_ =
+        Must(gpus == 0 ? MakeCpuReplica(&ops_, &model_->plan(), std::move(dense), &pool_)
+                       : MakeGpuReplica(&ops_, &model_->plan(), std::move(dense), std::move(opened),
+                                        /*bucket_floats=*/20));
     const Group group{.timeout_seconds = 60,
                       .set = [](const std::string&, const std::string&) { return OkStatus(); },
                       .gpus = gpus,
                       .step_seconds = 60,
                       .wanted = [] { return OkStatus(); }};
     collective_ = Must(nccl ? module_->ConnectNccl(group, ordinals) : ConnectGloo(group, ""));
-    Random random({1});
-    trained_ = {.table = RandomFloats(random, {kFeatures * kKeys, kWidth}).floats};
-    for (float& weight : trained_.table) weight /= 10;
+    trained_ = {};
   }
 
   void Stop() {
@@ -77,43 +52,18 @@ class GpuReplica : public GpuTest {
     GpuTest::TearDown();
   }
 
-  StepInput Input(uint64_t seed, int rows) {
-    Random random({seed});
-    StepInput input;
-    InputPlanner planner(&plan_, 1);
-    Batch& batch = planner.part(0);
-    batch.origins.resize(rows);
-    batch.dense = RandomFloats(random, {rows, 2}).floats;
-    for (int feature = 0; feature < kFeatures; ++feature) {
-      const bool is_list = feature == 2;
-      const Value ids = RandomIds(random, rows, kKeys, 1, is_list ? 3 : 1);
-      SparseValues& values = batch.sparse.emplace_back();
-      for (const int64_t id : ids.ints) values.keys.push_back(feature * kKeys + id);
-      if (is_list) values.offsets = ids.offsets;
-    }
-    for (const uint64_t key : batch.sparse[0].keys) batch.labels.push_back(key % 3 == 0 ? 1 : 0);
-    planner.Number(0);
-    planner.Join(pool_, input);
-    return input;
+  StepInput Input(uint64_t seed, int rows) const {
+    return model_->Input(seed, rows, /*lanes=*/5, pservers_);
   }
 
-  float& Weight(const StepInput& input, size_t i) {
-    return trained_.table[input.tables[0].keys[i / kWidth] * kWidth + i % kWidth];
-  }
-
-  Status Pull(const StepInput& input) {
-    OARLOCK_TRY(replica_->Prepare(input));
-    const std::span<float> rows = replica_->rows(0);
-    for (size_t i = 0; i < rows.size(); ++i) rows[i] = Weight(input, i);
-    return OkStatus();
-  }
+  Status Pull(const StepInput& input) { return model_->Pull(input, *replica_); }
 
   Status Step(const StepInput& input) {
     OARLOCK_TRY(Pull(input));
     const size_t rows = input.batch.rows();
     OARLOCK_ASSIGN(const bool finite, replica_->Backward(input, {0, rows}, collective_.get()));
     const std::span<float> gradients = replica_->row_gradients(0);
-    for (size_t i = 0; i < gradients.size(); ++i) Weight(input, i) -= 0.02F * gradients[i];
+    for (size_t i = 0; i < gradients.size(); ++i) model_->Weight(input, i) -= 0.02F * gradients[i];
     const bool pause = rows % 2 == 1;
     OARLOCK_ASSIGN(const StepTotals totals, replica_->Reduce(*collective_, pause));
     if (!finite || !totals.finite || totals.pause != pause ||
@@ -122,7 +72,7 @@ class GpuReplica : public GpuTest {
     }
     if (rows == 0) return OkStatus();
     trained_.losses.push_back(static_cast<float>(totals.loss_sum / static_cast<double>(rows)));
-    const Optimizer optimizer = Must(Optimizer::Create(manifest_.job().optimizer().dense()));
+    const Optimizer optimizer = Must(Optimizer::Create(model_->job().optimizer().dense()));
     return replica_->Apply(optimizer.ForStep(std::ssize(trained_.losses) - 1, totals.rows));
   }
 
@@ -139,6 +89,7 @@ class GpuReplica : public GpuTest {
       OARLOCK_TRY(replica_->Predict(input, {0, input.batch.rows()}, trained_.predictions));
     }
     OARLOCK_ASSIGN(const DenseState* dense, replica_->Dense());
+    trained_.table = model_->table;
     trained_.weights = dense->weights;
     trained_.weights.insert(trained_.weights.end(), dense->state.begin(), dense->state.end());
     return trained_;
@@ -149,11 +100,11 @@ class GpuReplica : public GpuTest {
     return Must(Train());
   }
 
-  static constexpr int kWidth = 5;
   static constexpr double kMostGap = 2e-5;
 
-  pb::Manifest manifest_;
-  ModelPlan plan_;
+  std::string settings_ = "hidden: [12, 7]";
+  int pservers_ = 1;
+  std::optional<SmallModel> model_;
   ThreadPool pool_{1};
   std::unique_ptr<Replica> replica_;
   std::unique_ptr<Collective> collective_;
@@ -162,9 +113,8 @@ class GpuReplica : public GpuTest {
 
 TEST_P(GpuReplica, TrainsDeepFmToTheCpusResult) {
   // The passes fuse a narrow first layer with the lookups, and leave a wide one.
-  for (const std::vector<int>& hidden : {std::vector{12, 7}, {129}}) {
-    Stop();
-    UseNetwork(hidden);
+  for (const char* network : {"hidden: [12, 7]", "hidden: [129]"}) {
+    settings_ = network;
     const Trained expected = TrainOn(0);
     ASSERT_LT(expected.losses.back(), 0.8 * expected.losses.front());
     for (const int gpus : {1, 2, 3}) EXPECT_LT(TrainOn(gpus).GapTo(expected), kMostGap) << gpus;
@@ -178,6 +128,26 @@ TEST_P(GpuReplica, EachPrecisionRepeatsBitForBitAndStaysNearFp32) {
     const Trained first = TrainOn(1, false, precision);
     EXPECT_EQ(TrainOn(1, false, precision).GapTo(first), 0);
     EXPECT_LT(Gap(first.losses, expected.losses), 0.01);
+  }
+}
+
+// Pservers and reading threads both change the order of a step's keys.
+TEST_P(GpuReplica, TheOrderOfKeysChangesNoBitEvenWhereOneKeyHasManyRows) {
+  const auto train = [&](int pservers) {
+    pservers_ = pservers;
+    Start(1);
+    for (int step = 0; step < 2; ++step) Must(Step(Input(step, 3000)));
+    return model_->table;
+  };
+  EXPECT_TRUE(train(1) == train(3));
+}
+
+TEST_P(GpuReplica, LaneByLaneGivesTheCpusResult) {
+  const Trained expected = TrainOn(0);
+  for (const int gpus : {1, 2}) {
+    Start(gpus);
+    replica_ = LaneByLane(&model_->plan(), std::move(replica_), &pool_);
+    EXPECT_LT(Must(Train()).GapTo(expected), kMostGap) << gpus;
   }
 }
 
@@ -232,18 +202,48 @@ TEST_P(EmulatedReplica, AStepGoesWrongWithoutItsWaitsBetweenStreams) {
   EXPECT_TRUE(goes_wrong(1, 0));
   Must(run(1, -1));
   EXPECT_TRUE(goes_wrong(1, emulator_->stream_waits - 1));
-  // After both GPUs' uploads come their first buckets.
-  EXPECT_TRUE(goes_wrong(2, 2));
+  // Two GPUs wait for each other's rows, then each for its copies, and then for its first bucket.
+  for (int64_t wait = 0; wait < 5; ++wait) EXPECT_TRUE(goes_wrong(2, wait)) << wait;
 }
 
 TEST_P(EmulatedReplica, ASteadyStepAllocatesNothingAndWaitsOnlyForItsResults) {
   Start(1);
-  for (int step = 0; step < 3; ++step) Must(Step(Input(step, 200)));
+  // A reader packs its batches into the same few blocks.
+  const std::array inputs = {Input(0, 200), Input(1, 195), Input(2, 190)};
+  for (const StepInput& input : inputs) Must(Step(input));
   emulator_->host_waits = 0;
   emulator_->allocations = 0;
-  for (int step = 0; step < 10; ++step) Must(Step(Input(step, 200 - step)));
+  for (int step = 0; step < 10; ++step) Must(Step(inputs.at(step % 3)));
   EXPECT_EQ(emulator_->host_waits, 2 * 10);
   EXPECT_EQ(emulator_->allocations, 0);
+}
+
+TEST_P(EmulatedReplica, EachPulledValueAndItsGradientCrossToAndFromTheHostOnce) {
+  for (const int gpus : {1, 3}) {
+    Start(gpus);
+    const StepInput input = Input(1, 40);
+    Must(Pull(input));
+    emulator_->uploaded_bytes = 0;
+    emulator_->downloaded_bytes = 0;
+    Must(replica_->Backward(input, {0, 40}, nullptr));
+    EXPECT_EQ(emulator_->uploaded_bytes, replica_->rows(0).size_bytes());
+    // Each GPU also gives its loss and a flag.
+    EXPECT_EQ(emulator_->downloaded_bytes,
+              replica_->rows(0).size_bytes() + gpus * 2 * sizeof(float));
+  }
+}
+
+TEST_P(EmulatedReplica, ABatchGoesUpFromTheReadersMemoryWhichIsPinnedOnlyWhileInUse) {
+  Start(1);
+  const StepInput input = Input(1, 40);
+  Must(Pull(input));
+  // The emulator makes a copy only when it is waited for.
+  input.batch.dense[0] = INFINITY;
+  EXPECT_FALSE(Must(replica_->Backward(input, {0, 40}, nullptr)));
+  Must(Pull(Input(2, 40)));
+  const int64_t objects = emulator_->live_objects;
+  for (int step = 0; step < 5; ++step) Must(Pull(Input(2, 40)));
+  EXPECT_EQ(emulator_->live_objects, objects);
 }
 
 TEST_P(EmulatedReplica, TheAllReduceBeginsDuringTheBackwardPass) {

@@ -118,7 +118,7 @@ class ThreadedJob : public testing::Test {
   OpRegistry ops_ = BuiltinOps();
   LocalStorage storage_;
   SystemClock clock_;
-  ThreadPool pool_{2};
+  ThreadPool pool_{16};  // So many that these small batches are read in several parts.
   Meeting meeting_;
   std::atomic<int> groups_ = 0;
   int runs_ = 0;

@@ -20,8 +20,10 @@ struct Controls {
 
   // Counts of calls.
   std::atomic<int64_t> stream_waits = 0;
-  std::atomic<int64_t> host_waits = 0;   // Calls that block the host until queued work is done.
-  std::atomic<int64_t> allocations = 0;  // Of device or pinned memory.
+  std::atomic<int64_t> host_waits = 0;      // Calls that block the host until queued work is done.
+  std::atomic<int64_t> allocations = 0;     // Of device or pinned memory.
+  std::atomic<int64_t> uploaded_bytes = 0;  // From the host to a GPU.
+  std::atomic<int64_t> downloaded_bytes = 0;
   std::atomic<int64_t> launches = 0;
   std::atomic<int64_t> fused_products = 0;  // Matrix products with a bias in their epilogue.
   std::atomic<int64_t> all_reduces = 0;

@@ -375,6 +375,8 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   };
   OARLOCK_REQUIRE(std::ranges::none_of(work.uses, is_in_foreign_pool), Invalid(),
                   "only its own GPU may use a pool's memory");
+  if (work.uses[0]->gpu == kHost) controls().downloaded_bytes += static_cast<int64_t>(bytes);
+  if (work.uses[1]->gpu == kHost) controls().uploaded_bytes += static_cast<int64_t>(bytes);
   stream->queue.push_back(std::move(work));
   return cudaSuccess;
 }

@@ -1,0 +1,148 @@
+#include "engine/self_check.h"
+
+#include <absl/cleanup/cleanup.h>
+
+#include "engine/forwarding_replica.h"
+#include "engine/gpu_replica.h"
+#include "tests/gpu/gpu_test.h"
+#include "tests/support/small_model.h"
+
+namespace oarlock {
+namespace {
+
+constexpr std::array kPrecisions = {Precision::kFp32, Precision::kTf32, Precision::kBf16};
+
+// Multiplies an op's first output of floats by `factor`. One that is all zeros is raised instead.
+Status Spoil(const OpContext& op, float factor) {
+  for (const auto& slot : op.outputs) {
+    for (const Tensor* output : slot) {
+      if (output == nullptr || output->type != DataType::kFloat32) continue;
+      std::vector<float> values(output->size());
+      OARLOCK_TRY(op.device->Download(values.data(), output->data, output->bytes()));
+      const bool is_zero = std::ranges::count(values, 0.0F) == std::ssize(values);
+      for (float& value : values) value = is_zero ? factor - 1 : value * factor;
+      return op.device->Upload(output->data, values.data(), output->bytes());
+    }
+  }
+  return OkStatus();
+}
+
+class GpuSelfCheck : public GpuTest {
+ protected:
+  using Wrapper = std::function<std::unique_ptr<Replica>(std::unique_ptr<Replica>)>;
+
+  Kernel& KernelOf(const std::string& type) {
+    return const_cast<OpDef*>(Must(ops_.Find(type)))->kernels.find(Gpu::kKind)->second;
+  }
+
+  // While the result lives, the GPU's kernel of that op is wrong.
+  [[nodiscard]] auto Plant(const std::string& type, float factor) {
+    const Kernel right = KernelOf(type);
+    KernelOf(type) = [=](const OpContext& op) -> Status {
+      OARLOCK_TRY(right(op));
+      return Spoil(op, factor);
+    };
+    return absl::Cleanup([=, this] { KernelOf(type) = right; });
+  }
+
+  std::unique_ptr<Replica> Checked(const SmallModel& model, Precision precision, int gpus = 1,
+                                   const Wrapper& wrap = std::identity()) {
+    std::vector<std::unique_ptr<Gpu>> opened(gpus);
+    for (int i = 0; i < gpus; ++i) opened[i] = Open(i, precision);
+    const std::vector<Gpu*> pointers = PointersTo(opened);
+    auto replica =
+        Must(MakeGpuReplica(&ops_, &model.plan(), model.FirstDense(), std::move(opened)));
+    return WithSelfCheck(&ops_, &model.plan(), wrap(std::move(replica)), pointers, precision);
+  }
+
+  static Status Step(SmallModel& model, Replica& replica, const StepInput& input) {
+    SoloCollective alone;
+    OARLOCK_TRY(model.Pull(input, replica));
+    OARLOCK_ASSIGN(const bool finite, replica.Backward(input, {0, input.batch.rows()}, &alone));
+    OARLOCK_ASSIGN(const StepTotals totals, replica.Reduce(alone, false));
+    if (!finite) return absl::OutOfRangeError("not finite");
+    EXPECT_EQ(totals.rows, input.batch.rows());
+    const Optimizer optimizer = Must(Optimizer::Create(model.job().optimizer().dense()));
+    return totals.rows > 0 ? replica.Apply(optimizer.ForStep(0, totals.rows)) : OkStatus();
+  }
+
+  static auto Blames(const std::string& text) { return Fails(StatusCode::kInternal, text); }
+};
+
+// In bf16 some of these steps flip a ReLU, and with batch norm a bias's gradient is only rounding.
+TEST_P(GpuSelfCheck, RoundingAloneStopsNoModel) {
+  for (const char* settings : {"hidden: [12, 7]", "hidden: [129]", R"(type: "lr")",
+                               R"(type: "dcn_v2" hidden: [3])", R"(type: "dlrm" hidden: [8])",
+                               R"(type: "dnn" hidden: [9, 5] batch_norm: true dropout: 0.3)"}) {
+    SmallModel model(settings);
+    for (const Precision precision : kPrecisions) {
+      for (const int rows : {1, 2, 9, 60, 200}) {
+        EXPECT_EQ(Step(model, *Checked(model, precision, 1 + rows % 2), model.Input(rows, rows)),
+                  OkStatus())
+            << settings << ", " << rows << " rows, precision " << static_cast<int>(precision);
+      }
+    }
+  }
+}
+
+TEST_P(GpuSelfCheck, ItChangesNoBit) {
+  SmallModel model;
+  std::vector<std::unique_ptr<Gpu>> gpus;
+  gpus.push_back(Open());
+  const auto plain =
+      Must(MakeGpuReplica(&ops_, &model.plan(), model.FirstDense(), std::move(gpus)));
+  const auto checked = Checked(model, Precision::kFp32);
+  for (Replica* replica : {plain.get(), checked.get()})
+    Must(Step(model, *replica, model.Input(1, 1100)));
+  EXPECT_EQ(Must(checked->Dense())->weights, Must(plain->Dense())->weights);
+  EXPECT_TRUE(std::ranges::equal(checked->row_gradients(0), plain->row_gradients(0)));
+}
+
+TEST_P(GpuSelfCheck, AnErrorPlantedInAnyKernelOfAModelIsNamed) {
+  SmallModel model;
+  const StepInput input = model.Input(1, 64);
+  std::set<std::string> types;
+  for (const pb::OpDesc& op : model.plan().train.program.blocks(0).ops()) types.insert(op.type());
+  for (const char* mark : {"feed", "fetch"}) types.erase(mark);
+  ASSERT_GE(types.size(), 8);
+  for (const std::string& type : types) {
+    for (const auto& [precision, factor] :
+         {std::pair{Precision::kFp32, 1.01F}, {Precision::kBf16, 1.5F}, {Precision::kTf32, NAN}}) {
+      const auto planted = Plant(type, factor);
+      const auto replica = Checked(model, precision, 2);
+      EXPECT_THAT(Step(model, *replica, input), Blames("first op that differs is " + type + ","))
+          << factor;
+      EXPECT_EQ(Must(replica->Dense())->weights, model.FirstDense().weights);
+    }
+  }
+}
+
+TEST_P(GpuSelfCheck, ItWaitsForAStepWithRowsThatAreFinite) {
+  SmallModel model;
+  const auto planted = Plant("fused_dense", 1.01F);
+  const auto replica = Checked(model, Precision::kFp32);
+  Must(Step(model, *replica, model.Input(1, 0)));
+  const StepInput not_finite = model.Input(1, 9);
+  not_finite.batch.dense[0] = INFINITY;
+  EXPECT_THAT(Step(model, *replica, not_finite), Fails(StatusCode::kOutOfRange, "not finite"));
+  EXPECT_THAT(Step(model, *replica, model.Input(1, 9)), Blames("fused_dense"));
+}
+
+TEST_P(GpuSelfCheck, AFaultOutsideTheOpsIsFound) {
+  struct LosesARow final : ForwardingReplica {
+    using ForwardingReplica::ForwardingReplica;
+    StatusOr<bool> Backward(const StepInput& input, Range range, Collective* sums) override {
+      return inner().Backward(input, {range.begin + 1, range.end}, sums);
+    }
+  };
+  SmallModel model;
+  const auto replica = Checked(model, Precision::kFp32, 1, [](std::unique_ptr<Replica> inner) {
+    return std::make_unique<LosesARow>(std::move(inner));
+  });
+  EXPECT_THAT(Step(model, *replica, model.Input(1, 64)), Blames("the step's copies or sums"));
+}
+
+OARLOCK_GPU_SUITE(GpuSelfCheck);
+
+}  // namespace
+}  // namespace oarlock
