@@ -14,8 +14,8 @@ namespace oarlock {
 namespace {
 
 // Waits until `value` is not `old`. Waking a sleeper costs as much as a short loop, so this polls
-// first, giving way to any other thread that wants the core.
-void AwaitChange(const std::atomic<int>& value, int old) {
+// first, giving way to any other thread that wants the core. A profile knows it by its frame.
+[[gnu::noinline]] void AwaitChange(const std::atomic<int>& value, int old) {
   constexpr std::chrono::microseconds kPollTime(200);
   const auto deadline = std::chrono::steady_clock::now() + kPollTime;
   while (value.load() == old && std::chrono::steady_clock::now() < deadline) sched_yield();

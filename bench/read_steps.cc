@@ -38,8 +38,8 @@ StatusOr<double> RowsPerSecond(const std::string& job_file, int threads, int pse
   std::vector<int> lanes(job.train().lanes());
   std::iota(lanes.begin(), lanes.end(), 0);
   ThreadPool pool(threads);
-  StepReader reader({job.data(), job.train(), dealer.rows(), lanes}, &storage, deal, &plan, pservers,
-                    &pool);
+  StepReader reader({job.data(), job.train(), dealer.rows(), lanes}, &storage, deal, &plan,
+                    pservers, &pool);
 
   const int64_t steps = TotalSteps(job.train(), dealer.rows());
   const auto start = std::chrono::steady_clock::now();
@@ -48,7 +48,8 @@ StatusOr<double> RowsPerSecond(const std::string& job_file, int threads, int pse
   double rows = 0;
   for (int64_t step = 0; step < steps; ++step) {
     OARLOCK_ASSIGN(const StepInput* input, source.Next());
-    if (!input->batch.bad_rows.empty()) return Mistake("bad row: ", input->batch.bad_rows[0].reason);
+    if (!input->batch.bad_rows.empty())
+      return Mistake("bad row: ", input->batch.bad_rows[0].reason);
     rows += static_cast<double>(input->batch.rows());
   }
   return rows / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

@@ -45,6 +45,14 @@ class Workload:
                 out.writelines(itertools.islice(rows, steps * STEP_ROWS))
         return part
 
+    def large_steps_job(self, epochs: int) -> Json:
+        """At the batch size that suits a GPU."""
+        return {
+            "data": {"train": [str(self.rows(self.epoch_steps))], "format": "criteo"},
+            "model": deepfm("sparse-heavy"),
+            "train": {"batch_size": 16384, "epochs": epochs},
+        }
+
     def launch(
         self,
         train: Json,
