@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "base/version.h"
+#include "engine/nvidia_libraries.h"
 
 namespace oarlock {
 namespace {
@@ -40,10 +41,10 @@ StatusOr<const GpuModule*> GpuModule::Load(const std::string& folder) {
 }
 
 StatusOr<const GpuModule*> GpuModule::LoadFrom(const std::string& path) {
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return Missing("the CUDA back end does not load: ", dlerror());
+  const StatusOr<void*> library = OpenWithNvidiaLibraries(path);
+  if (!library.ok()) return Annotate(library.status(), "the CUDA back end does not load");
   const auto entry =
-      reinterpret_cast<decltype(&OarlockGpuModule)>(dlsym(library, "OarlockGpuModule"));
+      reinterpret_cast<decltype(&OarlockGpuModule)>(dlsym(*library, "OarlockGpuModule"));
   const GpuModule* module = entry != nullptr ? entry(kVersion) : nullptr;
   if (module == nullptr) return Missing(path, " is not the CUDA back end of Oarlock ", kVersion);
   return module;
