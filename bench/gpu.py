@@ -6,61 +6,36 @@ table on the card. It gets parsed input and a warm-up, and is timed over one epo
 
 Oarlock reads the text, and its rate includes indexing and CUDA's start-up. So a first run of one
 epoch, whose AUC must match PyTorch's, also sets how many epochs the timed runs train: enough to
-fill a twentieth of --seconds. The start-up's share of those runs is printed, and is not taken off.
-Oarlock runs before and after each pair of PyTorch's runs. Run nothing else meanwhile.
+fill a twentieth of --seconds. The start-up's share of those runs is printed, and is not taken off
+the rate that is judged. Beside that rate stand the steady one, after the first steps, and the time
+by phase; both come from the job's trace. Oarlock runs before and after each pair of PyTorch's runs.
+Run nothing else meanwhile.
 
 Exit status: 0 if all checks were met, 1 if not, and 77 if there is no GPU, numpy or torch.
 """
 
 import argparse
 import functools
-import importlib.util
-import json
+import itertools
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
-from runs import Interleaving, Run, TrainingError, describe, train
+import dense_heavy
+import phases
+from dense_heavy import BATCH, DIM, HIDDEN, MOST_AUC_GAP, Runner, last_line, positive
+from runs import Interleaving, Run, TrainingError, describe
+from verdicts import FAILED, SKIPPED, Report
 
-PASSED, FAILED, SKIPPED = "passed", "FAILED", "skipped"
-NOTHING_RAN = 77
-DIM, HIDDEN, BATCH, ROWS = 16, [400, 400, 400], 16384, 1 << 22
-MOST_TEST_ROWS = 1 << 17
-TARGET, LEAST_AUC, MOST_AUC_GAP = 2, 0.7, 0.01
+ROWS, MOST_TEST_ROWS = 1 << 22, 1 << 17
+TARGET, LEAST_AUC = 2, 0.7
 ON_HOST, ON_CARD = "table on the host", "table on the card"
 
 # Takes the precision, and whether the table is in host memory.
 PeerRun = Callable[[str, bool], Run]
-
-
-class Report:
-    """Writes each line at once, so that a run which is cut short keeps its figures."""
-
-    def __init__(self, file: Path | None) -> None:
-        self.file = file
-        self.results: set[str] = set()
-        if file:
-            file.write_text("")
-
-    def add(self, name: str, result: str, detail: str) -> None:
-        self.results.add(result)
-        print(f"{result:7} {name}: {detail}", flush=True)
-        if self.file:
-            with self.file.open("a") as lines:
-                print(json.dumps({"name": name, "result": result, "detail": detail}), file=lines)
-
-    def judge(self, name: str, met: bool, detail: str) -> None:
-        self.add(name, PASSED if met else FAILED, detail)
-
-    def exit_status(self) -> int:
-        return 1 if FAILED in self.results else 0 if PASSED in self.results else NOTHING_RAN
-
-
-def last_line(error: TrainingError) -> str:
-    return str(error).strip().rpartition("\n")[2] or f"exit status {error.status}"
 
 
 class Bench:
@@ -68,39 +43,34 @@ class Bench:
         self.args, self.work, self.report = args, work, report
         self.deadline: float = time.monotonic() + args.seconds
         self.device = "cpu" if args.device == "cpu" else "cuda"
-        self.variables: dict[str, str] = {}
+        variables: dict[str, str] = {}
         # PyTorch must keep its own libraries, so this is not in the process's environment.
         if args.library_path:
-            self.variables["LD_LIBRARY_PATH"] = args.library_path
+            variables["LD_LIBRARY_PATH"] = args.library_path
         module = f"liboarlock_cuda{'_emulated' if args.device == 'emulated' else ''}.so"
-        self.variables["OARLOCK_CUDA_MODULE"] = str(args.build / "lib" / module)
+        variables["OARLOCK_CUDA_MODULE"] = str(args.build / "lib" / module)
+        self.runner = Runner(args, work, variables)
         self.round_seconds = 0.0
-
-    def launch(self, job: Mapping[str, object], device: str) -> Run:
-        program = self.args.build / "bin/oarlock"
-        return train(program, self.work, job, [f"--device={device}"], self.variables)
 
     def why_no_device(self) -> str | None:
         """Any mistake gives status 2. One that the same job avoids on the CPU is the device's."""
         (self.work / "probe.tsv").write_text("".join(y + "\t1" * 39 + "\n" for y in "01" * 16))
         data = {"train": "probe.tsv", "eval": "probe.tsv", "format": "criteo"}
         try:
-            self.launch({"data": data}, self.device)
+            self.runner.launch("probe", {"data": data}, [f"--device={self.device}"])
         except TrainingError as error:
             if error.status != 2:
                 raise
-            self.launch({"data": data}, "cpu")
+            self.runner.launch("probe", {"data": data}, ["--device=cpu"])
             return last_line(error)
         return None
 
-    def oarlock(self, precision: str, epochs: int) -> Run:
-        settings = {"batch_size": self.args.batch, "epochs": epochs}
-        job = {
-            "data": {"train": "train", "eval": "test", "format": "criteo"},
-            "model": {"type": "deepfm", "embedding_dim": DIM, "hidden": self.args.hidden},
-            "train": settings | ({} if self.device == "cpu" else {"precision": precision}),
-        }
-        return self.launch(job, self.device)
+    def oarlock(self, precision: str, epochs: int, timings: list[phases.Phases]) -> Run:
+        """Adds the run's phases to `timings`."""
+        settings = {"epochs": epochs, **({} if self.device == "cpu" else {"precision": precision})}
+        run, timing = self.runner.time(precision, settings, [f"--device={self.device}"])
+        timings.append(timing)
+        return run
 
     def epochs_after(self, one_epoch: Run) -> int:
         seconds: float = self.args.rows / one_epoch.rate
@@ -112,11 +82,14 @@ class Bench:
         return time.monotonic() + rounds * self.round_seconds < self.deadline
 
     def contest(self, precision: str, peer: PeerRun, rounds: int) -> None:
-        one_epoch = self.oarlock(precision, 1)
+        first: list[phases.Phases] = []
+        one_epoch = self.oarlock(precision, 1, first)
         detail = f"{one_epoch.rate:,.0f} rows/s, AUC {one_epoch.auc:.4f}"
+        detail += f"; steady {first[0].steady_rate:,.0f} rows/s"
         self.report.add(f"{precision} Oarlock, first run", "", detail)
         epochs = self.epochs_after(one_epoch)
-        runs = Interleaving(functools.partial(self.oarlock, precision, epochs))
+        timings: list[phases.Phases] = []
+        runs = Interleaving(functools.partial(self.oarlock, precision, epochs, timings))
         peers = {n: functools.partial(peer, precision, n == ON_HOST) for n in (ON_HOST, ON_CARD)}
         for _ in range(rounds):
             start = time.monotonic()
@@ -124,20 +97,35 @@ class Bench:
             self.round_seconds = time.monotonic() - start
             if not self.has_time_for(1):
                 break
-        self.report_speed(precision, runs, epochs)
+        self.report_oarlock(precision, runs.ours, timings, epochs)
+        self.report_ratios(precision, runs, timings)
         self.report_auc(precision, runs, one_epoch)
 
-    def report_speed(self, precision: str, runs: Interleaving, epochs: int) -> None:
-        rows = epochs * self.args.rows
-        start_up = statistics.median(run.first_step_seconds * run.rate / rows for run in runs.ours)
-        detail = f"{describe(runs.ours)}; epochs: {epochs}, start-up {start_up:.0%} of the time"
-        self.report.add(f"{precision} Oarlock", "", detail)
+    def report_oarlock(
+        self, precision: str, runs: list[Run], timings: list[phases.Phases], epochs: int
+    ) -> None:
+        rows, name = epochs * self.args.rows, f"{precision} Oarlock"
+        start_up = statistics.median(run.first_step_seconds * run.rate / rows for run in runs)
+        detail = f"{describe(runs)}; epochs: {epochs}, start-up {start_up:.0%} of the time"
+        self.report.add(name, "", detail)
+        rates = sorted(timing.steady_rate for timing in timings)
+        detail = f"{statistics.median(rates):,.0f} rows/s ({rates[0]:,.0f} to {rates[-1]:,.0f})"
+        self.report.add(f"{name}, steady", "", detail)
+        self.report.add(f"{name}, ms a steady step", "", phases.describe_step(timings))
+        self.report.add(f"{name}, seconds a run", "", phases.describe_run(timings))
+
+    def report_ratios(
+        self, precision: str, runs: Interleaving, timings: list[phases.Phases]
+    ) -> None:
+        steady_rates = [(a.steady_rate + b.steady_rate) / 2 for a, b in itertools.pairwise(timings)]
         for name, theirs in runs.theirs.items():
             self.report.add(f"{precision} PyTorch, {name}", "", describe(theirs))
         workload = (self.args.device, precision, self.args.batch, self.args.hidden)
         for name, ratios in runs.ratios.items():
             ratio, title = statistics.median(ratios), f"{precision} ratio, {name}"
             detail = f"{ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f}); rounds: {len(ratios)}"
+            pairs = zip(steady_rates, runs.theirs[name], strict=True)
+            detail += f"; steady {statistics.median(ours / run.rate for ours, run in pairs):.2f}"
             if name == ON_HOST and workload == ("cuda", "fp32", BATCH, HIDDEN):
                 self.report.judge(title, ratio >= TARGET, f"{detail}; target {TARGET}")
             else:
@@ -156,8 +144,8 @@ class Bench:
 
     def prepare_peer(self) -> PeerRun | str:
         """Writes the log. Returns the reason if PyTorch cannot run."""
-        if missing := [name for name in ("numpy", "torch") if not importlib.util.find_spec(name)]:
-            return f"{sys.executable} has no {' or '.join(missing)}"
+        if reason := dense_heavy.missing_packages("numpy", "torch"):
+            return reason
         import click_log
         import torch_peer
 
@@ -192,12 +180,6 @@ class Bench:
                 self.report.add(f"{precision} Oarlock", FAILED, last_line(error))
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be 1 or more, not {text}")
-    return int(text)
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -209,21 +191,15 @@ def parse_arguments() -> argparse.Namespace:
         default="cuda",
         help="Oarlock's; unless it is cuda, PyTorch uses the CPU and no speed is judged",
     )
-    add("--rows", type=positive, default=ROWS, help="in an epoch")
-    add("--batch", type=positive, default=BATCH)
-    add("--hidden", type=positive, nargs="+", default=HIDDEN)
     add("--epochs", type=positive, help="of Oarlock's timed runs; default: see above")
     add("--rounds", type=positive, default=3, help="in fp32; the other precisions get one")
     add("--seconds", type=float, default=170, help="later rounds that would pass this are dropped")
-    add("--build", type=Path, default=Path(__file__).resolve().parents[1] / "build")
     add("--library-path", help="LD_LIBRARY_PATH for Oarlock alone")
-    add("--report", type=Path, help="a file for the results, as lines of JSON")
-    return parser.parse_args()
+    return dense_heavy.parse_arguments(parser, ROWS)
 
 
 def main() -> int:
     args = parse_arguments()
-    args.build = args.build.resolve()
     report = Report(args.report)
     with tempfile.TemporaryDirectory() as work:
         try:
