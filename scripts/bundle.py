@@ -2,7 +2,8 @@
 
 The archive is laid out like a built checkout, so that scripts and tests find their files in the
 same places. It holds every shared library but glibc's and NVIDIA's, which must match the host.
-It has no Parquet reader, as Arrow would take it past its size limit.
+It has no Parquet reader, as Arrow would take it past its size limit. If OARLOCK_TEST_DATA is
+set, the public data sets that scripts/gpu-check trains on come along, with their terms of use.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import tempfile
 from pathlib import Path
 
 import elf
+from gpu_host import BUNDLED_DATA, DATA_SETS
 
 ROOT = Path(__file__).resolve().parents[1]
 NAME = "oarlock-bundle"
@@ -41,7 +43,10 @@ LEFT_OUT = {
     "test_c_api.py",
     "test_c_recipes.py",
     "test_embeddings.py",
+    "test_gpu_bench.py",
+    "test_gpu_check.py",
     "test_install.py",
+    "test_nvidia_libraries.py",
     "test_parquet.py",
     "test_scoring.py",
 }
@@ -115,6 +120,20 @@ def copy_sources(target: Path) -> None:
                 copy(file, target / file.relative_to(ROOT))
 
 
+def copy_public_data(target: Path) -> None:
+    folder = os.environ.get("OARLOCK_TEST_DATA")
+    for name in DATA_SETS:
+        if not folder or not Path(folder, name, "job.yaml").exists():
+            reason = (
+                f"{folder} has no {name}/job.yaml" if folder else "OARLOCK_TEST_DATA is not set"
+            )
+            print(f"The bundle lacks the data set {name}: {reason}.", file=sys.stderr)
+            continue
+        for file in Path(folder, name).iterdir():
+            if file.is_file():
+                copy(file, target / name / file.name)
+
+
 def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.uid = member.gid = 0
     member.uname = member.gname = ""
@@ -127,6 +146,7 @@ def pack(build: Path, out: Path, scratch: Path) -> None:
     (tree / "build/bundle.json").write_text(json.dumps({"least_glibc": glibc}) + "\n")
     copy_package("pytest", build / "venv", tree / "build/python")
     copy_sources(tree)
+    copy_public_data(tree / "build" / BUNDLED_DATA)
     # Slim hosts have gzip, but often no xz or zstd.
     with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
         tar.add(tree, NAME, filter=without_owner)

@@ -1,18 +1,20 @@
-"""What this host offers the GPU check: cards, glibc, and NVIDIA's libraries and tools."""
+"""What this host offers the GPU check: cards, glibc, NVIDIA's libraries and tools, and data."""
 
 import json
 import os
+import re
 import shutil
-import sys
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import elf
 from gpu_stage import Stage
 
-NVIDIA_SMI_SECONDS = 15
 USUAL_TOOLKIT = Path("/usr/local/cuda")
+DATA_SETS = ["movielens", "adult"]
+BUNDLED_DATA = "public-data"
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,14 @@ class Cards:
     driver: str = "unknown"
 
 
-def find_cards(logs: Path) -> Cards:
+def find_cards(stage: Stage) -> Cards:
     # nvidia-smi ignores this variable, but programs obey it.
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return Cards(False, "none: CUDA_VISIBLE_DEVICES hides any")
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     if not shutil.which("nvidia-smi"):
         return Cards(False, "none found: there is no nvidia-smi")
-    ending = Stage("nvidia-smi", logs, NVIDIA_SMI_SECONDS).run(query, os.environ)
+    ending = stage.run(query, os.environ)
     if ending.status is None:
         return Cards(True, f"unknown: nvidia-smi {ending.describe()}")
     lines = ending.output.strip().splitlines()
@@ -57,38 +59,26 @@ def glibc_complaint(build: Path) -> str | None:
     )
 
 
-def named_toolkits() -> list[Path]:
-    return [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)]
-
-
-def installations() -> list[list[Path]]:
-    """The library folders of each, best first. pip's match the host's PyTorch."""
-
-    def folders(toolkit: Path) -> list[Path]:
-        return [path for path in (toolkit / "lib64", toolkit / "lib") if path.is_dir()]
-
-    from_pip = [path for site in sys.path for path in sorted(Path(site).glob("nvidia/*/lib"))]
-    return [*map(folders, named_toolkits()), from_pip, folders(USUAL_TOOLKIT)]
-
-
-def nvidia_libraries(module: Path, library_path: str) -> dict[str, Path | None]:
-    places = elf.located(module, os.environ | {"LD_LIBRARY_PATH": library_path})
-    return {name: place for name, place in places.items() if elf.NVIDIA.match(name)}
-
-
-def library_path_for(module: Path) -> str:
-    """LD_LIBRARY_PATH, extended by each installation that has a library which the loader misses.
-
-    An installation is added whole, because its libraries open each other as they run.
-    """
-    path = os.environ.get("LD_LIBRARY_PATH", "")
-    for folders in installations():
-        missing = [name for name, place in nvidia_libraries(module, path).items() if not place]
-        if any((folder / name).exists() for folder in folders for name in missing):
-            path = ":".join(filter(None, [path, *map(str, folders)]))
-    return path
+def load_back_end(
+    program: Path, module: Path, stage: Stage, environment: Mapping[str, str]
+) -> tuple[list[Path], str | None]:
+    """The libraries of NVIDIA's that the program takes, and its complaint if it misses one."""
+    # With no card in sight, a trainer loads the back end and gives up before it calls its master.
+    variables = {"OARLOCK_CUDA_MODULE": str(module), "CUDA_VISIBLE_DEVICES": "", "LD_DEBUG": "libs"}
+    command = [str(program), "trainer", "--master=127.0.0.1:1", "--device=cuda"]
+    output = stage.run(command, {**environment, **variables}).output
+    started = map(Path, re.findall(r"calling init: (.+)", output))
+    complaint = re.search(r"the CUDA back end does not load.*", output)
+    libraries = [path for path in started if elf.NVIDIA.match(path.name)]
+    return libraries, complaint[0] if complaint else None
 
 
 def find_sanitizer() -> str | None:
-    folders = [str(toolkit / "bin") for toolkit in [*named_toolkits(), USUAL_TOOLKIT]]
+    named = [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)]
+    folders = [str(toolkit / "bin") for toolkit in [*named, USUAL_TOOLKIT]]
     return shutil.which("compute-sanitizer", path=":".join([*os.get_exec_path(), *folders]))
+
+
+def find_public_data(build: Path) -> Path:
+    """The folder that OARLOCK_TEST_DATA names, or else the bundle's."""
+    return Path(os.environ.get("OARLOCK_TEST_DATA") or build / BUNDLED_DATA).resolve()

@@ -86,7 +86,8 @@ def benchmark_rows(name: str, ending: Ending, report: Path) -> list[Row]:
     results = {row.result for row in rows}
     if ending.status == NOTHING_RAN and results == {SKIPPED}:
         return [Row(name, SKIPPED, rows[0].detail, ending.seconds)]
-    if (ending.status == 0 and PASSED in results) or (ending.status == 1 and FAILED in results):
+    verdict = {0: PASSED, 1: FAILED, NOTHING_RAN: SKIPPED}
+    if ending.status is not None and verdict.get(ending.status) in results:
         first = Row(name, "", "", ending.seconds)
     else:
         first = broken(name, ending)

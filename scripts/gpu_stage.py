@@ -51,11 +51,6 @@ class Stage:
     def file(self, suffix: str) -> Path:
         return self.logs / (re.sub(r"\W+", "-", self.name) + suffix)
 
-    def fresh_file(self, suffix: str) -> Path:
-        """For a report: one from an earlier check must not be taken for this one's."""
-        self.file(suffix).unlink(missing_ok=True)
-        return self.file(suffix)
-
     def run(self, command: list[str], environment: Mapping[str, str]) -> Ending:
         """Leaves nothing running in the command's process group, however this ends."""
         start = time.monotonic()
