@@ -49,7 +49,7 @@ class Stage:
     limit_seconds: float
 
     def file(self, suffix: str) -> Path:
-        return self.logs / (re.sub(r"\W+", "-", self.name) + suffix)
+        return self.logs / (re.sub(r"\W+", "-", self.name).strip("-") + suffix)
 
     def run(self, command: list[str], environment: Mapping[str, str]) -> Ending:
         """Leaves nothing running in the command's process group, however this ends."""

@@ -76,7 +76,7 @@ class StandIns:
         self.write("tools/compute-sanitizer", "echo 'Error: Device not supported'; exit 1")
         # Without NumPy, the CPU benchmark is skipped.
         self.write("site/sitecustomize.py", "import sys; sys.modules['numpy'] = None", "")
-        (folder / "tools/python3").symlink_to(sys.executable)
+        self.write("tools/python3", f'exec {shlex.quote(sys.executable)} "$@"')
         self.archive = folder / "gpu-check.tar.gz"
         self.command = [ROOT / "scripts/gpu-check", "--build", folder]
 
@@ -225,3 +225,10 @@ def test_a_missing_library_fails_the_check_only_where_there_is_a_card(stand_ins)
     rows = results(stand_ins.check("Passes", "--only=ops", status=1, **complaint).stdout)
     assert rows["libraries"] == [("FAILED", complaint["COMPLAINT"])]
     stand_ins.check("SkipsAll", "--only=ops", status=77, **complaint, **NO_GPU)
+
+
+def test_the_cpu_benchmark_does_not_pass_for_a_use_of_the_device(stand_ins):
+    (stand_ins.folder / "site/sitecustomize.py").unlink()
+    table = stand_ins.check("", "--emulated", "--only", "data", "cpu", status=1).stdout
+    assert re.search(r"1 thread +steady [\d,]+ rows/s", table)
+    assert "No check used the device" in table
