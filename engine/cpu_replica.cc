@@ -101,7 +101,7 @@ class CpuReplica final : public Replica {
     layout_.ForEachPiece(*pool_, [&](const SumLayout::Piece& piece) { total().Clear(piece); });
     const bool by_lane = exact_ && collective != nullptr;
     const StatusOr<SumOrder> order =
-        by_lane ? SumBranches(input.batch) : SumShares(input.batch, range);
+        by_lane ? SumBranches(input.batch, range) : SumShares(input.batch, range);
     if (!order.ok()) {
       for (Share& share : shares_) share = {};
       return order.status();
@@ -110,8 +110,8 @@ class CpuReplica final : public Replica {
     layout_.ForEachPiece(*pool_, [&](const SumLayout::Piece& piece) {
       for (const auto& [to, from] : *order) shares_[to].sums[0].Take(shares_[from].sums[0], piece);
       const std::span<float> sums = total().values(layout_.FloatsOf(piece));
-      // The sign of a zero would tell how the lanes were grouped.
-      if (by_lane) simd::CopyPlusZero(sums.data(), sums.data(), sums.size());
+      // The sign of a zero would tell how the lanes were grouped, or which keys share a granule.
+      simd::CopyPlusZero(sums.data(), sums.data(), sums.size());
       if (!simd::AllFinite(sums.data(), sums.size())) finite = false;
     });
     return finite.load();
@@ -216,7 +216,7 @@ class CpuReplica final : public Replica {
   }
 
   // Each thread takes a branch of the batch's lanes.
-  StatusOr<SumOrder> SumBranches(const PackedBatch& batch) {
+  StatusOr<SumOrder> SumBranches(const PackedBatch& batch, Range range) {
     const std::vector<int> branches =
         Branches(static_cast<int>(batch.lane_ends.size()), pool_->threads());
     pool_->Run(static_cast<int>(branches.size()), [&](int index, int thread) {
@@ -225,7 +225,7 @@ class CpuReplica final : public Replica {
       share.sums.resize(StackDepth(branches[index]));
       share.status =
           SumBranch<StepSums>(first, branches[index], share.sums, [&](int lane, StepSums& sums) {
-            return AddGradients(cores_[thread], batch, LaneOf(batch, lane), sums);
+            return AddGradients(cores_[thread], batch, PartInLane(batch, lane, range), sums);
           });
     });
     for (size_t i = 0; i < branches.size(); ++i) {

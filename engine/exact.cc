@@ -57,7 +57,9 @@ class LaneByLaneReplica final : public ForwardingReplica {
 
   StatusOr<bool> Backward(const StepInput& input, Range range, Collective* collective) override {
     if (collective == nullptr) return inner().Backward(input, range, nullptr);
-    const auto fill = [&](int lane, Sum& sum) { return RunLane(input, lane, sum.values); };
+    const auto fill = [&](int lane, Sum& sum) {
+      return RunLane(input, PartInLane(input.batch, lane, range), sum.values);
+    };
     const auto lanes = static_cast<int>(input.batch.lane_ends.size());
     stack_.resize(StackDepth(lanes), {pool_});
     OARLOCK_TRY(SumBranch<Sum>(0, lanes, stack_, fill));
@@ -100,13 +102,13 @@ class LaneByLaneReplica final : public ForwardingReplica {
 
   size_t TableStart(size_t t) const { return ReducedFloats(*plan_) + table_offsets_[t]; }
 
-  Status RunLane(const StepInput& input, int lane, std::vector<float>& sum) {
+  Status RunLane(const StepInput& input, Range lane, std::vector<float>& sum) {
     sum.resize(TableStart(input.tables.size()));
     CallbackCollective take([&](std::span<float> values) {
       std::ranges::copy(values, sum.begin());
       return OkStatus();
     });
-    OARLOCK_TRY(inner().Backward(input, LaneOf(input.batch, lane), &take).status());
+    OARLOCK_TRY(inner().Backward(input, lane, &take).status());
     OARLOCK_TRY(inner().Reduce(take, false).status());
     for (size_t t = 0; t < input.tables.size(); ++t) {
       const std::span<const float> from = row_gradients(t);

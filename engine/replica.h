@@ -72,12 +72,8 @@ inline void FindTableOffsets(const ModelPlan& plan, const StepInput& input,
   }
 }
 
-inline Range LaneOf(const PackedBatch& batch, int lane) {
-  return {lane > 0 ? batch.lane_ends[lane - 1] : 0, batch.lane_ends[lane]};
-}
-
 inline Range PartInLane(const PackedBatch& batch, int lane, Range range) {
-  const Range own = LaneOf(batch, lane);
+  const Range own = {lane > 0 ? batch.lane_ends[lane - 1] : 0, batch.lane_ends[lane]};
   return {std::clamp(range.begin, own.begin, own.end), std::clamp(range.end, own.begin, own.end)};
 }
 

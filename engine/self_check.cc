@@ -18,8 +18,13 @@ namespace {
 
 // One tile of the CPU's, so that batch norm sees the same rows on both.
 constexpr size_t kMostRows = 1024;
-// For ops that the audit cannot repeat. No rounding comes near it.
+// Ops that the audit cannot repeat are blamed for a gap this wide. In tf32 and bf16, rounding alone
+// can make one on a few rows.
 constexpr double kGrossGap = 0.5;
+constexpr size_t kLeastRowsForGrossGap = 256;
+// A gradient whose terms cancel is all rounding. So a gap that can end the job is measured against
+// at least this share of the largest gradient.
+constexpr double kLeastShareOfLargest = 0.01;
 
 Status Failed(const std::string& finding) {
   return Error(StatusCode::kInternal,
@@ -58,15 +63,13 @@ struct Gap {
   size_t result = 0;
 };
 
-// A gradient whose terms cancel is all rounding, so none counts as far smaller than the largest.
-Gap WidestGap(const Results& got, const Results& expected) {
-  constexpr double kLeastShareOfLargest = 0.01;
+Gap WidestGap(const Results& got, const Results& expected, double least_share_of_largest) {
   double largest = 0;
   for (size_t i = 1; i < expected.size(); ++i) largest = std::max(largest, Norm(expected[i]));
   Gap widest;
   for (size_t i = 0; i < expected.size(); ++i) {
     const double distance = Distance(got[i], expected[i]);
-    const double size = std::max(Norm(expected[i]), i > 0 ? kLeastShareOfLargest * largest : 0);
+    const double size = std::max(Norm(expected[i]), i > 0 ? least_share_of_largest * largest : 0);
     if (distance > widest.share * size) widest = {distance / size, i};
   }
   return widest;
@@ -106,12 +109,11 @@ class CheckedReplica final : public ForwardingReplica {
     };
     if (!std::ranges::all_of(expected, is_finite)) return OkStatus();
     OARLOCK_ASSIGN(const Results got, Compute(*plan_, inner(), input, range));
-    const Gap gap = WidestGap(got, expected);
-    const bool is_near = gap.share <= Tolerance(precision_);
-    OARLOCK_TRY(is_near ? OkStatus() : FindFault(*dense, input, range, got, gap));
-    LogInfo("self-check passed: on ", Count(static_cast<int64_t>(range.size()), "row"),
-            ", loss and gradients are within ", Percent(gap.share), " of the CPU's",
-            is_near ? "" : ", and each op differs only by rounding");
+    // An optimizer scales even a tiny gradient up to a full step, so each must be near on its own.
+    const bool is_near = WidestGap(got, expected, 0).share <= Tolerance(precision_);
+    OARLOCK_TRY(is_near ? OkStatus() : FindFault(*dense, input, range, got, expected));
+    LogInfo("self-check passed: on ", Count(static_cast<int64_t>(range.size()), "row"), ", ",
+            is_near ? "the loss and gradients match the CPU's" : "each op matches the CPU's");
     gradients_checked_ = true;
     return OkStatus();
   }
@@ -125,9 +127,10 @@ class CheckedReplica final : public ForwardingReplica {
     return Compute(*plan_, *cpu, input, range);
   }
 
-  // OK if rounding explains the gap between `got` and the CPU's results.
+  // OK if rounding explains the gap between `got` and `expected`.
   Status FindFault(const DenseState& dense, const StepInput& input, Range range, const Results& got,
-                   Gap gap) {
+                   const Results& expected) {
+    const Gap gap = WidestGap(got, expected, 0);
     const std::string symptom = Cat(NameOfResult(plan_->placement, gap.result),
                                     " differs from the CPU's by ", Percent(gap.share));
     OpAudit audit(precision_);
@@ -142,10 +145,14 @@ class CheckedReplica final : public ForwardingReplica {
         return Failed(Cat(symptom, ", and the first op that differs is ", audit.finding()));
       OARLOCK_TRY(status);
     }
-    if (WidestGap(got, audited).share > Tolerance(Precision::kFp32)) {
+    if (WidestGap(got, audited, kLeastShareOfLargest).share > Tolerance(Precision::kFp32)) {
       return Failed(Cat(symptom, ". No op differs, so the fault is in the step's copies or sums"));
     }
-    if (audit.skipped_op().empty() || gap.share < kGrossGap) return OkStatus();
+    if (audit.skipped_op().empty() ||
+        (precision_ != Precision::kFp32 && range.size() < kLeastRowsForGrossGap) ||
+        WidestGap(got, expected, kLeastShareOfLargest).share < kGrossGap) {
+      return OkStatus();
+    }
     return Failed(
         Cat(symptom, ". The first op that cannot be checked alone is ", audit.skipped_op()));
   }

@@ -198,7 +198,8 @@ StatusOr<Gpu::Reserved> CudaDevice::Pin(void* pages, size_t bytes) {
 
 Status CudaDevice::LinkTo(const Gpu& peer) {
   const int other = static_cast<const CudaDevice&>(peer).ordinal_;
-  if (other == ordinal_) return OkStatus();
+  // Some hosts report links that do not work, and their users tell NCCL so.
+  if (other == ordinal_ || FromEnvironment({"NCCL_P2P_DISABLE"}) == "1") return OkStatus();
   OARLOCK_TRY(Select());
   int has_link = 0;
   OARLOCK_TRY(Check(cudaDeviceCanAccessPeer(&has_link, ordinal_, other), "finding a link"));

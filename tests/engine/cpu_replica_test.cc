@@ -64,6 +64,17 @@ TEST_F(CpuReplica, InExactTrainingThreadsChangeNoBit) {
   }
 }
 
+TEST_F(CpuReplica, OnlyTheRowsOfItsRangeCount) {
+  SoloCollective alone;
+  const StepInput input = model_.Input(1, 300, 7);
+  for (const bool exact : {false, true}) {
+    Start(2, exact);
+    Must(model_.Pull(input, *replica_));
+    Must(replica_->Backward(input, {50, 120}, &alone));
+    EXPECT_EQ(Must(replica_->Reduce(alone, false)).rows, 70);
+  }
+}
+
 TEST_F(CpuReplica, AStepThatFailsOrIsNotFiniteLeavesNothingInTheNext) {
   for (const bool exact : {false, true}) {
     Start(3, exact);

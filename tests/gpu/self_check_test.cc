@@ -2,6 +2,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include "engine/exact.h"
 #include "engine/forwarding_replica.h"
 #include "engine/gpu_replica.h"
 #include "tests/gpu/gpu_test.h"
@@ -25,6 +26,30 @@ Status Spoil(const OpContext& op, float factor) {
     }
   }
   return OkStatus();
+}
+
+// Has the logits of a model pass through an array on their way to the loss.
+void AddArray(const OpRegistry& ops, SmallModel& model) {
+  pb::ProgramDesc program = model.manifest().model().main();
+  pb::BlockDesc& block = *program.mutable_blocks(0);
+  *block.add_vars() = MakeVar("array", {.kind = VarKind::kTensorArray});
+  for (pb::OpDesc op : std::exchange(*block.mutable_ops(), {})) {
+    if (op.type() == "sigmoid_cross_entropy_with_logits") {
+      const Attrs zero = {{"shape", std::vector<int64_t>{1}},
+                          {"dtype", static_cast<int32_t>(DataType::kInt64)}};
+      for (const pb::OpDesc& added :
+           {MakeOp("fill_constant", {}, {{"Out", {"i"}}}, zero),
+            MakeOp("write_to_array", {{"X", Arguments(op, "X")}, {"I", {"i"}}},
+                   {{"Out", {"array"}}}),
+            MakeOp("read_from_array", {{"X", {"array"}}, {"I", {"i"}}}, {{"Out", {"read"}}})}) {
+        Must(AppendOp(ops, added, block));
+      }
+      op = MakeOp(op.type(), {{"X", {"read"}}, {"Label", Arguments(op, "Label")}},
+                  {{"Out", Arguments(op, "Out")}});
+    }
+    *block.add_ops() = op;
+  }
+  model.Replace(program);
 }
 
 class GpuSelfCheck : public GpuTest {
@@ -83,6 +108,37 @@ TEST_P(GpuSelfCheck, RoundingAloneStopsNoModel) {
       }
     }
   }
+}
+
+TEST_P(GpuSelfCheck, RoundingAloneStopsNoModelWithBatchNormAndArraysHoweverShortItsLanes) {
+  SmallModel model(R"(type: "dnn" hidden: [9, 5] batch_norm: true)");
+  AddArray(ops_, model);
+  ThreadPool pool(1);
+  for (const Precision precision : kPrecisions) {
+    for (int rows = 2; rows < 60; rows += 3) {
+      const auto replica = LaneByLane(&model.plan(), Checked(model, precision), &pool);
+      EXPECT_EQ(Step(model, *replica, model.Input(rows, rows, /*lanes=*/8)), OkStatus()) << rows;
+    }
+  }
+}
+
+TEST_P(GpuSelfCheck, AGrossErrorInAnOpOnArraysIsFound) {
+  SmallModel model;
+  AddArray(ops_, model);
+  const auto planted = Plant("read_from_array", 100);
+  for (const auto& [precision, rows] : {std::pair{Precision::kFp32, 20}, {Precision::kBf16, 256}}) {
+    EXPECT_THAT(Step(model, *Checked(model, precision), model.Input(1, rows)),
+                Blames("cannot be checked alone is write_to_array"));
+  }
+}
+
+TEST_P(GpuSelfCheck, AnErrorInAGradientFarSmallerThanTheOthersIsNamed) {
+  SmallModel model(R"(type: "din" hidden: [8] attention: [6])", R"(share: "a")");
+  for (float& weight : model.table) weight /= 100;
+  // Only the attention's gradients pass through it.
+  const auto planted = Plant("sequence_softmax_grad", 0.5F);
+  EXPECT_THAT(Step(model, *Checked(model, Precision::kBf16), model.Input(1, 64)),
+              Blames("first op that differs is sequence_softmax_grad"));
 }
 
 TEST_P(GpuSelfCheck, ItChangesNoBit) {

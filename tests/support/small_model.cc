@@ -9,10 +9,11 @@
 
 namespace oarlock {
 
-SmallModel::SmallModel(const std::string& settings) {
+SmallModel::SmallModel(const std::string& settings, const std::string& list_settings) {
   const std::string text = Cat(R"(
       data { dense {name: "m"} dense {name: "n"}
-             sparse {name: "a"} sparse {name: "b"} sparse {name: "c" split: "|"} }
+             sparse {name: "a"} sparse {name: "b"} sparse {name: "c" split: "|" )",
+                               list_settings, R"(} }
       optimizer { dense {type: "adam" lr: 0.003 epsilon: 1e-4} }
       model { embedding_dim: 4 )",
                                settings, "}");
@@ -22,6 +23,11 @@ SmallModel::SmallModel(const std::string& settings) {
   Random random({1});
   table = RandomFloats(random, {kFeatures * kKeys, static_cast<int64_t>(width())}).floats;
   for (float& weight : table) weight /= 10;
+}
+
+void SmallModel::Replace(const pb::ProgramDesc& main) {
+  *manifest_.mutable_model()->mutable_main() = main;
+  plan_ = Must(PlanModel(ops_, manifest_.model(), job().data()));
 }
 
 DenseState SmallModel::FirstDense() const {

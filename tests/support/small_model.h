@@ -12,8 +12,13 @@ class SmallModel {
   static constexpr int kKeys = 40;  // Of each feature.
   static constexpr int kFeatures = 3;
 
-  // `settings` is the job's model section, as protobuf text.
-  explicit SmallModel(const std::string& settings = "hidden: [12, 7]");
+  // `settings` is the job's model section, and `list_settings` adds to the list's, as protobuf
+  // text.
+  explicit SmallModel(const std::string& settings = "hidden: [12, 7]",
+                      const std::string& list_settings = "");
+
+  // Has the model run this program in place of its own.
+  void Replace(const pb::ProgramDesc& main);
 
   const pb::Job& job() const { return manifest_.job(); }
   const pb::Manifest& manifest() const { return manifest_; }
