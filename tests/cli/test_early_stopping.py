@@ -218,20 +218,7 @@ def test_held_out_rows_can_stop_a_job(job):
     assert steps_of(job, "eval") == list(range(8, summary["steps"] + 1, 8))
 
 
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [
-        ({"evaluation": "{every_steps: 5, every_epochs: 1}"}, ["every_steps", "every_epochs"]),
-        ({"evaluation__every_steps": -5}, ["evaluation.every_steps"]),
-        ({"evaluation__patience": -1}, ["evaluation.patience"]),
-        ({"evaluation__min_delta": -1}, ["evaluation.min_delta"]),
-        ({"evaluation__metric": "accuracy"}, ["evaluation.metric", "logloss"]),
-        ({"evaluation__metric": "group_auc"}, ["group_auc", "data.group"]),
-        ({"evaluation__metric": "auc", "data__objective": "regression"}, ["auc", "regression"]),
-        ({"evaluation__patience": 2, "data__eval": "null"}, ["evaluation", "data.eval"]),
-    ],
-    ids=str,
-)
-def test_a_bad_setting_is_refused_by_name(job, settings, words):
-    said = job.run(status=2, **settings).stderr
-    assert all(word in said for word in words), said
+def test_a_bad_setting_is_refused_by_name(job):
+    """tests/launch/job_settings_test.cc has the other cases."""
+    said = job.run(status=2, evaluation__metric="accuracy").stderr
+    assert "evaluation.metric" in said and "logloss" in said, said

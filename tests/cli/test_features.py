@@ -422,52 +422,7 @@ def test_a_resume_refuses_another_recipe(new_job):
         assert setting in job.run(status=2, train__epochs=2, **{setting: value}).stderr
 
 
-def dense(**settings):
-    return {"dense": [{"name": "price", **settings}]}
-
-
-def sparse(*others, **settings):
-    return {"sparse": [{"name": "tags", **settings}, *others]}
-
-
-@pytest.mark.parametrize(
-    ("data", "words"),
-    [
-        (dense(transform="standardise"), "price.*standardize"),
-        (dense(transfrom="none"), "transfrom.*transform"),
-        (dense(mean=1, stddev=1), "price.*standardize"),
-        (dense(transform="standardize", mean=1), "price.*stddev"),
-        (dense(transform="standardize", mean=1, stddev=0), "price.*stddev"),
-        (dense(transform="standardize", size=2, mean=1, stddev=1), "price.*mean"),
-        (dense(transform="none", buckets=4), "price.*bucketize"),
-        (dense(transform="bucketize", buckets=1), "price.*buckets"),
-        (dense(transform="bucketize", boundaries=[2, 1]), "price.*boundaries"),
-        (dense(transform="bucketize", size=2), "price.*size"),
-        (dense(size=0), "price.*size"),
-        (dense(column="prize"), "prize.*nearest is 'price'"),
-        (dense(column="clicked"), "label"),
-        (sparse(split="|", max_length=0), "tags.*max_length"),
-        (sparse(split="|", max_length=2, keep="middle"), "tags.*keep"),
-        (sparse(pooling="median"), "tags.*pooling"),
-        (sparse(split="|", interact=True, pooling="max"), "tags.*interact"),
-        (sparse(dim=0), "tags.*dim"),
-        (sparse(optimizer={"type": "adamw"}), "tags.*adamw"),
-        (sparse("item", share="itme"), "tags.*itme"),
-        (sparse("item", share="item", raw=True), "tags.*raw"),
-        (sparse({"name": "item", "share": "tags"}, share="item"), "share"),
-        (sparse("item", share="item", dim=3), "tags.*dim"),
-        (sparse(cross=["item"]), "tags.*cross"),
-        (sparse(cross=["item", "tags"]), "tags.*cross"),
-        (sparse(cross=["item", "contry"]), "contry.*nearest is 'country'"),
-        (sparse({"cross": ["item", "clicked"]}), "label"),
-        (PLAIN | {"label": ["clicked", "Clicked"]}, "clicked.*twice"),
-        (PLAIN | {"label": ["clicked", "item"]}, "label"),
-        (PLAIN | {"weight": "importanse"}, "importanse.*nearest is 'importance'"),
-        (PLAIN | {"eval_fraction": 1}, "data.eval_fraction"),
-        (PLAIN | {"eval_fraction": 0.1, "eval": ["train.csv"]}, "data.eval_fraction"),
-        (PLAIN | {"negative_rate": 0}, "data.negative_rate"),
-        (PLAIN | {"negative_rate": 1.5}, "data.negative_rate"),
-    ],
-)
-def test_a_bad_setting_is_refused(new_job, data, words):
-    assert re.search(words, new_job(data, ROWS[:20]).run(status=2).stderr)
+def test_a_bad_setting_is_refused(new_job):
+    """tests/launch/job_settings_test.cc has the other cases."""
+    job = new_job({"dense": [{"name": "price", "transform": "standardise"}]}, ROWS[:20])
+    assert re.search("price.*standardize", job.run(status=2).stderr)

@@ -202,27 +202,8 @@ def test_damage_to_the_removed_keys_is_found(stream):
     assert "keys removed from" in oarlock("inspect", stream.out, "--verify", status=1).stderr
 
 
-@pytest.mark.parametrize(
-    ("tables", "message"),
-    [
-        ("{memory: lots}", "a size such as"),
-        ("{memory: 8 gigs}", "a size such as"),
-        ("{memory: -1GB}", "a size such as"),
-        ("{memory: '1,5GB'}", "a size such as"),
-        ("{memory: 8}", "needs at least 163,840"),
-        ("{when_full: evict}", "needs tables.memory"),
-        ("{memory: 1GB, when_full: drop}", "stop or evict"),
-        ("{precision: int8}", "fp32, fp16 or bf16"),
-        ("{wire: fp16}", "fp32 or bf16"),
-        ("{admit_after: 0}", "from 1 to"),
-        ("{max_idle_steps: -3}", "from 1 to"),
-        ("{admit_after: 2, track_use: false}", "track_use is false"),
-    ],
-)
-def test_a_bad_setting_is_named(stream, tables, message):
-    assert message in stream.run(status=2, tables=tables).stderr
+def test_a_bad_setting_is_named(stream):
+    """tests/launch/job_settings_test.cc has the other cases."""
+    said = stream.run(status=2, tables="{memory: 8}").stderr
+    assert "needs at least 163,840" in said
     assert not stream.out.exists()
-
-
-def test_exact_needs_the_full_wire(stream):
-    assert "tables.wire" in stream.run(status=2, tables__wire="bf16", train__exact="true").stderr

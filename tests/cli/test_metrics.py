@@ -149,15 +149,7 @@ def test_an_undefined_metric_stops_no_job_early(job):
     assert any("one class" in warning for warning in summary["warnings"])
 
 
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [
-        ({"data__group": "usr"}, ["usr", "user"]),
-        ({"data__objective": "poisson"}, ["data.objective", "regression"]),
-        ({"data__objective": "[binary, regression]"}, ["data.objective", "label"]),
-    ],
-    ids=str,
-)
-def test_a_bad_setting_is_refused_by_name(job, settings, words):
-    said = job.run(status=2, **settings).stderr
-    assert all(word in said for word in words), said
+def test_a_bad_setting_is_refused_by_name(job):
+    """tests/launch/job_settings_test.cc has the other cases."""
+    said = job.run(status=2, data__group="usr").stderr
+    assert "usr" in said and "user" in said, said

@@ -247,19 +247,7 @@ def test_an_excluded_file_or_step_is_left_out_in_the_middle_of_an_epoch(job):
     assert [each["excluded_step"] for each in summary["interventions"]] == [6, 9]
 
 
-@pytest.mark.parametrize(
-    ("settings", "told"),
-    [
-        ({"data__order": "time"}, "shuffled or by_partition"),
-        ({"data__order": "shuffled", "data__survey_rows": 5}, "need data.order"),
-        ({"data__train": "logs/{2026-02-02..2026-02-01}"}, "ends before it begins"),
-        ({"data__train": "logs/{2026-02-01..2026-02-30}"}, "2026-02-30 is no day"),
-        ({"data__train": "logs/{2026-02-01..3}"}, "days written alike"),
-        ({"data__train": "logs/{0..999}/{0..999}"}, "more than 100,000"),
-        ({"data__exclude": "logs/2025-01-01"}, "is no part of data.train"),
-        ({"data__exclude": "logs"}, "leaves nothing"),
-        ({"schedule__decay": "cosine"}, "needs schedule.decay_steps"),
-    ],
-)
-def test_mistakes_are_named(week, settings, told):
-    assert told in week.run(status=2, **settings).stderr
+def test_mistakes_are_named(week):
+    """tests/launch/job_settings_test.cc has the other cases."""
+    said = week.run(status=2, data__exclude="logs").stderr
+    assert "leaves nothing" in said

@@ -96,24 +96,10 @@ def test_reading_a_decayed_table_changes_nothing(fm):
     assert model(fm.at("read").train(**settings, **reads)) == model(fm.train(**settings))
 
 
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [
-        ({"optimizer__dense__decay": 0.1}, ["optimizer.dense", "decay"]),
-        ({"optimizer__sparse__decay": 1}, ["optimizer.sparse", "decay"]),
-        ({"optimizer__sparse__decay": -0.1}, ["optimizer.sparse", "decay"]),
-        ({"optimizer__dense__clip_norm": -1}, ["optimizer.dense", "clip_norm"]),
-        ({"optimizer__sparse__weight_decay": -1}, ["optimizer.sparse", "weight_decay"]),
-        ({"optimizer__dense__l2": -1}, ["optimizer.dense", "l2"]),
-        ({"optimizer__sparse": "{type: ftrl, decay: 0.1}"}, ["ftrl", "decay"]),
-        ({"optimizer__sparse": "{type: ftrl, weight_decay: 0.1}"}, ["ftrl", "weight_decay"]),
-        ({"model__dropout": 1}, ["model.dropout"]),
-    ],
-    ids=str,
-)
-def test_a_bad_setting_is_refused_by_name(job, settings, words):
-    said = job.run(status=2, **settings).stderr
-    assert all(word in said for word in words), said
+def test_a_bad_setting_is_refused_by_name(job):
+    """tests/launch/job_settings_test.cc has the other cases."""
+    said = job.run(status=2, optimizer__dense__decay=0.1).stderr
+    assert "optimizer.dense" in said and "decay" in said, said
 
 
 def test_a_resume_refuses_another_decay(fm):

@@ -99,26 +99,7 @@ def test_the_logged_loss_is_the_mean_since_the_last_line(first, fm):
     assert dict(curve(fm, "train", "loss")) == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("schedule", "words"),
-    [
-        ({"warmup_steps": -1}, ["schedule.warmup_steps"]),
-        ({"decay": "cosin"}, ["schedule.decay", "cosine"]),
-        ({"decay": "linear", "final_factor": -1}, ["schedule.final_factor"]),
-        ({"decay": "exponential", "final_factor": 0}, ["schedule.final_factor"]),
-        ({"decay": "linear", "warmup_steps": 9, "decay_steps": 5}, ["decay_steps", "warm-up"]),
-        ({"final_factor": 0.5}, ["schedule.final_factor", "decay"]),
-        ({"plateau_factor": 1.5}, ["schedule.plateau_factor"]),
-        ({"plateau_patience": 2}, ["schedule.plateau_patience", "plateau_factor"]),
-        ({"warmup": 5}, ["schedule.warmup_steps"]),
-    ],
-    ids=str,
-)
-def test_a_bad_schedule_is_refused_by_name(job, schedule, words):
-    said = job.run(status=2, **settings_of(schedule)).stderr
-    assert all(word in said for word in words), said
-
-
-def test_a_plateau_needs_rows_to_evaluate(fm):
-    said = fm.run(status=2, schedule__plateau_factor=0.5).stderr
-    assert "plateau_factor" in said and "data.eval" in said
+def test_a_bad_schedule_is_refused_by_name(job):
+    """tests/launch/job_settings_test.cc has the other cases."""
+    said = job.run(status=2, schedule__decay="cosin").stderr
+    assert "schedule.decay" in said and "cosine" in said, said
