@@ -12,6 +12,13 @@ list(FILTER sources EXCLUDE REGEX "/(gpu/emulator|support|fuzz)/[^/]*$")
 add_executable(oarlock_tests ${sources} fuzz/readers_replay_test.cc fuzz/replay_test.cc)
 target_link_libraries(oarlock_tests PRIVATE oarlock_fuzz_support GTest::gtest_main)
 
+# The linker keeps the first copy of an inline function, and the tests' copies are not optimized.
+# With the product's libraries ahead of them, its code runs as it does in the program.
+set(product base proto framework kernels models data table metrics rpc checkpoint engine pserver
+            master trainer inference)
+list(TRANSFORM product REPLACE ".+" "$<TARGET_FILE:oarlock_\\0>")
+target_link_options(oarlock_tests PRIVATE -Wl,--whole-archive ${product} -Wl,--no-whole-archive)
+
 set_source_files_properties(sim/fibers.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # ThreadSanitizer cannot see into gRPC, Gloo or the simulation's fibers.
