@@ -3,13 +3,10 @@
 import json
 import signal
 import subprocess
-import time
 
-from harness import OARLOCK, PATIENCE_SECONDS, pids, wait_for
+from harness import OARLOCK, PATIENCE_SECONDS, STATUS_PAUSE_SECONDS, pids, wait_for
 
 MASTER = ("master", 0)
-# Asking for the status starts a process. Asking without a pause would take a core from the job.
-STATUS_PAUSE_SECONDS = 0.05
 
 
 def places(trainers, pservers):
@@ -109,12 +106,9 @@ class Cluster:
         def ready():
             self.check_holders()
             status = self.status()
-            if condition(status):
-                return status
-            time.sleep(STATUS_PAUSE_SECONDS)
-            return None
+            return status if condition(status) else None
 
-        return wait_for(ready)
+        return wait_for(ready, STATUS_PAUSE_SECONDS)
 
     def advance(self, steps=50):
         """Waits until the job is whole, and has then trained that many more steps."""

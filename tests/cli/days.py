@@ -32,9 +32,9 @@ def write_day(job, day, lines):
     return folder
 
 
-def write_week(job, rows=1500):
+def write_week(job):
     for day in range(len(DAYS)):
-        write_day(job, day, rows_of(day, rows))
+        write_day(job, day, rows_of(day))
     job.file.write_text(DAILY_JOB)
     return Job(job.file, job.out, job.processes)
 

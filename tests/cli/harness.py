@@ -1,5 +1,6 @@
 """Runs the real program, and reads what it leaves."""
 
+import functools
 import json
 import os
 import random
@@ -11,6 +12,8 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[2]
 OARLOCK = os.environ.get("OARLOCK_BINARY", str(ROOT / "build/bin/oarlock"))
 PATIENCE_SECONDS = 120
+# Asking for the status starts a process. Asking without a pause would take a core from the job.
+STATUS_PAUSE_SECONDS = 0.05
 
 
 def oarlock(*arguments, status=0):
@@ -21,11 +24,11 @@ def oarlock(*arguments, status=0):
     return done
 
 
-def wait_for(condition):
+def wait_for(condition, pause_seconds=0.01):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
+        time.sleep(pause_seconds)
     return result
 
 
@@ -49,6 +52,11 @@ def auc(labels, scores):
 
 def click_rows(count, seed=1):
     """Lines of y,n,user,item,tags, with a signal in every column."""
+    return list(_click_rows(count, seed))
+
+
+@functools.cache  # Hundreds of tests ask for the same rows.
+def _click_rows(count, seed):
     rng = random.Random(seed)
     lines = []
     for _ in range(count):
@@ -137,7 +145,7 @@ class Job:
             status = self.status()
             return status if status["state"] == "running" and condition(status) else None
 
-        return wait_for(ready)
+        return wait_for(ready, STATUS_PAUSE_SECONDS)
 
     def await_step(self, step):
         return self.await_status(lambda status: status["step"] >= step)

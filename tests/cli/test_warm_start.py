@@ -69,8 +69,10 @@ def test_days_that_are_plain_jobs_chain_alike(week):
     assert chain(week, data__order="shuffled")["model_digest"] == week.train()["model_digest"]
 
 
-def test_kills_on_the_way_change_neither_the_chain_nor_the_one_run(job):
-    week = days.write_week(job, rows=6000)
+def test_kills_on_the_way_change_neither_the_chain_nor_the_one_run(week):
+    victims = {1: "trainer", 3: "master", 5: "pserver"}
+    for day in victims:  # These must last until their kill.
+        days.write_day(week, day, days.rows_of(day, rows=6000))
     settings = {**COUNTING, "train__batch_size": 16, "train__exact": "true", "train__lanes": 2}
     spread = {"trainers": 2, "pservers": 2, "checkpoint__every_steps": 200}
     expected = week.at("calm").train(**settings)
@@ -79,7 +81,7 @@ def test_kills_on_the_way_change_neither_the_chain_nor_the_one_run(job):
     assert killed["partitions"] == expected["partitions"]
 
     def train_day(job, day, **own):
-        role = {1: "trainer", 3: "master", 5: "pserver"}.get(day)
+        role = victims.get(day)
         return train_with_kill(job, role, 1, **own, **spread) if role else job.train(**own)
 
     assert chain(week, train_day, **settings)["model_digest"] == expected["model_digest"]
