@@ -46,7 +46,8 @@ def test_a_check_runs_again_once_one_of_its_inputs_has_changed(checkout):
         ("docs/guide.md", []),
         ("tests/table/table_test.cc", []),
         ("kernels/op.cc", ["pytest"]),
-        ("master/master.cc", ["cluster-check"]),
+        ("master/master.cc", BOTH),
+        ("tests/cluster/hosts.py", ["cluster-check"]),
         ("tests/cli/harness.py", BOTH),
         ("a new folder/file", BOTH),
     ]:
