@@ -2,19 +2,35 @@
 
 #include "base/version.h"
 #include "engine/gpu_module.h"
+#include "kernels/cuda/bf16_copies.h"
 #include "kernels/cuda/kernels.h"
 #include "rpc/nccl/collective.h"
 
 namespace oarlock::cuda {
 namespace {
 
+// Tells the device's bf16 copies what the kernel wrote.
+Kernel Tracked(Kernel kernel) {
+  return [kernel = std::move(kernel)](const OpContext& op) -> Status {
+    OARLOCK_TRY(kernel(op));
+    DeviceOf(op).bf16_copies().EndOp(op);
+    return OkStatus();
+  };
+}
+
 class CudaModule final : public GpuModule {
  public:
   void AddKernels(OpRegistry& registry) const override {
+    OpRegistry bare;
+    for (const auto& [type, def] : registry.ops()) bare.Add({.type = type});
     for (const auto add :
          {AddElementwiseKernels, AddEmbeddingKernels, AddImageKernels, AddLayoutKernels,
           AddMatmulKernels, AddNormalizeKernels, AddPortableKernels}) {
-      add(registry);
+      add(bare);
+    }
+    for (const auto& [type, def] : bare.ops()) {
+      for (const auto& [kind, kernel] : def.kernels)
+        registry.AddKernel(type, kind, Tracked(kernel));
     }
   }
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <tuple>
 
+#include "base/log.h"
 #include "kernels/cuda/owned.h"
 
 namespace oarlock::cuda {
@@ -20,6 +21,10 @@ Status Check(cublasStatus_t status, const char* what) {
   if (status == CUBLAS_STATUS_SUCCESS) return OkStatus();
   return Error(StatusCode::kInternal, "cuBLAS failed in ", what, ": ",
                cublasLtGetStatusString(status));
+}
+
+std::string Sizes(const RowMajorProduct& p) {
+  return Cat("[", p.m, ", ", p.k, "] by [", p.k, ", ", p.n, "]");
 }
 
 // In bytes, as far as cuBLAS cares.
@@ -51,7 +56,7 @@ struct Plan {
   Layout b;
   Layout d;
   cublasLtMatmulHeuristicResult_t choice{};
-  int choices = 0;
+  bool supported = false;
 };
 
 class LtBlas final : public Blas {
@@ -65,14 +70,21 @@ class LtBlas final : public Blas {
   }
 
   StatusOr<bool> Multiply(const RowMajorProduct& p) override {
+    const StatusOr<bool> queued = Queue(p);
+    if (!queued.ok()) return Annotate(queued.status(), Cat("multiplying ", Sizes(p)));
+    if (!*queued && p.bias == nullptr && !std::exchange(warned_, true)) {
+      LogWarning("cuBLAS has no algorithm to multiply ", Sizes(p),
+                 ", so such products take a much slower kernel of Oarlock's own");
+    }
+    return *queued;
+  }
+
+ private:
+  StatusOr<bool> Queue(const RowMajorProduct& p) {
     // Its epilogues read the bias 16 bytes at a time.
     if (AlignmentOf(p.bias) < 16) return false;
     OARLOCK_ASSIGN(const Plan* plan, PlanFor(p));
-    if (plan->choices == 0) {
-      if (p.bias != nullptr) return false;
-      return Error(StatusCode::kInternal, "cuBLAS has no way to multiply [", p.m, ", ", p.k,
-                   "] by [", p.k, ", ", p.n, "]");
-    }
+    if (!plan->supported) return false;
     OARLOCK_TRY(p.bias != nullptr ? plan->Set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, p.bias)
                                   : OkStatus());
     const float alpha = 1;
@@ -81,20 +93,20 @@ class LtBlas final : public Blas {
         handle_.get(), plan->product.get(), &alpha, p.b.values, plan->b.get(), p.a.values,
         plan->a.get(), &beta, p.c != nullptr ? p.c : p.d, plan->d.get(), p.d, plan->d.get(),
         &plan->choice.algo, workspace_, kWorkspaceBytes, device_->compute().get());
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED && p.bias != nullptr) return false;
+    // It may yet refuse what its heuristic offered.
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
     OARLOCK_TRY(Check(status, "a product"));
     return true;
   }
 
- private:
   // The sizes, strides, transposes, epilogue and alignment.
   using Key =
       std::tuple<int64_t, int64_t, int64_t, int64_t, int64_t, bool, bool, uint32_t, uint32_t>;
 
   // The algorithm comes from cuBLAS's heuristic and never from timing, so runs repeat bit for bit.
   StatusOr<const Plan*> PlanFor(const RowMajorProduct& p) {
-    uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
-    if (p.bias != nullptr) epilogue = p.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
+    const uint32_t epilogue =
+        p.bias != nullptr ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
     const uint32_t alignment = std::min({AlignmentOf(p.a.values), AlignmentOf(p.b.values),
                                          AlignmentOf(p.c), AlignmentOf(p.d), AlignmentOf(p.bias)});
     const Key key = {p.m,           p.n,           p.k,      p.a.stride, p.b.stride,
@@ -144,11 +156,14 @@ class LtBlas final : public Blas {
           CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
       OARLOCK_TRY(prefer(matrix, alignment));
     }
+    int choices = 0;
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
         handle_.get(), plan.product.get(), plan.b.get(), plan.a.get(), plan.d.get(), plan.d.get(),
-        preference.get(), 1, &plan.choice, &plan.choices);
-    // It has more than one way of saying that it has none.
-    if (status != CUBLAS_STATUS_SUCCESS) plan.choices = 0;
+        preference.get(), 1, &plan.choice, &choices);
+    // It has three ways of saying that it has none.
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return OkStatus();
+    OARLOCK_TRY(Check(status, "choosing an algorithm"));
+    plan.supported = choices > 0 && plan.choice.state == CUBLAS_STATUS_SUCCESS;
     return OkStatus();
   }
 
@@ -157,6 +172,7 @@ class LtBlas final : public Blas {
   void* workspace_ = nullptr;
   Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
   std::map<Key, std::unique_ptr<Plan>> plans_;
+  bool warned_ = false;
 };
 
 }  // namespace

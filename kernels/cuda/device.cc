@@ -5,6 +5,7 @@
 #include <absl/strings/escaping.h>
 
 #include "base/environment.h"
+#include "kernels/cuda/bf16_copies.h"
 #include "kernels/cuda/blas.h"
 #include "kernels/cuda/dnn.h"
 #include "kernels/ops/embedding.h"
@@ -126,6 +127,7 @@ Status CudaDevice::Start() {
 
   OARLOCK_ASSIGN(id_fault_, Reserve(Memory::kPinned, sizeof(IdFault)));
   *id_fault() = {0, -1};
+  bf16_copies_ = std::make_unique<Bf16Copies>(this);
   return OkStatus();
 }
 
@@ -133,8 +135,16 @@ CudaDevice::~CudaDevice() {
   Drain();
   blas_.reset();
   dnn_.reset();
+  bf16_copies_.reset();
   if (pool_ != nullptr) cudaMemPoolDestroy(pool_);
 }
+
+Status CudaDevice::Select() const {
+  ++selections_;
+  return Check(cudaSetDevice(ordinal_), "selecting the GPU");
+}
+
+void CudaDevice::BeginRun() { bf16_copies_->BeginRun(); }
 
 void CudaDevice::Drain() {
   Select().IgnoreError();

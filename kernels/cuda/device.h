@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -10,6 +11,7 @@
 
 namespace oarlock::cuda {
 
+class Bf16Copies;
 class Blas;
 class CudaDevice;
 class Dnn;
@@ -51,6 +53,7 @@ class CudaDevice final : public Gpu {
   StatusOr<void*> Allocate(size_t bytes) override;
   void Free(void* memory) override;
   StatusOr<int> CountLocal() const override;
+  void BeginRun() override;
   bool separates_tensors() const override { return separates_tensors_; }
   Status Copy(void* to, const void* from, size_t bytes) override {
     return compute().Copy(to, from, bytes);
@@ -75,13 +78,16 @@ class CudaDevice final : public Gpu {
                float* weights, float* state) override;
 
   // Makes this the calling thread's GPU, as every CUDA call needs.
-  Status Select() const { return Check(cudaSetDevice(ordinal_), "selecting the GPU"); }
+  Status Select() const;
+  // The calls of Select so far. While this stays the same, no work has been queued.
+  uint64_t selections() const { return selections_; }
   Precision precision() const { return precision_; }
   IdFault* id_fault() const { return static_cast<IdFault*>(id_fault_.get()); }
 
   // A library starts when it is first used. Both select the GPU.
   StatusOr<Blas*> blas();
   StatusOr<Dnn*> dnn();
+  Bf16Copies& bf16_copies() { return *bf16_copies_; }
 
  private:
   CudaDevice(int ordinal, Precision precision);
@@ -99,6 +105,8 @@ class CudaDevice final : public Gpu {
   size_t staging_bytes_ = 0;
   std::unique_ptr<Blas> blas_;
   std::unique_ptr<Dnn> dnn_;
+  std::unique_ptr<Bf16Copies> bf16_copies_;
+  mutable std::atomic<uint64_t> selections_ = 0;
 };
 
 }  // namespace oarlock::cuda

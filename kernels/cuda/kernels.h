@@ -49,8 +49,10 @@ Status SumMiddle(const OpContext& op, const float* values, Folded folded, float*
 struct Epilogue {
   const float* base = nullptr;  // Shaped like the result, and added to it.
   const float* bias = nullptr;  // Added to every row.
-  bool relu = false;            // Only with a bias.
+  bool relu = false;
 };
+// The epilogue alone, as if the product were zero.
+Status RunEpilogue(const OpContext& op, Epilogue epilogue, int64_t rows, int64_t width, float* out);
 Status Multiply(const OpContext& op, const Gemm& gemm, Epilogue epilogue = {});
 
 // For each of [outer] rows, the sum of the dot products of all pairs of its [middle] vectors.

@@ -36,6 +36,13 @@ class GpuTest : public testing::TestWithParam<bool> {
       emulator_->memory_bytes = size_t{1} << 30;
       emulator_->seed = 0;
       emulator_->offer_epilogues = true;
+      emulator_->offer_products = true;
+      emulator_->run_products = true;
+      emulator_->break_heuristic = false;
+      emulator_->run_convolutions = true;
+      emulator_->stall_aborts = false;
+      emulator_->stall_splits = false;
+      emulator_->stall_transports = false;
       emulator_->dropped_stream_wait = -1;
     }
     const StatusOr<std::vector<GpuInfo>> gpus = module_->ListGpus();

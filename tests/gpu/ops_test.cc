@@ -1,8 +1,9 @@
-#include "framework/backward.h"
+#include <absl/strings/numbers.h>
+
+#include "base/environment.h"
 #include "proto/job.pb.h"
-#include "tests/gpu/gpu_test.h"
+#include "tests/gpu/comparison.h"
 #include "tests/support/control_flow_cases.h"
-#include "tests/support/op_cases.h"
 
 namespace oarlock {
 namespace {
@@ -33,50 +34,14 @@ TEST(CudaModule, AnotherLibraryIsRefused) {
   EXPECT_THAT(GpuModule::LoadFrom("/no/such.so"), Fails(StatusCode::kNotFound, "/no/such.so"));
 }
 
-class GpuOps : public GpuTest {
+class GpuOps : public GpuComparison {
  protected:
-  // The worst gap between the devices, over the case's outputs and its inputs' gradients. Also
-  // expects a second run to give the same bits.
-  double Compare(OpCase op_case, Gpu& gpu) {
-    Names fetches = OutputNames(op_case.op);
-    pb::ProgramDesc program = WithScalarLoss(ops_, op_case, 5);
-    if (!Must(ops_.Find(op_case.op.type()))->gradient.of.empty()) {
-      for (const auto& [name, gradient] :
-           Must(AppendBackward(ops_, "loss", *program.mutable_blocks(0)))) {
-        fetches.push_back(gradient);
-      }
-    }
-    return Compare(program, op_case.inputs, fetches, gpu);
-  }
-
-  double Compare(const pb::ProgramDesc& program, const Values& inputs, const Names& fetches,
-                 Gpu& gpu) {
-    const Values expected = Must(RunProgram(ops_, program, inputs, fetches));
-    const Values got = Must(RunProgram(ops_, program, inputs, fetches, &gpu));
-    const Values again = Must(RunProgram(ops_, program, inputs, fetches, &gpu));
-    double worst = 0;
-    for (const auto& [name, value] : got) {
-      EXPECT_EQ(value.shape, expected.at(name).shape) << name;
-      EXPECT_TRUE(value.floats == again.at(name).floats) << name << " does not repeat";
-      worst = std::max(worst, Gap(value.floats, expected.at(name).floats));
-    }
-    return worst;
-  }
-
   void CompareAll(int64_t rows, double most_gap) {
     const std::unique_ptr<Gpu> gpu = Open();
     for (const OpCase& op_case : RandomOpCases(rows, rows)) {
       SCOPED_TRACE(Cat(rows, " rows: ", op_case.op.ShortDebugString()));
       EXPECT_LT(Compare(op_case, *gpu), most_gap);
     }
-  }
-
-  static OpCase Product(Random& random, bool trans_x, bool trans_y, int64_t m, int64_t n,
-                        int64_t k) {
-    return {MakeOp("matmul_v2", {{"X", {"x"}}, {"Y", {"y"}}}, {{"Out", {"out"}}},
-                   {{"trans_x", trans_x}, {"trans_y", trans_y}}),
-            {{"x", RandomFloats(random, trans_x ? Shape{k, m} : Shape{m, k})},
-             {"y", RandomFloats(random, trans_y ? Shape{n, k} : Shape{k, n})}}};
   }
 };
 
@@ -101,17 +66,58 @@ TEST_P(GpuOps, ControlFlowMatchesTheCpu) {
   const std::unique_ptr<Gpu> gpu = Open();
   for (const int64_t rows : {0, 7}) {
     for (ProgramCase& flow : ControlFlowCases(3, rows)) {
-      Names fetches = {"loss"};
-      for (const auto& [name, gradient] : Must(AppendBackward(ops_, "loss", flow.program))) {
-        fetches.push_back(gradient.name);
-      }
+      const Names fetches = LossAndGradients(flow.program);
       EXPECT_LT(Compare(flow.program, flow.inputs, fetches, *gpu), 2e-5) << flow.name;
     }
   }
 }
 
-// Long sums round differently on the two devices.
-TEST_P(GpuOps, EachMatchesTheCpuOnLargeShapes) { CompareAll(Emulated() ? 1031 : 20011, 5e-4); }
+// The emulator is slow, so it gets a card's rows only on request: OARLOCK_GPU_TEST_ROWS=20011.
+TEST_P(GpuOps, EachMatchesTheCpuOnLargeShapes) {
+  int64_t rows = Emulated() ? 1031 : 20011;
+  if (const std::string asked = FromEnvironment({"OARLOCK_GPU_TEST_ROWS"}); !asked.empty()) {
+    ASSERT_TRUE(absl::SimpleAtoi(asked, &rows) && rows >= 0)
+        << "OARLOCK_GPU_TEST_ROWS must be a count, not " << asked;
+  }
+  // Long sums round differently on the two devices.
+  CompareAll(rows, 5e-4);
+}
+
+// Otherwise a broken model would give plausible scores.
+TEST_P(GpuOps, ANanReachesEveryOutputThatItReachesOnTheCpu) {
+  const auto is_nan = [](float value) { return std::isnan(value); };
+  const auto lost = [&](const Value& got, const Value& expected) {
+    int64_t count = 0;
+    for (size_t i = 0; i < expected.floats.size(); ++i) {
+      count += is_nan(expected.floats[i]) && !is_nan(got.floats.at(i));
+    }
+    return count;
+  };
+  const std::unique_ptr<Gpu> fp32 = Open();
+  const std::unique_ptr<Gpu> bf16 = Open(0, Precision::kBf16);
+  for (const OpCase& op_case : RandomOpCases(2, 5)) {
+    const pb::ProgramDesc program = ProgramOf(op_case);
+    const Names outputs = OutputNames(op_case.op);
+    for (const auto& [planted, clean] : op_case.inputs) {
+      if (clean.floats.empty()) continue;
+      SCOPED_TRACE(Cat("in ", planted, " of ", op_case.op.ShortDebugString()));
+      Values inputs = op_case.inputs;
+      inputs[planted].floats[clean.floats.size() / 2] = NAN;
+      const Values expected = Must(RunProgram(ops_, program, inputs, outputs));
+      for (Gpu* gpu : {fp32.get(), bf16.get()}) {
+        if (gpu == bf16.get() && !Multiplies(op_case)) continue;
+        for (const auto& [name, got] : Must(RunProgram(ops_, program, inputs, outputs, gpu))) {
+          // Whether a filter is multiplied by the padding's zeros depends on the algorithm.
+          if (op_case.op.type() == "conv2d" && planted == "w") {
+            EXPECT_TRUE(std::ranges::any_of(got.floats, is_nan));
+          } else {
+            EXPECT_EQ(lost(got, expected.at(name)), 0) << name;
+          }
+        }
+      }
+    }
+  }
+}
 
 TEST_P(GpuOps, MoreImagesThanCudnnTakesAtOnce) {
   Random random({1});

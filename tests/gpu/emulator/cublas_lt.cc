@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 
 #include "base/random.h"
@@ -16,6 +17,9 @@ namespace {
 constexpr cublasStatus_t kOk = CUBLAS_STATUS_SUCCESS;
 constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
 constexpr cublasStatus_t kUnsupported = CUBLAS_STATUS_NOT_SUPPORTED;
+
+// cuBLAS says kUnsupported for some broken rules too. Here those are kInvalid, or the caller would
+// fall back on its own kernel and a test would not see the mistake.
 
 struct Library {
   int gpu = 0;
@@ -57,6 +61,11 @@ struct Product {
 
   bool fused() const { return operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT; }
   int64_t depth() const { return operation.transpose_a == CUBLAS_OP_N ? a.columns : a.rows; }
+  // Nothing promises an algorithm for a vector, and frameworks keep those away from cuBLASLt.
+  bool offered() const {
+    return controls().offer_products && (controls().offer_epilogues || !fused()) &&
+           std::min({d.rows, d.columns, depth()}) > 1;
+  }
   uint64_t Hash() const {
     uint64_t hash = 0;
     const auto add = [&](auto... values) { ((hash = Mix64(hash + values + 1)), ...); };
@@ -89,7 +98,7 @@ cublasStatus_t Describe(void* library, void* operation, std::array<void*, 4> lay
   const bool bf16 = p.a.type == CUDA_R_16BF && p.operation.compute == CUBLAS_COMPUTE_32F;
   OARLOCK_REQUIRE((bf16 || p.a.type == CUDA_R_32F) && p.b.type == p.a.type &&
                       p.c.type == CUDA_R_32F && p.d.type == CUDA_R_32F,
-                  kUnsupported, "all must be fp32, but for bf16 A and B with CUBLAS_COMPUTE_32F");
+                  kInvalid, "all must be fp32, but for bf16 A and B with CUBLAS_COMPUTE_32F");
   return kOk;
 }
 
@@ -130,7 +139,8 @@ void Multiply(const Product& p, float alpha, const void* a, const void* b, float
       float value = sums[column * p.d.rows + row];
       if (beta != 0) value += beta * c[column * p.c.leading + row];
       if (p.fused()) value += operation.bias[row];
-      if (operation.epilogue == CUBLASLT_EPILOGUE_RELU_BIAS && value < 0) value = 0;
+      // The header defines it as max(x, 0), and a GPU's max drops a NaN.
+      if (operation.epilogue == CUBLASLT_EPILOGUE_RELU_BIAS) value = std::fmax(value, 0.0F);
       d[column * p.d.leading + row] = value;
     }
   }
@@ -186,6 +196,8 @@ const char* cublasLtGetStatusString(cublasStatus_t status) {
       return "an unsupported value or parameter was passed to the function";
     case kUnsupported:
       return "the requested functionality is not supported";
+    case CUBLAS_STATUS_INTERNAL_ERROR:
+      return "an internal operation failed";
     default:
       return "<unknown>";
   }
@@ -290,9 +302,13 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
   OARLOCK_REQUIRE(Find<Preference>(preference) && requested > 0 && results && returned, kInvalid,
                   "there must be a preference, and room for a result");
   *returned = 0;
-  if (product.fused() && !controls().offer_epilogues) {
-    // A caller must be ready for both ways of finding nothing.
-    return product.operation.epilogue == CUBLASLT_EPILOGUE_BIAS ? kOk : kUnsupported;
+  if (controls().break_heuristic) return CUBLAS_STATUS_INTERNAL_ERROR;
+  if (!product.offered()) {
+    // A caller must be ready for all three ways of finding nothing.
+    const uint64_t way = product.Hash() % 3;
+    results[0] = {.state = way == 0 ? kUnsupported : kOk};
+    *returned = way == 0 ? 1 : 0;
+    return way == 1 ? kUnsupported : kOk;
   }
   const Algorithm algorithm = Choose(product, *Find<Preference>(preference));
   results[0] = {.workspaceSize = algorithm.preference.workspace_bytes, .state = kOk};
@@ -311,17 +327,17 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   Product p{};
   OARLOCK_PASS_ON(Describe(handle, operation, {a_layout, b_layout, c_layout, d_layout}, p));
   OARLOCK_REQUIRE(alpha && beta, kInvalid, "alpha and beta must not be null");
-  OARLOCK_REQUIRE(!p.fused() || controls().offer_epilogues, kUnsupported,
-                  "the heuristic must have found an algorithm");
+  OARLOCK_REQUIRE(p.offered(), kInvalid, "the heuristic must have found an algorithm");
+  if (!controls().run_products) return kUnsupported;
   Algorithm algorithm = Choose(p, {});
   if (chosen != nullptr) std::memcpy(static_cast<void*>(&algorithm), chosen, sizeof(algorithm));
-  OARLOCK_REQUIRE(algorithm.product_hash == p.Hash(), kUnsupported,
+  OARLOCK_REQUIRE(algorithm.product_hash == p.Hash(), kInvalid,
                   "the algorithm must be one that the heuristic gave for this product");
   const auto& [needed_bytes, reductions, alignments] = algorithm.preference;
   OARLOCK_REQUIRE(Aligned(a, alignments[0]) && Aligned(b, alignments[1]) &&
                       Aligned(c, alignments[2]) && Aligned(d, alignments[3]),
-                  kUnsupported, "a matrix must be as aligned as the heuristic was told");
-  OARLOCK_REQUIRE(!p.fused() || Aligned(p.operation.bias, algorithm.bias_alignment), kUnsupported,
+                  kInvalid, "a matrix must be as aligned as the heuristic was told");
+  OARLOCK_REQUIRE(!p.fused() || Aligned(p.operation.bias, algorithm.bias_alignment), kInvalid,
                   "the bias must be as aligned as the one that the heuristic saw");
   OARLOCK_REQUIRE(workspace_bytes >= needed_bytes && Aligned(workspace, 256), kInvalid,
                   "the workspace must be large enough, and aligned to 256 bytes");
