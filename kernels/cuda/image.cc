@@ -1,6 +1,7 @@
 #include "kernels/ops/image.h"
 
 #include <array>
+#include <vector>
 
 #include "kernels/cuda/dnn.h"
 #include "kernels/cuda/kernels.h"
@@ -30,15 +31,23 @@ struct Convolution {
                           Int(across.stride), Int(down.dilation), Int(across.dilation),
                           CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
                       what));
-    OARLOCK_TRY(Check(
-        cudnnSetConvolutionGroupCount(slide.get(), op.Attr<int32_t>(Conv2dOp::kGroups)), what));
     // cuDNN's default lets fp32 round to tf32, which also stands in for bf16 here.
-    const bool exact = DeviceOf(op).precision() == Precision::kFp32;
-    return Check(
-        cudnnSetConvolutionMathType(slide.get(), exact ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH),
-        what);
+    math = DeviceOf(op).precision() == Precision::kFp32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
+    return Check(cudnnSetConvolutionGroupCount(slide.get(), op.Attr<int32_t>(Conv2dOp::kGroups)),
+                 what);
   }
 
+  // Whether `other` rounds no more than `math` may. One that allows conversion goes through fp16.
+  bool Allows(cudnnMathType_t other) const {
+    return other == CUDNN_FMA_MATH ||
+           (math != CUDNN_FMA_MATH && other != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION);
+  }
+
+  Status Use(cudnnMathType_t chosen) const {
+    return Check(cudnnSetConvolutionMathType(slide.get(), chosen), "describing a convolution");
+  }
+
+  cudnnMathType_t math = CUDNN_FMA_MATH;  // That of the device's precision.
   cudnnHandle_t handle = nullptr;
   DnnTensor x;
   DnnTensor y;
@@ -46,33 +55,65 @@ struct Convolution {
   Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor> slide;
 };
 
+// The algorithms that repeat bit for bit, in the order to try them, each with its math type.
+//
+// cuDNN ranks pairs of an algorithm and a math type, and may list types other than the
+// descriptor's. An algorithm that it lists with too coarse a type may also run with ours, but its
+// rank says nothing about that, so it comes last.
+template <typename Candidate>
+std::vector<Candidate> Usable(const Convolution& conv, std::span<const Candidate> ranked) {
+  std::vector<Candidate> usable;
+  for (const bool allowed : {true, false}) {
+    for (Candidate candidate : ranked) {
+      if (candidate.status != CUDNN_STATUS_SUCCESS ||
+          candidate.determinism != CUDNN_DETERMINISTIC ||
+          conv.Allows(candidate.mathType) != allowed) {
+        continue;
+      }
+      if (!allowed) candidate.mathType = conv.math;
+      usable.push_back(candidate);
+    }
+  }
+  return usable;
+}
+
+bool IsRefusal(cudnnStatus_t status) {
+  return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
+}
+
 // cuDNN's three convolutions take their arguments alike: two inputs, `a` and `b`, and an output.
-// This runs the best one by cuDNN's heuristic that repeats bit for bit.
+// This runs the first usable algorithm that cuDNN does not refuse. Running out of memory is an
+// error and no refusal, or the bits would depend on what else the card holds.
 template <typename Candidate, auto kRank, auto kMeasure, auto kRun, typename A, typename B,
           typename Out>
 Status Convolve(const OpContext& op, const Convolution& conv, A a, const Tensor& a_values, B b,
                 const Tensor& b_values, Out out, const Tensor& out_values) {
   constexpr size_t kMostSpaceBytes = size_t{1} << 30;
-  std::array<Candidate, 16> candidates{};
+  std::array<Candidate, 32> ranked{};  // Room for every algorithm with every math type.
   int count = 0;
-  OARLOCK_TRY(Check(kRank(conv.handle, a, b, conv.slide.get(), out, Int(candidates.size()), &count,
-                          candidates.data()),
-                    "ranking convolutions"));
-  for (const Candidate& candidate : std::span(candidates).first(count)) {
+  OARLOCK_TRY(conv.Use(conv.math));
+  OARLOCK_TRY(Check(
+      kRank(conv.handle, a, b, conv.slide.get(), out, Int(ranked.size()), &count, ranked.data()),
+      "ranking convolutions"));
+  const std::vector<Candidate> usable = Usable<Candidate>(conv, std::span(ranked).first(count));
+  for (const Candidate& candidate : usable) {
+    OARLOCK_TRY(conv.Use(candidate.mathType));
     size_t bytes = 0;
-    if (candidate.status != CUDNN_STATUS_SUCCESS || candidate.determinism != CUDNN_DETERMINISTIC ||
-        kMeasure(conv.handle, a, b, conv.slide.get(), out, candidate.algo, &bytes) !=
+    if (kMeasure(conv.handle, a, b, conv.slide.get(), out, candidate.algo, &bytes) !=
             CUDNN_STATUS_SUCCESS ||
         bytes > kMostSpaceBytes) {
       continue;
     }
     OARLOCK_ASSIGN(void* space, op.scratch->Allocate(bytes));
-    return Check(kRun(conv.handle, &kOne, a, a_values.data, b, b_values.data, conv.slide.get(),
-                      candidate.algo, space, bytes, &kZero, out, out_values.data),
-                 "a convolution");
+    const cudnnStatus_t status =
+        kRun(conv.handle, &kOne, a, a_values.data, b, b_values.data, conv.slide.get(),
+             candidate.algo, space, bytes, &kZero, out, out_values.data);
+    if (!IsRefusal(status)) return Check(status, "a convolution");
   }
   return Error(StatusCode::kUnimplemented, "cuDNN has no repeatable algorithm for images ",
-               ToString(op.In(Conv2dOp::kInput).shape));
+               ToString(op.In(Conv2dOp::kInput).shape), " and filters ",
+               ToString(op.In(Conv2dOp::kFilter).shape), " within 1 GiB of workspace (",
+               usable.size(), " tried); lower train.batch_size or train on the CPU");
 }
 
 Status Conv(const OpContext& op) {

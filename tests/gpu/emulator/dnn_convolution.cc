@@ -34,22 +34,36 @@ enum Role : uint8_t { kX, kW, kY };
 
 struct Offer {
   int algorithm;
-  cudnnStatus_t status;
-  cudnnDeterminism_t determinism;
-  size_t workspace_bytes;
+  cudnnMathType_t math;
+  size_t workspace_bytes = 0;
+  cudnnStatus_t listed = kDnnOk;
+  cudnnDeterminism_t determinism = CUDNN_DETERMINISTIC;
+  bool runs = true;  // cuDNN may refuse what its heuristic listed and measured.
 };
 
-// By role, the best first. No forward algorithm is documented as non-deterministic.
-constexpr std::array<std::array<Offer, 3>, 3> kOffers = {{
-    {{{CUDNN_CONVOLUTION_BWD_DATA_ALGO_0, kDnnOk, CUDNN_NON_DETERMINISTIC, 0},
-      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT, kNotSupported, CUDNN_DETERMINISTIC, 0},
-      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, kDnnOk, CUDNN_DETERMINISTIC, 2048}}},
-    {{{CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, kDnnOk, CUDNN_NON_DETERMINISTIC, 0},
-      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, kNotSupported, CUDNN_DETERMINISTIC, 0},
-      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, kDnnOk, CUDNN_DETERMINISTIC, 3072}}},
-    {{{CUDNN_CONVOLUTION_FWD_ALGO_DIRECT, kNotSupported, CUDNN_DETERMINISTIC, 0},
-      {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, kDnnOk, CUDNN_DETERMINISTIC, 1024},
-      {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, kDnnOk, CUDNN_DETERMINISTIC, 0}}},
+constexpr cudnnMathType_t kFma = CUDNN_FMA_MATH;
+constexpr cudnnMathType_t kDefault = CUDNN_DEFAULT_MATH;
+constexpr cudnnMathType_t kTensorOp = CUDNN_TENSOR_OP_MATH;
+constexpr cudnnMathType_t kFp16 = CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
+
+// By role, the best first, whatever the descriptor's math type. No forward algorithm is documented
+// as non-deterministic. The gradient of x has none that is listed as exact and runs.
+constexpr std::array<std::array<Offer, 5>, 3> kOffers = {{
+    {{{CUDNN_CONVOLUTION_BWD_DATA_ALGO_0, kFma, 0, kDnnOk, CUDNN_NON_DETERMINISTIC},
+      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT, kFma, 0, kNotSupported},
+      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, kFma, 512, kDnnOk, CUDNN_DETERMINISTIC, false},
+      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED, kTensorOp, 4096},
+      {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, kDefault, 2048}}},
+    {{{CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, kFma, 0, kDnnOk, CUDNN_NON_DETERMINISTIC},
+      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, kFma, 0, kNotSupported},
+      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED, kFp16, 512},
+      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, kTensorOp, 4096},
+      {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, kFma, 3072}}},
+    {{{CUDNN_CONVOLUTION_FWD_ALGO_DIRECT, kFma, 0, kNotSupported},
+      {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, kFma, 512, kDnnOk, CUDNN_DETERMINISTIC, false},
+      {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, kTensorOp, 4096},
+      {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, kFma, 1024},
+      {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, kFma}}},
 }};
 
 struct Request {
@@ -85,14 +99,18 @@ cudnnStatus_t Describe(const Request& request, Problem& problem) {
   return kDnnOk;
 }
 
+// An algorithm runs with the math type that it was listed with. The default one includes exact
+// kernels.
 cudnnStatus_t Look(const Request& request, int algorithm, Problem& problem, Offer& offer) {
   OARLOCK_PASS_ON(Describe(request, problem));
-  const auto& offers = kOffers[request.result];
-  const auto* found = std::ranges::find(offers, algorithm, &Offer::algorithm);
-  OARLOCK_REQUIRE(found != offers.end() && found->status == kDnnOk, kNotSupported,
-                  "the algorithm must be one that was listed with success");
-  offer = *found;
-  return kDnnOk;
+  const cudnnMathType_t math = problem.convolution.math;
+  for (const Offer& listed : kOffers[request.result]) {
+    if (listed.algorithm != algorithm || listed.listed != kDnnOk) continue;
+    if (listed.math != math && (listed.math != kDefault || math != kFma)) continue;
+    offer = listed;
+    return kDnnOk;
+  }
+  return kNotSupported;
 }
 
 template <typename Result>
@@ -104,11 +122,11 @@ cudnnStatus_t List(const Request& request, int requested, int* returned, Result*
   for (int index = 0; index < *returned; ++index) {
     const Offer& offer = kOffers[request.result][index];
     results[index] = {static_cast<decltype(Result::algo)>(offer.algorithm),
-                      offer.status,
+                      offer.listed,
                       -1,
                       offer.workspace_bytes,
                       offer.determinism,
-                      problem.convolution.math};
+                      offer.math};
   }
   return kDnnOk;
 }
@@ -172,8 +190,12 @@ cudnnStatus_t Run(const Request& request, int algorithm, const void* alpha, cons
   Blend blend;
   OARLOCK_PASS_ON(Look(request, algorithm, problem, offer));
   OARLOCK_PASS_ON(GetBlend(alpha, beta, blend));
-  OARLOCK_REQUIRE(offer.determinism == CUDNN_DETERMINISTIC, kNotSupported,
+  // cuDNN would run these two. The status is one that the caller does not take for a refusal.
+  OARLOCK_REQUIRE(offer.determinism == CUDNN_DETERMINISTIC, kBadParam,
                   "the algorithm must be deterministic");
+  OARLOCK_REQUIRE(offer.math != kFp16, kBadParam, "fp32 data must not go through fp16");
+  if (!offer.runs || !controls().run_convolutions) return CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
+  if (offer.math == kTensorOp) ++controls().tensor_op_convolutions;
   OARLOCK_REQUIRE(workspace_bytes >= offer.workspace_bytes && Aligned(workspace, 16), kBadParam,
                   "the workspace must be large enough, and aligned to 16 bytes");
   const Role result = request.result;
