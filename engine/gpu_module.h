@@ -29,9 +29,30 @@ class GpuModule {
   // As cuda::ConnectNccl.
   virtual StatusOr<std::unique_ptr<Collective>> ConnectNccl(
       const Group& group, std::span<const int> ordinals) const = 0;
+  // As cuda::CurrentContext and cuda::SetCurrentContext.
+  virtual void* CurrentContext() const = 0;
+  virtual void SetCurrentContext(void* context) const = 0;
 
  protected:
   ~GpuModule() = default;
+};
+
+// Any use of a Gpu makes it the calling thread's current one. This gives the thread back the one
+// that it had, or none, so it belongs around all that runs on a thread of the user's program.
+class CurrentGpuGuard {
+ public:
+  // With a null `module`, it does nothing.
+  explicit CurrentGpuGuard(const GpuModule* module)
+      : module_(module), context_(module != nullptr ? module->CurrentContext() : nullptr) {}
+  CurrentGpuGuard(const CurrentGpuGuard&) = delete;
+  CurrentGpuGuard& operator=(const CurrentGpuGuard&) = delete;
+  ~CurrentGpuGuard() {
+    if (module_ != nullptr) module_->SetCurrentContext(context_);
+  }
+
+ private:
+  const GpuModule* module_;
+  void* context_;
 };
 
 // Has NCCL sum round a ring, whose order is fixed, and not in a switch, which also fails to start

@@ -58,6 +58,7 @@ Status PlaceOn(const PredictorOptions& options, ServedModel& model) {
   }
   const StatusOr<const GpuModule*> module = GpuModule::Load(
       options.library_folder.empty() ? GpuModule::Folder() : options.library_folder);
+  const CurrentGpuGuard guard(module.value_or(nullptr));
   const StatusOr<std::vector<GpuInfo>> gpus = module.ok() ? (*module)->ListGpus() : module.status();
   if (!gpus.ok())
     return Mistake("device ", options.device, " needs a GPU: ", Message(gpus.status()));
@@ -108,6 +109,8 @@ Status FindFeeds(const std::vector<TensorInfo>& infos, const NamedTensors& input
 }  // namespace
 
 struct Predictor::State {
+  ~State() { closing.emplace(model.module); }
+
   // Makes the program take a batch's columns.
   Status BindRecipe(const StoredModel& stored) {
     Analysis& analysis = model.analysis;
@@ -176,6 +179,7 @@ struct Predictor::State {
   // Lends `use` a session that no other thread has.
   template <typename Use>
   auto WithSession(Use use) -> decltype(use(std::declval<Session&>())) {
+    const CurrentGpuGuard guard(model.module);
     std::unique_ptr<Session> session;
     if (const std::lock_guard lock(mutex); !idle.empty()) {
       session = std::move(idle.back());
@@ -201,6 +205,7 @@ struct Predictor::State {
     return Mistake("the predictor was opened with outputs of its own; run it to get them");
   }
 
+  std::optional<CurrentGpuGuard> closing;  // It goes last, after all that uses the GPU.
   ServedModel model{BuiltinOps()};
   std::optional<pb::Export> origin;
   std::vector<TensorInfo> inputs;

@@ -38,7 +38,7 @@ struct RawRows {
 };
 
 // A model that is ready to run. Thread-safe: threads share one copy of the weights, and each call
-// runs on the calling thread.
+// runs on the calling thread. No call, nor the destructor, changes that thread's current GPU.
 //
 // A model that a job trained has a recipe. Its one output is `prediction`, fp32 [rows, labels], and
 // its inputs are those of these that it has features for, in the order of their names:

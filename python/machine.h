@@ -87,11 +87,18 @@ class Machine {
     }
   }
 
+  ~Machine() {
+    const CurrentGpuGuard guard(module_);
+    runners_.clear();
+    device_.reset();
+  }
+
   // The fetches, and then the persistable variables that the run wrote.
   using Results = std::vector<std::pair<std::string, Value>>;
   Results Run(const Program& program, const Values& given, const Names& fetches) {
     if (std::exchange(running_, true)) Refuse("the executor is in the middle of a run");
     const absl::Cleanup done = [this] { running_ = false; };
+    const CurrentGpuGuard guard(module_);
     Runner& runner = Compile(program, given, fetches);
     std::vector<const HostTensor*> inputs;
     for (const std::string& name : runner.inputs()) inputs.push_back(given.at(name).tensor.get());
@@ -120,10 +127,11 @@ class Machine {
   using Compiled = std::pair<Key, std::unique_ptr<Runner>>;
 
   Status OpenGpu(const std::string& library_folder) {
-    OARLOCK_ASSIGN(const GpuModule* module, GpuModule::Load(library_folder));
-    OARLOCK_TRY(module->ListGpus().status());
-    OARLOCK_ASSIGN(device_, module->Open(0, Precision::kFp32));
-    module->AddKernels(gpu_registry_.emplace(BuiltinOps()));
+    OARLOCK_ASSIGN(module_, GpuModule::Load(library_folder));
+    const CurrentGpuGuard guard(module_);
+    OARLOCK_TRY(module_->ListGpus().status());
+    OARLOCK_ASSIGN(device_, module_->Open(0, Precision::kFp32));
+    module_->AddKernels(gpu_registry_.emplace(BuiltinOps()));
     return OkStatus();
   }
 
@@ -146,6 +154,7 @@ class Machine {
   }
 
   uint64_t seed_;
+  const GpuModule* module_ = nullptr;  // Null on the CPU.
   std::optional<OpRegistry> gpu_registry_;
   std::unique_ptr<Device> device_;
   std::list<Compiled> runners_;  // The last used comes first.

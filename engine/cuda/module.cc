@@ -3,6 +3,7 @@
 #include "base/version.h"
 #include "engine/gpu_module.h"
 #include "kernels/cuda/bf16_copies.h"
+#include "kernels/cuda/context.h"
 #include "kernels/cuda/kernels.h"
 #include "rpc/nccl/collective.h"
 
@@ -44,6 +45,9 @@ class CudaModule final : public GpuModule {
                                                     std::span<const int> ordinals) const override {
     return cuda::ConnectNccl(group, ordinals);
   }
+
+  void* CurrentContext() const override { return cuda::CurrentContext(); }
+  void SetCurrentContext(void* context) const override { cuda::SetCurrentContext(context); }
 };
 
 }  // namespace

@@ -113,14 +113,14 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
 cudaError_t cudaSetDevice(int gpu) {
   const Call call;
   OARLOCK_PASS_ON(CheckGpu(gpu));
-  CurrentGpu() = gpu;
+  BindGpu(gpu);
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDevice(int* gpu) {
   const Call call;
   OARLOCK_REQUIRE(gpu, Invalid(), kNullRule);
-  *gpu = CurrentGpu();
+  *gpu = BoundGpu() == kHost ? 0 : BoundGpu();
   return CheckGpu(0);
 }
 

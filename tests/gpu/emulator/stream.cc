@@ -79,9 +79,19 @@ bool Overlap(const Operand& a, const Operand& b) {
 
 }  // namespace
 
-int& CurrentGpu() {
-  thread_local int gpu = 0;
+int& BoundGpu() {
+  thread_local int gpu = kHost;
   return gpu;
+}
+
+void BindGpu(int gpu) {
+  BoundGpu() = gpu;
+  controls().gpus_with_context |= GpuBit(gpu);
+}
+
+int CurrentGpu() {
+  if (BoundGpu() == kHost) BindGpu(0);
+  return BoundGpu();
 }
 
 Stream* CreateStream() {

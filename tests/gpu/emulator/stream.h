@@ -42,8 +42,11 @@ struct Stream {
   std::deque<Work> queue;
 };
 
-// The calling thread's.
-int& CurrentGpu();
+// The GPU whose context is bound to the calling thread, or kHost for none.
+int& BoundGpu();
+void BindGpu(int gpu);
+// For a call that needs a context. A thread with none takes that of GPU 0.
+int CurrentGpu();
 
 Stream* CreateStream();
 void DestroyStream(const std::shared_ptr<Stream>& stream);
