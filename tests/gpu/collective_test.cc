@@ -1,7 +1,10 @@
+#include <unistd.h>
+
 #include <atomic>
 #include <future>
 #include <latch>
 #include <numeric>
+#include <thread>
 
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/rendezvous.h"
@@ -133,7 +136,108 @@ TEST_P(GpuCollective, APeerThatNeverComesEndsInAnError) {
               Fails(StatusCode::kUnavailable, "cannot connect the GPUs"));
 }
 
+class EmulatedCollective : public GpuCollective {
+ protected:
+  static constexpr int kPatienceSeconds = 60;
+
+  void ExpectToEndTheProcess(const Group& group, const std::string& cause) {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const auto connect_and_close = [&] {
+      alarm(kPatienceSeconds);
+      Trainer(*module_, 0, 1).Connect(group, 1).IgnoreError();
+    };
+    EXPECT_EXIT(connect_and_close(), testing::ExitedWithCode(1),
+                "NCCL could not be aborted within 0.3 s .*" + cause + ".*frozen trainer");
+  }
+
+  Rendezvous store_;
+};
+
+TEST_P(EmulatedCollective, AStepStartsNoThreadAndConnectsNothing) {
+  Trainer trainer(*module_, 0, 2);
+  emulator_->nccl_transports = 0;
+  Must(trainer.Connect(store_.Join(0, 1), 2));
+  EXPECT_EQ(emulator_->nccl_transports, 2);
+  emulator_->nccl_threads = 0;
+  ExpectSums(trainer, 2);
+  EXPECT_EQ(emulator_->nccl_threads, 0);
+  EXPECT_EQ(emulator_->nccl_transports, 2);
+}
+
+TEST_P(EmulatedCollective, NoOtherGpuGetsAContext) {
+  emulator_->gpus_with_context = 0;
+  Group group = store_.Join(0, 1);
+  group.gpus = 1;
+  Must(module_->ConnectNccl(group, std::vector{1}));
+  EXPECT_EQ(emulator_->gpus_with_context, 1U << 1);
+}
+
+TEST_P(EmulatedCollective, APeerThatFreezesDuringTheSplitEndsInAnError) {
+  emulator_->stall_splits = true;
+  Group group = store_.Join(0, 1);
+  group.step_seconds = 0.3;
+  EXPECT_THAT(Trainer(*module_, 0, 2).Connect(group, 2),
+              Fails(StatusCode::kUnavailable, "did not join"));
+}
+
+// Otherwise a peer's abort would wait for this trainer until the next view.
+TEST_P(EmulatedCollective, ATrainerThatIsCalledOffBetweenStepsAborts) {
+  std::atomic<bool> wanted = true;
+  Trainer trainer(*module_, 0, 1);
+  Group group = store_.Join(0, 1);
+  group.wanted = [&] { return wanted ? OkStatus() : absl::AbortedError("called off"); };
+  Must(trainer.Connect(group, 1));
+  ExpectSums(trainer, 1);
+  const int64_t objects = emulator_->live_objects;
+  wanted = false;
+  const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(kPatienceSeconds);
+  while (emulator_->live_objects == objects && std::chrono::steady_clock::now() < limit) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  EXPECT_LT(emulator_->live_objects, objects) << "no communicator was destroyed";
+}
+
+TEST_P(EmulatedCollective, AStepFailsWithoutWaitingForTheAbort) {
+  std::atomic<int64_t> most_all_reduces = INT64_MAX;
+  Trainer frozen(*module_, 1, 1);
+  Trainer trainer(*module_, 0, 1);
+  Group group = store_.Join(0, 2);
+  group.timeout_seconds = 1000;
+  group.wanted = [&] {
+    return emulator_->all_reduces > most_all_reduces ? absl::AbortedError("called off")
+                                                     : OkStatus();
+  };
+  auto joined =
+      std::async(std::launch::async, [&] { return frozen.Connect(store_.Join(1, 2), 2); });
+  Must(trainer.Connect(group, 2));
+  Must(joined.get());
+
+  emulator_->stall_aborts = true;
+  most_all_reduces = emulator_->all_reduces.load();  // So that one is in flight.
+  auto sum = std::async(std::launch::async, [&] { return trainer.Sum(); });
+  EXPECT_EQ(sum.wait_for(std::chrono::seconds(kPatienceSeconds)), std::future_status::ready);
+  emulator_->stall_aborts = false;
+  EXPECT_THAT(sum.get(), Fails(StatusCode::kAborted, "called off"));
+}
+
+TEST_P(EmulatedCollective, AnAbortThatOutlastsItsDeadlineEndsTheProcess) {
+  emulator_->stall_aborts = true;
+  Group group = store_.Join(0, 1);
+  group.timeout_seconds = 0.1;
+  ExpectToEndTheProcess(group, "left its group");
+}
+
+// No abort may run while a blocking call waits.
+TEST_P(EmulatedCollective, APeerThatFreezesWhileTransportsConnectEndsTheProcess) {
+  emulator_->stall_transports = true;
+  Group group = store_.Join(0, 1);
+  group.timeout_seconds = 0.1;
+  group.step_seconds = 1;
+  ExpectToEndTheProcess(group, "did not join in time");
+}
+
 OARLOCK_GPU_SUITE(GpuCollective);
+OARLOCK_EMULATED_SUITE(EmulatedCollective);
 
 }  // namespace
 }  // namespace oarlock

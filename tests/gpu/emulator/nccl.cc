@@ -23,6 +23,8 @@ namespace {
 constexpr int kMaxRanks = 64;
 constexpr size_t kChunkFloats = size_t{1} << 18;
 constexpr const char* kIdPrefix = "/oarlock-emulated-nccl-";
+constexpr const char* kReadyRule =
+    "ncclCommGetAsyncError must have said ncclSuccess before the next call";
 
 // What one rank shows the others. It starts as zeros, and only that rank writes it.
 struct Slot {
@@ -30,6 +32,7 @@ struct Slot {
   std::atomic<int> ranks;  // Set last, on joining.
   int gpu;
   size_t host_hash;
+  std::atomic<bool> wants_transports;  // From its first all-reduce on.
   // Round r uses the buffers r % 2. Nobody posts round r + 2 before all have posted r + 1, which
   // they do only after reading r.
   std::atomic<uint64_t> rounds_posted;
@@ -49,6 +52,7 @@ struct Pending {
 struct Rank {
   ~Rank() {
     if (!slots.empty()) munmap(slots.data(), slots.size_bytes());
+    if (file >= 0) close(file);
   }
 
   std::string id;
@@ -56,14 +60,21 @@ struct Rank {
   int ranks = 0;
   int gpu = 0;
   bool blocking = true;
-  bool connected = false;
+  bool joined = false;
+  bool has_transports = false;
+  bool in_call = false;  // A thread waits inside a blocking call on it.
   bool aborted = false;
   ncclResult_t state = ncclInProgress;
+  // The shared memory. From joining until it aborts or dies, a rank's process locks the byte at its
+  // index. A process does not see its own locks, and NCCL does not wait for its own ranks either.
+  int file = -1;
   std::span<Slot> slots;
+  int splits = 0;
+  std::shared_ptr<Rank> child;  // While a split is under way.
+  ncclComm_t* child_handle = nullptr;
   uint64_t rounds = 0;
   uint64_t issued = 0;  // All-reduces, which run in this order whatever their streams.
   uint64_t finished = 0;
-  uint64_t groups = 0;
   std::vector<Pending> held;  // Back from their streams, until the caller has seen success.
   bool polled = false;
 };
@@ -74,30 +85,54 @@ struct Group {
   int depth = 0;
   ncclResult_t error = ncclSuccess;
   std::vector<Pending> calls;
+  std::vector<std::shared_ptr<Rank>> aborted;
 };
 
 thread_local Group group;
 
+using FileLock = struct flock;
+
+FileLock ByteLock(int16_t type, int index) {
+  return {.l_type = type, .l_whence = SEEK_SET, .l_start = index, .l_len = 1};
+}
+
+void SetOwnLock(const Rank& rank, int16_t type) {
+  const FileLock lock = ByteLock(type, rank.index);
+  fcntl(rank.file, F_SETLK, &lock);
+}
+
+// The other processes of a host use a rank's memory, so its abort waits until they have aborted or
+// died. Real NCCL spares itself that only where cuMem host memory is available.
+bool AbortMustWait(const Rank& rank) {
+  if (!rank.has_transports) return false;
+  for (int peer = 0; peer < rank.ranks; ++peer) {
+    FileLock lock = ByteLock(F_WRLCK, peer);
+    if (rank.slots[peer].host_hash != rank.slots[rank.index].host_hash) continue;
+    if (fcntl(rank.file, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK) return true;
+  }
+  return controls().stall_aborts;
+}
+
 ncclResult_t Join(Rank& rank) {
   constexpr size_t kBytes = kMaxRanks * sizeof(Slot);  // Only the pages in use take memory.
-  const int file = shm_open(rank.id.c_str(), O_RDWR | O_CREAT, 0600);
+  const int file = rank.file = shm_open(rank.id.c_str(), O_RDWR | O_CREAT, 0600);
   OARLOCK_REQUIRE(file >= 0, ncclSystemError, "shared memory must be available");
   void* mapped = ftruncate(file, kBytes) == 0
                      ? mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
                      : MAP_FAILED;
-  close(file);
   OARLOCK_REQUIRE(mapped != MAP_FAILED, ncclSystemError, "shared memory must be available");
   rank.slots = {static_cast<Slot*>(mapped), kMaxRanks};
   Slot& slot = rank.slots[rank.index];
   OARLOCK_REQUIRE(slot.claimed.exchange(1) == 0, ncclInvalidUsage, "a rank must join only once");
   const char* host = std::getenv("NCCL_HOSTID");
   slot.host_hash = std::hash<std::string_view>()(host == nullptr ? "" : host);
+  SetOwnLock(rank, F_WRLCK);
   slot.gpu = rank.gpu;
   slot.ranks = rank.ranks;
   return ncclInProgress;
 }
 
-ncclResult_t Connect(Rank& rank) {
+ncclResult_t Meet(Rank& rank) {
   if (rank.slots.empty()) return ncclInProgress;  // Its group has not ended.
   const auto peers = rank.slots.first(rank.ranks);
   if (std::ranges::any_of(peers, [](Slot& peer) { return peer.ranks == 0; })) return ncclInProgress;
@@ -108,8 +143,24 @@ ncclResult_t Connect(Rank& rank) {
     OARLOCK_REQUIRE(gpus.emplace(peer.host_hash, peer.gpu).second, ncclInvalidUsage,
                     "two ranks of one host must not share a GPU");
   }
-  rank.connected = true;
+  rank.joined = true;
   return ncclSuccess;
+}
+
+// NCCL connects them in a communicator's first all-reduce. False while a peer has not come to that.
+bool ConnectTransports(Rank& rank) {
+  if (rank.has_transports) return true;
+  const auto absent = [](Slot& peer) { return !peer.wants_transports; };
+  if (controls().stall_transports || std::ranges::any_of(rank.slots.first(rank.ranks), absent)) {
+    return false;
+  }
+  ++controls().nccl_transports;
+  return rank.has_transports = true;
+}
+
+// Even a split that failed or was aborted gives the caller a communicator to abort.
+void EndSplit(Rank& parent) {
+  if (parent.child) Create(parent.child_handle, std::exchange(parent.child, nullptr));
 }
 
 struct AllReduce {
@@ -160,39 +211,66 @@ struct AllReduce {
   }
 };
 
-void Enqueue(Pending& pending) {
+void Enqueue(Rank& rank, Pending& pending) {
   ++controls().all_reduces;
   if (controls().launches_at_all_reduce == -1) {
     controls().launches_at_all_reduce = controls().launches.load();
   }
-  pending.work.collective.target<AllReduce>()->turn = pending.rank->issued++;
+  pending.work.collective.target<AllReduce>()->turn = rank.issued++;
   pending.stream->queue.push_back(std::move(pending.work));
 }
 
 ncclResult_t Poll(Rank& rank) {
   if (rank.state != ncclInProgress) return rank.state;
-  if (!rank.connected) return rank.state = Connect(rank);
-  if (!std::exchange(rank.polled, true)) return ncclInProgress;
+  if (!rank.joined) return rank.state = Meet(rank);
+  if (rank.child) {
+    if (controls().stall_splits) return ncclInProgress;
+    rank.state = Poll(*rank.child);
+    if (rank.state != ncclInProgress) EndSplit(rank);
+    return rank.state;
+  }
+  if (!ConnectTransports(rank) || !std::exchange(rank.polled, true)) return ncclInProgress;
   for (Pending& pending : std::exchange(rank.held, {})) {
     OARLOCK_REQUIRE(!pending.stream->destroyed, rank.state = ncclUnhandledCudaError,
                     "a stream must outlive a call that is in progress");
-    Enqueue(pending);
+    Enqueue(rank, pending);
   }
   return rank.state = ncclSuccess;
 }
 
-ncclResult_t StartRanks(const std::vector<Pending>& calls, Call& call) {
-  for (const Pending& pending : calls) pending.rank->state = Join(*pending.rank);
-  if (!calls[0].rank->blocking) return ncclInProgress;
-  for (const Pending& pending : calls) {
-    while (!pending.rank->aborted && Poll(*pending.rank) == ncclInProgress) call.Pause();
-    OARLOCK_PASS_ON(pending.rank->aborted ? ncclInternalError : pending.rank->state);
+// Hands each call to its rank, which is then in progress.
+void Start(std::vector<Pending>& calls) {
+  for (Pending& pending : calls) {
+    Rank& rank = *pending.rank;
+    if (!pending.stream) {
+      rank.state = Join(rank.child ? *rank.child : rank);
+      continue;
+    }
+    rank.slots[rank.index].wants_transports = true;
+    rank.state = ncclInProgress;
+    rank.polled = rank.blocking;
+    rank.held.push_back({nullptr, pending.stream, std::move(pending.work)});
   }
-  return ncclSuccess;
+}
+
+ncclResult_t Await(const std::vector<Pending>& calls, Call& call) {
+  ncclResult_t result = ncclSuccess;
+  for (const Pending& pending : calls) pending.rank->in_call = true;
+  for (const Pending& pending : calls) {
+    while (Poll(*pending.rank) == ncclInProgress) call.Pause();
+    if (result == ncclSuccess) result = pending.rank->state;
+  }
+  for (const Pending& pending : calls) pending.rank->in_call = false;
+  CurrentGpu();  // It ends by selecting the GPU that cudaGetDevice named.
+  return result;
 }
 
 ncclResult_t EndGroup(Call& call) {
   if (group.depth > 0) return ncclSuccess;
+  for (const auto& rank : std::exchange(group.aborted, {})) {
+    while (AbortMustWait(*rank)) call.Pause();
+    CurrentGpu();  // As in Await.
+  }
   std::vector<Pending> calls = std::exchange(group.calls, {});
   std::erase_if(calls, [](const Pending& pending) { return pending.rank->aborted; });
   ncclResult_t error = std::exchange(group.error, ncclSuccess);
@@ -208,20 +286,10 @@ ncclResult_t EndGroup(Call& call) {
     return error;
   }
   if (calls.empty()) return ncclSuccess;
-  if (!calls[0].stream) return StartRanks(calls, call);
-  // The first is always late, as real NCCL connects its transports then.
-  const bool late = !calls[0].rank->blocking && calls[0].rank->groups++ % 3 == 0;
-  for (Pending& pending : calls) {
-    Rank& rank = *pending.rank;
-    if (late) {
-      rank.state = ncclInProgress;
-      rank.polled = false;
-      rank.held.push_back(std::move(pending));
-    } else {
-      Enqueue(pending);
-    }
-  }
-  return late ? ncclInProgress : ncclSuccess;
+  Start(calls);
+  if (calls[0].rank->blocking) return Await(calls, call);
+  ++controls().nccl_threads;
+  return ncclInProgress;
 }
 
 // A call that fails inside a group fails the whole group.
@@ -272,6 +340,30 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int ranks, ncclUniqueId 
   return rank->blocking ? ncclSuccess : ncclInProgress;
 }
 
+ncclResult_t ncclCommSplit(ncclComm_t handle, int color, int key, ncclComm_t* child_handle,
+                           ncclConfig_t* config) {
+  Call call;
+  const ncclConfig_t defaults = NCCL_CONFIG_INITIALIZER;
+  OARLOCK_REQUIRE(Find<Communicator>(handle) && child_handle, Refuse(ncclInvalidArgument),
+                  "the communicator and the result must exist");
+  const auto rank = *Find<Communicator>(handle);
+  OARLOCK_REQUIRE(rank->state == ncclSuccess, Refuse(ncclInvalidArgument), kReadyRule);
+  OARLOCK_REQUIRE(!config || config->magic == defaults.magic, Refuse(ncclInvalidArgument),
+                  "a config must start as NCCL_CONFIG_INITIALIZER");
+  OARLOCK_REQUIRE(color == 0 && key == rank->index, Refuse(ncclInvalidArgument),
+                  "only a split that keeps all ranks in their order is emulated");
+  rank->child = std::make_shared<Rank>();
+  rank->child->id = rank->id + "-" + std::to_string(++rank->splits);
+  rank->child->index = rank->index;
+  rank->child->ranks = rank->ranks;
+  rank->child->gpu = rank->gpu;
+  rank->child->blocking = config == nullptr ? rank->blocking : config->blocking != 0;
+  rank->child_handle = child_handle;
+  *child_handle = nullptr;
+  group.calls.push_back({rank});
+  return EndGroup(call);
+}
+
 ncclResult_t ncclGroupStart() {
   ++group.depth;
   return ncclSuccess;
@@ -293,7 +385,7 @@ ncclResult_t ncclAllReduce(const void* send, void* receive, size_t count, ncclDa
   const auto stream = FindStream(stream_handle);
   OARLOCK_REQUIRE(rank->state == ncclSuccess,
                   Refuse(rank->state == ncclInProgress ? ncclInvalidArgument : rank->state),
-                  "ncclCommGetAsyncError must have said ncclSuccess before the next call");
+                  kReadyRule);
   OARLOCK_REQUIRE(type == ncclFloat && op == ncclSum, Refuse(ncclInvalidArgument),
                   "only the sum of floats is emulated");
   // The current device does not matter: NCCL switches to the communicator's.
@@ -319,15 +411,21 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* state) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t handle) {
-  const Call call;
+  Call call;
   if (handle == nullptr) return ncclSuccess;
   OARLOCK_REQUIRE(Find<Communicator>(handle), ncclInvalidArgument, "the communicator must exist");
-  Rank& rank = **Find<Communicator>(handle);
-  rank.aborted = true;
-  rank.held.clear();
-  shm_unlink(rank.id.c_str());
+  const auto rank = *Find<Communicator>(handle);
+  OARLOCK_REQUIRE(!rank->in_call, ncclInvalidUsage,
+                  "no other thread may be in a call on the communicator, which an abort frees");
+  // Its kernels end at once, however long the rest takes.
+  rank->aborted = true;
+  rank->held.clear();
+  EndSplit(*rank);
+  if (rank->file >= 0) SetOwnLock(*rank, F_UNLCK);
+  shm_unlink(rank->id.c_str());
   Destroy<Communicator>(handle);
-  return ncclSuccess;
+  group.aborted.push_back(rank);
+  return EndGroup(call);
 }
 
 const char* ncclGetErrorString(ncclResult_t result) {
