@@ -197,6 +197,25 @@ def test_a_step_that_is_not_finite_names_its_rows(gpus, job):
     assert "not finite for rows" in told
 
 
+def test_a_wrong_kernel_stops_the_job_before_its_first_step(emulated, job, monkeypatch):
+    settings = {"trainers": 2, "pservers": 1, **SHORT, **CUDA}
+    monkeypatch.setenv("OARLOCK_EMULATED_PRODUCT_ERROR", "1")
+    told = job.run(status=1, **settings).stderr
+    assert "failed its self-check" in told
+    assert "the first op that differs is fused_fields" in told
+    assert job.summary()["steps"] == 0
+    monkeypatch.delenv("OARLOCK_EMULATED_PRODUCT_ERROR")
+    assert (
+        job.train(**settings)["model_digest"] == job.at("whole").train(**settings)["model_digest"]
+    )
+
+
+def test_reading_threads_and_pservers_change_no_bit(gpus, job):
+    settings = {"train__batch_size": 4096, **CUDA}
+    digest = job.train(**settings)["model_digest"]
+    assert job.at("many").train(threads=8, pservers=3, **settings)["model_digest"] == digest
+
+
 def test_auto_says_that_it_took_a_gpu(gpus, job):
     assert "(cuda, GPU 0: " in job.run(device="auto", train__max_steps=1).stderr
 

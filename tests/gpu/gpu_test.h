@@ -44,6 +44,7 @@ class GpuTest : public testing::TestWithParam<bool> {
       emulator_->stall_splits = false;
       emulator_->stall_transports = false;
       emulator_->dropped_stream_wait = -1;
+      emulator_->dropped_launch = -1;
     }
     const StatusOr<std::vector<GpuInfo>> gpus = module_->ListGpus();
     if (!gpus.ok()) GTEST_SKIP() << Message(gpus.status());

@@ -198,7 +198,24 @@ TEST_P(GpuSelfCheck, AFaultOutsideTheOpsIsFound) {
   EXPECT_THAT(Step(model, *replica, model.Input(1, 64)), Blames("the step's copies or sums"));
 }
 
+using EmulatedSelfCheck = GpuSelfCheck;
+
+TEST_P(EmulatedSelfCheck, AFaultInTheOptimizersKernelIsFoundBeforeAWeightChanges) {
+  SmallModel model;
+  const StepInput input = model.Input(1, 64);
+  const auto replica = Checked(model, Precision::kFp32);
+  SoloCollective alone;
+  Must(model.Pull(input, *replica));
+  Must(replica->Backward(input, {0, 64}, &alone));
+  Must(replica->Reduce(alone, false));
+  emulator_->dropped_launch = emulator_->launches;
+  const Optimizer optimizer = Must(Optimizer::Create(model.job().optimizer().dense()));
+  EXPECT_THAT(replica->Apply(optimizer.ForStep(0, 64)), Blames("the dense optimizer's update"));
+  EXPECT_EQ(Must(replica->Dense())->weights, model.FirstDense().weights);
+}
+
 OARLOCK_GPU_SUITE(GpuSelfCheck);
+OARLOCK_EMULATED_SUITE(EmulatedSelfCheck);
 
 }  // namespace
 }  // namespace oarlock

@@ -1,14 +1,12 @@
 // With an allocation for each tensor, the emulator and compute-sanitizer see a kernel that runs
 // past a tensor's end.
 #include "base/environment.h"
-#include "framework/backward.h"
-#include "tests/gpu/gpu_test.h"
-#include "tests/support/op_cases.h"
+#include "tests/gpu/comparison.h"
 
 namespace oarlock {
 namespace {
 
-class GpuSeparateTensors : public GpuTest {
+class GpuSeparateTensors : public GpuComparison {
  protected:
   std::unique_ptr<Gpu> OpenWith(const char* setting) const {
     constexpr const char* kName = "OARLOCK_SEPARATE_TENSORS";
@@ -23,16 +21,8 @@ class GpuSeparateTensors : public GpuTest {
 TEST_P(GpuSeparateTensors, NoKernelWritesPastATensor) {
   const std::unique_ptr<Gpu> gpu = OpenWith("1");
   for (const int64_t rows : {1, 7, 64}) {
-    for (OpCase& op_case : RandomOpCases(rows, rows)) {
-      Names fetches = OutputNames(op_case.op);
-      pb::ProgramDesc program = WithScalarLoss(ops_, op_case, 5);
-      if (!Must(ops_.Find(op_case.op.type()))->gradient.of.empty()) {
-        for (const auto& [name, gradient] :
-             Must(AppendBackward(ops_, "loss", *program.mutable_blocks(0)))) {
-          fetches.push_back(gradient);
-        }
-      }
-      Must(RunProgram(ops_, program, op_case.inputs, fetches, gpu.get()));
+    for (const OpCase& op_case : RandomOpCases(rows, rows)) {
+      EXPECT_LT(Compare(op_case, *gpu), 2e-5) << op_case.op.ShortDebugString();
       // The emulator looks behind a tensor when it is freed.
       ASSERT_EQ(gpu->compute().Wait(), OkStatus()) << op_case.op.ShortDebugString();
     }

@@ -59,6 +59,7 @@ oarlock::emulator::Controls* OarlockEmulator() {
                                        emulator::kMaxGpus);
     controls.memory_bytes = emulator::Setting("OARLOCK_EMULATED_BYTES", controls.memory_bytes);
     controls.seed = emulator::Setting("OARLOCK_EMULATED_SEED", controls.seed);
+    controls.product_error_percent = emulator::Setting("OARLOCK_EMULATED_PRODUCT_ERROR", 0);
     return &controls;
   };
   static emulator::Controls storage;

@@ -21,6 +21,9 @@ struct Controls {
   bool run_convolutions = true;  // Whether cuDNN runs any of the algorithms that it lists.
   // A planted bug: the call of cudaStreamWaitEvent with this number in `stream_waits` does nothing.
   int64_t dropped_stream_wait = -1;
+  int64_t dropped_launch = -1;  // Likewise, by its number in `launches`.
+  // OARLOCK_EMULATED_PRODUCT_ERROR. A planted bug: cuBLASLt's products are too large by this much.
+  uint64_t product_error_percent = 0;
 
   // These act as a frozen process of this host does, and may change at any time. It holds up the
   // end of NCCL's abort, a split, or the connecting of transports.

@@ -342,7 +342,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   OARLOCK_REQUIRE(workspace_bytes >= needed_bytes && Aligned(workspace, 256), kInvalid,
                   "the workspace must be large enough, and aligned to 256 bytes");
   OARLOCK_REQUIRE(c != d || p.c == p.d, kInvalid, "in place, C and D must have the same layout");
-  const float scale = *static_cast<const float*>(alpha);
+  const float scale = *static_cast<const float*>(alpha) *
+                      (1 + static_cast<float>(controls().product_error_percent) / 100);
   const float keep = *static_cast<const float*>(beta);
   const std::vector<Operand> operands = {
       {a, p.a.bytes()},

@@ -395,9 +395,8 @@ cudaError_t LaunchOnHost(cudaStream_t stream, int64_t count, std::function<void(
     for (int64_t index = count - 1; index >= 0; index -= 2) body(index);
     for (int64_t index = count % 2; index < count; index += 2) body(index);
   };
-  if (!emulator::Launch(stream, {}, std::move(kernel))) return emulator::BadHandle();
-  ++emulator::controls().launches;
-  return cudaSuccess;
+  if (emulator::controls().launches++ == emulator::controls().dropped_launch) return cudaSuccess;
+  return emulator::Launch(stream, {}, std::move(kernel)) ? cudaSuccess : emulator::BadHandle();
 }
 
 cudaError_t SortPairs(void* space, size_t& space_bytes, const uint32_t* keys, uint32_t* sorted_keys,
