@@ -13,13 +13,15 @@
 namespace oarlock {
 namespace {
 
-// Waits until `value` is not `old`. Waking a sleeper costs as much as a short loop, so this polls
-// first, giving way to any other thread that wants the core. A profile knows it by its frame.
-[[gnu::noinline]] void AwaitChange(const std::atomic<int>& value, int old) {
+// Waits until `is_ready`, which `signal` must announce by a change. Waking a sleeper costs as much
+// as a short loop, so this polls first, giving way to any other thread that wants the core. A
+// profile knows it by its frame.
+[[gnu::noinline]] void AwaitReady(const std::atomic<int>& signal,
+                                  absl::FunctionRef<bool()> is_ready) {
   constexpr std::chrono::microseconds kPollTime(200);
   const auto deadline = std::chrono::steady_clock::now() + kPollTime;
-  while (value.load() == old && std::chrono::steady_clock::now() < deadline) sched_yield();
-  value.wait(old);
+  while (!is_ready() && std::chrono::steady_clock::now() < deadline) sched_yield();
+  for (int seen = signal; !is_ready(); seen = signal) signal.wait(seen);
 }
 
 }  // namespace
@@ -77,17 +79,18 @@ void ThreadPool::Share(Loop& loop, int tasks, Body body) {
   wake_ups_.notify_all();
   while (loop.RunOneTask(0)) {
   }
-  while (const int left = loop.unfinished.load()) AwaitChange(loop.unfinished, left);
+  if (loop.unfinished > 0) AwaitReady(loop.unfinished, [&] { return loop.unfinished == 0; });
 }
 
 void ThreadPool::Work(int thread) {
-  for (int seen = 0; !closing_; seen = wake_ups_) {
+  while (!closing_) {
     do {
       [[maybe_unused]] const FlushDenormals flush;
       while (urgent_.RunOneTask(thread)) {
       }
     } while (low_priority_.RunOneTask(thread));
-    AwaitChange(wake_ups_, seen);
+    AwaitReady(wake_ups_,
+               [&] { return urgent_.unclaimed > 0 || low_priority_.unclaimed > 0 || closing_; });
   }
 }
 

@@ -20,7 +20,7 @@ from workload import Workload, spread
 MOST_MILLISECONDS = 2
 SAMPLE_MILLISECONDS = 0.5
 LOOPS = {"oarlock::Trainer::Train": "step", "oarlock::BatchReader::Read": "reader"}
-TASK, WAIT = "oarlock::ThreadPool::Loop::RunOneTask", "AwaitChange"
+TASK, WAIT = "oarlock::ThreadPool::Loop::RunOneTask", "AwaitReady"
 
 
 def run(*command: str) -> str:
