@@ -11,7 +11,7 @@ import serial_time
 from measurements import Measurement, main
 
 MEASUREMENTS = [
-    Measurement("reading threads", "no training", reading_threads.measure, 9),
+    Measurement("reading threads", "no training", reading_threads.measure, 21),
     Measurement("serial time", "one process", serial_time.measure, 3),
 ]
 

@@ -20,7 +20,7 @@ PSERVERS = 2
 
 def measure(workload: Workload, rounds: int) -> list[bool]:
     job_file = workload.folder / "job.json"
-    job_file.write_text(json.dumps(workload.large_steps_job(epochs=3)))
+    job_file.write_text(json.dumps(workload.large_steps_job(epochs=2)))
     program = workload.program.with_name("oarlock_read_steps")
     if not program.is_file():
         raise MeasurementError(f"{program} is missing; `scripts/build all` makes it")

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <absl/container/fixed_array.h>
+
 #include "table/partition.h"
 
 namespace oarlock {
@@ -25,23 +27,25 @@ void DistinctKeys::NumberPart(int task, Batch& part) {
   Part& own = parts_[task];
   size_t values = 0;
   for (const int feature : features_) values += part.sparse[feature].keys.size();
-  own.set.Reset(values);
+  // Sorting copies the keys out. So one set serves all of a thread's parts, and stays in its cache.
+  thread_local KeySet passing;
+  KeySet& set = buckets() > 1 ? passing : own.set;
+  set.Reset(values);
   own.found_in.clear();
   for (uint32_t i = 0; i < features_.size(); ++i) {
-    own.set.Number(part.sparse[features_[i]].keys);
-    own.found_in.resize(own.set.size(), i);
+    set.Number(part.sparse[features_[i]].keys);
+    own.found_in.resize(set.size(), i);
   }
-  if (buckets() > 1) SortIntoBuckets(own);
+  if (buckets() > 1) SortIntoBuckets(set.keys(), own);
 }
 
-void DistinctKeys::SortIntoBuckets(Part& part) const {
-  const std::span<const uint64_t> keys = part.set.keys();
+void DistinctKeys::SortIntoBuckets(std::span<const uint64_t> keys, Part& part) const {
   part.places.resize(keys.size());
   part.sorted_keys.resize(keys.size());
   part.sorted_found_in.resize(keys.size());
-  // Each entry is first its bucket's size, then its start, and at last its end.
-  std::vector<uint32_t>& next = part.bucket_ends;
-  next.assign(buckets(), 0);
+  // Each entry is first its bucket's size, then its start, and at last its end. It is on the stack
+  // because the small arrays of two parts may share a cache line.
+  absl::FixedArray<uint32_t, kPartitions> next(buckets(), 0);
   for (size_t i = 0; i < keys.size(); ++i) {
     ++next[part.places[i] = bucket_of_partition_[PartitionOf(keys[i])]];
   }
@@ -52,6 +56,7 @@ void DistinctKeys::SortIntoBuckets(Part& part) const {
     part.sorted_keys[place] = keys[i];
     part.sorted_found_in[place] = part.found_in[i];
   }
+  part.bucket_ends.assign(next.begin(), next.end());
 }
 
 void DistinctKeys::MergeBuckets(int task) {

@@ -58,7 +58,7 @@ class DistinctKeys {
 
   size_t buckets() const { return bucket_starts_.size() - 1; }
   Range BucketsOf(int task) const { return Range::Part(buckets(), parts_.size(), task); }
-  void SortIntoBuckets(Part& part) const;
+  void SortIntoBuckets(std::span<const uint64_t> keys, Part& part) const;
   void Merge(size_t bucket);
   Found KeysOf(size_t bucket) const;
 

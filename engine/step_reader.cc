@@ -7,14 +7,22 @@ namespace oarlock {
 namespace {
 
 // Runs have to be merged, which is more work in all. So a few threads cut only a large batch, and
-// many threads, which would otherwise wait for one, cut a smaller one too.
-int RunCount(const LaneReader::Options& options, int threads) {
-  constexpr int64_t kRunsPerThread = 8;
-  const int64_t least_rows = std::clamp(2048 / threads, 128, 1024);
-  const int64_t lanes = std::ssize(options.lanes);
-  const int64_t rows = options.train.batch_size() * lanes / options.train.lanes();
-  return static_cast<int>(
-      std::max<int64_t>(std::min({rows / least_rows, lanes, kRunsPerThread * threads}), 1));
+// many threads, which would otherwise wait for one, cut a smaller one too. The runs get shorter, so
+// that the threads finish together.
+std::vector<Range> CutIntoRuns(const LaneReader::Options& options, size_t threads) {
+  const size_t least_rows = std::clamp<size_t>(2048 / threads, 128, 1024);
+  const size_t batch = options.train.batch_size();
+  const size_t least_lanes = (least_rows * options.train.lanes() + batch - 1) / batch;
+  const size_t lanes = options.lanes.size();
+  std::vector<Range> runs;
+  size_t begin = 0;
+  do {
+    const size_t end =
+        begin + std::max((lanes - begin + 2 * threads - 1) / (2 * threads), least_lanes);
+    runs.push_back({begin, end + least_lanes > lanes ? lanes : end});
+    begin = runs.back().end;
+  } while (begin < lanes);
+  return runs;
 }
 
 LaneReader::Options WithIds(LaneReader::Options options, IdSet* ids) {
@@ -32,10 +40,12 @@ StepReader::LaneRun::LaneRun(LaneReader::Options options, Storage* storage,
 StepReader::StepReader(LaneReader::Options options, Storage* storage,
                        const LaneReader::DealFunction& deal, const ModelPlan* plan, int owners,
                        ThreadPool* pool)
-    : pool_(pool), ids_(options.ids), planner_(plan, owners, RunCount(options, pool->threads())) {
+    : pool_(pool),
+      ids_(options.ids),
+      lanes_of_runs_(CutIntoRuns(options, pool->threads())),
+      planner_(plan, owners, static_cast<int>(lanes_of_runs_.size())) {
   const std::vector<int> lanes = options.lanes;
-  for (int run = 0; run < planner_.parts(); ++run) {
-    const Range own = Range::Part(lanes.size(), planner_.parts(), run);
+  for (const Range own : lanes_of_runs_) {
     options.lanes.assign(lanes.begin() + own.begin, lanes.begin() + own.end);
     runs_.emplace_back(options, storage, deal);
   }

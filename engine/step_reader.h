@@ -34,6 +34,7 @@ class StepReader {
 
   ThreadPool* pool_;
   IdSet* ids_;
+  std::vector<Range> lanes_of_runs_;
   std::deque<LaneRun> runs_;
   InputPlanner planner_;
 };
