@@ -21,6 +21,7 @@ Status Missing(const Parts&... parts) {
 void SetNcclDefaults() {
   setenv("NCCL_ALGO", "Ring", /*replace=*/0);
   setenv("NCCL_NVLS_ENABLE", "0", /*replace=*/0);
+  setenv("NCCL_RUNTIME_CONNECT", "0", /*replace=*/0);
 }
 
 std::string GpuModule::Folder() {

@@ -56,7 +56,8 @@ class CurrentGpuGuard {
 };
 
 // Has NCCL sum round a ring, whose order is fixed, and not in a switch, which also fails to start
-// on many hosts. The user's own settings stay. Call it before any thread starts.
+// on many hosts. NCCL also connects its transports while the ranks meet, when it can be aborted.
+// The user's own settings stay. Call it before any thread starts.
 void SetNcclDefaults();
 
 }  // namespace oarlock

@@ -80,9 +80,10 @@ struct Group {
 
   // The rest is for NCCL, which needs every rank on a GPU of its own. Otherwise `gpus` is 0.
   int gpus = 0;
-  int first_gpu = 0;        // The rank of this trainer's first.
-  double step_seconds = 0;  // From Begin to Finish.
-  StillWanted wanted;       // Thread-safe.
+  int first_gpu = 0;         // The rank of this trainer's first.
+  double step_seconds = 0;   // From Begin to Finish.
+  double abort_seconds = 0;  // For NCCL's abort. If it takes longer, the process ends.
+  StillWanted wanted;        // Thread-safe.
 };
 
 // Listens on `host`. All trainers must call it.

@@ -1,5 +1,7 @@
 #include "trainer/group.h"
 
+#include <algorithm>
+
 namespace oarlock {
 
 Group MakeGroup(const pb::Term& term, const pb::LoadTask& task, int rank, size_t floats,
@@ -20,6 +22,9 @@ Group MakeGroup(const pb::Term& term, const pb::LoadTask& task, int rank, size_t
     }
   };
   const pb::RecoveryConfig& limits = task.manifest().job().recovery();
+  // An abort may wait for a frozen peer. The master notices that peer after one silence, and there
+  // must be ample time left to kill it. Even a healthy abort can take seconds.
+  const double abort_seconds = std::max(3 * limits.silence_seconds(), 30.0);
   return {.rank = rank,
           .size = task.trainers(),
           .floats = floats,
@@ -30,6 +35,7 @@ Group MakeGroup(const pb::Term& term, const pb::LoadTask& task, int rank, size_t
           .gpus = task.gpus(),
           .first_gpu = task.first_gpu(),
           .step_seconds = limits.step_seconds(),
+          .abort_seconds = abort_seconds,
           .wanted = [member] { return member->CheckTask(); }};
 }
 

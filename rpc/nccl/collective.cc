@@ -11,10 +11,6 @@
 namespace oarlock::cuda {
 namespace {
 
-// An abort may wait for a frozen peer. Whoever runs the job takes one timeout to notice that peer,
-// and should have ample time left to kill it.
-constexpr double kTimeoutsForAbort = 3;
-
 StatusOr<ncclUniqueId> ShareId(const Group& group) {
   ncclUniqueId id{};
   if (group.first_gpu == 0) {
@@ -38,7 +34,7 @@ class NcclCollective final : public Collective {
         watchdog_({.wanted = group_.wanted,
                    .check = [this] { return communicators_.IsBusy().status(); },
                    .abort = [this] { communicators_.Abort(); }},
-                  kTimeoutsForAbort * group_.timeout_seconds) {}
+                  group_.abort_seconds) {}
 
   Status Connect() {
     OARLOCK_ASSIGN(const ncclUniqueId id, ShareId(group_));

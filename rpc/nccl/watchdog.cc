@@ -76,7 +76,7 @@ void Watchdog::Abort(const Status& cause) {
   if (aborted.wait_for(Seconds(abort_seconds_)) == std::future_status::ready) return;
   LogWarning("NCCL could not be aborted within ", abort_seconds_, " s (", Message(cause),
              "). It probably waits for a frozen trainer, which must be killed. This process ends, "
-             "so that it can be replaced");
+             "so that it can be started again");
   // Destructors and exit handlers would wait for the GPU.
   std::_Exit(EXIT_FAILURE);
 }

@@ -140,10 +140,12 @@ class EmulatedCollective : public GpuCollective {
  protected:
   static constexpr int kPatienceSeconds = 60;
 
-  void ExpectToEndTheProcess(const Group& group, const std::string& cause) {
+  void ExpectToEndTheProcess(Group group, const char* runtime_connect, const std::string& cause) {
     GTEST_FLAG_SET(death_test_style, "threadsafe");
+    group.abort_seconds = 0.3;
     const auto connect_and_close = [&] {
       alarm(kPatienceSeconds);
+      setenv("NCCL_RUNTIME_CONNECT", runtime_connect, /*replace=*/1);
       Trainer(*module_, 0, 1).Connect(group, 1).IgnoreError();
     };
     EXPECT_EXIT(connect_and_close(), testing::ExitedWithCode(1),
@@ -157,11 +159,11 @@ TEST_P(EmulatedCollective, AStepStartsNoThreadAndConnectsNothing) {
   Trainer trainer(*module_, 0, 2);
   emulator_->nccl_transports = 0;
   Must(trainer.Connect(store_.Join(0, 1), 2));
-  EXPECT_EQ(emulator_->nccl_transports, 2);
+  EXPECT_EQ(emulator_->nccl_transports, 4);  // Each GPU has two communicators.
   emulator_->nccl_threads = 0;
   ExpectSums(trainer, 2);
   EXPECT_EQ(emulator_->nccl_threads, 0);
-  EXPECT_EQ(emulator_->nccl_transports, 2);
+  EXPECT_EQ(emulator_->nccl_transports, 4);
 }
 
 TEST_P(EmulatedCollective, NoOtherGpuGetsAContext) {
@@ -222,18 +224,23 @@ TEST_P(EmulatedCollective, AStepFailsWithoutWaitingForTheAbort) {
 
 TEST_P(EmulatedCollective, AnAbortThatOutlastsItsDeadlineEndsTheProcess) {
   emulator_->stall_aborts = true;
+  ExpectToEndTheProcess(store_.Join(0, 1), /*runtime_connect=*/"0", "left its group");
+}
+
+TEST_P(EmulatedCollective, APeerThatIsLostWhileTransportsConnectEndsInAnError) {
+  emulator_->stall_transports = true;
   Group group = store_.Join(0, 1);
-  group.timeout_seconds = 0.1;
-  ExpectToEndTheProcess(group, "left its group");
+  group.step_seconds = 0.3;
+  EXPECT_THAT(Trainer(*module_, 0, 2).Connect(group, 2),
+              Fails(StatusCode::kUnavailable, "did not join"));
 }
 
 // No abort may run while a blocking call waits.
-TEST_P(EmulatedCollective, APeerThatFreezesWhileTransportsConnectEndsTheProcess) {
+TEST_P(EmulatedCollective, APeerThatIsLostWhileTheFirstSumConnectsEndsTheProcess) {
   emulator_->stall_transports = true;
   Group group = store_.Join(0, 1);
-  group.timeout_seconds = 0.1;
   group.step_seconds = 1;
-  ExpectToEndTheProcess(group, "did not join in time");
+  ExpectToEndTheProcess(group, /*runtime_connect=*/"1", "did not join in time");
 }
 
 OARLOCK_GPU_SUITE(GpuCollective);

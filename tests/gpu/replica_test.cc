@@ -37,6 +37,7 @@ class GpuReplica : public GpuTest {
                       .set = [](const std::string&, const std::string&) { return OkStatus(); },
                       .gpus = gpus,
                       .step_seconds = 60,
+                      .abort_seconds = 90,
                       .wanted = [] { return OkStatus(); }};
     collective_ = Must(nccl ? module_->ConnectNccl(group, ordinals) : ConnectGloo(group, ""));
     trained_ = {};

@@ -29,6 +29,7 @@ class Rendezvous {
             .set = set,
             .get = get,
             .step_seconds = 60,
+            .abort_seconds = 90,
             .wanted = [] { return OkStatus(); }};
   }
 

@@ -32,7 +32,8 @@ struct Slot {
   std::atomic<int> ranks;  // Set last, on joining.
   int gpu;
   size_t host_hash;
-  std::atomic<bool> wants_transports;  // From its first all-reduce on.
+  // From its first all-reduce on, or with NCCL_RUNTIME_CONNECT=0 from joining.
+  std::atomic<bool> wants_transports;
   // Round r uses the buffers r % 2. Nobody posts round r + 2 before all have posted r + 1, which
   // they do only after reading r.
   std::atomic<uint64_t> rounds_posted;
@@ -127,9 +128,22 @@ ncclResult_t Join(Rank& rank) {
   const char* host = std::getenv("NCCL_HOSTID");
   slot.host_hash = std::hash<std::string_view>()(host == nullptr ? "" : host);
   SetOwnLock(rank, F_WRLCK);
+  const char* runtime_connect = std::getenv("NCCL_RUNTIME_CONNECT");
+  slot.wants_transports = runtime_connect != nullptr && std::string_view(runtime_connect) == "0";
   slot.gpu = rank.gpu;
   slot.ranks = rank.ranks;
   return ncclInProgress;
+}
+
+// False while a peer has not come to that.
+bool ConnectTransports(Rank& rank) {
+  if (rank.has_transports) return true;
+  const auto absent = [](Slot& peer) { return !peer.wants_transports; };
+  if (controls().stall_transports || std::ranges::any_of(rank.slots.first(rank.ranks), absent)) {
+    return false;
+  }
+  ++controls().nccl_transports;
+  return rank.has_transports = true;
 }
 
 ncclResult_t Meet(Rank& rank) {
@@ -143,19 +157,9 @@ ncclResult_t Meet(Rank& rank) {
     OARLOCK_REQUIRE(gpus.emplace(peer.host_hash, peer.gpu).second, ncclInvalidUsage,
                     "two ranks of one host must not share a GPU");
   }
+  if (peers[rank.index].wants_transports && !ConnectTransports(rank)) return ncclInProgress;
   rank.joined = true;
   return ncclSuccess;
-}
-
-// NCCL connects them in a communicator's first all-reduce. False while a peer has not come to that.
-bool ConnectTransports(Rank& rank) {
-  if (rank.has_transports) return true;
-  const auto absent = [](Slot& peer) { return !peer.wants_transports; };
-  if (controls().stall_transports || std::ranges::any_of(rank.slots.first(rank.ranks), absent)) {
-    return false;
-  }
-  ++controls().nccl_transports;
-  return rank.has_transports = true;
 }
 
 // Even a split that failed or was aborted gives the caller a communicator to abort.
