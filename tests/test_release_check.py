@@ -45,6 +45,7 @@ def test_a_check_runs_again_once_one_of_its_inputs_has_changed(checkout):
     for name, expected in [
         ("docs/guide.md", []),
         ("tests/table/table_test.cc", []),
+        ("tests/gpu/emulator/nccl.cc", ["pytest"]),
         ("kernels/op.cc", ["pytest"]),
         ("master/master.cc", BOTH),
         ("tests/cluster/hosts.py", ["cluster-check"]),
