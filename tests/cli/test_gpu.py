@@ -248,10 +248,12 @@ def test_too_few_gpus(emulated, job):
 
 def test_running_out_of_gpu_memory_loses_nothing(emulated, job, monkeypatch):
     settings = {"train__batch_size": 10000, "model__hidden": "[2000]"}
-    monkeypatch.setenv("OARLOCK_EMULATED_BYTES", str(64 << 20))
-    told = job.run(status=1, **settings, **CUDA).stderr
-    assert "out of memory: wanted 77 MiB more" in told
-    assert "Lower train.batch_size" in told
+    # The smaller card cannot hold even the self-check's 1,024 rows.
+    for card_mib, wanted_mib in [(64, 8), (128, 77)]:
+        monkeypatch.setenv("OARLOCK_EMULATED_BYTES", str(card_mib << 20))
+        told = job.run(status=1, **settings, **CUDA).stderr
+        assert f"out of memory: wanted {wanted_mib} MiB more" in told
+        assert "Lower train.batch_size" in told
     assert job.train(**settings)["rows_trained"] == 10007
 
 
