@@ -66,7 +66,7 @@ Status GpuFeeds::Upload(const PackedBatch& batch, Range rows) {
     OARLOCK_TRY(gpu_->copies().Copy(device + piece.offset, piece.from, piece.bytes));
   }
   ForEachArray([&]<typename T>(T*& array, size_t) {
-    array = static_cast<T*>(static_cast<void*>(device + offsets_.at(array)));
+    array = reinterpret_cast<T*>(device + offsets_.at(array));
   });
   for (Tensor& feed : feeds_) {
     if (feed.bytes() == 0) feed.data = device;

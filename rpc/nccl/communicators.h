@@ -2,8 +2,8 @@
 // - Only a non-blocking communicator can be aborted while it waits for its peers to join. But each
 //   group of calls on one starts a thread, which the caller must wait for.
 // - A blocking communicator queues its kernels from the caller's thread. It waits for its peers
-//   only while it connects the transports. With NCCL_RUNTIME_CONNECT=0 it does that when it is made,
-//   and otherwise in its first all-reduce.
+//   only while it connects the transports. With NCCL_RUNTIME_CONNECT=0 it does that when it is
+//   made, and otherwise in its first all-reduce.
 // - A split takes its mode from the old communicator, and can give the new one the other mode.
 // - One thread that drives several GPUs must group their calls, or they wait for each other.
 // So the ranks meet in non-blocking communicators, and sum in blocking ones split from those.
