@@ -10,10 +10,11 @@ namespace {
 // many threads, which would otherwise wait for one, cut a smaller one too. The runs get shorter, so
 // that the threads finish together.
 std::vector<Range> CutIntoRuns(const LaneReader::Options& options, size_t threads) {
+  const size_t lanes = options.lanes.size();
+  if (threads == 1) return {{0, lanes}};
   const size_t least_rows = std::clamp<size_t>(2048 / threads, 128, 1024);
   const size_t batch = options.train.batch_size();
   const size_t least_lanes = (least_rows * options.train.lanes() + batch - 1) / batch;
-  const size_t lanes = options.lanes.size();
   std::vector<Range> runs;
   size_t begin = 0;
   do {
