@@ -3,10 +3,10 @@
 import itertools
 import json
 import os
-import re
 import signal
 import time
 from pathlib import Path
+from statistics import mean
 
 import pytest
 from curves import curve, points, steps_of
@@ -112,25 +112,6 @@ def test_a_kill_and_its_replay_leave_each_curve_one_line(job, tensorboard, place
     assert_both_show_the_curves_of(whole, job, tensorboard)
 
 
-def test_the_time_breakdown_adds_up_and_gives_a_hint(job):
-    began = time.monotonic()
-    done = job.run(trainers=2, pservers=1, train__epochs=3)
-    elapsed, summary = time.monotonic() - began, job.summary()
-    spent = summary["time"]
-    assert all(spent[phase] > 0 for phase in (*STEP_PHASES[1:], *JOB_PHASES)), spent
-    training = summary["rows_trained"] / summary["samples_per_second"]
-    assert training / 3 < sum(spent[phase] for phase in STEP_PHASES) <= training
-    assert sum(spent[phase] for phase in (*STEP_PHASES, *JOB_PHASES)) < elapsed
-    assert spent["hint"] and spent["hint"] in done.stdout + done.stderr
-
-
-def test_a_wide_network_spends_its_time_computing(job):
-    settings = {"model__hidden": "[512, 512]", "train__batch_size": 2500, "train__epochs": 2}
-    spent = job.train(**settings)["time"]
-    assert max(STEP_PHASES, key=spent.get) == "compute"
-    assert re.search("--trainers|--threads|GPU", spent["hint"])
-
-
 def spans_by_track(job):
     events = json.loads((job.out / "trace.json").read_text())["traceEvents"]
     names = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
@@ -140,6 +121,37 @@ def spans_by_track(job):
             assert event["ph"] == "X" and event["ts"] >= 0 and event["dur"] >= 0
             tracks.setdefault(names[event["pid"]], []).append(event)
     return tracks
+
+
+def end_seconds(spans):
+    return max(span["ts"] + span["dur"] for span in spans) / 1e6
+
+
+def test_the_time_breakdown_adds_up_and_gives_a_hint(job):
+    began = time.monotonic()
+    done = job.run(trainers=2, pservers=1, train__epochs=3, train__trace="true")
+    elapsed, summary = time.monotonic() - began, job.summary()
+    spent = summary["time"]
+    assert all(spent[phase] > 0 for phase in (*STEP_PHASES[1:], *JOB_PHASES)), spent
+    training = summary["rows_trained"] / summary["samples_per_second"]
+    # That includes the first checkpoint, which lasts as long as the disk likes. The trace says how
+    # long the steps alone went on.
+    tracks = spans_by_track(job)
+    master = tracks.pop("master")
+    stepping = mean(end_seconds(spans) - spans[0]["ts"] / 1e6 for spans in tracks.values())
+    assert stepping / 2 < sum(spent[phase] for phase in STEP_PHASES) <= training
+    assert training <= end_seconds(span for span in master if span["name"] == "training")
+    assert sum(spent[phase] for phase in (*STEP_PHASES, *JOB_PHASES)) < elapsed
+    assert spent["hint"] and spent["hint"] in done.stdout + done.stderr
+
+
+def test_a_wide_network_spends_its_time_computing(job):
+    settings = {"model__hidden": "[512, 512]", "train__batch_size": 2500, "train__epochs": 2}
+    spent = job.train(**settings)["time"]
+    assert max(STEP_PHASES, key=spent.get) == "compute"
+    # A busy disk can make the checkpoint outlast the steps, and the hint must then follow.
+    longest = max(("compute", *JOB_PHASES), key=spent.get)
+    assert spent["hint"].startswith("computing" if longest == "compute" else longest), spent
 
 
 def test_a_trace_has_each_phase_of_each_step(job):
