@@ -1,5 +1,6 @@
 // Errors are absl::Status. Their code decides what happens to a job:
 //   kInvalidArgument                         a mistake in arguments, job file or data (exit 2)
+//   kFailedPrecondition                      the job stopped before data that looks wrong (exit 4)
 //   kUnavailable, kDeadlineExceeded, kAborted  a peer or link failed; the job can recover
 //   anything else                            a failure that ends the job (exit 1)
 #pragma once
@@ -45,6 +46,7 @@ inline bool IsTransient(const Status& status) {
 
 inline int ExitStatus(const Status& status) {
   if (status.ok()) return 0;
+  if (absl::IsFailedPrecondition(status)) return 4;
   return absl::IsInvalidArgument(status) ? 2 : 1;
 }
 

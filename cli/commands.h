@@ -23,6 +23,7 @@ struct ScoreOptions {
   int threads = 0;
   std::string device = "cpu";
   std::vector<std::string> skipped_passes;
+  bool cold_start = false;
 
   // Of predict.
   std::vector<std::string> kept;

@@ -268,6 +268,9 @@ class Program {
       command->add_option("--device", score_.device, "cpu, cuda or cuda:N")->capture_default_str();
       command->add_option("--skip-pass", score_.skipped_passes, "See `oarlock passes`")
           ->allow_extra_args(false);
+      command->add_flag(
+          "--cold-start", score_.cold_start,
+          "Score the rows although the model knows almost none of a feature's values");
     }
     AddBatchScoring(predict);
     eval.add_flag("--json", score_.json);

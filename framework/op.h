@@ -138,6 +138,8 @@ struct OpDef {
   // The sizes of its outputs depend on data, or it passes memory on. Its kernels, and those of its
   // gradient, settle what the shape rule left unknown, and find the memory.
   bool allocates = false;
+  // Whether a row of this op's output depends on other rows of its input. Null if it never does.
+  bool (*couples_rows)(const OpContext&) = nullptr;
 
   // A control-flow op's first attribute is its child block. Its repeated slots list what that block
   // reads and writes of outer blocks.

@@ -75,7 +75,7 @@ StatusOr<std::unique_ptr<Monitor>> Monitor::Start(const std::string& listen) {
   mg_init_library(0);
   monitor->server_ = mg_start(&none, nullptr, options.data());
   if (monitor->server_ == nullptr) {
-    return Error(StatusCode::kFailedPrecondition, "--monitor cannot listen on ", listen,
+    return Error(StatusCode::kAlreadyExists, "--monitor cannot listen on ", listen,
                  ": the port is taken, or the address is not this host's");
   }
   mg_set_request_handler(monitor->server_, "/", Answer, monitor.get());

@@ -25,6 +25,7 @@ pb::DataConfig RecipeOf(pb::DataConfig data) {
   data.clear_order();
   data.clear_survey_rows();
   data.clear_exclude();
+  data.clear_accept();
   for (pb::SparseColumn& feature : *data.mutable_sparse()) {
     feature.clear_keep_ids();
     feature.clear_init_from();

@@ -123,7 +123,7 @@ StatusOr<std::unique_ptr<RpcServer>> Gate::Serve(std::unique_ptr<grpc::Service> 
   builder.RegisterService(service.get());
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr || port == 0) {
-    return Error(StatusCode::kFailedPrecondition, "cannot listen on ", listen,
+    return Error(StatusCode::kAlreadyExists, "cannot listen on ", listen,
                  ": the port is taken, or the address is not this host's");
   }
   port_ = port;
