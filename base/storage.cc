@@ -73,7 +73,15 @@ class LocalWriter final : public FileWriter {
 
   Status Sync() override {
     if (fdatasync(fd_.get()) != 0) return SystemError("sync", path_);
+    OARLOCK_TRY(CheckClose());
     return SyncFolderOf(path_);
+  }
+
+  // A network file system may report a failed write only when a descriptor of the file is closed.
+  // Any descriptor will do, so the file can stay open.
+  Status CheckClose() {
+    const int copy = fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0);
+    return copy >= 0 && close(copy) == 0 ? OkStatus() : SystemError("write", path_);
   }
 
  private:
@@ -81,15 +89,25 @@ class LocalWriter final : public FileWriter {
   std::string path_;
 };
 
+StatusOr<std::unique_ptr<LocalWriter>> OpenWriter(const std::string& path, int64_t keep_bytes) {
+  OARLOCK_TRY(MakeFolder(FolderOf(path)));
+  Descriptor fd(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (!fd.valid()) return SystemError("create", path);
+  if (lseek(fd.get(), 0, SEEK_END) > keep_bytes && ftruncate(fd.get(), keep_bytes) != 0) {
+    return SystemError("shorten", path);
+  }
+  return std::make_unique<LocalWriter>(std::move(fd), path);
+}
+
 // Writes `bytes` under a hidden name beside `path`, and has `publish` give them the real one.
-Status WriteAside(Storage& storage, const std::string& path, std::string_view bytes, bool sync,
+Status WriteAside(const std::string& path, std::string_view bytes, bool sync,
                   int (*publish)(const char*, const char*)) {
   std::random_device entropy;
   const std::string aside = Cat(FolderOf(path), "/.partial-", entropy(), "-", entropy());
   Status status = [&]() -> Status {
-    OARLOCK_ASSIGN(const auto writer, storage.Write(aside, 0));
+    OARLOCK_ASSIGN(const auto writer, OpenWriter(aside, 0));
     OARLOCK_TRY(writer->Append(bytes));
-    OARLOCK_TRY(sync ? writer->Sync() : OkStatus());
+    OARLOCK_TRY(sync ? writer->Sync() : writer->CheckClose());
     if (publish(aside.c_str(), path.c_str()) != 0) return SystemError("create", path);
     return sync ? SyncFolderOf(path) : OkStatus();
   }();
@@ -138,21 +156,15 @@ StatusOr<std::unique_ptr<FileReader>> LocalStorage::Open(const std::string& path
 
 StatusOr<std::unique_ptr<FileWriter>> LocalStorage::Write(const std::string& path,
                                                           int64_t keep_bytes) {
-  OARLOCK_TRY(MakeFolder(FolderOf(path)));
-  Descriptor fd(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-  if (!fd.valid()) return SystemError("create", path);
-  if (lseek(fd.get(), 0, SEEK_END) > keep_bytes && ftruncate(fd.get(), keep_bytes) != 0) {
-    return SystemError("shorten", path);
-  }
-  return std::make_unique<LocalWriter>(std::move(fd), path);
+  return OpenWriter(path, keep_bytes);
 }
 
 Status LocalStorage::CreateIfAbsent(const std::string& path, std::string_view bytes) {
-  return WriteAside(*this, path, bytes, /*sync=*/true, link);
+  return WriteAside(path, bytes, /*sync=*/true, link);
 }
 
 Status LocalStorage::Replace(const std::string& path, std::string_view bytes) {
-  return WriteAside(*this, path, bytes, /*sync=*/false, rename);
+  return WriteAside(path, bytes, /*sync=*/false, rename);
 }
 
 StatusOr<std::vector<std::string>> LocalStorage::List(const std::string& folder) {

@@ -7,6 +7,7 @@
 #include "data/index.h"
 #include "data/lane_reader.h"
 #include "launch/job_file.h"
+#include "launch/job_files.h"
 
 namespace oarlock {
 namespace {
@@ -98,7 +99,7 @@ Status Run(const std::vector<std::string>& arguments) {
   if (arguments.empty() || arguments.size() > 2) return Mistake(kUsage);
   LocalStorage storage;
   OARLOCK_ASSIGN(const pb::Job job, LoadJobFile(storage, arguments[0], {}));
-  OARLOCK_ASSIGN(const auto paths, ListFiles(job.data().train(), "data.train", {}));
+  OARLOCK_ASSIGN(const auto paths, JobFiles(job.data(), "").First());
   Reading reading(job);
   OARLOCK_TRY(arguments.size() == 1 ? reading.InFileOrder(paths)
                                     : reading.AsATrainer(paths, arguments[1]));

@@ -12,6 +12,7 @@
 #include "engine/step_reader.h"
 #include "kernels/registry.h"
 #include "launch/job_file.h"
+#include "launch/job_files.h"
 #include "launch/prefetch.h"
 #include "models/zoo.h"
 
@@ -24,7 +25,7 @@ StatusOr<double> RowsPerSecond(const std::string& job_file, int threads, int pse
   const OpRegistry ops = BuiltinOps();
   OARLOCK_ASSIGN(const pb::Model model, BuildModel(ops, job));
   OARLOCK_ASSIGN(const ModelPlan plan, PlanModel(ops, model, job.data()));
-  OARLOCK_ASSIGN(const auto paths, ListFiles(job.data().train(), "data.train", {}));
+  OARLOCK_ASSIGN(const auto paths, JobFiles(job.data(), "").First());
   std::vector<pb::FileIndex> files;
   for (const std::string& path : paths) {
     OARLOCK_ASSIGN(files.emplace_back(), IndexFile(storage, path, job.data()));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <random>
 #include <ranges>
 
 #include <absl/strings/str_join.h>
@@ -79,8 +80,10 @@ void AddPartNames(const pb::Manifest& manifest, std::set<std::string>& names) {
 
 }  // namespace
 
-std::string PartName(int64_t generation, int64_t view, int64_t step, std::string_view writer) {
-  return Cat(kPart, generation, "-v", view, "-step", step, "-", writer);
+Status FolderIsLost(const std::string& dir) {
+  return Error(StatusCode::kDataLoss, dir,
+               " was removed, renamed or replaced while the job ran, so the job has ended and "
+               "saves nothing more. If the folder was renamed, run again with its new name");
 }
 
 StatusOr<pb::Manifest> ReadManifest(Storage& storage, const std::string& path) {
@@ -189,24 +192,32 @@ Status CheckpointStore::CheckNeverTrained() const {
 }
 
 StatusOr<int64_t> CheckpointStore::Claim() {
+  token_ = Cat(absl::Hex(std::random_device()(), absl::kZeroPad8));
   for (;;) {
     OARLOCK_ASSIGN(const int64_t highest, Highest(kGeneration));
     // A copy of a job may have left the claims behind.
     OARLOCK_ASSIGN(const Usable latest, LatestUsable());
     const int64_t next = std::max(highest, latest.manifest ? latest.manifest->generation() : 0) + 1;
     const Status claimed =
-        storage_->CreateIfAbsent(Numbered(kGeneration, next), kGenerationFormat.Seal(""));
+        storage_->CreateIfAbsent(Numbered(kGeneration, next), kGenerationFormat.Seal(token_));
     if (absl::IsAlreadyExists(claimed)) continue;
     OARLOCK_TRY(claimed);
     return generation_ = next;
   }
 }
 
-Status CheckpointStore::CheckNotFenced() const {
+Status CheckpointStore::CheckOwned() const {
+  const StatusOr<std::string> claim = storage_->ReadAll(Numbered(kGeneration, generation_));
+  OARLOCK_TRY(absl::IsNotFound(claim.status()) ? OkStatus() : claim.status());
+  if (!claim.ok() || *claim != kGenerationFormat.Seal(token_)) return FolderIsLost(dir_);
   OARLOCK_ASSIGN(const int64_t highest, Highest(kGeneration));
   if (highest <= generation_) return OkStatus();
   return Error(StatusCode::kPermissionDenied, "another master (generation ", highest,
                ") has taken over this job");
+}
+
+std::string CheckpointStore::PartName(int64_t view, int64_t step, std::string_view writer) const {
+  return Cat(kPart, generation_, "-v", view, "-", token_, "-step", step, "-", writer);
 }
 
 Status CheckpointStore::Commit(const pb::Manifest& manifest, int keep, const std::string& spared) {
@@ -221,10 +232,13 @@ Status CheckpointStore::Commit(const pb::Manifest& manifest, int keep, const std
     // The number is read before the check. A master that is fenced after it can only race for a
     // number that its successor's first commit takes or passes.
     OARLOCK_ASSIGN(const int64_t highest, Highest(kManifest));
-    OARLOCK_TRY(CheckNotFenced());
+    OARLOCK_TRY(CheckOwned());
+    // An earlier copy of the folder has the claim too, but not the parts that came since.
+    if (highest < committed_number_) return FolderIsLost(dir_);
     const Status created = storage_->CreateIfAbsent(Numbered(kManifest, highest + 1), bytes);
     if (absl::IsAlreadyExists(created)) continue;
     OARLOCK_TRY(created);
+    committed_number_ = highest + 1;
     break;
   }
   const Status pruned = Prune(manifest, keep, spared);
@@ -246,6 +260,21 @@ Status CheckpointStore::GoBackTo(pb::Manifest earlier) {
     }
   }
   return Commit(earlier, earlier.job().checkpoint().keep());
+}
+
+Status CheckpointStore::Clear() {
+  OARLOCK_ASSIGN(const std::vector<std::string> names, storage_->List(dir_));
+  // The oldest go first, so that a cut never leaves an earlier checkpoint as the job's latest.
+  for (const std::string& name : names) {
+    if (!name.starts_with(kTag) && !NumberIn(name, kManifest, false)) continue;
+    OARLOCK_TRY(storage_->Remove(Cat(dir_, "/", name)));
+  }
+  OARLOCK_ASSIGN(const std::vector<std::string> parts, storage_->List(dir_ + "/parts"));
+  for (const std::string& part : parts) {
+    if (!NumberIn(part, kPart, true)) continue;
+    OARLOCK_TRY(storage_->Remove(Cat(dir_, "/parts/", part)));
+  }
+  return OkStatus();
 }
 
 std::string CheckpointStore::TagPath(std::string_view name) const {
@@ -271,7 +300,7 @@ Status CheckpointStore::Tag(const std::string& manifest_path, std::string_view n
 
 Status CheckpointStore::Prune(const pb::Manifest& latest, int keep, const std::string& spared) {
   OARLOCK_ASSIGN(const std::vector<int64_t> numbers, Numbers(kManifest));
-  OARLOCK_TRY(CheckNotFenced());
+  OARLOCK_TRY(CheckOwned());
   std::set<std::string> latest_parts;
   for (const pb::Part& part : latest.parts()) latest_parts.insert(part.name());
   std::set<std::string> named = {spared};

@@ -13,8 +13,7 @@ namespace oarlock {
 
 inline std::string CheckpointDir(const std::string& job_dir) { return job_dir + "/checkpoints"; }
 
-// A part's name is unique to its term, so a fenced process can overwrite nothing.
-std::string PartName(int64_t generation, int64_t view, int64_t step, std::string_view writer);
+Status FolderIsLost(const std::string& dir);
 
 StatusOr<pb::Manifest> ReadManifest(Storage& storage, const std::string& path);
 
@@ -35,7 +34,7 @@ inline int64_t LifetimeSteps(const pb::Manifest& manifest) {
   return manifest.parent().steps() + manifest.progress().step();
 }
 
-// Holds no state but a generation, so any number of processes may read through one.
+// Holds no state but its claim, so any number of processes may read through one.
 class CheckpointStore {
  public:
   CheckpointStore(Storage* storage, std::string dir) : storage_(storage), dir_(std::move(dir)) {}
@@ -57,8 +56,11 @@ class CheckpointStore {
 
   // Claims a generation above all others, which fences their masters.
   StatusOr<int64_t> Claim();
-  // kPermissionDenied once a later generation is claimed.
-  Status CheckNotFenced() const;
+  // kPermissionDenied once a later generation is claimed. kDataLoss if the folder is no longer the
+  // one that was claimed, as when it was removed or renamed, whatever is in its place by now.
+  Status CheckOwned() const;
+  // It is unique to this claim and view, so no process that has lost the folder overwrites a part.
+  std::string PartName(int64_t view, int64_t step, std::string_view writer) const;
   // Makes `manifest` the latest; its parts must be synced. Then drops all but `keep` manifests, and
   // at least two stay: the latest ones, of which the oldest may give way to one that shares no part
   // with `manifest`. Those of the last checkpoint.keep_partitions partitions' ends stay too.
@@ -67,6 +69,9 @@ class CheckpointStore {
 
   // Commits `earlier` again, and leaves the checkpoints of later steps behind.
   Status GoBackTo(pb::Manifest earlier);
+
+  // Removes every checkpoint and tag. The claims stay, so that the next one fences their masters.
+  Status Clear();
 
   // A tag is a copy of a manifest, which keeps its parts from being dropped.
   std::string TagPath(std::string_view name) const;
@@ -86,6 +91,8 @@ class CheckpointStore {
   Storage* storage_;
   std::string dir_;
   int64_t generation_ = 0;
+  std::string token_;             // Random, and stored in the claim.
+  int64_t committed_number_ = 0;  // Of the last manifest that this claim has written.
 };
 
 }  // namespace oarlock

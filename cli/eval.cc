@@ -1,9 +1,11 @@
 #include <cmath>
 
+#include "base/any_storage.h"
 #include "cli/eval_report.h"
 #include "cli/eval_slices.h"
 #include "cli/output.h"
 #include "cli/scored_files.h"
+#include "launch/job_result.h"
 
 namespace oarlock {
 namespace {
@@ -68,8 +70,16 @@ StatusOr<int> EvalCommand(const ScoreOptions& options) {
     OARLOCK_ASSIGN(report.verdict, Judge(report.comparisons, thresholds, options.least_slice_rows));
   }
   OARLOCK_TRY(Print(options.json ? report.Json() : report.Text()));
-  for (const std::string& line : report.VerdictLines()) Tell(line);
-  return report.verdict && !report.verdict->breaches.empty() ? kGateFailed : 0;
+  if (!report.verdict) return 0;
+  const std::vector<std::string> lines = report.VerdictLines();
+  for (const std::string& line : lines) Tell(line);
+  const bool has_failed = !report.verdict->breaches.empty();
+  // Whoever may only read the job's folder still gets the verdict.
+  AnyStorage storage;
+  const Status recorded = RecordGate(storage, options.dir, model->origin()->model_digest(),
+                                     has_failed ? lines.back() : "");
+  if (!recorded.ok()) Tell("the verdict is not recorded: ", Message(recorded));
+  return has_failed ? kGateFailed : 0;
 }
 
 }  // namespace oarlock

@@ -88,7 +88,7 @@ void AddMetric(const Comparison& comparison, const std::string& label, const std
 std::string TableOf(const EvalReport& report, const pb::Figures& all) {
   const bool has_baseline = FiguresOf(report.comparisons[0].baseline, all.label()) != nullptr;
   Line metrics = all.has_logloss() ? Line{"auc", "logloss"} : Line{"rmse"};
-  if (!has_baseline) metrics.emplace_back("calibration");
+  metrics.emplace_back("calibration");
   std::vector<Line> lines = {{Escape(report.column), "rows"}};
   for (const std::string& metric : metrics) {
     lines[0].push_back(metric);
@@ -152,7 +152,11 @@ std::vector<std::string> EvalReport::VerdictLines() const {
         "%g",
         breach.slice ? Cat(Escape(column), " ", Quote(*breach.slice)) : "all rows",
         Count(breach.rows, "row"), threshold.metric, Quote(breach.label), breach.model,
-        breach.baseline, threshold.is_drop() ? "drop" : "rise", threshold.most));
+        breach.baseline,
+        threshold.metric == "calibration" ? "be further from 1"
+        : threshold.is_drop()             ? "drop"
+                                          : "rise",
+        threshold.most));
   }
   if (verdict->breaches.empty()) lines.emplace_back("the gate passed");
   return lines;

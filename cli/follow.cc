@@ -48,12 +48,14 @@ StatusOr<std::string> ConcludeJob(JobHandle& job) {
 
 StatusOr<int> FollowJob(JobHandle& job) {
   StatusOr<pb::JobStatus> end;
+  std::set<std::string> told;
   {
     ProgressView view;
     end = AwaitStatus(job, [&](const pb::JobStatus& status) {
       view.Update(status, SystemClock().NowSeconds());
       return false;
     });
+    told = view.told_warnings();
   }
   if (absl::IsCancelled(end.status())) {
     Tell(Message(end.status()));
@@ -61,7 +63,7 @@ StatusOr<int> FollowJob(JobHandle& job) {
   }
   OARLOCK_TRY(end.status());
   OARLOCK_ASSIGN(const std::string summary, ConcludeJob(job));
-  ShowSummary(summary, end->job_dir());
+  ShowSummary(summary, end->job_dir(), told);
   return end->state() == "finished" ? 0 : 128 + SIGINT;
 }
 

@@ -56,6 +56,18 @@ Status RemoveTag(Storage& storage, const CheckpointStore& store, const std::stri
   return storage.Remove(store.TagPath(name));
 }
 
+// So that a rewind can be undone. Returns the name of a tag that has the checkpoint.
+StatusOr<std::string> KeepBeforeRewind(Storage& storage, CheckpointStore& store,
+                                       const std::string& manifest_path) {
+  OARLOCK_ASSIGN(const std::string manifest, storage.ReadAll(manifest_path));
+  for (int number = 1;; ++number) {
+    const std::string name = Cat("before-rewind", number > 1 ? Cat("-", number) : "");
+    const Status tagged = store.Tag(manifest_path, name);
+    if (tagged.ok() || storage.ReadAll(store.TagPath(name)).value_or("") == manifest) return name;
+    if (!absl::IsAlreadyExists(tagged)) return tagged;
+  }
+}
+
 Status Tag(const TagOptions& options) {
   AnyStorage storage;
   const CheckpointAddress address = CheckpointAddress::Parse(storage, options.address);
@@ -86,13 +98,14 @@ StatusOr<int> TagCommand(const TagOptions& options) {
 StatusOr<int> RewindCommand(const std::string& address) {
   AnyStorage storage;
   const CheckpointAddress target = CheckpointAddress::Parse(storage, address);
-  OARLOCK_ASSIGN(const FoundCheckpoint latest, FindCheckpoint(storage, {target.job_dir}));
+  OARLOCK_TRY(FindCheckpoint(storage, {target.job_dir}).status());
   if (!target.when)
     return Mistake(
         "say where to go back to, as DIR@STEP, DIR@TAG or DIR@PARTITION; `oarlock tag DIR` lists "
         "them");
   const std::string job_dir = CanonicalDir(target.job_dir);
   OARLOCK_ASSIGN(const Descriptor claim, ClaimLaunch(storage, job_dir, {}));
+  OARLOCK_ASSIGN(const FoundCheckpoint latest, FindCheckpoint(storage, {target.job_dir}));
   OARLOCK_ASSIGN(FoundCheckpoint found, FindCheckpoint(storage, target));
   pb::Manifest& manifest = found.manifest;
   CheckpointStore store(&storage, CheckpointDir(job_dir));
@@ -103,11 +116,14 @@ StatusOr<int> RewindCommand(const std::string& address) {
   pb::Intervention& record = *manifest.add_interventions();
   record.set_at_step(latest.manifest.progress().step());
   record.set_rewound_to_step(step);
+  OARLOCK_ASSIGN(const std::string tag, KeepBeforeRewind(storage, store, latest.path));
   OARLOCK_TRY(store.Claim().status());
   OARLOCK_TRY(storage.Remove(SummaryPath(job_dir)));
   OARLOCK_TRY(store.GoBackTo(std::move(manifest)));
   Tell("went back from step ", WithCommas(latest.manifest.progress().step()), " to step ",
        WithCommas(step), "; `oarlock train` goes on from there");
+  Tell("to undo this, run `oarlock rewind ", target.job_dir, "@", tag,
+       "`; to free that checkpoint, run `oarlock tag ", target.job_dir, " ", tag, " --delete`");
   return 0;
 }
 

@@ -102,19 +102,51 @@ Status PrintManifest(Storage& storage, const std::string& path, const InspectOpt
                         : PrintCheckpoint(path, manifest);
 }
 
-// A checkpoint that `is_named` by its step or tag does not give way to the best model.
-Status InspectCheckpoints(Storage& storage, const std::vector<std::string>& paths,
-                          const InspectOptions& options, bool is_named = false) {
-  OARLOCK_TRY(PrintManifest(storage, paths.back(), options, is_named));
-  if (!options.verify) return OkStatus();
-  for (const std::string& path : paths) {
-    OARLOCK_ASSIGN(const pb::Manifest manifest, ReadManifest(storage, path));
-    OARLOCK_TRY(VerifyParts(storage, path, manifest));
-    OARLOCK_TRY(ReadIds(storage, DirOf(path), manifest, [](const pb::Ids&) {}));
-    OARLOCK_TRY(ServesBest(manifest) ? VerifyParts(storage, path, Served(manifest)) : OkStatus());
+Status VerifyCheckpoint(Storage& storage, const std::string& path) {
+  OARLOCK_ASSIGN(const pb::Manifest manifest, ReadManifest(storage, path));
+  OARLOCK_TRY(VerifyParts(storage, path, manifest));
+  OARLOCK_TRY(ReadIds(storage, DirOf(path), manifest, [](const pb::Ids&) {}));
+  return ServesBest(manifest) ? VerifyParts(storage, path, Served(manifest)) : OkStatus();
+}
+
+// A running job removes an old manifest before its parts. So parts that are missing are damage only
+// if their manifest is still there.
+bool WasPruned(Storage& storage, const std::string& path, const Status& failure) {
+  return (absl::IsDataLoss(failure) || absl::IsNotFound(failure)) &&
+         absl::IsNotFound(storage.Stat(path).status());
+}
+
+using ManifestLister = absl::FunctionRef<StatusOr<std::vector<std::string>>()>;
+
+// `list` gives the manifests, oldest first, and is asked again if the job has removed them. A
+// checkpoint that `is_named` by its step or tag does not give way to the best model.
+Status InspectCheckpoints(Storage& storage, ManifestLister list, const InspectOptions& options,
+                          bool is_named = false) {
+  constexpr int kMostTries = 100;
+  bool is_printed = false;
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    OARLOCK_ASSIGN(const std::vector<std::string> paths, list());
+    if (paths.empty()) break;
+    if (!is_printed) {
+      const Status printed = PrintManifest(storage, paths.back(), options, is_named);
+      if (WasPruned(storage, paths.back(), printed)) continue;
+      OARLOCK_TRY(printed);
+      is_printed = true;
+    }
+    if (!options.verify) return OkStatus();
+    int64_t verified = 0;
+    for (const std::string& path : std::views::reverse(paths)) {
+      const Status whole = VerifyCheckpoint(storage, path);
+      if (WasPruned(storage, path, whole)) continue;
+      OARLOCK_TRY(whole);
+      ++verified;
+    }
+    if (verified == 0) continue;
+    Tell("verified: every checksum of ", Count(verified, "checkpoint"), " matches");
+    return OkStatus();
   }
-  Tell("verified: every checksum of ", Count(std::ssize(paths), "checkpoint"), " matches");
-  return OkStatus();
+  return Mistake("the job has removed the checkpoint at ", options.path,
+                 " while it was read; keep one with `oarlock tag`, and name it as DIR@TAG");
 }
 
 // `startup` is null for a lone program.
@@ -165,9 +197,9 @@ Status InspectExport(const InspectOptions& options) {
 Status InspectFolder(Storage& storage, const InspectOptions& options) {
   if (HoldsExport(options.path)) return InspectExport(options);
   for (const std::string& dir : {CheckpointDir(options.path), options.path}) {
-    OARLOCK_ASSIGN(const std::vector<std::string> paths,
-                   CheckpointStore(&storage, dir).Manifests());
-    if (!paths.empty()) return InspectCheckpoints(storage, paths, options);
+    const auto list = [&] { return CheckpointStore(&storage, dir).Manifests(); };
+    OARLOCK_ASSIGN(const std::vector<std::string> paths, list());
+    if (!paths.empty()) return InspectCheckpoints(storage, list, options);
   }
   if (HoldsModel(storage, options.path)) {
     OARLOCK_ASSIGN(const pb::Model model, LoadModel(storage, options.path));
@@ -184,15 +216,19 @@ Status Inspect(const InspectOptions& options) {
   if (options.values && options.graphviz) return Mistake("give --values or --graphviz, not both");
   AnyStorage storage;
   if (const auto address = CheckpointAddress::Parse(storage, options.path); address.when) {
-    OARLOCK_ASSIGN(const FoundCheckpoint found, FindCheckpoint(storage, address));
-    return InspectCheckpoints(storage, {found.path}, options, /*is_named=*/true);
+    const auto find = [&]() -> StatusOr<std::vector<std::string>> {
+      OARLOCK_ASSIGN(const FoundCheckpoint found, FindCheckpoint(storage, address));
+      return std::vector{found.path};
+    };
+    return InspectCheckpoints(storage, find, options, /*is_named=*/true);
   }
   std::error_code error;
   if (IsRemote(options.path) || fs::is_directory(options.path, error))
     return InspectFolder(storage, options);
   const bool is_manifest = fs::path(options.path).filename().string().starts_with("manifest-") &&
                            fs::exists(options.path, error);
-  return is_manifest ? InspectCheckpoints(storage, {options.path}, options)
+  const auto only = [&] { return std::vector{options.path}; };
+  return is_manifest ? InspectCheckpoints(storage, only, options)
                      : InspectProgramFile(storage, options.path, options);
 }
 

@@ -31,7 +31,7 @@ struct RoleOptions {
   std::string master;
   int index = -1;
 };
-StatusOr<int> MasterCommand(const JobRequest& request, const RoleOptions& options,
+StatusOr<int> MasterCommand(JobRequest request, const RoleOptions& options,
                             const ProcessOptions& process);
 StatusOr<int> MemberCommand(pb::Role role, const RoleOptions& options, ProcessOptions process);
 // `run` takes the arguments of a role's command, and its certificates.

@@ -1,6 +1,7 @@
 // The flags of every command.
 
 #include <malloc.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 
@@ -115,6 +116,7 @@ class Program {
         ->check(CLI::IsMember({"local", "ssh", "k8s"}))
         ->capture_default_str();
     train.add_option("--hosts", train_.hosts_file, "For --on ssh: a file with a host on each line");
+    train.add_flag("--overwrite", job_.overwrite, "Replace the job in --out, unless it is running");
     train.add_flag("--dry-run", train_.dry_run, "For --on k8s: only print the manifests");
     train.add_flag("--detach", train_.detach, "For --on k8s: return once the job is installed");
     train
@@ -244,10 +246,13 @@ class Program {
             ->check(NotEmpty);
     CLI::Option* baseline =
         eval.add_option("--baseline", score_.baseline, "A model to compare with")->check(NotEmpty);
-    for (const std::string metric : {"auc", "logloss", "rmse"}) {
-      const auto set = [this, metric](double most) { score_.thresholds[metric] = most; };
-      eval.add_option_function<double>(Cat("--max-", metric, metric == "auc" ? "-drop" : "-rise"),
-                                       set, "Exit with 3 if it is more, overall or in a slice")
+    for (const auto& [metric, change] : {std::pair{"auc", "drop"},
+                                         {"logloss", "rise"},
+                                         {"rmse", "rise"},
+                                         {"calibration", "drift"}}) {
+      const auto set = [this, name = metric](double most) { score_.thresholds[name] = most; };
+      eval.add_option_function<double>(Cat("--max-", metric, "-", change), set,
+                                       "Exit with 3 if it is more, overall or in a slice")
           ->check(NotEmpty)
           ->needs(baseline);
     }
@@ -364,6 +369,11 @@ int main(int argc, char** argv) {
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   try {
     const oarlock::StatusOr<int> result = oarlock::Program().Run({argv + 1, argv + argc});
+    // A network file system may report a failed write only now.
+    if (result.ok() && close(STDOUT_FILENO) != 0 && errno != EBADF) {
+      oarlock::TellError(oarlock::SystemError("write", "standard output"), "");
+      return 1;
+    }
     if (result.ok()) return *result;
     oarlock::TellError(result.status(), argc > 1 ? argv[1] : "");
     return oarlock::ExitStatus(result.status());

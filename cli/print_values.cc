@@ -19,14 +19,14 @@ std::string Numbers(std::span<const float> values) {
   });
 }
 
-Status PrintDense(Storage& storage, const std::string& dir, const pb::Manifest& manifest) {
+using DenseParts = std::vector<std::pair<const pb::Part*, PartReader>>;
+
+Status PrintDense(DenseParts& parts, const pb::Manifest& manifest) {
   OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
   std::map<std::string, size_t> weights;
   for (const DensePlacement& dense : placement.dense) weights[dense.name] = Product(dense.shape);
-  for (const pb::Part& part : manifest.parts()) {
-    if (part.dense().empty()) continue;
-    OARLOCK_ASSIGN(PartReader reader, PartReader::Open(storage, dir, part));
-    for (const pb::Section& section : part.dense()) {
+  for (auto& [part, reader] : parts) {
+    for (const pb::Section& section : part->dense()) {
       OARLOCK_TRY(reader.Read(section, [&](std::string_view record) {
         const std::span values(reinterpret_cast<const float*>(record.data()),
                                record.size() / sizeof(float));
@@ -67,10 +67,20 @@ Status PrintRows(StoredRows& stored, const std::string& name, const pb::Manifest
 Status PrintValues(Storage& storage, const std::string& checkpoint_dir,
                    const pb::Manifest& manifest) {
   OARLOCK_ASSIGN(StoredRows stored, StoredRows::Open(storage, checkpoint_dir, manifest));
-  for (const auto& [name, layout] : stored.layouts()) {
-    OARLOCK_TRY(PrintRows(stored, name, manifest));
+  // Every part is open before the first line, as a running job may remove them meanwhile.
+  DenseParts dense;
+  for (const pb::Part& part : manifest.parts()) {
+    if (part.dense().empty()) continue;
+    OARLOCK_ASSIGN(PartReader reader, PartReader::Open(storage, checkpoint_dir, part));
+    dense.emplace_back(&part, std::move(reader));
   }
-  return PrintDense(storage, checkpoint_dir, manifest);
+  Status printed;
+  for (const auto& [name, layout] : stored.layouts()) {
+    if (printed.ok()) printed = PrintRows(stored, name, manifest);
+  }
+  if (printed.ok()) printed = PrintDense(dense, manifest);
+  // Lines are out by now, so the caller must not take this for a cause to start again.
+  return printed.ok() ? printed : absl::InternalError(printed.message());
 }
 
 }  // namespace oarlock

@@ -16,6 +16,8 @@ class ProgressView {
   // Leaves the cursor on a clean line.
   ~ProgressView();
 
+  const std::set<std::string>& told_warnings() const { return warnings_; }
+
   void Update(const pb::JobStatus& status, double now_seconds);
 
  private:

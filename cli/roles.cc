@@ -6,6 +6,7 @@
 #include "kernels/registry.h"
 #include "launch/control.h"
 #include "launch/job_folder.h"
+#include "launch/job_result.h"
 #include "launch/monitor.h"
 #include "launch/ssh_site.h"
 #include "rpc/endpoint.h"
@@ -47,7 +48,7 @@ class RoleProcess {
 
 }  // namespace
 
-StatusOr<int> MasterCommand(const JobRequest& request, const RoleOptions& options,
+StatusOr<int> MasterCommand(JobRequest request, const RoleOptions& options,
                             const ProcessOptions& process) {
   if (request.out.empty() == options.control_file.empty())
     return Mistake("--out is required, unless --control gives the job's folder; see --help");
@@ -57,12 +58,16 @@ StatusOr<int> MasterCommand(const JobRequest& request, const RoleOptions& option
   if (!options.control_file.empty())
     return RunControlledMaster(options.control_file, request, own.context());
   AnyStorage storage;
+  // A run records its settings when it begins, and leaves a summary when it ends.
+  const std::string job_dir = CanonicalDir(request.out);
+  request.is_restart = !ReadJobEnd(storage, job_dir) && storage.Stat(UsedJobPath(job_dir)).ok();
   OARLOCK_ASSIGN(const JobPlan plan, Preflight(request, BuiltinOps(), storage));
   // A launcher that gave its last master up may not have been able to end it.
   const bool is_tethered = process.security.tls.has_value();
   OARLOCK_TRY(is_tethered
                   ? OkStatus()
                   : CheckNoMasterAnswers(storage, plan.config.job_dir, own.context().access));
+  OARLOCK_TRY(PrepareFolder(storage, plan));
   for (const std::string& note : plan.notes) LogInfo(note);
   return RunMaster(plan, own.context(), {});
 }

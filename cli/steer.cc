@@ -57,8 +57,11 @@ StatusOr<int> StopCommand(const JobAddress& address, bool wait) {
   if (!wait || address.dir.empty()) return 0;
   OARLOCK_ASSIGN(status, AwaitStatus(*job, [](const pb::JobStatus&) { return false; }));
   OARLOCK_TRY(ConcludeJob(*job).status());
+  const int64_t saved = status.checkpoint_step();
+  if (const int64_t lost = status.progress().step() - std::max<int64_t>(saved, 0); lost > 0)
+    Tell("not saved, and to be replayed by the next run: ", Count(lost, "step"));
   const std::string step =
-      status.has_progress() ? " at step " + WithCommas(status.progress().step()) : "";
+      status.has_progress() && saved >= 0 ? " at step " + WithCommas(saved) : "";
   OARLOCK_TRY(Print(status.state(), step, "\n"));
   return 0;
 }

@@ -41,8 +41,10 @@ Status PrintEvaluation(const Json& eval, const Json& best) {
 }
 
 // Summaries of earlier releases lack some fields, which then read as null.
-Status PrintSummary(Json summary, const std::string& job_dir) {
-  for (const auto& warning : summary["warnings"]) Tell("warning: ", warning.get<std::string>());
+Status PrintSummary(Json summary, const std::string& job_dir, const std::set<std::string>& told) {
+  for (const std::string warning : summary["warnings"]) {
+    if (!told.contains(warning)) Tell("warning: ", warning);
+  }
   const auto count = [](const Json& value) { return value.get<int64_t>(); };
   OARLOCK_TRY(Print(summary["state"].get<std::string>(), ": ",
                     Count(count(summary["steps"]), "step"), ", ",
@@ -63,9 +65,10 @@ Status PrintSummary(Json summary, const std::string& job_dir) {
 
 }  // namespace
 
-void ShowSummary(const std::string& text, const std::string& job_dir) {
+void ShowSummary(const std::string& text, const std::string& job_dir,
+                 const std::set<std::string>& told) {
   if (text.empty()) return;  // A second signal ended the job before it could write one.
-  if (const Status printed = PrintSummary(Json::parse(text), job_dir); !printed.ok())
+  if (const Status printed = PrintSummary(Json::parse(text), job_dir, told); !printed.ok())
     Tell(Message(printed));
 }
 

@@ -44,6 +44,8 @@ StatusOr<int> Launch(
     const JobPlan& plan, const Access& access, const std::string& monitor_address,
     absl::FunctionRef<StatusOr<int>(const RoleContext&, const StatusWatcher&)> launch) {
   const std::string& job_dir = plan.config.job_dir;
+  AnyStorage storage;
+  OARLOCK_TRY(PrepareFolder(storage, plan));
   ForgetNamespace(job_dir);
   StopSignal signal;
   OARLOCK_ASSIGN(const auto monitor, Monitor::Start(monitor_address));
@@ -53,8 +55,9 @@ StatusOr<int> Launch(
   };
   OARLOCK_ASSIGN(const int exit_status,
                  launch({.access = access, .signal = &signal, .monitor = monitor.get()}, watch));
+  const std::set<std::string> told = view->told_warnings();
   view.reset();
-  ShowSummary(AnyStorage().ReadAll(SummaryPath(job_dir)).value_or(""), job_dir);
+  ShowSummary(storage.ReadAll(SummaryPath(job_dir)).value_or(""), job_dir, told);
   return exit_status;
 }
 
@@ -97,6 +100,8 @@ StatusOr<int> TrainOverSsh(const JobRequest& request, const JobPlan& plan, doubl
 
 StatusOr<int> TrainOnKubernetes(const JobRequest& request, const TrainOptions& options,
                                 const ComputeOptions& compute) {
+  if (request.overwrite)
+    return Mistake("--on k8s takes no --overwrite; remove the job's folder, or give another --out");
   OARLOCK_ASSIGN(const Release release, PlanRelease(request, compute));
   if (options.dry_run) {
     OARLOCK_ASSIGN(const std::string manifests, RenderRelease(release));

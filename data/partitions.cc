@@ -11,6 +11,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/time/civil_time.h>
 
+#include "base/hash.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -19,6 +20,7 @@ namespace {
 using Texts = std::vector<std::string>;
 
 constexpr int64_t kMostEntries = 100'000;
+constexpr std::string_view kLate = "+late";
 constexpr size_t kNone = std::string::npos;
 
 // With 9 for each digit.
@@ -127,6 +129,12 @@ Texts PendingEntries(const pb::DataConfig& data, const pb::Manifest& manifest) {
 }
 
 std::string PartitionName(const pb::Manifest& manifest, const std::string& entry) {
+  const auto& begun = manifest.data_partitions();
+  if (const auto first = std::ranges::find(begun, entry, &pb::DataPartition::entry);
+      first != begun.end()) {
+    const auto times = std::ranges::count(begun, entry, &pb::DataPartition::entry);
+    return Cat(first->name(), kLate, times > 1 ? Cat(times) : "");
+  }
   const Texts own = Components(entry);
   // The folders and names that all other entries have too, from the start and from the end.
   auto begin = std::ssize(own);
@@ -149,6 +157,35 @@ std::string PartitionName(const pb::Manifest& manifest, const std::string& entry
     return name.find_first_of("*?[") == kNone;
   });
   return plain == own.rend() ? entry : *plain;
+}
+
+bool IsAccepted(const pb::DataConfig& data, const pb::DataPartition& partition) {
+  const std::string& name = partition.name();
+  const std::string own = partition.is_late() ? name.substr(0, name.rfind(kLate)) : name;
+  return std::ranges::any_of(data.accept(), [&](const std::string& text) {
+    // A file's endings may be left out, as in DIR@PARTITION.
+    return text == name || text == own || own.starts_with(text + ".") ||
+           text == partition.entry() || partition.entry().ends_with("/" + text);
+  });
+}
+
+std::string RootOf(const std::string& entry) {
+  const size_t wild = entry.find_first_of("*?[");
+  return entry.substr(0, wild == kNone ? entry.find_last_not_of('/') + 1 : entry.rfind('/', wild));
+}
+
+pb::TrainedFile RecordOf(const std::string& entry, const pb::DataFile& file) {
+  pb::TrainedFile record;
+  const std::string& path = file.path();
+  record.set_name(Hash64(path.substr(std::min(RootOf(entry).size(), path.size()))));
+  record.set_stamp(Hash64(file.stamp()));
+  record.set_fingerprint(file.fingerprint());
+  record.set_rows(file.rows());
+  return record;
+}
+
+uint64_t WithFile(uint64_t fingerprint, const pb::DataFile& file) {
+  return Hash64(Cat(file.fingerprint()), fingerprint);
 }
 
 }  // namespace oarlock

@@ -38,7 +38,24 @@ inline bool IsIndexed(const pb::DataFile& file) {
 // Those of `data` that the job has not begun, in order. None unless it goes by partition.
 std::vector<std::string> PendingEntries(const pb::DataConfig& data, const pb::Manifest& manifest);
 
-// What tells `entry` from the job's other entries.
+// What tells `entry` from the job's other entries. If the job has trained that entry, this is the
+// name for its late files.
 std::string PartitionName(const pb::Manifest& manifest, const std::string& entry);
+// Whether data.accept names a partition, or the one whose late files it is.
+bool IsAccepted(const pb::DataConfig& data, const pb::DataPartition& partition);
+
+// The folder or file that holds all files of `entry`: the entry up to its first pattern.
+std::string RootOf(const std::string& entry);
+// `file` must be one of `entry`.
+pb::TrainedFile RecordOf(const std::string& entry, const pb::DataFile& file);
+// Folds the next file, in the order of names, into the fingerprint of a partition.
+uint64_t WithFile(uint64_t fingerprint, const pb::DataFile& file);
+
+// A partition that a job has yet to train.
+struct NextPartition {
+  std::string entry;
+  // If the job has trained the entry: the files that have come since. Otherwise empty.
+  std::vector<std::string> late_files;
+};
 
 }  // namespace oarlock

@@ -33,9 +33,13 @@ void ChooseLength(int64_t epoch_rows, int least_batch, pb::TrainConfig& train) {
 Schedule::Schedule(const pb::Manifest& manifest)
     : config_(manifest.job().schedule()),
       schedule_steps_(manifest.parent().schedule_steps()),
+      decay_start_(config_.warmup_steps()),
       optimizer_steps_(manifest.parent().optimizer_steps()) {
   const pb::TrainConfig& train = manifest.job().train();
   if (!config_.has_decay_steps()) {
+    // The decay spans the job's own steps. If it spanned its ancestors' too, each job of a chain
+    // would get a smaller tail of it.
+    decay_start_ = std::max(decay_start_, schedule_steps_);
     config_.set_decay_steps(schedule_steps_ +
                             EpochSteps(train, EpochRows(manifest)) * train.epochs());
   }
@@ -51,8 +55,8 @@ double Schedule::FactorAt(int64_t step) const {
   if (!config_.has_decay()) return plateau_factor_;
   const double last = config_.final_factor();
   if (step >= config_.decay_steps()) return plateau_factor_ * last;
-  const double done =
-      static_cast<double>(step - warmup) / static_cast<double>(config_.decay_steps() - warmup);
+  const double done = static_cast<double>(step - decay_start_) /
+                      static_cast<double>(config_.decay_steps() - decay_start_);
   if (config_.decay() == "exponential") return plateau_factor_ * std::pow(last, done);
   const double left =
       config_.decay() == "cosine" ? (1 + std::cos(std::numbers::pi * done)) / 2 : 1 - done;

@@ -31,6 +31,7 @@ class Schedule {
   pb::ScheduleConfig config_;
   double plateau_factor_ = 1;
   int64_t schedule_steps_ = 0;
+  int64_t decay_start_ = 0;  // Counted as schedule_steps_ is.
   int64_t optimizer_steps_ = 0;
 };
 

@@ -15,7 +15,7 @@ spec:
       podFailurePolicy:
         rules:
           - action: FailJob
-            onExitCodes: {operator: In, values: [2, 3]}
+            onExitCodes: {operator: In, values: [2, 3, 4]}
       template:
         spec:
           restartPolicy: Never
@@ -25,6 +25,8 @@ spec:
             runAsUser: 65532
             runAsGroup: 65532
             fsGroup: 65532
+            # Otherwise each mount touches every file, and all days are read again to be recognized.
+            fsGroupChangePolicy: OnRootMismatch
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: daily

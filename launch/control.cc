@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "kernels/registry.h"
+#include "launch/folder_setup.h"
 #include "launch/job_folder.h"
 #include "launch/master_trail.h"
 #include "launch/monitor.h"
@@ -116,7 +117,16 @@ StatusOr<int> RunMasterOnce(const std::string& control_file, JobRequest request,
   request.trainers = first.trainers;
   request.pservers = first.pservers;
   AnyStorage storage;
+  // A pause leaves a summary too, so only the run's name tells whether it has begun.
+  const std::string begun_path = first.job_dir + "/begun.json";
+  const std::string begun = Dump({{"version", 1}, {"run", first.run}}) + "\n";
+  request.is_restart = storage.ReadAll(begun_path).value_or("") == begun;
   OARLOCK_ASSIGN(const JobPlan plan, Preflight(request, BuiltinOps(), storage));
+  if (plan.replaces_job) {
+    OARLOCK_TRY(CheckNoMasterAnswers(storage, first.job_dir, context.access));
+  }
+  OARLOCK_TRY(PrepareFolder(storage, plan));
+  OARLOCK_TRY(request.is_restart ? OkStatus() : storage.Replace(begun_path, begun));
   for (const std::string& note : plan.notes) LogInfo(note);
   SystemClock clock;
   double next_look_seconds = 0;
@@ -183,6 +193,8 @@ StatusOr<int> RunControlledMaster(const std::string& control_file, const JobRequ
       continue;
     }
     end = EndOf(control, outcome);
+    // A run that was refused has not made the folder. If that fails, so does the next call.
+    if (!IsRemote(control.job_dir)) MakePrivateFolder(control.job_dir).IgnoreError();
     const Status recorded = AnyStorage().Replace(EndPath(control), Dump(end) + "\n");
     if (recorded.ok()) break;
     LogWarning(Message(recorded));

@@ -6,6 +6,7 @@
 #include "data/partitions.h"
 #include "engine/inheritance.h"
 #include "launch/job_folder.h"
+#include "launch/job_result.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -17,10 +18,8 @@ Status AlreadyTrained(const std::string& what, const std::string& job_dir) {
       job_dir, "@WHEN`");
 }
 
-Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved, JobPlan& plan) {
-  const auto is_touched = [&](const std::string& entry) {
-    return Covers(path, entry) || Covers(entry, path);
-  };
+Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved,
+                         PartitionHistory& history, JobPlan& plan) {
   const auto is_covered = [&](const pb::DataFile& file) { return Covers(path, file.path()); };
   const pb::DataConfig& data = plan.config.job.data();
   const int64_t step = saved.progress().step();
@@ -31,9 +30,13 @@ Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved, Job
             " on; what was trained of it stays in the model, unless you rewind first"));
   }
   if (is_under_way) return OkStatus();
+  OARLOCK_ASSIGN(const bool is_trained, history.IsTrained(path, saved));
+  if (is_trained) return AlreadyTrained(path, plan.config.job_dir);
   for (const pb::DataPartition& partition : saved.data_partitions()) {
-    if (partition.end_step() > 0 && is_touched(partition.entry()))
-      return AlreadyTrained(path, plan.config.job_dir);
+    if (partition.end_step() == 0 || partition.is_late() || !Covers(path, partition.entry()))
+      continue;
+    plan.notes.push_back(Cat("what was trained of partition ", Escape(partition.name()),
+                             " stays in the model, unless you rewind first"));
   }
   // An entry may be excluded because it is missing; a file within one must exist.
   const bool exists = ExpandFiles(path).ok();
@@ -43,9 +46,8 @@ Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved, Job
   return Mistake(path, " is no part of data.train");
 }
 
-}  // namespace
-
-Status FindParent(Storage& storage, JobPlan& plan) {
+// It gives the job what that leaves open.
+Status FindParent(Storage& storage, bool is_restart, JobPlan& plan) {
   pb::Job& job = plan.config.job;
   const CheckpointAddress address = CheckpointAddress::Parse(storage, job.train().init_from());
   const std::string job_dir = CanonicalDir(address.job_dir);
@@ -53,12 +55,36 @@ Status FindParent(Storage& storage, JobPlan& plan) {
     return Mistake("train.init_from is the job's own folder; give another --out");
   StatusOr<pb::Manifest> parent = FindModel(storage, address);
   OARLOCK_TRY(Annotate(parent.status(), "train.init_from"));
+  OARLOCK_TRY(is_restart ? OkStatus()
+                         : Annotate(CheckFit(storage, job.train().init_from(), /*needs_gate=*/true),
+                                    "train.init_from"));
   if (!Resets(job.train(), "statistics")) TakeFitted(parent->job().data(), *job.mutable_data());
   if (!job.train().has_batch_size()) TakeLength(parent->job().train(), *job.mutable_train());
   plan.notes.push_back(
       Cat("starting from ", job_dir, " at step ", WithCommas(parent->progress().step())));
-  plan.config.parent = {CheckpointDir(job_dir), *std::move(parent)};
+  const auto find_again = [address]() -> StatusOr<pb::Manifest> {
+    AnyStorage anywhere;
+    StatusOr<pb::Manifest> found = FindModel(anywhere, address);
+    OARLOCK_TRY(Annotate(found.status(), "train.init_from"));
+    return found;
+  };
+  plan.config.parent = {CheckpointDir(job_dir), *std::move(parent), find_again};
   return OkStatus();
+}
+
+}  // namespace
+
+Status PlanStart(Storage& storage, bool is_restart, JobPlan& plan) {
+  MasterConfig& config = plan.config;
+  const auto history = std::make_shared<PartitionHistory>(config.job.data(), config.job_dir);
+  pb::Manifest none;
+  OARLOCK_TRY(CheckExclusions(none, *history, plan));
+  OARLOCK_TRY(config.job.train().has_init_from() ? FindParent(storage, is_restart, plan)
+                                                 : OkStatus());
+  OARLOCK_ASSIGN(config.train_files, history->files().First());
+  if (!IsByPartition(config.job.data())) return OkStatus();
+  OARLOCK_ASSIGN(const PartitionHistory::Review review, history->Compare(none));
+  return PlanPartitions(history, review.pending, plan);
 }
 
 Status CheckParent(const OpRegistry& ops, JobPlan& plan) {
@@ -71,37 +97,36 @@ Status CheckParent(const OpRegistry& ops, JobPlan& plan) {
   return OkStatus();
 }
 
-Status CheckExclusions(const pb::Manifest* saved, const JobContext& context, JobPlan& plan) {
-  const pb::Manifest& before = saved != nullptr ? *saved : pb::Manifest::default_instance();
+Status CheckExclusions(const pb::Manifest& saved, PartitionHistory& history, JobPlan& plan) {
   const pb::Job& job = plan.config.job;
   for (const std::string& path : job.data().exclude()) {
-    if (std::ranges::count(before.job().data().exclude(), path) > 0) continue;
-    OARLOCK_TRY(Annotate(CheckExcludedPath(path, before, plan), "data.exclude"));
+    if (std::ranges::count(saved.job().data().exclude(), path) > 0) continue;
+    OARLOCK_TRY(Annotate(CheckExcludedPath(path, saved, history, plan), "data.exclude"));
   }
   for (const int64_t step : job.train().exclude_steps()) {
-    if (step > before.progress().step() ||
-        std::ranges::count(before.job().train().exclude_steps(), step) > 0)
+    if (step > saved.progress().step() ||
+        std::ranges::count(saved.job().train().exclude_steps(), step) > 0)
       continue;
-    return AlreadyTrained(Cat("train.exclude_steps: step ", step), context.job_dir);
+    return AlreadyTrained(Cat("train.exclude_steps: step ", step), plan.config.job_dir);
   }
   return OkStatus();
 }
 
-Status PlanPartitions(const pb::Manifest* saved, const JobContext& context, JobPlan& plan) {
+Status PlanPartitions(const std::shared_ptr<PartitionHistory>& history,
+                      const std::vector<NextPartition>& pending, JobPlan& plan) {
   MasterConfig& config = plan.config;
-  config.train_files.clear();
-  config.list_files = [job_dir = context.job_dir](const std::string& entry) {
-    google::protobuf::RepeatedPtrField<std::string> entries;
-    *entries.Add() = entry;
-    StatusOr<std::vector<std::string>> files = ListFiles(entries, "data.train", {job_dir});
+  config.list_files = [history](const std::string& entry) -> StatusOr<Paths> {
+    StatusOr<Paths> files = history->files().OfEntry(entry);
     if (!absl::IsInvalidArgument(files.status())) return files;
-    return decltype(files)(
-        Mistake(Message(files.status()), "; to go on without it, list it in data.exclude"));
+    return Mistake(Message(files.status()), "; to go on without it, list it in data.exclude");
   };
-  const std::vector<std::string> pending =
-      PendingEntries(config.job.data(), saved != nullptr ? *saved : pb::Manifest());
-  for (const std::string& entry : pending) {
-    OARLOCK_TRY(IsRemote(entry) ? OkStatus() : config.list_files(entry).status());
+  config.follow_data = [history](pb::Manifest& manifest) -> StatusOr<std::vector<NextPartition>> {
+    OARLOCK_TRY(history->Locate(manifest));
+    OARLOCK_ASSIGN(PartitionHistory::Review review, history->Compare(manifest));
+    return std::move(review.pending);
+  };
+  for (const NextPartition& next : pending) {
+    OARLOCK_TRY(IsRemote(next.entry) ? OkStatus() : config.list_files(next.entry).status());
   }
   plan.notes.push_back(Cat(Count(std::ssize(pending), "partition"), " to come"));
   return OkStatus();

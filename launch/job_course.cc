@@ -113,21 +113,4 @@ Status SettleCourse(const JobContext& context, pb::Job& job) {
   return SettleReset(train);
 }
 
-StatusOr<std::vector<std::string>> FirstFiles(const pb::DataConfig& data,
-                                              const JobContext& context) {
-  const auto is_excluded = [&](const std::string& path) { return IsExcluded(data, path); };
-  Entries entries;
-  for (const std::string& entry : data.train()) {
-    if (!is_excluded(entry)) *entries.Add() = entry;
-  }
-  const int at_once = IsByPartition(data) ? 1 : entries.size();
-  for (auto first = entries.begin(); first != entries.end(); first += at_once) {
-    OARLOCK_ASSIGN(std::vector<std::string> files,
-                   ListFiles(Entries(first, first + at_once), "data.train", context));
-    std::erase_if(files, is_excluded);
-    if (!files.empty()) return files;
-  }
-  return Mistake("data.exclude leaves nothing of data.train");
-}
-
 }  // namespace oarlock

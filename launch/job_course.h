@@ -11,9 +11,4 @@ Status SettlePaths(Storage& storage, const std::string& folder, pb::Job& job);
 // A resumed job goes on excluding what it did, and need not name its parent again.
 Status SettleCourse(const JobContext& context, pb::Job& job);
 
-// The files of data.train that are not excluded. With partitions, only those of the first that has
-// any.
-StatusOr<std::vector<std::string>> FirstFiles(const pb::DataConfig& data,
-                                              const JobContext& context);
-
 }  // namespace oarlock

@@ -11,7 +11,7 @@
 #include "data/sample.h"
 #include "data/unicode.h"
 #include "launch/check_range.h"
-#include "launch/job_course.h"
+#include "launch/job_files.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -26,7 +26,7 @@ Status SettleFormat(Storage& storage, const JobContext& context, pb::DataConfig&
   if (!data.has_format() && context.saved != nullptr)
     data.set_format(context.saved->data().format());
   if (data.has_format()) return OkStatus();
-  OARLOCK_ASSIGN(const auto files, FirstFiles(data, context));
+  OARLOCK_ASSIGN(const auto files, JobFiles(data, context.job_dir).First());
   std::string format;
   for (size_t i = 0; i < files.size() && format.empty(); ++i) {
     OARLOCK_ASSIGN(format, DetectFormat(storage, files[i]));
@@ -133,7 +133,7 @@ Status SettleShares(pb::DataConfig& data) {
 
 StatusOr<SeenColumns> SeeColumns(Storage& storage, const JobContext& context,
                                  const pb::DataConfig& data) {
-  OARLOCK_ASSIGN(const auto files, FirstFiles(data, context));
+  OARLOCK_ASSIGN(const auto files, JobFiles(data, context.job_dir).First());
   SeenColumns seen;
   int64_t rows = 0;
   for (size_t i = 0; i < files.size() && rows < kSampledRows; ++i) {

@@ -1,10 +1,7 @@
 #include "launch/job_file.h"
 
-#include <filesystem>
-
 #include "base/any_storage.h"
 #include "checkpoint/address.h"
-#include "data/files.h"
 #include "data/schedule.h"
 #include "kernels/optimizer.h"
 #include "launch/check_range.h"
@@ -18,8 +15,6 @@
 
 namespace oarlock {
 namespace {
-
-namespace fs = std::filesystem;
 
 // With nothing but one weight a key, `lr` is far from trained at Adagrad's usual rate. A job that
 // goes on from one with another rate gets the usual one, which was once the default for all.
@@ -158,27 +153,6 @@ StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,
   OARLOCK_ASSIGN(WrittenJob written, ParseJobYaml(file.text, path, overrides));
   OARLOCK_TRY(Annotate(Settle(storage, file.folder, context, written), path));
   return std::move(written.job);
-}
-
-StatusOr<std::vector<std::string>> ListFiles(
-    const google::protobuf::RepeatedPtrField<std::string>& entries, std::string_view key,
-    const JobContext& context) {
-  std::vector<std::string> files;
-  std::set<std::string> seen;
-  for (const std::string& entry : entries) {
-    const StatusOr<std::vector<std::string>> found = ExpandFiles(entry);
-    OARLOCK_TRY(Annotate(found.status(), key));
-    const auto in_job_dir = [&](const std::string& path) {
-      return !context.job_dir.empty() && (path + "/").starts_with(context.job_dir + "/");
-    };
-    for (const std::string& file : *found) {
-      std::error_code error;
-      const std::string target = fs::weakly_canonical(file, error);
-      if (in_job_dir(file) && !in_job_dir(entry)) continue;
-      if (seen.insert(error ? file : target).second) files.push_back(file);
-    }
-  }
-  return files;
 }
 
 }  // namespace oarlock

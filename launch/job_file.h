@@ -26,9 +26,4 @@ StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,
                               const std::vector<std::string>& overrides,
                               const JobContext& context = {});
 
-// The files of data.train or data.eval, in order, each once.
-StatusOr<std::vector<std::string>> ListFiles(
-    const google::protobuf::RepeatedPtrField<std::string>& entries, std::string_view key,
-    const JobContext& context);
-
 }  // namespace oarlock

@@ -1,6 +1,7 @@
 #include "launch/job_folder.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 
@@ -9,6 +10,7 @@
 #include "base/any_storage.h"
 #include "base/environment.h"
 #include "base/hash.h"
+#include "launch/folder_setup.h"
 #include "launch/job_yaml.h"
 #include "launch/security.h"
 #include "master/master.h"
@@ -103,6 +105,8 @@ std::string CanonicalDir(const std::string& dir) {
 StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir,
                                  const Access& access) {
   const std::string path = LockPath(job_dir);
+  if (const Status made = MakePrivateFolder(LocalDir(job_dir)); !made.ok())
+    return Mistake("--out: ", Message(made));
   if (const auto made = storage.Write(path, 0); !made.ok())
     return Mistake("--out: ", Message(made.status()));
   Descriptor fd(open(path.c_str(), O_WRONLY | O_CLOEXEC));
@@ -118,6 +122,20 @@ bool IsLaunched(const std::string& job_dir) {
   const Descriptor fd(open(LockPath(job_dir).c_str(), O_RDONLY | O_CLOEXEC));
   struct flock lock = {.l_type = F_RDLCK};
   return fd.valid() && fcntl(fd.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+FolderWatch::FolderWatch(std::string job_dir)
+    : job_dir_(std::move(job_dir)), lock_(open(LockPath(job_dir_).c_str(), O_RDONLY | O_CLOEXEC)) {}
+
+Status FolderWatch::Check() const {
+  struct stat held{};
+  struct stat there{};
+  // The lock of a job in S3 lies in the cache, which may be deleted at any time.
+  if (IsRemote(job_dir_) || fstat(lock_.get(), &held) != 0) return OkStatus();
+  const bool is_lost = stat(LockPath(job_dir_).c_str(), &there) == 0
+                           ? there.st_dev != held.st_dev || there.st_ino != held.st_ino
+                           : errno == ENOENT || errno == ENOTDIR;
+  return is_lost ? FolderIsLost(job_dir_) : OkStatus();
 }
 
 Status RecordSettings(Storage& storage, const std::string& job_dir, const pb::Job& job) {

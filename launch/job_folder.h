@@ -31,6 +31,18 @@ Status AlreadyRunning(const std::string& job_dir);
 StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir,
                                  const Access& access);
 bool IsLaunched(const std::string& job_dir);
+
+// Tells a launcher whether the folder at that path is still the one that it has claimed.
+class FolderWatch {
+ public:
+  explicit FolderWatch(std::string job_dir);
+  Status Check() const;
+
+ private:
+  std::string job_dir_;
+  Descriptor lock_;  // While it is open, no other file gets its number.
+};
+
 // A refusal of this caller is an answer too.
 Status CheckNoMasterAnswers(Storage& storage, const std::string& job_dir, const Access& access);
 

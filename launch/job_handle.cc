@@ -2,11 +2,10 @@
 
 #include <csignal>
 
-#include <nlohmann/json.hpp>
-
 #include "base/any_storage.h"
 #include "base/log.h"
 #include "launch/job_folder.h"
+#include "launch/job_result.h"
 #include "launch/kubernetes.h"
 #include "launch/security.h"
 #include "master/summary.h"
@@ -41,11 +40,11 @@ class DirectJob final : public JobHandle {
   }
 
   StatusOr<std::string> Summary() override {
-    std::string text = job_dir_.empty() ? "" : storage_.ReadAll(SummaryPath(job_dir_)).value_or("");
-    const auto summary = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-    if (!summary.is_object()) return "";
-    if (summary.value("state", "") != "failed") return text;
-    return Error(StatusCode::kInternal, summary.value("error", "the job has failed"));
+    const std::optional<JobEnd> end =
+        job_dir_.empty() ? std::nullopt : ReadJobEnd(storage_, job_dir_);
+    if (!end) return "";
+    OARLOCK_TRY(end->error);
+    return storage_.ReadAll(SummaryPath(job_dir_)).value_or("");
   }
 
   StatusOr<std::map<std::string, std::string>> Logs(const std::string& process) override {

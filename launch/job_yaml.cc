@@ -248,8 +248,8 @@ std::vector<std::string> Entries(const ProtoMessage& message) {
     if (field.is_repeated()) {
       std::vector<std::string> items(reflection.FieldSize(message, &field));
       const bool is_feature = message.GetDescriptor()->FindFieldByName("name") != nullptr;
-      static const std::set<std::string> rare = {"labels", "objective", "exclude", "exclude_steps",
-                                                 "reset"};
+      static const std::set<std::string> rare = {"labels",  "objective",     "accept",
+                                                 "exclude", "exclude_steps", "reset"};
       if (items.empty() && (is_feature || rare.contains(std::string(field.name())))) continue;
       for (int n = 0; n < std::ssize(items); ++n) items[n] = ValueText(message, field, n);
       entries.push_back(Cat(field.name(), ": [", absl::StrJoin(items, ", "), "]"));

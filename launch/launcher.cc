@@ -1,12 +1,12 @@
 #include "launch/launcher.h"
 
 #include <absl/cleanup/cleanup.h>
-#include <nlohmann/json.hpp>
 
 #include "base/any_storage.h"
 #include "base/log.h"
 #include "launch/crew.h"
 #include "launch/job_folder.h"
+#include "launch/job_result.h"
 #include "launch/monitor.h"
 #include "launch/security.h"
 #include "master/sizes_file.h"
@@ -30,6 +30,7 @@ class Supervisor {
              const RoleContext& context)
       : config_(config),
         context_(context),
+        folder_(config.job_dir),
         stop_(*context.signal),
         master_(config, site, MastersPlace(), check_seconds),
         crew_(config, site, /*has_first_trainer=*/false) {}
@@ -41,6 +42,8 @@ class Supervisor {
       OARLOCK_TRY(master_.child() == nullptr ? StartMaster() : OkStatus());
       const StopSignal::Event event =
           stop_.Await(answered || IsRemote(config_.job_dir) ? kWatchSeconds : 0.002);
+      // Whatever is at that path by now, such as its master and its summary, is not this job's.
+      OARLOCK_TRY(folder_.Check());
       if (event == StopSignal::Event::kStopAtOnce) return 128 + stop_.number();
       if (master_.child() == nullptr) {
         if (stop_.number() != 0) return 128 + stop_.number();
@@ -94,15 +97,14 @@ class Supervisor {
     crew_.AwaitEnd();
     if (end.signal != 0) return 128 + stop_.number();
     if (end.exit_status == 0 || end.exit_status > 128) return end.exit_status;
-    const auto summary = nlohmann::json::parse(
-        storage_.ReadAll(SummaryPath(config_.job_dir)).value_or(""), nullptr, false);
-    return ErrorOfExit(end.exit_status, summary.contains("error")
-                                            ? summary["error"].get<std::string>()
-                                            : "the master " + master_.Describe(end));
+    const std::optional<JobEnd> told = ReadJobEnd(storage_, config_.job_dir);
+    if (told && !told->error.ok()) return told->error;
+    return ErrorOfExit(end.exit_status, "the master " + master_.Describe(end));
   }
 
   const MasterConfig& config_;
   const RoleContext& context_;
+  FolderWatch folder_;
   StopSignal& stop_;
   AnyStorage storage_;
   Supervised master_;
@@ -135,9 +137,19 @@ StatusOr<int> InFolder(const std::string& job_dir, const Access& access, const s
   AnyStorage storage;
   OARLOCK_TRY(storage.Write(log, INT64_MAX).status());  // Makes the folder.
   OARLOCK_TRY(storage.Remove(SizesPath(job_dir)));
-  const absl::Cleanup forget = [&] { ForgetJobTls(job_dir).IgnoreError(); };
+  const FolderWatch folder(job_dir);
+  const absl::Cleanup forget = [&] {
+    if (folder.Check().ok()) ForgetJobTls(job_dir).IgnoreError();
+  };
   OARLOCK_TRY(access.tls ? WriteTlsFolder(JobTlsFolder(job_dir), *access.tls) : OkStatus());
-  return run();
+  StatusOr<int> outcome = run();
+  if (outcome.ok()) return outcome;
+  OARLOCK_TRY(folder.Check());
+  // A master that has taken over tells of the job itself.
+  if (!absl::IsPermissionDenied(outcome.status()) &&
+      CheckNoMasterAnswers(storage, job_dir, access).ok())
+    RecordFailure(storage, job_dir, outcome.status()).IgnoreError();
+  return outcome;
 }
 
 }  // namespace

@@ -2,79 +2,42 @@
 
 #include <filesystem>
 
-#include <absl/strings/str_join.h>
-
+#include "checkpoint/address.h"
 #include "checkpoint/tables.h"
-#include "data/index.h"
+#include "data/layout.h"
 #include "engine/model_plan.h"
 #include "launch/course_checks.h"
-#include "launch/job_course.h"
+#include "launch/folder_setup.h"
 #include "launch/job_file.h"
 #include "launch/job_folder.h"
 #include "launch/job_model.h"
-#include "master/resume.h"
+#include "launch/job_result.h"
+#include "launch/resume_checks.h"
 #include "proto/features.h"
 
 namespace oarlock {
 namespace {
 
-using Paths = std::vector<std::string>;
-
-void NoteDifference(const Paths& these, const Paths& those, std::string_view what, JobPlan& plan) {
-  constexpr size_t kMostNamed = 5;
-  const std::set<std::string> known(those.begin(), those.end());
-  Paths others;
-  std::ranges::copy_if(these, std::back_inserter(others),
-                       [&](const auto& path) { return !known.contains(path); });
-  if (others.empty()) return;
-  plan.notes.push_back(
-      Cat("the job keeps the files it was created with; ", what, ": ",
-          absl::StrJoin(std::span(others).first(std::min(others.size(), kMostNamed)), ", "),
-          others.size() > kMostNamed ? Cat(" and ", others.size() - kMostNamed, " more") : ""));
+// Whether the folder holds nothing that training has made, and that could not be made again.
+bool IsUnclaimed(Storage& storage, const std::string& job_dir,
+                 const CheckpointStore::Usable& usable, const pb::Manifest& saved) {
+  const StatusOr<std::vector<std::string>> tags =
+      CheckpointStore(&storage, CheckpointDir(job_dir)).Tags();
+  if (saved.progress().step() > 0 || !saved.damaged_manifests().empty() || !usable.damage.empty() ||
+      !tags.ok() || !tags->empty())
+    return false;
+  // Once the parent is gone, this may be the only copy of its weights.
+  return !saved.has_parent() ||
+         FindModel(storage, {saved.parent().job_dir(), Cat(saved.parent().step())}).ok();
 }
 
-Status PlanResume(const pb::Manifest& saved, Storage& storage, JobPlan& plan) {
-  MasterConfig& config = plan.config;
-  OARLOCK_TRY(CheckSameJob(saved.job(), config.job));
-  Paths frozen;
-  const pb::DataConfig& data = config.job.data();
-  for (const pb::DataFile& file : saved.files()) {
-    if (EndsPartition(saved) || IsExcluded(data, file.path()) || !IsIndexed(file)) continue;
-    frozen.push_back(file.path());
-    const StatusOr<FileInfo> info = storage.Stat(file.path());
-    OARLOCK_TRY(IsTransient(info.status()) ? info.status() : OkStatus());
-    if (!info.ok()) return Mistake("a file of the job is gone: ", Message(info.status()));
-    if (info->stamp == file.stamp()) continue;
-    OARLOCK_ASSIGN(const pb::FileIndex index,
-                   IndexFile(storage, file.path(), data, {.cache_dir = CacheDir()}));
-    OARLOCK_TRY(CheckSameFile(file, index.file()));
-  }
-  plan.notes.push_back(Cat("resuming from step ", WithCommas(saved.progress().step())));
-  if (!IsByPartition(data)) {
-    NoteDifference(config.train_files, frozen, "new files match data.train, and are not used",
-                   plan);
-    NoteDifference(frozen, config.train_files,
-                   "these no longer match data.train, and are still used", plan);
-  }
-  config.train_files = frozen;
-  return OkStatus();
-}
-
-}  // namespace
-
-StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, Storage& storage) {
+// Without `saved`, it plans a new job, whatever the folder holds.
+StatusOr<JobPlan> Plan(const JobRequest& request, const OpRegistry& ops, Storage& storage,
+                       std::optional<pb::Manifest> saved) {
   JobPlan plan;
   MasterConfig& config = plan.config;
   config.sizes = {request.trainers, request.pservers};
   config.job_dir = CanonicalDir(request.out);
-  std::error_code error;
-  if (std::filesystem::exists(config.job_dir, error) &&
-      !std::filesystem::is_directory(config.job_dir, error)) {
-    return Mistake("--out must be a folder, but ", request.out, " is a file");
-  }
-  OARLOCK_ASSIGN(const CheckpointStore::Usable usable,
-                 CheckpointStore(&storage, CheckpointDir(config.job_dir)).LatestUsable());
-  const std::optional<pb::Manifest>& saved = usable.manifest;
   const JobContext context{config.job_dir, saved ? &saved->job() : nullptr};
   OARLOCK_ASSIGN(config.job, LoadJobFile(storage, request.job_file, request.overrides, context));
   if (request.trace) config.job.mutable_train()->set_trace(true);
@@ -82,14 +45,9 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
   OARLOCK_TRY(CheckSizes(config.sizes, config.job.train()));
 
   const pb::Manifest* resumed = saved ? &*saved : nullptr;
-  OARLOCK_TRY(CheckExclusions(resumed, context, plan));
-  OARLOCK_TRY(!saved && config.job.train().has_init_from() ? FindParent(storage, plan)
-                                                           : OkStatus());
-  const StatusOr<Paths> matching = FirstFiles(data, context);
-  OARLOCK_TRY(saved ? OkStatus() : matching.status());  // A resumed job has its own list.
-  config.train_files = matching.value_or(Paths());
-  OARLOCK_ASSIGN(config.eval_files, ListFiles(data.eval(), "data.eval", context));
-  OARLOCK_TRY(saved ? PlanResume(*saved, storage, plan) : OkStatus());
+  OARLOCK_TRY(saved ? PlanResume(storage, request.is_restart, *saved, plan)
+                    : PlanStart(storage, request.is_restart, plan));
+  OARLOCK_ASSIGN(config.eval_files, JobFiles(data, config.job_dir).Evaluated());
   OARLOCK_ASSIGN(config.model, ModelOfJob(ops, storage, config.job, resumed));
   const StatusOr<ModelPlan> model = PlanModel(ops, config.model, data);
   OARLOCK_TRY(
@@ -113,8 +71,40 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
       OARLOCK_TRY(FindLayout(storage, path, read_as, Labels::kRequired).status());
     }
   }
-  OARLOCK_TRY(IsByPartition(data) ? PlanPartitions(resumed, context, plan) : OkStatus());
+  if (IsByPartition(data)) config.train_files.clear();
   return plan;
+}
+
+}  // namespace
+
+StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, Storage& storage) {
+  const std::string job_dir = CanonicalDir(request.out);
+  std::error_code error;
+  if (std::filesystem::exists(job_dir, error) && !std::filesystem::is_directory(job_dir, error))
+    return Mistake("--out must be a folder, but ", request.out, " is a file");
+  const auto replace = [&] {
+    StatusOr<JobPlan> plan = Plan(request, ops, storage, std::nullopt);
+    if (plan.ok()) plan->replaces_job = true;
+    return plan;
+  };
+  if (request.overwrite) return replace();
+  OARLOCK_ASSIGN(const CheckpointStore::Usable usable,
+                 CheckpointStore(&storage, CheckpointDir(job_dir)).LatestUsable());
+  const std::string state = ReadJobEnd(storage, job_dir).value_or(JobEnd()).state;
+  if (!usable.manifest || request.is_restart || state == "finished" ||
+      !IsUnclaimed(storage, job_dir, usable, *usable.manifest)) {
+    return Plan(request, ops, storage, usable.manifest);
+  }
+  // What a failed run has fitted or listed may be the very cause of its failure.
+  if (state == "failed") return replace();
+  StatusOr<JobPlan> resumed = Plan(request, ops, storage, usable.manifest);
+  return resumed.ok() ? resumed : replace();
+}
+
+Status PrepareFolder(Storage& storage, const JobPlan& plan) {
+  // Of a job in S3, only a launcher keeps anything on this machine.
+  OARLOCK_TRY(IsRemote(plan.config.job_dir) ? OkStatus() : MakePrivateFolder(plan.config.job_dir));
+  return plan.replaces_job ? RemoveJob(storage, plan.config.job_dir) : OkStatus();
 }
 
 }  // namespace oarlock

@@ -35,8 +35,9 @@ class StopSignal {
   double first_seconds_ = 0;
 };
 
-// The error that a process of this program stands for when it exits with 1 or 2.
+// The error that a process of this program stands for when it exits with 1, 2 or 4.
 inline Status ErrorOfExit(int exit_status, std::string_view message) {
+  if (exit_status == 4) return Error(StatusCode::kFailedPrecondition, message);
   return Error(exit_status == 2 ? StatusCode::kInvalidArgument : StatusCode::kInternal, message);
 }
 

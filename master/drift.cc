@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 
@@ -117,6 +118,16 @@ std::vector<pb::DataPartition> RecentPartitions(const pb::Manifest& manifest, in
   return recent;
 }
 
+int64_t RepeatedRows(const pb::DataPartition& partition, const pb::DataPartition& earlier) {
+  if (partition.fingerprint() == earlier.fingerprint()) return partition.rows();
+  absl::flat_hash_set<uint64_t> known;
+  for (const pb::TrainedFile& file : earlier.files()) known.insert(file.fingerprint());
+  int64_t rows = 0;
+  for (const pb::TrainedFile& file : partition.files())
+    rows += known.contains(file.fingerprint()) ? file.rows() : 0;
+  return rows;
+}
+
 Status MergeSurvey(const pb::Survey& part, pb::Survey& sum) {
   if (sum.features().empty()) {
     sum = part;
@@ -155,8 +166,11 @@ std::vector<std::string> DriftWarnings(const pb::Manifest& manifest) {
   std::map<std::string, std::vector<Measure>> history;
   for (const pb::DataPartition& earlier : RecentPartitions(manifest, /*skipped=*/1)) {
     for (const auto& [name, measure] : MeasuresOf(data, earlier)) history[name].push_back(measure);
-    if (partition.rows() > 0 && earlier.fingerprint() == partition.fingerprint())
-      add("it has the same rows as ", Escape(earlier.name()));
+    const int64_t repeated = RepeatedRows(partition, earlier);
+    if (repeated == 0) continue;
+    add(repeated == partition.rows() ? "it has"
+                                     : Cat("files with ", Count(repeated, "row"), " have"),
+        " the same rows as ", Escape(earlier.name()));
   }
   for (const auto& [name, now] : MeasuresOf(data, partition)) {
     std::vector<Measure>& earlier = history[name];

@@ -15,6 +15,9 @@ inline constexpr int kComparedPartitions = 7;
 // latest.
 std::vector<pb::DataPartition> RecentPartitions(const pb::Manifest& manifest, int skipped);
 
+// The rows of `partition` that lie in files which `earlier` had too, under any name.
+int64_t RepeatedRows(const pb::DataPartition& partition, const pb::DataPartition& earlier);
+
 Status MergeSurvey(const pb::Survey& part, pb::Survey& sum);
 
 // About the manifest's last partition, from what is known of it so far. They name it.

@@ -1,8 +1,8 @@
 // An evaluation follows a committed checkpoint of its step. So its verdict need not be saved at
 // once: a job that goes back to that checkpoint evaluates again.
 #include "base/log.h"
-#include "checkpoint/part.h"
 #include "master/master.h"
+#include "master/resume.h"
 #include "master/verdicts.h"
 
 namespace oarlock {
@@ -46,21 +46,19 @@ StatusOr<pb::EvaluationResult> Master::MergeEvaluation() {
   return evaluation.Result(RowsRejected(eval_files_));
 }
 
-Status Master::CheckBestModel() {
+Status Master::OpenBestModel() {
   pb::Verdicts& verdicts = *saver_.committed().mutable_verdicts();
   if (!verdicts.has_best()) return OkStatus();
+  Status whole = CheckBestModel(*storage_, saver_.store().dir(), saver_.committed());
+  if (config_.job.evaluation().keep_best()) return whole;
   const std::string best = Cat("the best model, of step ", verdicts.best().progress().step());
-  Status whole;
-  for (const pb::Part& part : verdicts.best().parts())
-    whole.Update(PartReader::Open(*storage_, saver_.store().dir(), part).status());
-  if (absl::IsDataLoss(whole)) {
-    Warn(Cat(Message(whole), "; ", best, ", is given up"));
-    verdicts.clear_best();
-    return OkStatus();
-  }
-  if (!config_.job.evaluation().keep_best())
+  if (!absl::IsDataLoss(whole)) {
     Warn(best + ", is not the job's while evaluation.keep_best is off");
-  return whole;
+    return whole;
+  }
+  Warn(best + ", is damaged, and is given up");
+  verdicts.clear_best();
+  return OkStatus();
 }
 
 // False if `result` cannot be compared with the earlier ones, and so has decided nothing.

@@ -2,6 +2,7 @@
 #include "data/spool.h"
 #include "framework/placement.h"
 #include "master/master.h"
+#include "master/partition_faults.h"
 #include "master/resume.h"
 #include "master/verdicts.h"
 #include "proto/features.h"
@@ -106,6 +107,9 @@ Status Master::FinishIndexing() {
   }
   NotePartitionFiles(committed);
   if (EpochRows(committed) == 0) {
+    const bool is_all_there_is = step() == 0 && !HasNextPartition() && !committed.has_parent();
+    OARLOCK_TRY(is_all_there_is || EndsPartition(committed) ? OkStatus()
+                                                            : CheckLooksRight(committed));
     if (HasNextPartition()) return BeginPartition();
     if (step() == 0) return Mistake("the files of data.train hold no rows");
   }

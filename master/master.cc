@@ -33,6 +33,7 @@ StatusOr<std::unique_ptr<Master>> Master::Start(MasterConfig config, Storage* st
       new Master(std::move(config), sizes, storage, clock, std::move(limit)));
   OARLOCK_ASSIGN(const int64_t generation, master->saver_.store().Claim());
   master->term_.set_generation(generation);
+  for (const std::string& text : master->config_.warnings) master->Warn(text);
   OARLOCK_TRY(master->OpenCheckpoint());
   OARLOCK_TRY(master->OpenIds());
   master->now_ = master->saver_.committed();
@@ -46,7 +47,8 @@ StatusOr<std::unique_ptr<Master>> Master::Start(MasterConfig config, Storage* st
 Status Master::CheckOwnsJob() {
   constexpr double kTrustSeconds = 0.5;
   if (phase_ != Phase::kEnded && clock_->NowSeconds() - owned_seconds_ > kTrustSeconds) {
-    if (absl::IsPermissionDenied(saver_.store().CheckNotFenced())) {
+    const Status owned = saver_.store().CheckOwned();
+    if (absl::IsPermissionDenied(owned) || absl::IsDataLoss(owned)) {
       saver_.Abandon();
       End(OkStatus());
     }
@@ -74,6 +76,8 @@ void Master::Note(Seat& seat, int64_t task, const pb::Report& report) {
   seat.report = report;
   if (seat.role != pb::TRAINER) return;
   summary_.Note(report);
+  now_.set_saw_positive(now_.saw_positive() || report.saw_positive());
+  now_.set_saw_negative(now_.saw_negative() || report.saw_negative());
   const bool current = phase_ == Phase::kTraining && seat.task && seat.task->id() == task;
   if (current) recent_loss_ = report.recent_loss();
   if (is_async()) return;
@@ -146,6 +150,8 @@ void Master::Fail(Seat& seat, const pb::Task& task, const pb::Failure& failure) 
       TakeCommitted();
     }
     Gather();
+  } else if (task.load().has_parent() && (absl::IsDataLoss(status) || absl::IsNotFound(status))) {
+    EndUnlessOk(FollowParent(status));
   } else if (IsTransient(status) || (handover_ && failure.damaged_part() == handover_->name())) {
     if (seat.role == pb::PSERVER || (task.has_load() && !IsTransient(status))) live_view_.reset();
     outages_.Fault(seat.role, seat.index, /*suspect=*/true, clock_->NowSeconds());
@@ -257,7 +263,7 @@ StatusOr<pb::JobStatus> Master::GetStatus(const pb::Empty& /*request*/) {
   *status.mutable_progress() = now_.progress();
   // Partitions that are to come are taken to be as long as this one.
   int64_t total = TotalSteps();
-  if (total > 0) total += (total - FirstStep()) * std::ssize(pending_entries_);
+  if (total > 0) total += (total - FirstStep()) * std::ssize(pending_);
   const pb::TrainConfig& train = config_.job.train();
   status.set_total_steps(train.has_max_steps() ? std::min(total, train.max_steps()) : total);
   status.set_partition(CurrentPartition(now_).name());
@@ -308,14 +314,18 @@ void Master::End(const Status& error) {
   if (phase_ == Phase::kEnding) return;
   ended_seconds_ = clock_->NowSeconds();
   // A fenced master leaves the members and the folder to its successor.
-  const Status own = saver_.store().CheckNotFenced();
+  const Status own = saver_.store().CheckOwned();
+  // Whatever else failed as the folder went, did so for that reason.
+  if (absl::IsDataLoss(own)) error_ = own;
   error_.Update(own);
   fenced_ = absl::IsPermissionDenied(own);
   for (Seat* seat : roster_.All()) {
     if (seat->present && !fenced_) Give(*seat).mutable_exit();
   }
   if (own.ok()) {
-    if (step() == saver_.cut_step()) error_.Update(saver_.Amend(now_.verdicts()));
+    // A partition that was refused is not recorded as begun, so that its files can be corrected.
+    if (step() == saver_.cut_step() && !absl::IsFailedPrecondition(error_))
+      error_.Update(saver_.Amend(now_.verdicts()));
     WarnUnlessOk(finished_ ? EmptySpoolDir(*storage_, SpoolDir(config_.job_dir)) : OkStatus());
     error_.Update(storage_->Remove(SizesPath(config_.job_dir)));
     error_.Update(WriteResults());

@@ -27,6 +27,8 @@ namespace oarlock {
 struct WarmStart {
   std::string checkpoint_dir;
   pb::Manifest manifest;
+  // Looks the parent up anew. If it is running, it may have removed that checkpoint by now.
+  std::function<StatusOr<pb::Manifest>()> find_again;
 };
 
 struct MasterConfig {
@@ -42,6 +44,11 @@ struct MasterConfig {
   std::optional<WarmStart> parent;
   // For a job that goes by partition, in place of `train_files`: the files of an entry.
   std::function<StatusOr<std::vector<std::string>>(const std::string&)> list_files;
+  // Gives a manifest's files and partitions the paths that they have now, and returns the
+  // partitions that are to follow them.
+  std::function<StatusOr<std::vector<NextPartition>>(pb::Manifest&)> follow_data =
+      [](pb::Manifest&) { return std::vector<NextPartition>(); };
+  std::vector<std::string> warnings;  // For the summary.
 };
 
 // The master's logic. It waits for nobody and owns no thread; it is not thread-safe.
@@ -144,6 +151,7 @@ class Master final : public MasterApi {
   // views.cc
   Status OpenCheckpoint();
   Status OpenIds();
+  Status FollowParent(const Status& failure);
   void TakeCommitted();
   Status StartView();
   Status StartHandover();
@@ -161,7 +169,7 @@ class Master final : public MasterApi {
   // partitions.cc
   bool HasNextPartition() const;
   bool IsPastPartition() const;
-  StatusOr<std::vector<std::string>> FilesOf(const std::string& entry) const;
+  StatusOr<std::vector<std::string>> FilesOf(const NextPartition& next) const;
   Status BeginPartition();
   void DropDealers(const std::vector<std::string>& next_files);
   void NotePartitionFiles(pb::Manifest& manifest);
@@ -171,6 +179,7 @@ class Master final : public MasterApi {
   bool IsSurveyDue() const;
   void StartSurveying();
   Status FinishSurveying();
+  Status CheckPartition() const;
 
   // evaluating.cc
   bool HasEvaluation() const;
@@ -178,7 +187,7 @@ class Master final : public MasterApi {
   Status StartEvaluating();
   void DealEvaluation(std::vector<pb::FileIndex> files);
   StatusOr<pb::EvaluationResult> MergeEvaluation();
-  Status CheckBestModel();
+  Status OpenBestModel();
   bool TakeVerdict(const pb::EvaluationResult& result);
   Status FinishEvaluating();
 
@@ -237,7 +246,9 @@ class Master final : public MasterApi {
   std::map<int, std::deque<int>> files_to_give_;  // By the trainer that has begun them, or -1.
   std::optional<Fitter> fitter_;
   std::map<pb::Split, Dealer> dealers_;
-  std::vector<std::string> pending_entries_;
+  std::vector<NextPartition> pending_;
+  int first_own_partition_ = 0;  // An earlier run has told of those before it.
+  int parent_lookups_ = 0;
   bool has_looked_ahead_ = false;
   std::map<std::string, int> indexed_ahead_;  // The trainer that was told of each file.
   DataFiles eval_files_;

@@ -5,10 +5,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/hash.h"
 #include "base/log.h"
 #include "master/drift.h"
 #include "master/master.h"
+#include "master/partition_faults.h"
 #include "master/verdicts.h"
 #include "proto/features.h"
 
@@ -25,7 +25,7 @@ void Reconsider(pb::Manifest& manifest) {
 
 bool Master::HasNextPartition() const {
   const pb::TrainConfig& train = config_.job.train();
-  return !pending_entries_.empty() && !HasStoppedEarly(config_.job, now_.verdicts()) &&
+  return !pending_.empty() && !HasStoppedEarly(config_.job, now_.verdicts()) &&
          (!train.has_max_steps() || step() < train.max_steps());
 }
 
@@ -38,18 +38,19 @@ bool Master::IsPastPartition() const {
          !oarlock::IsEvaluationDue(now_, rows);
 }
 
-StatusOr<std::vector<std::string>> Master::FilesOf(const std::string& entry) const {
-  OARLOCK_ASSIGN(std::vector<std::string> paths, config_.list_files(entry));
+StatusOr<std::vector<std::string>> Master::FilesOf(const NextPartition& next) const {
+  if (!next.late_files.empty()) return next.late_files;
+  OARLOCK_ASSIGN(std::vector<std::string> paths, config_.list_files(next.entry));
   std::erase_if(paths,
                 [&](const std::string& path) { return IsExcluded(config_.job.data(), path); });
   return paths;
 }
 
 Status Master::BeginPartition() {
-  if (pending_entries_.empty()) return Mistake("data.exclude leaves nothing of data.train");
-  const std::string entry = pending_entries_.front();
-  OARLOCK_ASSIGN(const std::vector<std::string> paths, FilesOf(entry));
-  pending_entries_.erase(pending_entries_.begin());
+  if (pending_.empty()) return Mistake("data.exclude leaves nothing of data.train");
+  const NextPartition next = pending_.front();
+  OARLOCK_ASSIGN(const std::vector<std::string> paths, FilesOf(next));
+  pending_.erase(pending_.begin());
   DropDealers(paths);
   pb::Manifest& committed = saver_.committed();
   NotePartitionEnd(committed);
@@ -57,9 +58,10 @@ Status Master::BeginPartition() {
   pb::Progress& progress = *committed.mutable_progress();
   progress.set_epoch(EpochsBegun(progress));
   progress.set_epoch_row(0);
-  const std::string name = PartitionName(committed, entry);
+  const std::string name = PartitionName(committed, next.entry);
   pb::DataPartition& partition = *committed.add_data_partitions();
-  partition.set_entry(entry);
+  partition.set_entry(next.entry);
+  partition.set_is_late(!next.late_files.empty());
   partition.set_name(name);
   partition.set_first_step(progress.step());
   partition.set_first_epoch(progress.epoch());
@@ -91,15 +93,15 @@ void Master::DropDealers(const std::vector<std::string>& next_files) {
 
 void Master::NotePartitionFiles(pb::Manifest& manifest) {
   if (manifest.data_partitions().empty()) return;
-  int64_t rows = 0;
-  uint64_t fingerprint = 0;
-  for (const pb::DataFile& file : manifest.files()) {
-    rows += file.rows();
-    fingerprint = Hash64(Cat(file.fingerprint()), fingerprint);
-  }
   pb::DataPartition& partition = *manifest.mutable_data_partitions()->rbegin();
-  partition.set_rows(rows);
-  partition.set_fingerprint(fingerprint);
+  partition.clear_rows();
+  partition.clear_fingerprint();
+  partition.clear_files();
+  for (const pb::DataFile& file : manifest.files()) {
+    partition.set_rows(partition.rows() + file.rows());
+    partition.set_fingerprint(WithFile(partition.fingerprint(), file));
+    *partition.add_files() = RecordOf(partition.entry(), file);
+  }
   Reconsider(manifest);
   ShowPartitions(manifest);
 }
@@ -114,7 +116,9 @@ void Master::NotePartitionEnd(pb::Manifest& manifest) {
 }
 
 void Master::ShowPartitions(const pb::Manifest& manifest) {
-  for (const std::string& text : CurrentPartition(manifest).warnings()) Warn(text);
+  if (manifest.data_partitions_size() > first_own_partition_) {
+    for (const std::string& text : CurrentPartition(manifest).warnings()) Warn(text);
+  }
   std::string lines;
   for (const pb::DataPartition& partition : manifest.data_partitions()) {
     lines += ToJson(config_.job.data(), partition)
@@ -130,7 +134,7 @@ void Master::IndexAhead() {
   indexed_ahead_.clear();
   if (!HasNextPartition()) return;
   const std::vector<std::string> paths =
-      FilesOf(pending_entries_.front()).value_or(std::vector<std::string>());
+      FilesOf(pending_.front()).value_or(std::vector<std::string>());
   const Roster::Seats trainers = roster_.Active(pb::TRAINER);
   for (int file = 0; file < std::ssize(paths); ++file) {
     Seat& seat = *trainers[file % trainers.size()];
@@ -173,6 +177,19 @@ Status Master::FinishSurveying() {
   }
   ShowPartitions(now_);
   return OkStatus();
+}
+
+// Before the first step of a partition, or of a job that has none.
+Status Master::CheckPartition() const {
+  OARLOCK_TRY(CheckLooksRight(now_));
+  if (Schedule(now_).FactorAt(step()) > 0) return OkStatus();
+  return Mistake("schedule.decay_steps have passed, and schedule.final_factor is 0, so ",
+                 now_.data_partitions().empty()
+                     ? "the job"
+                     : "partition " + Escape(CurrentPartition(now_).name()),
+                 " would be trained at a learning rate of 0. Go on in a new job with "
+                 "train.init_from, and give "
+                 "it a schedule.final_factor above 0, or train.reset: schedule");
 }
 
 }  // namespace oarlock

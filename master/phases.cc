@@ -151,6 +151,7 @@ Status Master::GoOn() {
   } else if (IsSurveyDue()) {
     StartSurveying();
   } else {
+    OARLOCK_TRY(step() == FirstStep() ? CheckPartition() : OkStatus());
     StartTraining();
   }
   return OkStatus();
@@ -177,7 +178,7 @@ Status Master::StartCutting() {
       FirstStep() +
       EpochSteps(config_.job.train(), dealers_.at(pb::TRAIN).rows()) * config_.job.train().epochs();
   if (step() >= epochs_end) NotePartitionEnd(now_);
-  OARLOCK_TRY(ids_.Save(PartName(term_.generation(), term_.view(), step(), "ids"), now_));
+  OARLOCK_TRY(ids_.Save(saver_.store().PartName(term_.view(), step(), "ids"), now_));
   ledger_.Store(now_);
   now_.set_rejected_log_bytes(rejects_.bytes());
   saver_.Begin(now_, save.layer());
@@ -185,9 +186,9 @@ Status Master::StartCutting() {
     // All trainers hold the same dense state, unless the pservers hold it.
     const bool is_trainer = seat->role == pb::TRAINER;
     if (is_trainer && (seat->rank > 0 || is_async())) continue;
-    save.set_part(
-        PartName(term_.generation(), term_.view(), step(),
-                 is_trainer ? "dense" : Cat(save.layer() > 0 ? "changes" : "tables", seat->rank)));
+    save.set_part(saver_.store().PartName(
+        term_.view(), step(),
+        is_trainer ? "dense" : Cat(save.layer() > 0 ? "changes" : "tables", seat->rank)));
     pb::Task& task = Give(*seat);
     *task.mutable_save() = save;
     saver_.Await(task.id(), seat);

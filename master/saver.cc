@@ -2,7 +2,23 @@
 
 #include <algorithm>
 
+#include "base/hash.h"
+
 namespace oarlock {
+namespace {
+
+uint64_t HashOfPartitions(const pb::Manifest& manifest) {
+  uint64_t hash = 0;
+  for (const pb::DataPartition& partition : manifest.data_partitions()) {
+    // One with no step yet is begun again by the next run.
+    if (partition.first_step() == manifest.progress().step()) break;
+    hash = Hash64(partition.entry(), hash);
+    for (const pb::TrainedFile& file : partition.files()) hash = Hash64(Cat(file.stamp()), hash);
+  }
+  return hash;
+}
+
+}  // namespace
 
 int64_t Saver::cut_step() const {
   if (next_) return next_->progress().step();
@@ -18,6 +34,7 @@ StatusOr<std::vector<std::string>> Saver::Open() {
 void Saver::Take(pb::Manifest manifest) {
   stored_verdicts_ = manifest.verdicts().SerializeAsString();
   stored_interventions_ = manifest.interventions_size();
+  stored_partitions_ = HashOfPartitions(manifest);
   committed_ = std::move(manifest);
 }
 
@@ -77,7 +94,8 @@ Status Saver::Commit(int keep, const std::string& spared_part) {
 
 Status Saver::Amend(const pb::Verdicts& verdicts) {
   if (verdicts.SerializeAsString() == stored_verdicts_ &&
-      committed_.interventions_size() == stored_interventions_) {
+      committed_.interventions_size() == stored_interventions_ &&
+      HashOfPartitions(committed_) == stored_partitions_) {
     return OkStatus();
   }
   pb::Manifest manifest = committed_;

@@ -38,8 +38,8 @@ class Saver {
   // Returns whether it was the last. If so, call Commit.
   bool Accept(int64_t task, const pb::Part& part);
   Status Commit(int keep, const std::string& spared_part);
-  // Commits the last checkpoint again, if these are not its verdicts, or it has gained
-  // interventions. It must not be busy.
+  // Commits the last checkpoint again, if these are not its verdicts, it has gained interventions,
+  // or its partitions were found in other files. It must not be busy.
   Status Amend(const pb::Verdicts& verdicts);
   // Gives up the checkpoint under way, if there is one.
   void Abandon();
@@ -53,6 +53,7 @@ class Saver {
   pb::Manifest committed_;
   std::string stored_verdicts_;  // As they are on disk.
   int stored_interventions_ = 0;
+  uint64_t stored_partitions_ = 0;  // A hash.
   std::set<std::string> damaged_parts_;
   std::optional<pb::Manifest> next_;
   std::map<int64_t, const Seat*> awaited_;  // By task.

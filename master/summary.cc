@@ -74,7 +74,7 @@ std::string Summary::ToJson(const Timeline& timeline) const {
     if (each.has_excluded_step()) entry["excluded_step"] = each.excluded_step();
     if (each.has_rewound_to_step()) entry["rewound_to_step"] = each.rewound_to_step();
   }
-  if (!error.ok()) json["error"] = Message(error);
+  if (!error.ok()) json.update({{"error", Message(error)}, {"exit_status", ExitStatus(error)}});
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

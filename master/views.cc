@@ -1,13 +1,10 @@
 // A view that keeps the pservers' state goes on from the earliest step that a trainer holds. Every
 // pserver can settle on that step: it has staged any step that a trainer has applied, and applies
 // none before all trainers have.
-#include <ranges>
-
 #include "base/log.h"
 #include "base/thread_pool.h"
 #include "data/lane_tree.h"
 #include "framework/placement.h"
-#include "master/drift.h"
 #include "master/lineage.h"
 #include "master/master.h"
 #include "master/resume.h"
@@ -43,16 +40,39 @@ Status Master::OpenCheckpoint() {
     if (config_.parent)
       TakeOver(config_.parent->checkpoint_dir, config_.parent->manifest, config_.job, manifest);
   }
+  OARLOCK_ASSIGN(pending_, config_.follow_data(manifest));
   NoteExclusions(config_.job, manifest);
   *manifest.mutable_job() = config_.job;
-  pending_entries_ = PendingEntries(config_.job.data(), manifest);
-  // Older ones stay in their records, as a daily job would else repeat them for good.
-  const auto& begun = manifest.data_partitions();
-  for (const pb::DataPartition& partition :
-       begun | std::views::drop(std::max(begun.size() - kComparedPartitions, 0))) {
-    for (const std::string& text : partition.warnings()) Warn(text);
+  // A job that did not note its labels from the start may have seen any.
+  if (manifest.progress().rows_trained() > 0 && !manifest.saw_positive() &&
+      !manifest.saw_negative()) {
+    manifest.set_saw_positive(true);
+    manifest.set_saw_negative(true);
   }
-  return CheckBestModel();
+  first_own_partition_ = manifest.data_partitions_size() - (EndsPartition(manifest) ? 0 : 1);
+  return OpenBestModel();
+}
+
+// A parent that is running removes its older checkpoints, so the job takes the one that is there
+// now. `failure` stands if there is no other.
+Status Master::FollowParent(const Status& failure) {
+  constexpr int kMostLookups = 100;
+  OARLOCK_CHECK(config_.parent.has_value());
+  WarmStart& parent = *config_.parent;
+  OARLOCK_ASSIGN(pb::Manifest found, parent.find_again());
+  if (found.progress().step() == parent.manifest.progress().step()) return failure;
+  if (++parent_lookups_ > kMostLookups) {
+    return Mistake("train.init_from: the parent removes its checkpoints faster than they load; ",
+                   "keep one with `oarlock tag`, and name it as DIR@TAG");
+  }
+  LogInfo("the parent has gone on to step ", found.progress().step(), "; starting from there");
+  parent.manifest = std::move(found);
+  pb::Manifest& committed = saver_.committed();
+  committed.clear_parent();
+  TakeOver(parent.checkpoint_dir, parent.manifest, config_.job, committed);
+  live_view_.reset();
+  Gather();
+  return OpenIds();
 }
 
 Status Master::OpenIds() {
@@ -95,7 +115,7 @@ Status Master::StartHandover() {
   phase_ = Phase::kHandingOver;
   *now_.mutable_progress() = earliest_held_->progress;
   pb::Task& task = Give(*earliest_held_->seat);
-  handover_name_ = PartName(term_.generation(), term_.view(), step(), Cat("handover", task.id()));
+  handover_name_ = saver_.store().PartName(term_.view(), step(), Cat("handover", task.id()));
   task.mutable_save()->set_step(step());
   task.mutable_save()->set_part(handover_name_);
   task.mutable_save()->set_for_handover(true);
@@ -107,7 +127,7 @@ Status Master::StartLoading() {
     End(OkStatus());
     return OkStatus();
   }
-  OARLOCK_TRY(saver_.store().CheckNotFenced());
+  OARLOCK_TRY(saver_.store().CheckOwned());
   phase_ = Phase::kLoading;
   term_.set_view(term_.view() + 1);
   rendezvous_.clear();
@@ -137,6 +157,7 @@ Status Master::StartLoading() {
   // Members need only the present partition, and there may be thousands.
   auto& partitions = *load.mutable_manifest()->mutable_data_partitions();
   partitions.DeleteSubrange(0, std::max(partitions.size() - 1, 0));
+  for (pb::DataPartition& partition : partitions) partition.clear_files();
   load.mutable_manifest()->mutable_job()->mutable_data()->clear_train();
   rejects_.DropHeld(step());
   schedule_ = Schedule(now_);

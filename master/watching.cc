@@ -74,8 +74,8 @@ Summary Master::Summarize() {
   summary.checkpoint = saver_.committed();
   *summary.checkpoint.mutable_files() = now_.files();  // As rejected.tsv has them.
   *summary.checkpoint.mutable_recoveries() = now_.recoveries();
-  summary.stopped_early = HasStoppedEarly(config_.job, now_.verdicts()) &&
-                          (step() < TotalSteps() || !pending_entries_.empty());
+  summary.stopped_early =
+      HasStoppedEarly(config_.job, now_.verdicts()) && (step() < TotalSteps() || !pending_.empty());
   if (is_async()) summary.staleness = ledger_.staleness();
   if (rows_at_start_ && indexing_seconds_ && trained_seconds_ > *indexing_seconds_) {
     summary.samples_per_second = static_cast<double>(saved.rows_trained() - *rows_at_start_) /

@@ -1,6 +1,7 @@
 #include "metrics/comparison.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "metrics/evaluation.h"
 
@@ -32,6 +33,41 @@ Status AddChecks(const Comparison& all, const Threshold& threshold, std::vector<
   }
   if (checks.size() > before) return OkStatus();
   return Mistake("a regression has no ", threshold.metric, "; use --max-rmse-rise");
+}
+
+double Miscalibration(double ratio) {
+  return ratio > 0 ? std::max(ratio, 1 / ratio) - 1 : INFINITY;
+}
+
+bool IsBreached(const Breach& found) {
+  const Threshold& threshold = found.threshold;
+  const double rise = threshold.metric == "calibration"
+                          ? Miscalibration(found.model) - Miscalibration(found.baseline)
+                          : found.model - found.baseline;
+  return (threshold.is_drop() ? -rise : rise) > threshold.most;
+}
+
+// AUC sees only the order of predictions, so alone it passes a model whose probabilities are wrong.
+std::vector<Threshold> DefaultsFor(const pb::Figures& baseline) {
+  constexpr double kLoglossShare = 0.05;
+  constexpr double kMiscalibration = 0.25;
+  constexpr double kStandardErrors = 3;
+  // The sum of the losses is a few times the count of the rarer class, which sets the noise.
+  const double noise =
+      kStandardErrors / std::sqrt(baseline.logloss() * static_cast<double>(baseline.rows()));
+  return {{"logloss", baseline.logloss() * std::max(kLoglossShare, noise)},
+          {"calibration", std::max(kMiscalibration, 2 * noise)}};
+}
+
+void JudgeByDefaults(const Comparison& all, const std::vector<Threshold>& given, Verdict& verdict) {
+  for (const pb::Figures& baseline : all.baseline.labels()) {
+    if (!baseline.has_logloss()) continue;
+    for (const Threshold& threshold : DefaultsFor(baseline)) {
+      if (std::ranges::count(given, threshold.metric, &Threshold::metric) > 0) continue;
+      const std::optional<Breach> found = Measure(all, baseline.label(), threshold);
+      if (found && IsBreached(*found)) verdict.breaches.push_back(*found);
+    }
+  }
 }
 
 }  // namespace
@@ -66,12 +102,11 @@ StatusOr<Verdict> Judge(const std::vector<Comparison>& comparisons,
     for (const auto& [label, threshold] : checks) {
       const std::optional<Breach> found = Measure(comparison, label, threshold);
       lacks_one |= !found;
-      if (!found) continue;
-      const double rise = found->model - found->baseline;
-      if ((threshold.is_drop() ? -rise : rise) > threshold.most) verdict.breaches.push_back(*found);
+      if (found && IsBreached(*found)) verdict.breaches.push_back(*found);
     }
     verdict.undefined_slices += lacks_one ? 1 : 0;
   }
+  JudgeByDefaults(comparisons[0], thresholds, verdict);
   return verdict;
 }
 

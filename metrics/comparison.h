@@ -25,7 +25,9 @@ std::optional<double> MetricOf(const pb::Figures* figures, const std::string& me
 
 // How much worse than the baseline's a metric may be.
 struct Threshold {
-  std::string metric;  // auc, logloss or rmse.
+  // auc, logloss, rmse or calibration. The last is judged by how far it is from 1, as a ratio: 0.8
+  // and 1.25 are both 0.25 off.
+  std::string metric;
   double most = 0;
 
   bool is_drop() const { return metric == "auc"; }
@@ -47,7 +49,8 @@ struct Verdict {
 };
 
 // Judges each label that both models predict. The first comparison is that of all rows. A threshold
-// that nothing there can be held to is a Mistake, as it could never fail.
+// that nothing there can be held to is a Mistake, as it could never fail. Where there is none for
+// log loss or calibration, those of all rows are held to a default that allows for chance.
 StatusOr<Verdict> Judge(const std::vector<Comparison>& comparisons,
                         const std::vector<Threshold>& thresholds, int64_t least_slice_rows);
 

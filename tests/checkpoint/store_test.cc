@@ -21,7 +21,7 @@ class StoreTest : public testing::Test {
   pb::Manifest Save(int64_t generation, int64_t step) {
     pb::Manifest manifest;
     manifest.mutable_progress()->set_step(step);
-    *manifest.add_parts() = Must(WritePart(PartName(generation, 1, step, "dense"), 1));
+    *manifest.add_parts() = Must(WritePart(Cat("g", generation, "-v1-step", step, "-dense"), 1));
     return manifest;
   }
 
@@ -57,6 +57,25 @@ TEST_F(StoreTest, ALaterGenerationFencesAnEarlierOne) {
   EXPECT_EQ(LatestStep(), 5);
   Must(successor.Commit(Save(2, 6), 1));
   EXPECT_EQ(LatestStep(), 6);
+}
+
+TEST_F(StoreTest, AClaimEndsWithItsFolderWhateverTakesItsPlace) {
+  Must(store_.Claim());
+  std::filesystem::remove_all(dir_.path());
+  EXPECT_THAT(store_.CheckOwned(), Fails(StatusCode::kDataLoss, "removed, renamed or replaced"));
+  CheckpointStore other(&storage_, dir_.path());
+  EXPECT_EQ(Must(other.Claim()), 1);
+  EXPECT_NE(other.PartName(1, 5, "dense"), store_.PartName(1, 5, "dense"));
+  Must(other.Commit(Save(1, 5), 1));
+  EXPECT_THAT(store_.Commit(Save(1, 50), 1), Fails(StatusCode::kDataLoss, "replaced"));
+  EXPECT_EQ(LatestStep(), 5);
+}
+
+TEST_F(StoreTest, AnEarlierCopyOfTheFolderIsNotCommittedTo) {
+  Must(store_.Claim());
+  for (const int64_t step : {5, 6}) Must(store_.Commit(Save(1, step), 2));
+  Must(storage_.Remove(dir_.path() + "/manifest-00000002"));
+  EXPECT_THAT(store_.Commit(Save(1, 7), 2), Fails(StatusCode::kDataLoss, "replaced"));
 }
 
 TEST_F(StoreTest, TrainedPartsWithNoManifestAreNotTakenForANewJob) {

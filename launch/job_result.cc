@@ -1,0 +1,102 @@
+#include "launch/job_result.h"
+
+#include <nlohmann/json.hpp>
+
+#include "checkpoint/address.h"
+#include "checkpoint/part.h"
+#include "launch/process.h"
+#include "master/summary.h"
+#include "proto/features.h"
+
+namespace oarlock {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json ReadJson(Storage& storage, const std::string& path) {
+  Json json = Json::parse(storage.ReadAll(path).value_or(""), nullptr, /*allow_exceptions=*/false);
+  return json.is_object() ? json : Json::object();
+}
+
+std::string Dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+// Empty if it is fit.
+std::string FaultOf(const pb::Manifest& manifest) {
+  // A few rows may be of one class by chance, and do little to a model that has seen others.
+  constexpr int64_t kFewRows = 1000;
+  const int64_t rows = manifest.progress().rows_trained();
+  const pb::DataConfig& data = manifest.job().data();
+  const bool has_parent = manifest.parent().steps() > 0;
+  if (rows == 0) return has_parent ? "" : "has trained no row";
+  // Each partition was compared with the parent's.
+  if (!data.objective().empty() || manifest.saw_positive() == manifest.saw_negative() ||
+      (has_parent && (rows < kFewRows || IsByPartition(data))))
+    return "";
+  return Cat("has trained only rows with label ", manifest.saw_positive() ? 1 : 0,
+             " (check data.label and data.positive)");
+}
+
+}  // namespace
+
+std::optional<JobEnd> ReadJobEnd(Storage& storage, const std::string& job_dir) {
+  Json summary = ReadJson(storage, SummaryPath(job_dir));
+  if (!summary["state"].is_string()) return std::nullopt;
+  JobEnd end{summary["state"]};
+  if (end.state != "failed") return end;
+  end.error = ErrorOfExit(
+      summary["exit_status"].is_number_integer() ? summary["exit_status"].get<int>() : 1,
+      summary["error"].is_string() ? summary["error"].get<std::string>() : "the job has failed");
+  return end;
+}
+
+Status RecordFailure(Storage& storage, const std::string& job_dir, const Status& error) {
+  if (ReadJobEnd(storage, job_dir)) return OkStatus();
+  return storage.Replace(SummaryPath(job_dir), Dump({{"version", 1},
+                                                     {"state", "failed"},
+                                                     {"error", Message(error)},
+                                                     {"exit_status", ExitStatus(error)}}));
+}
+
+Status RecordGate(Storage& storage, const std::string& address, const std::string& model_digest,
+                  const std::string& failure) {
+  const std::string job_dir = CheckpointAddress::Parse(storage, address).job_dir;
+  const StatusOr<pb::Manifest> model = FindModel(storage, {job_dir});
+  if (absl::IsInvalidArgument(model.status())) return OkStatus();  // It is an export.
+  OARLOCK_TRY(model.status());
+  if (ModelDigest(*model) != model_digest) return OkStatus();
+  if (failure.empty()) {
+    return storage.Stat(GatePath(job_dir)).ok() ? storage.Remove(GatePath(job_dir)) : OkStatus();
+  }
+  return storage.Replace(
+      GatePath(job_dir),
+      Dump({{"version", 1}, {"model_digest", model_digest}, {"failure", failure}}));
+}
+
+Status CheckGate(Storage& storage, const std::string& job_dir, const pb::Manifest& manifest,
+                 std::string_view advice) {
+  Json gate = ReadJson(storage, GatePath(job_dir));
+  if (gate["model_digest"] != ModelDigest(Served(manifest)) || !gate["failure"].is_string())
+    return OkStatus();
+  return Error(StatusCode::kFailedPrecondition, "the model in ", job_dir,
+               " has not passed: ", gate["failure"].get<std::string>(), ". ", advice);
+}
+
+Status CheckFit(Storage& storage, const std::string& address, bool needs_gate) {
+  if (CheckpointAddress::Parse(storage, address).when) return OkStatus();
+  // Whoever opens the model tells what is wrong with one that cannot be found.
+  const std::optional<pb::Manifest> latest =
+      CheckpointStore(&storage, CheckpointDir(address)).Latest().value_or(std::nullopt);
+  if (!latest) return OkStatus();
+  const pb::Manifest model = Served(*latest);
+  const std::string advice =
+      Cat("To use its checkpoint all the same, name it as ", address, "@", model.progress().step());
+  if (const std::optional<JobEnd> end = ReadJobEnd(storage, address); end && !end->error.ok())
+    return Mistake("the job in ", address, " has failed: ", Message(end->error), ". ", advice);
+  if (const std::string fault = FaultOf(model); !fault.empty())
+    return Mistake("the job in ", address, " ", fault, ". ", advice);
+  return needs_gate ? CheckGate(storage, address, *latest, advice) : OkStatus();
+}
+
+}  // namespace oarlock
