@@ -1,5 +1,7 @@
 #include "launch/launcher.h"
 
+#include <csignal>
+
 #include <absl/cleanup/cleanup.h>
 
 #include "base/any_storage.h"
@@ -52,6 +54,11 @@ class Supervisor {
       if (event == StopSignal::Event::kStop) master_.child()->Signal(stop_.number());
       if (const std::optional<Process::End> end = master_.child()->Poll()) {
         if (end->signal == 0 || stop_.number() != 0) return Finish(*end);
+        // Killed after it had ended the job. Another master would undo a stop.
+        if (const std::optional<JobEnd> told = ReadJobEnd(storage_, config_.job_dir)) {
+          OARLOCK_TRY(told->error);
+          return Finish({.exit_status = told->state == "finished" ? 0 : 128 + SIGINT});
+        }
         OARLOCK_TRY(master_.Bury(*end));
         answered = false;
         continue;

@@ -27,7 +27,7 @@ def rows_in(*days):
     ("lines", "told"),
     [
         (with_cell(rows_of(2), 0, "0"), "every label is 0"),
-        (flipped(rows_of(2)), "the label rate is"),
+        (flipped(rows_of(2)), "as if its labels were flipped"),
         (with_cell(rows_of(2), 2, ""), "'user' has a value in 0%"),
         (rows_of(0), f"the same rows as {DAYS[0]}"),
         ([], "it has no rows"),
@@ -78,10 +78,10 @@ def test_a_day_that_is_sorted_by_label_is_not_judged_by_a_sample_of_one_class(we
     ones = [line for line in lines if line[0] == "1"]
     for day in range(3):
         zeros = [line for line in lines if line[0] == "0"][day:]
-        write_day(week, day, zeros + ones[100 * day : 100 * day + 100])
-    # Each lane's sample then comes from one shard, and few shards have a 1.
-    settings = {"data__survey_rows": 1, "train__lanes": 1, "train__batch_size": 4096}
-    assert week.train(data__train=THREE_DAYS, **settings)["state"] == "finished"
+        write_day(week, day, zeros + ones[day : day + 2])
+    summary = week.train(data__train=THREE_DAYS, data__survey_rows=1, train__batch_size=1000)
+    first = summary["partitions"][0]
+    assert first["rows_surveyed"] == first["rows"] and first["label_rate"] > 0
 
 
 def test_late_files_are_trained_once_under_the_name_of_their_day(week):
