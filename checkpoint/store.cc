@@ -192,7 +192,7 @@ Status CheckpointStore::CheckNeverTrained() const {
 }
 
 StatusOr<int64_t> CheckpointStore::Claim() {
-  token_ = Cat(absl::Hex(std::random_device()(), absl::kZeroPad8));
+  token_ = Cat(absl::Dec(std::random_device()(), absl::kZeroPad10));
   for (;;) {
     OARLOCK_ASSIGN(const int64_t highest, Highest(kGeneration));
     // A copy of a job may have left the claims behind.
@@ -217,7 +217,7 @@ Status CheckpointStore::CheckOwned() const {
 }
 
 std::string CheckpointStore::PartName(int64_t view, int64_t step, std::string_view writer) const {
-  return Cat(kPart, generation_, "-v", view, "-", token_, "-step", step, "-", writer);
+  return Cat(kPart, generation_, "-v", view, token_, "-step", step, "-", writer);
 }
 
 Status CheckpointStore::Commit(const pb::Manifest& manifest, int keep, const std::string& spared) {

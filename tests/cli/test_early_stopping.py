@@ -178,12 +178,14 @@ def test_a_run_without_keep_best_sets_the_best_model_aside(job):
     oarlock("inspect", job.out, "--verify")
 
 
-def test_a_best_model_that_lacks_a_part_is_given_up(job):
+def test_a_best_model_that_lacks_a_part_is_given_up_only_on_request(job):
     first = job.train(evaluation__patience=2, **OVERFITTING)
     (part,) = job.out.glob(f"checkpoints/parts/*-step{first['best_step']}-dense")
     part.unlink()
-    resumed = job.train(evaluation__patience=3, **OVERFITTING)
-    assert part.name in resumed["warnings"][0] and resumed["best_step"] > first["steps"]
+    assert part.name in job.run(status=1, evaluation__patience=3, **OVERFITTING).stderr
+    aside = job.train(evaluation__patience=2, evaluation__keep_best="false", **OVERFITTING)
+    assert "is given up" in aside["warnings"][0]
+    assert job.train(evaluation__patience=3, **OVERFITTING)["best_step"] > first["steps"]
     assert served(job.out, job)
 
 

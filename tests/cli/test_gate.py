@@ -134,7 +134,8 @@ def test_labels_are_matched_by_name(folder):
     both = trained(folder, "both", label=["clicked", "bought"], sparse=["item"])
     bought = trained(folder, "bought", label="bought", sparse=["price"])
     gate = ["--baseline", bought, "--max-auc-drop", 0.01]
-    (failure,) = report(both, *gate, status=FAILED)["gate"]["failures"]
+    failure, unasked = report(both, *gate, status=FAILED)["gate"]["failures"]
+    assert (unasked["label"], unasked["metric"]) == ("bought", "logloss")
     labels = [row["bought"] for row in ROWS]
     assert failure["label"] == "bought"
     assert failure["model"] == pytest.approx(auc(labels, predicted(both, ROWS)[:, 1]))

@@ -84,7 +84,7 @@ def test_usual_days_get_no_warning_and_a_survey_changes_no_weight(week):
 )
 def test_a_bad_day_is_named_and_the_job_goes_back_and_on_without_it(week, column, value, told):
     write_day(week, 3, with_cell(rows_of(3), column, value))
-    done = week.run(trainers=2, pservers=1)
+    done = week.run(trainers=2, pservers=1, data__accept=DAYS[3])
     assert f"warning: partition {DAYS[3]}: {told}" in done.stderr
     spoilt = week.summary()
     assert any(told in text for text in spoilt["partitions"][3]["warnings"])
@@ -120,7 +120,11 @@ def test_other_jumps_are_named(week):
     write_day(week, 4, rows_of(4) + ["broken"] * 90)
     write_day(week, 5, rows_of(1))
     write_day(week, 6, [])
-    summary = week.train(data__max_bad_rows=100, optimizer__dense__lr=0.02)
+    summary = week.train(
+        data__max_bad_rows=100,
+        optimizer__dense__lr=0.02,
+        data__accept=[DAYS[day] for day in (3, 5, 6)],
+    )
     told = ["\n".join(partition["warnings"]) for partition in summary["partitions"]]
     assert "the new-key rate of 'user' is" in told[2]
     assert "the label rate is" in told[3]
@@ -146,12 +150,12 @@ def test_a_job_grows_by_the_days_that_a_resume_adds(week):
     assert [point["step"] for point in points if point["kind"] == "eval"] == [*ends[1::2], ends[6]]
 
 
-def test_a_missing_day_is_named_and_an_empty_one_is_passed(week):
+def test_a_missing_day_is_named_and_an_accepted_empty_one_is_passed(week):
     shutil.rmtree(week.file.parent / "logs" / DAYS[4])
     assert f"{DAYS[4]}; to go on without it" in week.run(status=2).stderr
     write_day(week, 0, [])
     write_day(week, 2, [])
-    summary = week.train(data__exclude=entries(4))
+    summary = week.train(data__exclude=entries(4), data__accept=[DAYS[0], DAYS[2]])
     others = week.at("others").train(data__train=entries(1, 3, 5, 6))
     assert summary["model_digest"] == others["model_digest"]
     assert summary["warnings"] == [f"partition {DAYS[d]}: it has no rows to train" for d in (0, 2)]

@@ -91,7 +91,11 @@ def test_a_job_outlives_its_parent_and_warns_by_its_parents_days(week):
     parent = week.at("parent")
     before = parent.train(data__train=entries(0, 1, 2))
     days.write_day(week, 3, days.with_cell(days.rows_of(3), 3, ""))
-    own = {"data__train": entries(3), "train__init_from": f"parent@{DAYS[2]}"}
+    own = {
+        "data__train": entries(3),
+        "train__init_from": f"parent@{DAYS[2]}",
+        "data__accept": DAYS[3],
+    }
     whole = week.at("whole").train(**own)
     assert f"partition {DAYS[3]}: the missing rate of 'item' is 100%" in "".join(whole["warnings"])
     assert week.train(train__max_steps=0, **own)["model_digest"] == before["model_digest"]
