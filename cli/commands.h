@@ -14,6 +14,7 @@ struct InitOptions {
   std::vector<std::string> files;
   std::string label;
   std::vector<std::string> positive;
+  std::string max_bad_rows;
 };
 StatusOr<int> InitCommand(const InitOptions& options);
 

@@ -91,6 +91,8 @@ class Program {
     init.add_option("--label", init_.label, "The column to predict; default: guessed");
     init.add_option("--positive", init_.positive, "A label value that counts as 1; may be repeated")
         ->allow_extra_args(false);
+    init.add_option("--max-bad-rows", init_.max_bad_rows,
+                    "Accept the bad rows, and write this as data.max_bad_rows");
   }
 
   static void AddTls(CLI::App& command, std::string& folder) {
