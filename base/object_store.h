@@ -1,16 +1,23 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "base/storage.h"
 
 namespace oarlock {
 
+// What follows a prefix in the keys that have it. A name may be in both lists, and may be empty.
+struct ObjectListing {
+  std::map<std::string, int64_t> object_bytes;  // Of those with no further slash.
+  std::set<std::string> folders;                // Of the others, up to that slash.
+};
+
 // The storage of s3:// addresses, where each question is a request.
 class ObjectStore : public Storage {
  public:
-  // As List, with whether each name is a folder's. One that an object has too counts as that.
-  virtual StatusOr<std::map<std::string, bool>> ListEntries(const std::string& folder) = 0;
+  // `prefix` is an address that ends in a slash. It is taken as it is written.
+  virtual StatusOr<ObjectListing> ListPrefix(const std::string& prefix) = 0;
 };
 
 // Loads the client at the first call. An error names `address`.

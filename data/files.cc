@@ -1,112 +1,132 @@
 #include "data/files.h"
 
 #include <fnmatch.h>
-#include <glob.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
+
+#include <absl/strings/str_split.h>
 
 #include "base/any_storage.h"
-#include "base/object_store.h"
+#include "data/unfinished_writes.h"
 
 namespace oarlock {
 namespace {
 
-namespace fs = std::filesystem;
-
 bool IsHidden(const std::string& name) { return name.starts_with('.') || name.starts_with('_'); }
 bool IsGlob(const std::string& entry) { return entry.find_first_of("*?[") != std::string::npos; }
 
-// An address with no objects below it may be an object itself.
-Status AddObjects(ObjectStore& storage, const std::string& address,
-                  std::vector<std::string>& files) {
-  OARLOCK_ASSIGN(const auto entries, storage.ListEntries(address));
-  for (const auto& [name, is_folder] : entries) {
-    if (IsHidden(name)) continue;
-    if (is_folder) {
-      OARLOCK_TRY(AddObjects(storage, Cat(address, "/", name), files));
-    } else {
-      files.push_back(Cat(address, "/", name));
-    }
-  }
-  const Status found = entries.empty() ? storage.Stat(address).status() : absl::NotFoundError("");
-  if (found.ok()) files.push_back(address);
-  return absl::IsNotFound(found) ? OkStatus() : found;
-}
-
-// Patterns count from `first` on. A name that exists is taken as it is written.
-Status AddMatchingObjects(ObjectStore& storage, const std::string& entry, size_t first,
-                          std::vector<std::string>& files) {
-  const size_t wild = entry.find_first_of("*?[", first);
-  if (wild == std::string::npos) return AddObjects(storage, entry, files);
-  const size_t begin = entry.rfind('/', wild) + 1;
-  const size_t end = std::min(entry.find('/', wild), entry.size());
-  const std::string pattern = entry.substr(begin, end - begin);
-  OARLOCK_ASSIGN(const auto entries, storage.ListEntries(entry.substr(0, begin - 1)));
-  const bool exists = entries.contains(pattern);
-  for (const auto& [name, is_folder] : entries) {
-    if (exists ? name != pattern : fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD) != 0)
-      continue;
-    const std::string match = Cat(entry.substr(0, begin), name, entry.substr(end));
-    if (is_folder) {
-      OARLOCK_TRY(AddMatchingObjects(storage, match, begin + name.size(), files));
-    } else if (end == entry.size()) {
-      files.push_back(match);
-    }
-  }
-  return OkStatus();
-}
-
-void AddFiles(const fs::path& path, std::vector<std::string>& files) {
-  if (!fs::is_directory(path)) {
-    files.push_back(path);
-    return;
-  }
-  for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
-    if (!IsHidden(entry.path().filename())) AddFiles(entry.path(), files);
-  }
-}
-
-// Folders that exist are taken as they are written, even if their names look like patterns.
-std::vector<std::string> Matches(const fs::path& entry) {
-  fs::path folder = entry.parent_path();
-  while (folder.has_relative_path() && !fs::exists(folder)) folder = folder.parent_path();
-  std::string pattern;
-  for (const char c : folder.string()) {
-    if (std::string_view("*?[\\").find(c) != std::string_view::npos) pattern += '\\';
-    pattern += c;
-  }
-  pattern += entry.string().substr(folder.string().size());
-  glob_t found{};
-  glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found);
-  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  return paths;
+// A pattern finds a hidden name only if it spells out the first letter.
+bool Matches(const std::string& pattern, const std::string& name) {
+  return !name.empty() && (!IsHidden(name) || pattern[0] == name[0]) &&
+         fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
 }
 
 }  // namespace
 
-StatusOr<std::vector<std::string>> ExpandFiles(const std::string& entry) {
-  std::vector<std::string> files;
-  try {
-    if (IsRemote(entry)) {
-      const std::string address = FullPath(entry);
-      OARLOCK_ASSIGN(ObjectStore * storage, ObjectStoreOf(address));
-      OARLOCK_TRY(
-          AddMatchingObjects(*storage, address, address.find('/', address.find("//") + 2), files));
-    } else if (fs::exists(entry)) {
-      AddFiles(entry, files);
-      if (files.empty()) return Mistake("the folder ", entry, " holds no data file");
-    } else {
-      for (const std::string& match : Matches(entry)) AddFiles(match, files);
-    }
-  } catch (const fs::filesystem_error& error) {
-    return Mistake("cannot read ", error.path1().string(), ": ", error.code().message());
+StatusOr<TableView> FileFinder::Contents(const std::string& folder) {
+  // Once a folder in S3 is listed, the look for a table's log in it costs no request.
+  OARLOCK_ASSIGN(const Listing* listing, folders_.List(folder));
+  OARLOCK_ASSIGN(std::optional<TableView> table, tables_.ViewOf(folder));
+  if (table) return *std::move(table);
+  OARLOCK_TRY(CheckIsWhole(folders_, folder));
+  return TableView{.listing = *listing};
+}
+
+Status FileFinder::AddFolder(const std::string& folder) {
+  std::string real = RealFolder(folder);
+  if (std::ranges::count(enclosing_, real) > 0) {
+    return Mistake(Escape(folder), " leads back to ", Escape(real),
+                   ", which it lies in; remove the link, or name the files by a glob");
   }
-  if (files.empty())
-    return Mistake(IsGlob(entry) ? "no file matches " : "there is no file ", entry);
-  std::ranges::sort(files);
+  OARLOCK_ASSIGN(const TableView contents, Contents(folder));
+  enclosing_.push_back(std::move(real));
+  for (const auto& [name, kind] : contents.listing) {
+    OARLOCK_TRY(IsHidden(name) && contents.root.empty() ? OkStatus()
+                                                        : AddMatch(folder + name, kind, {}));
+  }
+  enclosing_.pop_back();
+  return OkStatus();
+}
+
+Status FileFinder::AddMatch(const std::string& path, NameKind kind, Names rest) {
+  // A broken link is listed, so that data.exclude can name it. Reading it is an error.
+  if (rest.empty() && (kind.is_file || kind.is_broken_link)) files_.push_back(path);
+  if (!rest.empty() && kind.is_broken_link)
+    return Mistake("cannot follow the link ", Escape(path), "; mend or remove it");
+  if (!kind.is_folder) return OkStatus();
+  return rest.empty() ? AddFolder(path + "/") : AddMatches(path + "/", rest);
+}
+
+Status FileFinder::AddNamed(const std::string& folder, Names names) {
+  const std::string& name = names[0];
+  // In S3, what lies further on shows whether the folders on the way exist.
+  NameKind kind{.is_folder = true};
+  if (!IsRemote(folder) || names.size() == 1) {
+    OARLOCK_ASSIGN(kind, folders_.Find(folder, name));
+  }
+  if (kind.is_file && names.size() == 1) {
+    OARLOCK_ASSIGN(const std::optional<TableView> table, tables_.ViewOf(folder));
+    if (table && !table->listing.contains(name)) {
+      return Mistake(Escape(folder + name), " is no part of the latest version of the Delta Lake ",
+                     "table ", Escape(table->root), ". Name the table's folder, or put a glob in ",
+                     "quotes. To read this file all the same, copy it out of the table");
+    }
+  }
+  return AddMatch(folder + name, kind, names.subspan(1));
+}
+
+Status FileFinder::AddMatches(const std::string& folder, Names names) {
+  const std::string& name = names[0];
+  if (name.empty()) return AddFolder(folder);  // The entry ends in a slash.
+  OARLOCK_TRY(IsGlob(name) && IsRemote(folder) ? folders_.List(folder).status() : OkStatus());
+  // A name that exists is taken as it is written, even if it looks like a pattern.
+  if (!IsGlob(name) || folders_.Find(folder, name).value_or(NameKind()).exists()) {
+    OARLOCK_TRY(AddNamed(folder, names));
+  } else {
+    OARLOCK_ASSIGN(const TableView contents, Contents(folder));
+    for (const auto& [found, kind] : contents.listing) {
+      OARLOCK_TRY(Matches(name, found) ? AddMatch(folder + found, kind, names.subspan(1))
+                                       : OkStatus());
+    }
+  }
+  if (!IsRemote(folder)) return OkStatus();
+  // A doubled slash in a key counts as one, as it does in an entry.
+  OARLOCK_ASSIGN(const bool is_doubled, folders_.Shows(folder, ""));
+  return is_doubled ? AddMatches(folder + "/", names) : OkStatus();
+}
+
+StatusOr<std::vector<std::string>> FileFinder::Expand(const std::string& entry) {
+  std::string path = entry;
+  size_t top_size = entry.starts_with('/') ? 1 : 0;
+  if (IsRemote(entry)) {
+    path = FullPath(entry);
+    const size_t scheme_size = std::string_view("s3://").size();
+    if (path.find('/', scheme_size) == std::string::npos) path += '/';
+    top_size = path.find('/', scheme_size) + 1;
+  }
+  std::vector<std::string> names = absl::StrSplit(path.substr(top_size), '/', absl::SkipEmpty());
+  if (path.ends_with('/')) names.emplace_back();
+  files_.clear();
+  enclosing_.clear();
+  OARLOCK_TRY(names.empty() ? OkStatus() : AddMatches(path.substr(0, top_size), names));
+  if (files_.empty()) {
+    if (std::error_code error; std::filesystem::is_directory(entry, error))
+      return Mistake("the folder ", Escape(entry), " holds no data file");
+    return Mistake(IsGlob(entry) ? "no file matches " : "there is no file ", Escape(entry));
+  }
+  std::ranges::sort(files_);
+  std::set<std::string> seen;
+  std::vector<std::string> files;
+  for (std::string& file : files_) {
+    if (seen.insert(RealPath(file)).second) files.push_back(std::move(file));
+  }
   return files;
+}
+
+StatusOr<std::vector<std::string>> ExpandFiles(const std::string& entry) {
+  return FileFinder().Expand(entry);
 }
 
 }  // namespace oarlock

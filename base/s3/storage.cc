@@ -48,18 +48,19 @@ class ObjectStorage final : public ObjectStore {
   }
 
   StatusOr<std::vector<std::string>> List(const std::string& folder) override {
-    OARLOCK_ASSIGN(const auto entries, ListEntries(folder));
-    std::vector<std::string> names;
-    names.reserve(entries.size());
-    for (const auto& [name, is_folder] : entries) names.push_back(name);
-    return names;
+    OARLOCK_ASSIGN(ObjectListing listing,
+                   ListPrefix(folder.ends_with('/') ? folder : folder + "/"));
+    std::set<std::string>& names = listing.folders;
+    for (const auto& [name, bytes] : listing.object_bytes) names.insert(name);
+    names.erase("");  // Some tools mark a folder with an empty object.
+    return std::vector(names.begin(), names.end());
   }
 
-  StatusOr<std::map<std::string, bool>> ListEntries(const std::string& folder) override {
+  StatusOr<ObjectListing> ListPrefix(const std::string& folder) override {
     OARLOCK_ASSIGN(const Object object, Object::At(folder));
-    const std::string prefix = object.key.empty() ? "" : object.key + "/";
+    const std::string& prefix = object.key;
     Request request{.query = {{"list-type", "2"}, {"prefix", prefix}, {"delimiter", "/"}}};
-    std::map<std::string, bool> entries;
+    ObjectListing listing;
     for (bool has_more = true; has_more;) {
       OARLOCK_ASSIGN(const Reply reply, client_.Send("list", {object.bucket, ""}, request));
       pugi::xml_document document;
@@ -77,12 +78,16 @@ class ObjectStorage final : public ObjectStore {
           const std::string key = node.child_value(field);
           if (!key.starts_with(prefix)) continue;
           const size_t slash = key.find('/', prefix.size());
-          entries[key.substr(prefix.size(), slash - prefix.size())] |= slash != std::string::npos;
+          const std::string name = key.substr(prefix.size(), slash - prefix.size());
+          if (slash == std::string::npos) {
+            listing.object_bytes[name] = node.child("Size").text().as_llong();
+          } else {
+            listing.folders.insert(name);
+          }
         }
       }
     }
-    entries.erase("");  // Some tools mark a folder with an empty object.
-    return entries;
+    return listing;
   }
 
   Status Remove(const std::string& path) override {

@@ -186,6 +186,54 @@ def test_a_listing_of_several_pages_misses_no_file(job, store, proxy):
     assert any("continuation-token" in path for _, path, _ in proxy.calls)
 
 
+def serve_keys(objects, call):
+    """As a bucket that takes any key, which SeaweedFS is not. Only `logs/` may be listed."""
+    url = urllib.parse.urlsplit(call.path)
+    if not url.query:
+        body = objects.get(urllib.parse.unquote(url.path).removeprefix("/bucket/"))
+        return (404, {}, b"") if body is None else (200, {}, body)
+    (prefix,) = urllib.parse.parse_qs(url.query, keep_blank_values=True)["prefix"]
+    if not prefix.startswith("logs/"):
+        return 403, {}, b"<Error><Code>AccessDenied</Code></Error>"
+    page = ""
+    for key in sorted(key for key in objects if key.startswith(prefix)):
+        if (slash := key.find("/", len(prefix))) >= 0:
+            page += f"<CommonPrefixes><Prefix>{key[: slash + 1]}</Prefix></CommonPrefixes>"
+        else:
+            page += f"<Contents><Key>{key}</Key><Size>{len(objects[key])}</Size></Contents>"
+    return 200, {}, f"<ListBucketResult>{page}</ListBucketResult>".encode()
+
+
+def test_no_key_is_dropped_for_its_slashes(job, proxy, tmp_path):
+    keys = ["logs/a.csv", "logs//a.csv", "logs//day/b.csv", "logs/day", "logs/day///c.csv"]
+    objects = {"logs/": b"", "logs/day/": b""}
+    for number, key in enumerate(keys):
+        objects[key] = write_csv(tmp_path / "rows", click_rows(100 << number)).read_bytes()
+    proxy.meddle = lambda call: serve_keys(objects, call)
+    assert job.train(data__train="s3://bucket/logs")["rows_trained"] == 3100
+    for entry, rows in {"*.csv": 300, "day": 2800, "/day/b.csv": 400, "*/*.csv": 2000}.items():
+        assert len(oarlock("predict", job.out, f"s3://bucket/logs/{entry}").stdout.split()) == rows
+    settings = {"data__train": "s3://bucket/logs", "data__exclude": "s3://bucket/logs/day"}
+    assert job.at("fewer").train(**settings)["rows_trained"] == 300
+
+
+def test_tables_and_unfinished_folders_are_known_in_the_store(job, store):
+    job.train()
+    rows = job.file.with_name("test.csv").read_bytes()
+    for table in ("delta", "hudi", "spark"):
+        for name in ("old", "new"):
+            store.put(f"bucket/{table}/day=1/{name}", rows)
+    store.put(f"bucket/delta/_delta_log/{0:020}.json", b'{"add": {"path": "day=1/new"}}')
+    store.put("bucket/hudi/.hoodie/hoodie.properties", b"a")
+    store.put("bucket/spark/_temporary/0/task_1/day=1/more", rows)
+    for entry in ("", "/day=1", "/day=1/*"):
+        assert len(oarlock("predict", job.out, f"s3://bucket/delta{entry}").stdout.split()) == 2000
+        for table, words in {"hudi": "Hudi", "spark": "still being written"}.items():
+            assert (
+                words in oarlock("predict", job.out, f"s3://bucket/{table}{entry}", status=2).stderr
+            )
+
+
 def test_large_files_are_read_in_ranges_and_a_change_is_noticed(job, store, proxy):
     stored, reads = StoredJob(job, store), itertools.count()
 
