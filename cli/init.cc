@@ -9,7 +9,7 @@ StatusOr<int> InitCommand(const InitOptions& options) {
   AnyStorage storage;
   OARLOCK_ASSIGN(const Survey survey, SurveyFiles(storage, options.files));
   OARLOCK_ASSIGN(LabelChoice label, ChooseLabel(survey, options.label, options.positive));
-  OARLOCK_ASSIGN(const InitPlan plan, PlanJob(survey, std::move(label)));
+  OARLOCK_ASSIGN(const InitPlan plan, PlanJob(survey, std::move(label), options.max_bad_rows));
   for (const std::string& warning : plan.warnings) Tell("warning: ", warning);
   OARLOCK_TRY(Print(JobFileText(survey, plan)));
   return 0;

@@ -170,13 +170,6 @@ Status GuessPositive(LabelChoice& label) {
   return OkStatus();
 }
 
-std::optional<bool> ClassOf(const SampleCell& cell, const Names& positive) {
-  if (cell.size() != 1) return std::nullopt;
-  const std::string spelling = Spelling(cell[0]);
-  if (positive.empty()) return ParseLabel(spelling);
-  return std::ranges::count(positive, spelling) > 0;
-}
-
 Status Classify(LabelChoice& label) {
   for (const SampleCell& cell : label.column->cells) {
     label.classes.push_back(ClassOf(cell, label.positive));
@@ -195,6 +188,13 @@ Status Classify(LabelChoice& label) {
 }
 
 }  // namespace
+
+std::optional<bool> ClassOf(const SampleCell& cell, const Names& positive) {
+  if (cell.size() != 1) return std::nullopt;
+  const std::string spelling = Spelling(cell[0]);
+  if (positive.empty()) return ParseLabel(spelling);
+  return std::ranges::count(positive, spelling) > 0;
+}
 
 StatusOr<LabelChoice> ChooseLabel(const Survey& survey, const std::string& name,
                                   const std::vector<std::string>& positive) {

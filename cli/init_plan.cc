@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <set>
 
 #include <absl/strings/str_format.h>
@@ -72,42 +71,6 @@ void ChooseDecimal(const Survey& survey, InitPlan& plan) {
   }
 }
 
-// The limit is for each file, so the worst one sets it. It leaves room for the sample's error.
-void AllowForBadRows(const Survey& survey, InitPlan& plan) {
-  constexpr double kDefaultShare = 0.01;
-  constexpr double kDefaultRows = 10;
-  std::vector<const SurveyColumn*> causes(survey.rows);
-  for (const ColumnRole& role : plan.roles) {
-    if (!IsFeature(role)) continue;
-    for (const size_t row : role.bad_rows) causes[row] = role.column;
-  }
-  for (size_t row = 0; row < survey.rows; ++row) {
-    if (!plan.label.classes[row]) causes[row] = plan.label.column;
-  }
-  double worst = 0;
-  std::string warning;
-  for (const SurveyedFile& file : survey.files) {
-    std::vector<const SurveyColumn*> bad;
-    std::ranges::remove_copy(std::span(causes).subspan(file.first_row, file.rows),
-                             std::back_inserter(bad), nullptr);
-    const double by_values = (1 - file.bad_share) * bad.size() / file.rows;
-    const double share = file.bad_share + by_values;
-    if (share <= worst) continue;
-    warning = absl::StrFormat(
-        "%.3g%% of the rows sampled from %s will be skipped, %s", 100 * share, Escape(file.path),
-        by_values > file.bad_share ? "such as for their value of " + Quote(bad[0]->name)
-                                   : "such as for not fitting its columns");
-    worst = share;
-  }
-  if (worst > 0) plan.warnings.push_back(warning);
-  const auto is_long = [&](const SurveyedFile& file) {
-    return worst * file.file_rows > kDefaultRows;
-  };
-  if (2 * worst > kDefaultShare && std::ranges::any_of(survey.files, is_long)) {
-    plan.max_bad_percent = std::min(static_cast<int>(std::ceil(200 * worst)), 100);
-  }
-}
-
 // The defaults suit millions of rows. Fewer need smaller batches and more epochs to get enough
 // steps; but where most keys are rare, a second epoch only learns the rows by heart.
 void ChooseSchedule(const Survey& survey, InitPlan& plan) {
@@ -124,7 +87,8 @@ void ChooseSchedule(const Survey& survey, InitPlan& plan) {
 
 }  // namespace
 
-StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label) {
+StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label,
+                           const std::string& max_bad_rows) {
   InitPlan plan{.label = std::move(label)};
   plan.warnings = plan.label.warnings;
   for (const SurveyColumn& column : survey.columns) {
@@ -138,7 +102,8 @@ StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label) {
     if (role.kind == ColumnRole::kSparse) plan.table_rows += role.keys;
   }
   ChooseDecimal(survey, plan);
-  AllowForBadRows(survey, plan);
+  OARLOCK_ASSIGN(plan.bad_rows, JudgeBadRows(survey, plan.label, plan.roles, max_bad_rows));
+  if (!plan.bad_rows.warning.empty()) plan.warnings.push_back(plan.bad_rows.warning);
   ChooseSchedule(survey, plan);
   return plan;
 }

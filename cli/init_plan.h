@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/init_bad_rows.h"
 #include "cli/init_label.h"
 #include "cli/init_roles.h"
 
@@ -13,7 +14,7 @@ struct InitPlan {
   LabelChoice label;
   std::vector<ColumnRole> roles;  // Of all other columns, in the files' order.
   std::string decimal;            // Empty where training can detect it.
-  int max_bad_percent = 0;        // 0 where the default will do.
+  BadRowPlan bad_rows;
   double eval_fraction = 0;
   int epochs = 1;
   int batch_size = 0;
@@ -21,7 +22,9 @@ struct InitPlan {
   std::vector<std::string> warnings;
 };
 
-// The result points into `survey`. No column to learn from is a Mistake.
-StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label);
+// The result points into `survey`. No column to learn from is a Mistake, and so are the bad rows
+// that JudgeBadRows refuses.
+StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label,
+                           const std::string& max_bad_rows);
 
 }  // namespace oarlock

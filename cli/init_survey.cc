@@ -8,6 +8,7 @@
 #include "base/any_storage.h"
 #include "cli/init_names.h"
 #include "data/files.h"
+#include "data/pairs.h"
 #include "data/syntax.h"
 #include "data/unicode.h"
 
@@ -25,10 +26,11 @@ struct FileSample {
 };
 
 // Adds to `files` those of `argument` that are not yet `seen`, and to `entries` what names them.
-Status Expand(const std::string& argument, std::set<fs::path>& seen, Paths& entries, Paths& files) {
+Status Expand(FileFinder& finder, const std::string& argument, std::set<std::string>& seen,
+              Paths& entries, Paths& files) {
   if (argument.empty()) return Mistake("a FILE cannot be an empty path");
   const std::string entry = FullPath(argument);
-  OARLOCK_ASSIGN(Paths found, ExpandFiles(entry));
+  OARLOCK_ASSIGN(Paths found, finder.Expand(entry));
   std::error_code error;
   // After `oarlock init logs > logs/job.yaml`, the folder would train on the job file too.
   const auto is_output = [&](const auto& file) {
@@ -37,7 +39,7 @@ Status Expand(const std::string& argument, std::set<fs::path>& seen, Paths& entr
   const Paths named = std::erase_if(found, is_output) > 0 ? found : Paths{entry};
   entries.insert(entries.end(), named.begin(), named.end());
   for (const std::string& file : found) {
-    if (seen.insert(fs::weakly_canonical(file, error)).second) files.push_back(file);
+    if (seen.insert(RealPath(file)).second) files.push_back(file);
   }
   return OkStatus();
 }
@@ -189,8 +191,15 @@ class ColumnJoiner {
       ColumnNamed(name).unusable = "no feature can be made from its type";
     }
     if (HasSchema(sample)) schemas_.emplace(file.path, std::move(keys));
-    survey_.files.push_back(
-        {file.path, survey_.rows, sample.rows.size(), sample.bad_share, sample.file_rows});
+    SurveyedFile& surveyed = survey_.files.emplace_back(
+        SurveyedFile{file.path, survey_.rows, sample.rows.size(), sample.bad_share,
+                     sample.file_rows, std::move(sample.misfits)});
+    if (sample.format == "libsvm" || sample.format == "libffm") {
+      surveyed.first_column = kPairsLabel;
+    } else if (*SyntaxOf(sample.format) == Syntax::kDelimited) {
+      surveyed.first_column = NameKey(sample.names.front());
+      surveyed.last_column = NameKey(sample.names.back());
+    }
     survey_.rows += sample.rows.size();
   }
 
@@ -224,12 +233,13 @@ StatusOr<Survey> SurveyFiles(Storage& storage, const std::vector<std::string>& a
   Survey survey;
   Paths train_files;
   Paths eval_files;
-  std::set<fs::path> seen;
+  FileFinder finder;
+  std::set<std::string> seen;
   const bool has_training_files = !std::ranges::all_of(arguments, IsNamedForEvaluation);
   for (const std::string& argument : arguments) {
     OARLOCK_TRY(has_training_files && IsNamedForEvaluation(argument)
-                    ? Expand(argument, seen, survey.eval, eval_files)
-                    : Expand(argument, seen, survey.train, train_files));
+                    ? Expand(finder, argument, seen, survey.eval, eval_files)
+                    : Expand(finder, argument, seen, survey.train, train_files));
   }
   std::vector<FileSample> samples;
   OARLOCK_TRY(SampleSome(storage, train_files, samples));

@@ -22,6 +22,10 @@ struct SurveyedFile {
   size_t rows = 0;
   double bad_share = 0;   // Of rows that could not be parsed, and so are not among `rows`.
   int64_t file_rows = 0;  // Perhaps an estimate.
+  std::vector<Misfit> misfits;
+  // The NameKeys of the columns at the ends of a row; empty where a format has none.
+  std::string first_column;
+  std::string last_column;
 };
 
 struct Survey {

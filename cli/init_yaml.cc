@@ -19,16 +19,19 @@ namespace {
 using Texts = std::vector<std::string>;
 
 // Whether `text` starts with a character that YAML forbids, or that some of its readers take for a
-// line end. Other bytes need not be UTF-8, as a path may hold any.
+// line end, or that turns the direction of writing. Other bytes need not be UTF-8, as a path may
+// hold any.
 bool StartsUnprintable(std::string_view text) {
   const auto byte = [&](size_t i) { return i < text.size() ? static_cast<uint8_t>(text[i]) : 0; };
   if (byte(0) < ' ' || byte(0) == 0x7F) return true;
   if (byte(0) == 0xC2) return byte(1) >= 0x80 && byte(1) < 0xA0;
+  if (byte(0) == 0xE2 && byte(1) == 0x80 && byte(2) >= 0xA8 && byte(2) <= 0xAE) return true;
+  if (byte(0) == 0xE2 && byte(1) == 0x81 && byte(2) >= 0xA6 && byte(2) <= 0xA9) return true;
   const auto starts = [&](const char* character) { return text.starts_with(character); };
-  return std::ranges::any_of(std::array{"\u2028", "\u2029", "\uFEFF", "\uFFFE", "\uFFFF"}, starts);
+  return std::ranges::any_of(std::array{"\uFEFF", "\uFFFE", "\uFFFF"}, starts);
 }
 
-std::string Printable(std::string_view text, std::string_view also_escaped = "") {
+std::string YamlText(std::string_view text, std::string_view also_escaped = "") {
   std::string printable;
   while (!text.empty()) {
     if (StartsUnprintable(text)) {
@@ -52,7 +55,7 @@ std::string Scalar(const std::string& text) {
   if (starts_plain(text[0]) && std::ranges::all_of(text, is_plain) &&
       !typed.contains(FoldCase(text)))
     return text;
-  return Cat("\"", Printable(text, "\"\\"), "\"");
+  return Cat("\"", YamlText(text, "\"\\"), "\"");
 }
 
 std::string List(const Texts& items) {
@@ -60,7 +63,7 @@ std::string List(const Texts& items) {
   return Cat("[", absl::StrJoin(items, ", ", add), "]");
 }
 
-std::string Comment(std::string_view text) { return Cat("# ", Printable(text), "\n"); }
+std::string Comment(std::string_view text) { return Cat("# ", YamlText(text), "\n"); }
 
 std::string Line(std::string text, std::string_view comment = "") {
   constexpr size_t kCommentColumn = 34;
@@ -87,9 +90,8 @@ std::string Files(const Survey& survey, const InitPlan& plan) {
   }
   if (!survey.quoting) text += Line("  quoting: false", "Quotes are ordinary characters");
   if (!plan.decimal.empty()) text += Line("  decimal: " + Scalar(plan.decimal));
-  if (plan.max_bad_percent > 0) {
-    text += Line(Cat("  max_bad_rows: ", plan.max_bad_percent, "%"), "Twice what the sample has");
-  }
+  if (const BadRowPlan& bad_rows = plan.bad_rows; !bad_rows.limit.empty())
+    text += Line("  max_bad_rows: " + bad_rows.limit, bad_rows.note);
   if (Texts names = survey.declared_columns; !names.empty()) {
     std::ranges::transform(names, names.begin(), InUtf8);
     if (survey.has_made_up_names)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/random.h"
+#include "data/keys.h"
 #include "data/sample_reader.h"
 
 namespace oarlock {
@@ -21,6 +22,7 @@ class Picker {
     Picked picked{.rank = rank, .order = tried_++, .run = run};
     if (!reader_.Parse(record, Wants(rank) ? &picked.row : nullptr)) {
       ++bad_;
+      NoteMisfit(record);
     } else if (Wants(rank)) {
       picked.bytes = BytesOfValues(picked.row);
       value_bytes_ += picked.bytes;
@@ -62,6 +64,26 @@ class Picker {
     return static_cast<int64_t>(bytes);
   }
 
+  // Each bad row has the same chance to be kept, as a file may be sorted by its label.
+  void NoteMisfit(std::string_view record) {
+    constexpr size_t kMostMisfits = 200;
+    constexpr size_t kMostBytes = 100;
+    std::vector<Misfit>& misfits = sample_.misfits;
+    const size_t place = misfits.size() < kMostMisfits ? misfits.size() : random_.Below(bad_);
+    if (place >= kMostMisfits) return;
+    if (place == misfits.size()) misfits.emplace_back();
+    const auto cell = [](std::string_view text) {
+      text = Trim(text);
+      if (text.size() > 1 && text.front() == '"' && text.back() == '"')
+        text = text.substr(1, text.size() - 2);
+      return std::string(text.substr(0, kMostBytes));
+    };
+    const char delimiter = sample_.dialect.delimiter;
+    misfits[place] = {cell(record.substr(0, record.find(delimiter))),
+                      cell(record.substr(record.rfind(delimiter) + 1)),
+                      std::string(record.substr(0, kMostBytes))};
+  }
+
   bool IsOverLimits() const {
     const size_t row_bytes = sizeof(Picked) + sample_.names.size() * sizeof(SampleCell);
     return std::ssize(heap_) > limits_.rows ||
@@ -83,6 +105,7 @@ class Picker {
   int64_t value_bytes_ = 0;
   int64_t tried_ = 0;
   int64_t bad_ = 0;
+  Random random_{2};
 };
 
 // Gives `visit` each record and its number, until it returns false or `read_bytes` have been read.

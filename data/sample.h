@@ -14,6 +14,13 @@ namespace oarlock {
 using SampleCell = std::vector<std::string>;
 using SampleRow = std::vector<SampleCell>;
 
+// A row that could not be parsed. Its ends are what a stray delimiter leaves in place.
+struct Misfit {
+  std::string first_cell;
+  std::string last_cell;
+  std::string start;  // Of the row, for a message.
+};
+
 struct Sample {
   std::string format;  // Empty if none was given and the file has no rows.
   // As the file spells them. In a header they may be empty, or come twice. Where rows name their
@@ -27,8 +34,9 @@ struct Sample {
   std::vector<std::string> unreadable;  // Parquet's columns of types that make no feature.
   // For each row, a number that it shares with the neighbours that were taken along with it.
   std::vector<int64_t> runs;
-  double bad_share = 0;   // Of the rows that were tried: those that could not be parsed.
-  int64_t file_rows = 0;  // An estimate, unless `is_counted`.
+  double bad_share = 0;         // Of the rows that were tried: those that could not be parsed.
+  std::vector<Misfit> misfits;  // A random choice of those, in no order.
+  int64_t file_rows = 0;        // An estimate, unless `is_counted`.
   bool is_counted = false;
 };
 
