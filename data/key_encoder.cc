@@ -72,7 +72,7 @@ KeyEncoder::KeyEncoder(Encoding encoding, const Layout& layout)
       refuses_controls_(encoding != Encoding::kBytes && layout.is_text_file) {}
 
 std::optional<std::string_view> KeyEncoder::Canonical(std::string_view value) {
-  if (refuses_controls_ && std::ranges::any_of(value, IsControl)) return {};
+  if (refuses_controls_ && !takes_controls_ && std::ranges::any_of(value, IsControl)) return {};
   if (encoding_ == Encoding::kBytes) return CanonicalText(value);
   value = Trim(value);
   if (!IsAscii(value)) {

@@ -53,6 +53,9 @@ class KeyEncoder {
  public:
   KeyEncoder(Encoding encoding, const Layout& layout);
 
+  // In a text file, control bytes are a sign of damage, unless they were written with an escape.
+  void TakeControls(bool takes) { takes_controls_ = takes; }
+
   // The text that a key is made from; none for junk. It lasts until the next call.
   std::optional<std::string_view> Canonical(std::string_view value);
 
@@ -69,6 +72,7 @@ class KeyEncoder {
   Encoding encoding_;
   Decimal decimal_;
   bool refuses_controls_;
+  bool takes_controls_ = false;
   std::string scratch_;
   std::vector<std::string_view> items_;
   std::vector<uint64_t> combination_;

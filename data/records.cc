@@ -8,6 +8,10 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <span>
+#include <utility>
+
+#include "data/cell_escape.h"
 
 namespace oarlock {
 namespace {
@@ -87,6 +91,19 @@ Marks MarkBytes(const char* bytes, char delimiter) {
   }
 #endif
   return marks;
+}
+
+// Gives the cells of `text` with the escape undone, and moves `starts` to their new places.
+std::string Unescaped(const char* text, std::span<uint32_t> starts, char delimiter) {
+  std::string cells;
+  uint32_t start = 0;
+  for (uint32_t& next : starts.subspan(1)) {
+    const std::string_view cell(text + start, next - start - 1);
+    const std::optional<std::string> meant = UnescapeCell(cell);
+    cells.append(meant ? *meant : cell) += delimiter;
+    start = std::exchange(next, static_cast<uint32_t>(cells.size()));
+  }
+  return cells;
 }
 
 }  // namespace
@@ -184,10 +201,15 @@ bool CellSplitter::Split(std::string_view record) {
     }
   }
   plain_ = specials == 0;
-  if (!plain_ && dialect_.quoting && record.find('"') != kNone) return SplitQuoted(record);
   *next = static_cast<uint32_t>(record.size() + 1);
   count_ = next - starts_.data();
   text_ = record.data();
+  if (plain_) return true;
+  if (dialect_.quoting && record.find('"') != kNone && !SplitQuoted(record)) return false;
+  if (record.find(kEscapeMark) != kNone) {
+    unquoted_ = Unescaped(text_, std::span(starts_).first(count_ + 1), dialect_.delimiter);
+    text_ = unquoted_.data();
+  }
   return true;
 }
 

@@ -43,7 +43,8 @@ class ResultWriter {
   virtual Status Finish() = 0;
 };
 
-// A list becomes the columns NAME.0, NAME.1 and so on. A missing number is `nan`.
+// A list becomes the columns NAME.0, NAME.1 and so on. A missing number is `nan`. Texts and names
+// are escaped as data/cell_escape.h says.
 std::unique_ptr<ResultWriter> WriteTsv(std::unique_ptr<FileWriter> file, ResultColumns columns,
                                        bool has_header);
 // The header that those columns get.

@@ -20,6 +20,9 @@ class RowEncoder {
   // From now on, `ids` gets the texts of the features with keep_ids. It must outlive the encoder.
   void GatherIds(IdSet* ids);
 
+  // As in KeyEncoder, for the rows from now on.
+  void TakeControls(bool takes) { keys_.TakeControls(takes); }
+
   // Both add a row's values to `batch`, and return why the row is bad, or nothing.
   std::string Encode(const CellSplitter& cells, Batch& batch);
   std::string Encode(const Cells& cells, Batch& batch);

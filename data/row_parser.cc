@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "data/cell_escape.h"
+
 namespace oarlock {
 namespace {
 
@@ -64,7 +66,12 @@ std::string RowParser::ParseDelimited(std::string_view record, Batch& batch) {
   if (!layout_.Fits(splitter_)) {
     return Cat("expected ", layout_.cells, " cells, found ", splitter_.size());
   }
-  return encoder_.Encode(splitter_, batch);
+  if (splitter_.plain() || record.find(kEscapeMark) == std::string_view::npos)
+    return encoder_.Encode(splitter_, batch);
+  encoder_.TakeControls(true);
+  std::string reason = encoder_.Encode(splitter_, batch);
+  encoder_.TakeControls(false);
+  return reason;
 }
 
 }  // namespace oarlock

@@ -2,12 +2,14 @@
 
 #include <absl/strings/str_format.h>
 
+#include "data/cell_escape.h"
 #include "data/result_writer.h"
 
 namespace oarlock {
 namespace {
 
-void AppendCell(const std::string& text, std::string& line) {
+void AppendCell(const std::string& value, std::string& line) {
+  const std::string text = EscapeCell(value);
   if (text.find_first_of("\t\n\r\"") == std::string::npos) {
     line += text;
     return;

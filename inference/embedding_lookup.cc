@@ -2,6 +2,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "checkpoint/sorted_rows.h"
+#include "data/cell_escape.h"
 #include "data/key_encoder.h"
 #include "inference/embeddings.h"
 #include "inference/export.h"
@@ -32,6 +33,7 @@ StatusOr<Names> ReadLines(Storage& storage, const std::string& path) {
     const size_t end = std::min(text.find('\n', begin), text.size());
     std::string& line = lines.emplace_back(text, begin, end - begin);
     if (line.ends_with('\r')) line.pop_back();
+    if (std::optional<std::string> id = UnescapeCell(line)) line = *std::move(id);
     begin = end + 1;
   }
   return lines;

@@ -74,7 +74,10 @@ def test_any_text_comes_back_from_pandas(clicks, tmp_path):
             pd.read_parquet(out) if "parquet" in name else read_tsv(out, ["my note", "user", "y"])
         )
         assert list(found) == ["my note", "user", "y", "prediction"]
-        assert found.iloc[:, :3].to_numpy().tolist() == [[r[0], r[3], r[1]] for r in rows]
+        # A carriage return would let the rest of a cell overwrite its line in a terminal.
+        escaped = {} if "parquet" in name else {"a\rb": r"\oarlock.a\x0db"}
+        expected = [[escaped.get(r[0], r[0]), r[3], r[1]] for r in rows]
+        assert found.iloc[:, :3].to_numpy().tolist() == expected
         assert np.array_equal(floats(found.prediction), plain(clicks, path))
     assert sorted(path.name for path in out.parent.iterdir()) == ["scores.parquet", "scores.tsv"]
 
