@@ -16,7 +16,9 @@ StatusOr<Host> ParseHost(const std::vector<std::string>& words) {
            std::string_view("@.:-_%[]/").find(c) != std::string_view::npos;
   };
   Host host{words[0]};
-  if (host.destination.starts_with('-') || !std::ranges::all_of(host.destination, is_plain))
+  // Neither ssh nor a ProxyCommand may take the user or the host for an option.
+  if (host.destination.starts_with('-') || host.destination.find("@-") != std::string::npos ||
+      !std::ranges::all_of(host.destination, is_plain))
     return Mistake(Quote(host.destination), " is no host name");
   for (const std::string& word : std::span(words).subspan(1)) {
     if (pb::Role role{}; pb::Role_Parse(absl::AsciiStrToUpper(word), &role)) {

@@ -1,5 +1,8 @@
 #include "launch/job_cluster.h"
 
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <nlohmann/json.hpp>
 #include <yaml-cpp/yaml.h>
@@ -51,6 +54,14 @@ class Converter {
     return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::ignore)) == text;
   }
 
+  // One that a Secret can have as a key. A wrong one may be NAME=SECRET, so no message shows it.
+  static bool IsVariableName(const std::string& name) {
+    const auto is_plain = [](char c) {
+      return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.';
+    };
+    return !name.empty() && !absl::ascii_isdigit(name[0]) && std::ranges::all_of(name, is_plain);
+  }
+
   StatusOr<Json> List(const YAML::Node& node, const Json& form, const std::string& key) {
     std::vector<YAML::Node> items = {node};
     if (node.IsSequence()) items = std::vector<YAML::Node>(node.begin(), node.end());
@@ -72,6 +83,10 @@ class Converter {
       const std::string& name = entry.first.Scalar();
       const std::string path = Cat(key, ".", name);
       if (!IsUtf8(name)) return Mistake("the key ", Quote(path), " is not UTF-8");
+      if (key == "cluster.env" && !IsVariableName(name))
+        return Mistake(
+            "cluster.env: a variable's name has only letters, digits, '_', '-' and '.', and does "
+            "not start with a digit");
       if (!form.empty() && !form.contains(name)) {
         std::vector<std::string> known;
         for (const auto& item : form.items()) known.push_back(Cat(key, ".", item.key()));

@@ -11,25 +11,13 @@
 #include "base/environment.h"
 #include "base/module.h"
 #include "launch/crew.h"
+#include "launch/ssh_settings.h"
 #include "rpc/endpoint.h"
 
 namespace oarlock {
 namespace {
 
 constexpr std::string_view kAnswerMark = "oarlock-host ";
-
-// The variables that a job's processes need wherever they run.
-std::map<std::string, std::string> PassedEnvironment() {
-  std::map<std::string, std::string> variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (text.starts_with("AWS_") || text.starts_with("NCCL_") ||
-        text.starts_with("OARLOCK_LOG_FORMAT=")) {
-      variables.emplace(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));
-    }
-  }
-  return variables;
-}
 
 // The first, the last, and some between.
 Status AddSomeFiles(Storage& storage, const std::vector<std::string>& paths,
@@ -142,9 +130,15 @@ StatusOr<std::unique_ptr<SshSite>> SshSite::Open(std::vector<Host> hosts, const 
   site->cores_.resize(site->hosts_.size());
   site->program_ = cluster.value("program", InstalledPath("bin/oarlock"));
   site->options_ = cluster.value("ssh_options", std::vector<std::string>());
+  OARLOCK_TRY(CheckSshOptions(site->options_));
+  if (site->program_.starts_with('-'))
+    return Mistake("cluster.program must be a path, not ", Quote(site->program_));
   site->sizes_ = config.sizes;
   site->compute_ = compute;
-  site->orders_ = {{}, PassedEnvironment(), tls, MostSilentSeconds(config.job.recovery())};
+  site->orders_ = {{},
+                   VariablesForHosts(config.job, config.job_dir, cluster.value("env", Variables())),
+                   tls,
+                   MostSilentSeconds(config.job.recovery())};
   for (const pb::Role role : {pb::MASTER, pb::PSERVER, pb::TRAINER}) {
     OARLOCK_TRY(site->CountOn(0, role).status());
   }

@@ -20,7 +20,7 @@ image_pull_secrets: []
 service_account: ""
 user: 65532
 volumes: []
-env: {}
+env: {}  # They are kept in a Secret.
 env_from: []
 shared_memory: 1Gi
 leave_seconds: 300

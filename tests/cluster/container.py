@@ -63,8 +63,15 @@ class Container:
         }
         assert not self.spec.get("envFrom")
         for entry in self.spec["env"]:
-            field = entry.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath")
-            variables[entry["name"]] = fields[field] if field else expand(entry["value"], variables)
+            source = entry.get("valueFrom", {})
+            if secret := source.get("secretKeyRef"):
+                found = api(f"/api/v1/namespaces/{NAMESPACE}/secrets/{secret['name']}")
+                value = base64.b64decode(found["data"][secret["key"]]).decode()
+            elif "fieldRef" in source:
+                value = fields[source["fieldRef"]["fieldPath"]]
+            else:
+                value = expand(entry["value"], variables)
+            variables[entry["name"]] = value
         return variables
 
     def source(self, volume):

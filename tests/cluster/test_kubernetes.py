@@ -216,8 +216,22 @@ def test_a_dry_run_prints_manifests_that_the_api_server_takes(job, node):
     pod = trainer["spec"]["template"]["spec"]
     assert pod["tolerations"] == [{"key": "gpu", "operator": "Exists"}]
     assert pod["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "2"}
-    assert {"name": "NOTE", "value": 'a "b" $$(c)'} in pod["containers"][0]["env"]
+    assert "NOTE" in [each["name"] for each in pod["containers"][0]["env"]]
     assert not api(JOBS)["items"] and not job.out.exists()
+
+
+def test_cluster_env_reaches_the_pods_only_through_secrets(job, node):
+    secrets = {"IN_FILE": 'a "b" $(c) hush-1', "IN_FLAG": "hush-2"}
+    section = f'cluster: {{"env": {json.dumps({"IN_FILE": secrets["IN_FILE"]})}, '
+    job.file.write_text(job.file.read_text().replace("cluster: {", section))
+    install(job, "--detach", cluster__env__IN_FLAG=secrets["IN_FLAG"], **EXACT)
+    advance(node, members=1)
+    for container in node.running():
+        variables = Path(f"/proc/{container.pid}/environ").read_text().split("\0")
+        assert {f"{name}={value}" for name, value in secrets.items()} <= set(variables)
+    shown = [api(path) for path in (JOBS, PODS, f"/api/v1/namespaces/{NAMESPACE}/configmaps")]
+    written = oarlock("logs", job.out).stdout + (job.out / "job.used.yaml").read_text()
+    assert "hush" not in json.dumps(shown) + written
 
 
 def test_the_namespace_does_refuse_a_pod_that_is_not_restricted(cluster):

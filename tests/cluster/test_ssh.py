@@ -17,7 +17,7 @@ ENDLESS = EXACT | {"train__epochs": 100000}
 
 
 @pytest.fixture
-def hosts(tmp_path, bridge):
+def hosts(tmp_path, bridge, monkeypatch):
     key = tmp_path / "key"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     Path("/run/sshd").mkdir(exist_ok=True)
@@ -34,6 +34,12 @@ def hosts(tmp_path, bridge):
     (tmp_path / "ssh config").write_text(
         f"IdentityFile {key}\nUserKnownHostsFile {tmp_path}/known\nConnectTimeout 3\n{aliases}"
     )
+    # It stands in for ~/.ssh/config, which ssh finds by the user and not by HOME.
+    ssh = tmp_path / "bin/ssh"
+    ssh.parent.mkdir()
+    ssh.write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F "{tmp_path}/ssh config" "$@"\n')
+    ssh.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{ssh.parent}:{os.environ['PATH']}")
     (tmp_path / "hosts").write_text("# three\n" + "".join(f"{host.name}\n" for host in hosts))
     with contextlib.ExitStack() as cleanup:
         for host in hosts:
@@ -47,7 +53,7 @@ class SshJob(Job):
     def arguments(self, **options):
         top = self.file.parents[1]
         reach = {
-            "cluster__ssh_options": json.dumps(["-F", str(top / "ssh config")]),
+            "cluster__ssh_options": json.dumps(["-4", "-o", "ConnectTimeout=3"]),
             "cluster__program": self.file.with_name("oarlock"),
         }
         flags = ["--on", "ssh", "--hosts", top / "hosts"]

@@ -28,6 +28,7 @@ TEST(HostListTest, AMistakeNamesItsLine) {
        {std::pair{"a\n-oProxyCommand=x", "hosts:2: '-oProxyCommand=x' is no host"},
         {"a slots=4", "hosts:1: expected master"},
         {"a,b", "is no host"},
+        {"me@-x", "is no host"},
         {"# none", "lists no host"}}) {
     EXPECT_THAT(ParseHostList(text, "hosts").status(), Fails(StatusCode::kInvalidArgument, words));
   }
@@ -66,6 +67,7 @@ TEST(ClusterSectionTest, AMistakeIsNamed) {
         {"cluster: {image: a, image: b}", "given twice"},
         {"cluster: {image: \xFF}", "not UTF-8"},
         {"cluster: {volumes: &a [{b: *a}]}", "too deeply"},
+        {"cluster: {env: {A=b: c}}", "a variable's name"},
         {"cluster: 3", "must be a map"}}) {
     EXPECT_THAT(ParseJobYaml(text, "job", {}).status(), Fails(StatusCode::kInvalidArgument, words));
   }

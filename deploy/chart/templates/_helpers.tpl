@@ -3,7 +3,7 @@ app.kubernetes.io/name: oarlock
 app.kubernetes.io/instance: {{ .Release.Name | toJson }}
 {{- end }}
 
-{{/* Kubernetes would expand $(NAME) in an argument or a variable. */}}
+{{/* Kubernetes would expand $(NAME) in an argument. */}}
 {{- define "oarlock.literal" -}}
 {{ toString . | replace "$" "$$" | toJson }}
 {{- end }}
@@ -13,15 +13,18 @@ app.kubernetes.io/instance: {{ .Release.Name | toJson }}
 {{- $values := .root.Values -}}
 {{- $name := .root.Release.Name -}}
 - {{ .role }}
-- --control=/etc/oarlock/job/control.json
+- --control=/etc/oarlock/control/control.json
 - --tls=/etc/oarlock/tls
 - --monitor=$(POD_IP):9090
 - --log-format={{ $values.log_format }}
 {{- if eq .role "master" }}
 - /etc/oarlock/job/job.yaml
 - --listen=$(POD_IP):7000
+{{- /* The master has no use for the cluster section, whose env may hold secrets. */}}
 {{- range $values.set }}
+{{- if not (regexMatch "^cluster[.=]" (toString .)) }}
 - {{ include "oarlock.literal" (print "--set=" .) }}
+{{- end }}
 {{- end }}
 - --set=recovery.grace_seconds={{ $values.grace_seconds | toJson }}
 {{- else }}

@@ -79,9 +79,12 @@ spec:
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
-            {{- range $key, $value := merge (deepCopy $values.env) (dict "OARLOCK_CACHE_DIR" "/tmp/cache") }}
+            {{- if not (hasKey $values.env "OARLOCK_CACHE_DIR") }}
+            - {name: OARLOCK_CACHE_DIR, value: /tmp/cache}
+            {{- end }}
+            {{- range $key, $_ := $values.env }}
             - name: {{ toJson $key }}
-              value: {{ include "oarlock.literal" $value }}
+              valueFrom: {secretKeyRef: {name: {{ $name }}-env, key: {{ toJson $key }}}}
             {{- end }}
           envFrom: {{ toJson $values.env_from }}
           ports:
@@ -106,7 +109,10 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
+            - {name: control, mountPath: /etc/oarlock/control, readOnly: true}
+            {{- if eq $role "master" }}
             - {name: job, mountPath: /etc/oarlock/job, readOnly: true}
+            {{- end }}
             - {name: tls, mountPath: /etc/oarlock/tls, readOnly: true}
             - {name: tmp, mountPath: /tmp}
             {{- if eq $role "trainer" }}
@@ -116,7 +122,10 @@ spec:
             - {name: volume-{{ $number }}, mountPath: {{ toJson $volume.mount }}}
             {{- end }}
       volumes:
-        - {name: job, configMap: {name: {{ $name }}}}
+        - {name: control, configMap: {name: {{ $name }}}}
+        {{- if eq $role "master" }}
+        - {name: job, secret: {secretName: {{ $name }}-job}}
+        {{- end }}
         - {name: tls, secret: {secretName: {{ $name }}-tls}}
         - {name: tmp, emptyDir: {}}
         {{- if eq $role "trainer" }}

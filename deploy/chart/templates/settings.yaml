@@ -19,8 +19,30 @@ metadata:
     {{- include "oarlock.labels" . | nindent 4 }}
 data:
   run: {{ toJson $run }}
-  job.yaml: {{ required "job is required: the job file's text" .Values.job | toJson }}
   control.json: {{ toJson $control | toJson }}
+---
+# The job file's text has its cluster.env.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}-job
+  labels:
+    {{- include "oarlock.labels" . | nindent 4 }}
+data:
+  job.yaml: {{ required "job is required: the job file's text" .Values.job | b64enc | toJson }}
+{{- with .Values.env }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}-env
+  labels:
+    {{- include "oarlock.labels" $ | nindent 4 }}
+data:
+  {{- range $key, $value := . }}
+  {{ toJson $key }}: {{ toString $value | b64enc | toJson }}
+  {{- end }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Secret
