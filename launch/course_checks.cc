@@ -115,18 +115,23 @@ Status CheckExclusions(const pb::Manifest& saved, PartitionHistory& history, Job
 Status PlanPartitions(const std::shared_ptr<PartitionHistory>& history,
                       const std::vector<NextPartition>& pending, JobPlan& plan) {
   MasterConfig& config = plan.config;
-  config.list_files = [history](const std::string& entry) -> StatusOr<Paths> {
-    StatusOr<Paths> files = history->files().OfEntry(entry);
+  const auto list = [history](const std::string& entry, FileFinder& finder) -> StatusOr<Paths> {
+    StatusOr<Paths> files = history->files().OfEntry(entry, finder);
     if (!absl::IsInvalidArgument(files.status())) return files;
     return Mistake(Message(files.status()), "; to go on without it, list it in data.exclude");
+  };
+  config.list_files = [list](const std::string& entry) {
+    FileFinder finder;
+    return list(entry, finder);
   };
   config.follow_data = [history](pb::Manifest& manifest) -> StatusOr<std::vector<NextPartition>> {
     OARLOCK_TRY(history->Locate(manifest));
     OARLOCK_ASSIGN(PartitionHistory::Review review, history->Compare(manifest));
     return std::move(review.pending);
   };
+  FileFinder finder;
   for (const NextPartition& next : pending) {
-    OARLOCK_TRY(IsRemote(next.entry) ? OkStatus() : config.list_files(next.entry).status());
+    OARLOCK_TRY(IsRemote(next.entry) ? OkStatus() : list(next.entry, finder).status());
   }
   plan.notes.push_back(Cat(Count(std::ssize(pending), "partition"), " to come"));
   return OkStatus();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "data/files.h"
 #include "proto/job.pb.h"
 
 namespace oarlock {
@@ -21,7 +22,7 @@ class JobFiles {
   JobFiles(const pb::DataConfig& data, std::string job_dir);
 
   // Of one entry of data.train, with those that are excluded.
-  StatusOr<Paths> OfEntry(const std::string& entry) const;
+  StatusOr<Paths> OfEntry(const std::string& entry, FileFinder& finder) const;
   // Those of data.train that are not excluded. With partitions, only those of the first that has
   // any.
   StatusOr<Paths> First() const;
@@ -30,7 +31,7 @@ class JobFiles {
  private:
   // Leaves out the `foreign` files that no entry names.
   StatusOr<Paths> List(std::span<const std::string> entries, std::string_view key,
-                       const std::set<std::string>& foreign) const;
+                       const std::set<std::string>& foreign, FileFinder& finder) const;
 
   pb::DataConfig data_;
   std::string job_dir_;

@@ -62,7 +62,7 @@ StatusOr<PartitionHistory::Finding> PartitionHistory::Examine(const std::string&
                                                               const Group& group,
                                                               bool trusts_names) {
   Finding found;
-  const StatusOr<Paths> paths = files_.OfEntry(entry);
+  const StatusOr<Paths> paths = files_.OfEntry(entry, finder_);
   if (absl::IsInvalidArgument(paths.status())) return Finding{.listed = paths.status()};
   OARLOCK_TRY(paths.status());
   if (pb::DataPartition& first = *group[0]; first.rows() > 0 && first.files().empty()) {

@@ -57,6 +57,7 @@ class PartitionHistory {
 
   pb::DataConfig data_;
   JobFiles files_;
+  FileFinder finder_;
   AnyStorage storage_;
   DataMoves moves_;
   std::map<std::string, pb::DataFile> read_;  // By path.

@@ -20,6 +20,7 @@ class PartitionHistoryTest : public testing::Test {
       Write(Cat("logs/", name), name);
     *manifest_.mutable_job() = Load("logs/d{1..2}");
     const pb::DataConfig& data = manifest_.job().data();
+    FileFinder finder;
     for (const std::string& entry : data.train()) {
       const std::string name = PartitionName(manifest_, entry);
       pb::DataPartition& partition = *manifest_.add_data_partitions();
@@ -27,7 +28,7 @@ class PartitionHistoryTest : public testing::Test {
       partition.set_name(name);
       partition.set_end_step(manifest_.data_partitions_size());
       manifest_.clear_files();
-      for (const std::string& path : Must(JobFiles(data, "").OfEntry(entry))) {
+      for (const std::string& path : Must(JobFiles(data, "").OfEntry(entry, finder))) {
         const pb::DataFile& file = *manifest_.add_files() =
             Must(IndexFile(storage_, path, data)).file();
         *partition.add_files() = RecordOf(entry, file);
