@@ -3,6 +3,7 @@
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 
+#include "data/cell_escape.h"
 #include "metrics/evaluation.h"
 
 namespace oarlock {
@@ -12,7 +13,8 @@ using Object = nlohmann::ordered_json;
 using Line = std::vector<std::string>;
 
 std::string Dump(const Object& value, int indent) {
-  return value.dump(indent, ' ', false, Object::error_handler_t::replace);
+  // Some characters beyond ASCII steer a terminal.
+  return value.dump(indent, ' ', /*ensure_ascii=*/true, Object::error_handler_t::replace);
 }
 
 Object ToJson(const Comparison& comparison) {
@@ -71,7 +73,7 @@ std::string Aligned(const std::vector<Line>& lines) {
 
 std::string SliceName(const std::optional<std::string>& slice) {
   if (!slice) return "(all)";
-  return slice->empty() ? "(empty)" : Escape(*slice);
+  return slice->empty() ? "(empty)" : EscapeUnquotedCell(*slice);
 }
 
 void AddMetric(const Comparison& comparison, const std::string& label, const std::string& metric,
@@ -89,7 +91,7 @@ std::string TableOf(const EvalReport& report, const pb::Figures& all) {
   const bool has_baseline = FiguresOf(report.comparisons[0].baseline, all.label()) != nullptr;
   Line metrics = all.has_logloss() ? Line{"auc", "logloss"} : Line{"rmse"};
   metrics.emplace_back("calibration");
-  std::vector<Line> lines = {{Escape(report.column), "rows"}};
+  std::vector<Line> lines = {{EscapeUnquotedCell(report.column), "rows"}};
   for (const std::string& metric : metrics) {
     lines[0].push_back(metric);
     if (has_baseline) lines[0].insert(lines[0].end(), {"baseline", "change"});

@@ -6,6 +6,7 @@
 #include "checkpoint/store.h"
 #include "checkpoint/stored_rows.h"
 #include "cli/output.h"
+#include "data/cell_escape.h"
 #include "data/keys.h"
 #include "framework/placement.h"
 #include "proto/features.h"
@@ -31,8 +32,8 @@ Status PrintDense(DenseParts& parts, const pb::Manifest& manifest) {
         const std::span values(reinterpret_cast<const float*>(record.data()),
                                record.size() / sizeof(float));
         const size_t count = std::min(weights[section.variable()], values.size());
-        return Print(Escape(section.variable()), "\t\t\t", Numbers(values.first(count)), "\t",
-                     Numbers(values.subspan(count)), "\n");
+        return Print(EscapeUnquotedCell(section.variable()), "\t\t\t", Numbers(values.first(count)),
+                     "\t", Numbers(values.subspan(count)), "\n");
       }));
     }
   }
@@ -43,15 +44,15 @@ Status PrintRows(StoredRows& stored, const std::string& name, const pb::Manifest
   constexpr size_t kBufferBytes = size_t{1} << 20;
   std::map<uint32_t, std::string> features;
   for (const auto& column : manifest.job().data().sparse())
-    features[FeatureId(KeySpaceOf(column))] = Escape(KeySpaceOf(column));
+    features[FeatureId(KeySpaceOf(column))] = EscapeUnquotedCell(KeySpaceOf(column));
   const RowLayout& layout = stored.layouts().at(name);
   std::vector<float> weights(layout.width());
   std::string lines;
   OARLOCK_TRY(stored.ForEach(name, [&](const char* record) {
     layout.ReadWeights(record, 1, weights.data());
     lines +=
-        Cat(Escape(name), "\t", features[RowRecord::Feature(record)], "\t", RowRecord::Key(record),
-            "\t", Numbers(weights), "\t", Numbers(layout.State(record)));
+        Cat(EscapeUnquotedCell(name), "\t", features[RowRecord::Feature(record)], "\t",
+            RowRecord::Key(record), "\t", Numbers(weights), "\t", Numbers(layout.State(record)));
     if (layout.tracks_use()) {
       const RowUse use = layout.Use(record);
       lines += Cat("\t", use.steps, "\t", use.IdleSteps(LifetimeSteps(manifest)));
