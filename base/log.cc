@@ -9,6 +9,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include "base/environment.h"
+#include "base/printable.h"
 
 namespace oarlock {
 namespace {
@@ -38,9 +39,8 @@ spdlog::logger& Logger() {
 
 void LogLine(bool warning, std::string_view line) {
   using Json = nlohmann::json;
-  const std::string text = IsJson()
-                               ? Json(line).dump(-1, ' ', false, Json::error_handler_t::replace)
-                               : std::string(line);
+  const std::string text =
+      IsJson() ? Json(line).dump(-1, ' ', false, Json::error_handler_t::replace) : Printable(line);
   Logger().log(warning ? spdlog::level::warn : spdlog::level::info,
                spdlog::string_view_t(text.data(), text.size()));
 }

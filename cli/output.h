@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <string>
 
+#include "base/printable.h"
 #include "base/storage.h"
 
 namespace oarlock {
@@ -17,10 +18,10 @@ Status Print(const Parts&... parts) {
   return SystemError("write", "standard output");
 }
 
-// A line for the user, on standard error.
+// A line for the user, on standard error. It may hold the names of files, which can be anything.
 template <typename... Parts>
 void Tell(const Parts&... parts) {
-  std::fputs(Cat(parts..., "\n").c_str(), stderr);
+  std::fputs(Printable(Cat(parts..., "\n")).c_str(), stderr);
 }
 
 }  // namespace oarlock

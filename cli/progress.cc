@@ -38,8 +38,9 @@ void ProgressView::Update(const pb::JobStatus& status, double now_seconds) {
   for (const std::string& warning : status.warnings()) {
     // Those of a job that is ending come with its summary.
     const bool is_ending = status.places().empty() && !status.processes().empty();
-    if (!is_ending && warnings_.insert(warning).second)
-      Tell(terminal_ ? kClearLine : "", "warning: ", warning);
+    if (is_ending || !warnings_.insert(warning).second) continue;
+    if (terminal_) std::fputs(kClearLine, stderr);
+    Tell("warning: ", warning);
   }
   const int64_t total = status.total_steps();
   const int64_t step = std::min(status.progress().step(), total);

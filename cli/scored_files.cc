@@ -22,8 +22,9 @@ StatusOr<std::unique_ptr<Predictor>> OpenScorer(const std::string& dir,
 
 StatusOr<std::vector<std::string>> ExpandAll(const std::vector<std::string>& entries) {
   std::vector<std::string> paths;
+  FileFinder finder;
   for (const std::string& entry : entries) {
-    OARLOCK_ASSIGN(const std::vector<std::string> found, ExpandFiles(entry));
+    OARLOCK_ASSIGN(const std::vector<std::string> found, finder.Expand(entry));
     paths.insert(paths.end(), found.begin(), found.end());
   }
   return paths;
@@ -109,7 +110,8 @@ void ScoredFiles::ShowProgress(int64_t position) {
 }
 
 void ScoredFiles::Say(const std::string& line) const {
-  Tell(settings_.shows_progress ? kClearLine : "", settings_.prefix, line);
+  if (settings_.shows_progress) std::fputs(kClearLine, stderr);
+  Tell(settings_.prefix, line);
 }
 
 }  // namespace oarlock

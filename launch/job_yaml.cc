@@ -273,7 +273,10 @@ StatusOr<WrittenJob> ParseJobYaml(const std::string& text, const std::string& so
       OARLOCK_TRY(Reader(source, &written).ReadSection(documents[0], "", written.job));
     }
     for (const std::string& setting : overrides) {
-      reading = "--set " + Escape(setting);
+      // A value of the cluster section may be a secret.
+      reading =
+          "--set " + Escape(setting.substr(
+                         0, setting.starts_with("cluster") ? setting.find('=') : setting.size()));
       OARLOCK_ASSIGN(const YAML::Node node, OverrideNode(setting));
       Reader reader(reading, &written);
       reader.HideLines();
