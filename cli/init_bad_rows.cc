@@ -138,7 +138,8 @@ StatusOr<BadRowPlan> JudgeBadRows(const Survey& survey, const LabelChoice& label
   constexpr double kMostShare = 0.05;
   constexpr double kRounding = 1e-9;
   Tally tally = CountBadRows(survey, label, roles);
-  std::ranges::stable_sort(tally.files, std::greater(), &FileLoss::share);
+  std::ranges::sort(tally.files, {},
+                    [](const FileLoss& loss) { return std::pair(-loss.share, loss.file); });
   // The limit is for each file, so the worst one that needs it sets it.
   const auto worst = std::ranges::find_if(tally.files, &FileLoss::IsOverDefaultRows);
   const double share = worst == tally.files.end() ? 0 : worst->share;
