@@ -179,7 +179,7 @@ def test_a_spark_folder_has_columns_in_its_names(job):
         write_rows(plain / f"{i}.csv", rows)
     (root / "_SUCCESS").touch()
     (root / "_temporary").mkdir()
-    (root / "_temporary/part-00001.parquet").write_bytes(b"PAR1")
+    (root / "_started_1").write_bytes(b"PAR1")
     parquet.write_metadata(TABLE.schema, root / "_common_metadata")
     settings = {"data__sparse": "[item, day, place]", "trainers": 2, "pservers": 1}
     expected = job.at("plain-out").train(**reading(plain), **settings)
