@@ -1,5 +1,6 @@
 #include "engine/loading.h"
 
+#include "base/memory.h"
 #include "checkpoint/store.h"
 #include "data/keys.h"
 #include "data/vector_file.h"
@@ -40,6 +41,24 @@ Status LoadVectors(Storage& storage, const pb::LoadTask& task, const ModelPlan& 
                      });
 }
 
+// The least that training takes: the weights and their optimizer's state, a copy of both for a
+// save, and a gradient.
+Status CheckRoomToTrain(const ModelPlan& plan, const pb::Job& job) {
+  constexpr int64_t kLeastCheckedBytes = int64_t{16} << 20;
+  OARLOCK_ASSIGN(const Optimizer optimizer, Optimizer::Create(job.optimizer().dense()));
+  int64_t bytes = 0;
+  for (const DensePlacement& dense : plan.placement.dense) {
+    const int64_t width = dense.shape.empty() ? 1 : dense.shape.back();
+    const int64_t floats = 3 * width + 2 * optimizer.StateFloats(width);
+    bytes += Product(dense.shape) / width * floats * int64_t{sizeof(float)};
+  }
+  const Status status = bytes < kLeastCheckedBytes ? OkStatus() : RequireFreeMemory(bytes);
+  if (status.ok()) return status;
+  return Error(status.code(), "training ", Count(plan.dense_floats(), "dense weight"),
+               " takes at least ", SizeText(bytes), " of memory in each trainer, but ",
+               Message(status), ". Give the job more memory, or use a smaller model");
+}
+
 StatusOr<Inheritance> InheritanceOf(const OpRegistry& ops, const pb::LoadTask& task) {
   return Inheritance::Plan(&ops, &task.manifest().job(), task.manifest().model(), &task.parent());
 }
@@ -48,6 +67,7 @@ StatusOr<Inheritance> InheritanceOf(const OpRegistry& ops, const pb::LoadTask& t
 
 StatusOr<DenseState> DenseOfTask(const OpRegistry& ops, const ModelPlan& plan, Storage& storage,
                                  const pb::LoadTask& task) {
+  OARLOCK_TRY(CheckRoomToTrain(plan, task.manifest().job()));
   OARLOCK_ASSIGN(DenseState dense,
                  DenseState::Load(ops, plan, storage, task.checkpoint_dir(), task.manifest()));
   if (!task.has_parent()) return dense;

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/limits.h"
+#include "base/memory.h"
 #include "base/thread_pool.h"
 
 namespace oarlock {
@@ -32,8 +33,8 @@ StatusOr<int> CpuDevice::CountLocal() const { return UsableCores(); }
 
 StatusOr<void*> CpuDevice::Allocate(size_t bytes) {
   if (void* memory = std::aligned_alloc(kAlignment, Aligned(bytes))) return memory;
-  return Error(StatusCode::kResourceExhausted, "out of memory: wanted ", bytes,
-               " more bytes; lower train.batch_size or the model's size");
+  return Error(StatusCode::kResourceExhausted, "out of memory: wanted ", bytes, " more bytes, and ",
+               DescribeTightestLimit(), "; lower train.batch_size or the model's size");
 }
 
 void CpuDevice::Free(void* memory) { std::free(memory); }

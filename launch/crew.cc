@@ -51,15 +51,19 @@ Status Supervised::Bury(Process::End end) {
   constexpr int kMostDeaths = 8;
   constexpr double kPauseSeconds = 1;
   const bool is_lost = child_->pid() == 0 && end.signal != 0;
-  const std::string how = is_lost ? "was killed, or its host is out of reach; see " +
-                                        LogPath(config_.job_dir, ProcessName(place_))
-                                  : Describe(end);
+  const std::string how =
+      is_lost ? "was killed, perhaps for lack of memory, or its host is out of reach; see " +
+                    LogPath(config_.job_dir, ProcessName(place_))
+              : Describe(end);
   child_.reset();
   // Its checks may be slower on its host, or by now. A member has only the grace period.
   if (std::exchange(was_killed_starting_, false) && place_.role() == pb::MASTER)
     most_start_seconds_ *= 2;
   const bool left = end.signal == 0 && (end.exit_status == 0 || end.exit_status > 128);
   if (left) return OkStatus();
+  // Once, a neighbour may have been to blame. A replay that gets a step further mends nothing.
+  if ((end.lacked_memory || how.find(kShortageMark) != std::string::npos) && ++shortages_ > 1)
+    return Error(StatusCode::kResourceExhausted, ProcessName(place_), " ", how);
   const double now = clock_.NowSeconds();
   if (deaths_++ == 0) first_death_seconds_ = now;
   if (is_lost && deaths_ > 1) start_seconds_ = now + kPauseSeconds;
@@ -88,6 +92,10 @@ void Supervised::Watch(bool seen) {
 
 std::string Supervised::Describe(Process::End end) const {
   const std::string path = LogPath(config_.job_dir, ProcessName(place_));
+  if (end.lacked_memory) {
+    return "was killed by the kernel for lack of memory. Give the job more memory, and run it "
+           "again: it goes on from its last checkpoint";
+  }
   if (end.signal != 0) {
     return Cat("was killed by signal ", end.signal, " (", strsignal(end.signal), "); see ", path);
   }

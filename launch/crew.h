@@ -31,7 +31,8 @@ class Supervised {
   // Null unless it was started, and has not been found dead.
   Process* child() const { return child_.get(); }
   bool IsAmong(const pb::JobStatus& status) const;
-  // Takes note of the child's end. An error once it has died too often with no progress in between.
+  // Takes note of the child's end. An error once it has died too often with no progress in between,
+  // or twice for lack of memory or threads.
   Status Bury(Process::End end);
   void NoteProgress() { deaths_ = 0; }
   // Kills the child if it has not been seen for too long.
@@ -50,6 +51,7 @@ class Supervised {
   double most_start_seconds_;
   bool was_killed_starting_ = false;
   int deaths_ = 0;
+  int shortages_ = 0;
   double first_death_seconds_ = 0;
   double start_seconds_ = 0;  // The earliest time for the next start.
 };

@@ -103,11 +103,13 @@ void PserverHost::Tend(Member& member) {
   const std::vector<RecordSet*>& sets = pserver_.record_sets();
   tended_sizes_.resize(sets.size());
   std::vector<std::span<char>> soon_used;
+  const size_t bytes_ahead = std::min(
+      kMostBytesAhead, pserver_.memory().unchecked_bytes() / std::max<size_t>(sets.size(), 1));
   for (size_t i = 0; i < sets.size(); ++i) {
     const size_t growth =
         std::max<int64_t>(sets[i]->size() - std::exchange(tended_sizes_[i], sets[i]->size()), 0);
     soon_used.push_back(
-        sets[i]->Spare(std::min(2 * growth, kMostBytesAhead / sets[i]->record_bytes())));
+        sets[i]->Spare(std::min(2 * growth, bytes_ahead / sets[i]->record_bytes())));
   }
   lock.unlock();
   for (const std::span<char> memory : soon_used) Prefault(memory);

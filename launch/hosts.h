@@ -49,7 +49,7 @@ class MasterHost final : public MasterForwarder<MasterHost> {
 class PserverHost final : public TableServer, public PserverWorker {
  public:
   PserverHost(Storage* storage, ThreadPool* pool)
-      : PserverWorker(storage), pserver_(storage, pool) {}
+      : PserverWorker(storage), pserver_(storage, pool, [] { return ReadMemoryLimits(); }) {}
 
   Status Serve(TableCall& call, const StillWanted& wanted) override;
   void Hold(absl::FunctionRef<void(Pserver&)> body) override;

@@ -29,9 +29,11 @@ MemberThreads::MemberThreads(MasterApi* master, const pb::JoinRequest& identity,
                              const std::function<void(Member&)>& before_beat)
     : member_(master, &clock_, identity,
               [this](std::function<void()> save) { saves_ = std::jthread(std::move(save)); }),
-      // The worker goes first, as it may hold threads that use the member.
+      // The worker goes first, as it may hold threads that use the member. An exception must end
+      // the process: in the future, nobody might look at it, and the job would wait for this
+      // member.
       served_(std::async(std::launch::async,
-                         [this, worker = std::move(worker)]() mutable {
+                         [this, worker = std::move(worker)]() mutable noexcept {
                            return member_.Serve(*std::exchange(worker, nullptr));
                          })),
       beats_([this, before_beat, served = served_] {

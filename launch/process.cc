@@ -13,6 +13,8 @@
 
 #include "base/clock.h"
 #include "base/environment.h"
+#include "base/limits.h"
+#include "base/memory.h"
 #include "base/storage.h"
 
 namespace oarlock {
@@ -84,9 +86,12 @@ StatusOr<std::unique_ptr<Child>> Child::Start(const Command& command, Streams st
     argv.push_back(const_cast<char*>(argument.c_str()));
   argv.push_back(nullptr);
   const pid_t parent = getpid();
+  const int64_t memory_kills = CountMemoryKills();
   const pid_t pid = fork();
+  if (pid < 0 && errno == EAGAIN)
+    return Error(StatusCode::kResourceExhausted, "out of processes: ", DescribeTaskLimit());
   if (pid < 0) return SystemError("start", path);
-  if (pid > 0) return std::unique_ptr<Child>(new Child(pid));
+  if (pid > 0) return std::unique_ptr<Child>(new Child(pid, memory_kills));
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // Roles wake each other all the time. Under this policy a woken thread lets the running one
@@ -115,12 +120,16 @@ std::optional<Child::End> Child::Poll() {
   if (!end_ && waitpid(pid_, &status, WNOHANG) == pid_) {
     end_ = WIFSIGNALED(status) ? End{.signal = WTERMSIG(status)}
                                : End{.exit_status = WEXITSTATUS(status)};
+    end_->lacked_memory =
+        end_->signal == SIGKILL && !was_killed_here_ && CountMemoryKills() > memory_kills_;
   }
   return end_;
 }
 
 void Child::Signal(int signal) {
-  if (!Poll()) kill(pid_, signal);
+  if (Poll()) return;
+  was_killed_here_ |= signal == SIGKILL;
+  kill(pid_, signal);
 }
 
 ToolRun::ToolRun(std::string program)

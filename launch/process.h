@@ -41,12 +41,16 @@ inline Status ErrorOfExit(int exit_status, std::string_view message) {
   return Error(exit_status == 2 ? StatusCode::kInvalidArgument : StatusCode::kInternal, message);
 }
 
+// How the last line of a process starts if it ends for lack of memory or threads.
+inline constexpr std::string_view kShortageMark = "oarlock: out of ";
+
 // A process that was started, here or on another host. It is killed when this object goes.
 class Process {
  public:
   struct End {
     int exit_status = 0;
-    int signal = 0;  // That killed it.
+    int signal = 0;              // That killed it.
+    bool lacked_memory = false;  // It is known that the kernel killed it for that.
   };
 
   virtual ~Process() = default;
@@ -81,9 +85,11 @@ class Child final : public Process {
   void Signal(int signal) override;
 
  private:
-  explicit Child(pid_t pid) : pid_(pid) {}
+  Child(pid_t pid, int64_t memory_kills) : pid_(pid), memory_kills_(memory_kills) {}
 
   pid_t pid_;
+  int64_t memory_kills_;  // The kernel's count, before this child could add to it.
+  bool was_killed_here_ = false;
   std::optional<End> end_;
 };
 

@@ -34,7 +34,6 @@ Status Pserver::Load(const pb::Task& task, int index) {
 
 void Pserver::Clear() {
   steps_.reset();
-  sets_.clear();
   shard_ = {};
   ++cut_number_;
 }
@@ -46,9 +45,14 @@ Status Pserver::Restore(const pb::LoadTask& task, int rank) {
   shard_.steps = manifest.progress().step();
   const OpRegistry ops = BuiltinOps();
   OARLOCK_ASSIGN(shard_.tables, TablesOfTask(ops, *storage_, task, rank));
-  sets_ = RecordSetsOf(shard_.tables);
+  shard_.sets = RecordSetsOf(shard_.tables);
   OARLOCK_ASSIGN(shard_.budget, MakeBudget(job.tables(), shard_.tables));
   shard_.is_full = shard_.budget.IsFull(shard_.tables);
+  if (read_memory_) {
+    // In async training, each trainer may have a push under way.
+    const MemoryWatch::Job sizes{task.pservers_size(), 2 * (IsAsync(job) ? task.trainers() : 1)};
+    shard_.memory = MemoryWatch(read_memory_, sizes, shard_.CountedBytes());
+  }
   if (!IsAsync(job)) return OkStatus();
   OARLOCK_ASSIGN(const ModelPlan plan, PlanModel(ops, manifest.model(), job.data()));
   DenseShard& dense = shard_.dense.emplace();
@@ -107,7 +111,7 @@ StatusOr<Pserver::Cut> Pserver::BeginCut(const pb::SaveTask& task) {
   if (task.layer() > 0 && !CanCutChanges())
     return absl::AbortedError("the pserver can save only a base");
   Cut cut{++cut_number_, checkpoint_dir_, {}, shard_.dense};
-  for (RecordSet* set : sets_) {
+  for (RecordSet* set : shard_.sets) {
     set->Cut(/*only_changed=*/task.layer() > 0);
     cut.sets.emplace_back(set->name(), set->layout());
   }
@@ -116,23 +120,23 @@ StatusOr<Pserver::Cut> Pserver::BeginCut(const pb::SaveTask& task) {
 
 StatusOr<Slice> Pserver::TakeSlice(const Cut& cut, size_t set, int partition) {
   if (cut.number != cut_number_) return absl::AbortedError("the save was given up");
-  return sets_[set]->TakeSlice(partition);
+  return shard_.sets[set]->TakeSlice(partition);
 }
 
 void Pserver::EndCut(const Cut& cut) {
   if (cut.number != cut_number_) return;
-  for (RecordSet* set : sets_) set->EndCut();
+  for (RecordSet* set : shard_.sets) set->EndCut();
 }
 
 bool Pserver::CanCutChanges() const {
-  return std::ranges::all_of(sets_,
+  return std::ranges::all_of(shard_.sets,
                              [](const RecordSet* set) { return set->changes().can_cut_changes(); });
 }
 
 bool Pserver::IsCongested() const {
   constexpr size_t kLeastBytes = size_t{32} << 20;
   constexpr size_t kShareOfTable = 16;
-  return std::ranges::any_of(sets_, [&](const RecordSet* set) {
+  return std::ranges::any_of(shard_.sets, [&](const RecordSet* set) {
     return set->changes().copied_bytes() >
            std::max(kLeastBytes, set->size() * set->record_bytes() / kShareOfTable);
   });
@@ -144,9 +148,11 @@ pb::Report Pserver::Report() const {
     report.set_table_rows(report.table_rows() + table->rows().size());
     report.set_changed_rows(report.changed_rows() + table->rows().changes().changed_rows());
   }
-  for (const RecordSet* set : sets_) report.set_table_bytes(report.table_bytes() + set->bytes());
+  for (const RecordSet* set : shard_.sets)
+    report.set_table_bytes(report.table_bytes() + set->bytes());
   if (!CanCutChanges()) report.set_changed_rows(-1);
   report.set_tables_full(shard_.is_full);
+  report.set_shortage(shard_.memory.shortage());
   return report;
 }
 

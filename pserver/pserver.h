@@ -9,7 +9,9 @@ namespace oarlock {
 // A pserver's logic. It never waits for another process and owns no thread; it is not thread-safe.
 class Pserver {
  public:
-  Pserver(Storage* storage, ThreadPool* pool) : storage_(storage), pool_(pool) {}
+  // With `read_memory`, it also reports its tables as full when they near one of those limits.
+  Pserver(Storage* storage, ThreadPool* pool, MemoryReader read_memory = nullptr)
+      : storage_(storage), pool_(pool), read_memory_(std::move(read_memory)) {}
 
   // Starts a term, as pserver `index` unless the task gives a rank. Calls that wait are refused.
   Status Load(const pb::Task& task, int index);
@@ -41,7 +43,8 @@ class Pserver {
 
   Term term() const { return term_; }
   pb::Report Report() const;
-  const std::vector<RecordSet*>& record_sets() const { return sets_; }
+  const std::vector<RecordSet*>& record_sets() const { return shard_.sets; }
+  const MemoryWatch& memory() const { return shard_.memory; }
 
  private:
   Status Restore(const pb::LoadTask& task, int rank);
@@ -51,12 +54,12 @@ class Pserver {
 
   Storage* storage_;
   ThreadPool* pool_;
+  MemoryReader read_memory_;
 
   Term term_;
   int senders_ = 0;
   std::string checkpoint_dir_;
   Shard shard_;
-  std::vector<RecordSet*> sets_;  // Of its tables.
   std::unique_ptr<Steps> steps_;  // Null until a Load succeeds.
   int64_t cut_number_ = 0;
 };

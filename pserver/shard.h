@@ -6,6 +6,7 @@
 #include "data/schedule.h"
 #include "engine/dense_state.h"
 #include "proto/master.pb.h"
+#include "pserver/memory_watch.h"
 #include "rpc/table_call.h"
 
 namespace oarlock {
@@ -33,13 +34,25 @@ struct Shard {
   // Every table has applied one more.
   void EndStep() {
     budget.Enforce(tables);
-    is_full = budget.IsFull(tables);
+    int64_t copied_bytes = 0;
+    for (const RecordSet* set : sets)
+      copied_bytes += static_cast<int64_t>(set->changes().copied_bytes());
+    memory.NoteStep(CountedBytes(), copied_bytes);
+    is_full = budget.IsFull(tables) || !memory.shortage().empty();
     broken = false;
     ++steps;
   }
+  // As the budget counts them, which takes no pass over the partitions.
+  int64_t CountedBytes() const {
+    int64_t bytes = 0;
+    for (const RecordSet* set : sets) bytes += set->size() * Budget::BytesOf(set->layout());
+    return bytes;
+  }
 
   Tables tables;
+  std::vector<RecordSet*> sets;  // Of the tables.
   Budget budget;
+  MemoryWatch memory;
   bool is_full = false;
   std::optional<DenseShard> dense;
   Schedule schedule;

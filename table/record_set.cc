@@ -3,8 +3,24 @@
 #include <cstring>
 
 #include "base/hash.h"
+#include "base/memory.h"
 
 namespace oarlock {
+namespace {
+
+// The kernel would kill a load that is too large, without a word. Other pservers may be loading
+// too, so the limits are read again for every few megabytes.
+Status CheckRoomToLoad(int64_t held_bytes, int64_t more_bytes) {
+  constexpr int64_t kStrideBytes = int64_t{8} << 20;
+  if (held_bytes / kStrideBytes == (held_bytes + more_bytes) / kStrideBytes) return OkStatus();
+  const Status status = RequireFreeMemory(more_bytes + 2 * kStrideBytes);
+  if (status.ok()) return status;
+  return Error(status.code(), "the tables are too large to load into memory: after ",
+               SizeText(held_bytes), " of one, ", Message(status),
+               ". Run again with more memory; a job can also have more pservers on other machines");
+}
+
+}  // namespace
 
 // Sightings turn over fast, which must not cost the rows their increments.
 RecordSet::RecordSet(std::string name, const RowLayout& layout)
@@ -67,6 +83,7 @@ void RecordSet::Erase(uint64_t key, const RowIndex::Slot* slot) {
 Status RecordSet::Import(std::string_view records) {
   const size_t size = record_bytes();
   OARLOCK_CHECK(records.size() % size == 0);
+  OARLOCK_TRY(CheckRoomToLoad(static_cast<int64_t>(store_.size() * size), std::ssize(records)));
   OARLOCK_ASSIGN(uint32_t row, store_.Extend(records.size() / size));
   changes_.AddRows(row, records.size() / size, /*is_new=*/false);
   for (; !records.empty(); records.remove_prefix(size), ++row) {

@@ -3,20 +3,27 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
+
+#include "base/memory.h"
 
 namespace oarlock {
 namespace {
 
-// A slab is at most this large. Only the pages that are written take memory.
-constexpr size_t kSlabBytes = size_t{128} << 20;
+// A slab is at most this large. Only the pages that are written take memory, but `ulimit -v` counts
+// all of it.
+size_t MostSlabBytes() {
+  static const size_t bytes = std::min(MappingLimitBytes() / 1024, int64_t{128} << 20);
+  return bytes;
+}
 
 }  // namespace
 
 RowStore::RowStore(size_t record_bytes)
     : record_bytes_(record_bytes),
-      slab_bits_(std::countr_zero(std::bit_floor(std::max<size_t>(kSlabBytes / record_bytes, 1)))) {
-}
+      slab_bits_(
+          std::countr_zero(std::bit_floor(std::max<size_t>(MostSlabBytes() / record_bytes, 1)))) {}
 
 RowStore::~RowStore() {
   for (char* slab : slabs_) munmap(slab, slab_bytes());
@@ -31,8 +38,8 @@ StatusOr<uint32_t> RowStore::Extend(size_t count) {
     void* slab =
         mmap(nullptr, slab_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (slab == MAP_FAILED) {
-      return Error(StatusCode::kResourceExhausted, "out of memory at ", size(),
-                   " table rows; resume with more pservers");
+      return Error(StatusCode::kResourceExhausted, "out of memory at ", Count(size(), "table row"),
+                   ": ", DescribeTightestLimit(), ". Resume with more memory or more pservers");
     }
     // Rows are read at random, so with small pages nearly every one misses the TLB.
     madvise(slab, slab_bytes(), MADV_HUGEPAGE);

@@ -29,6 +29,8 @@ class Outcome:
         _, found, message = f"\n{self.output}".rpartition(f"\n{_ERROR_MARK}")
         if not found:
             how = f"signal {-self.status}" if self.status < 0 else f"status {self.status}"
+            if self.status == -signal.SIGKILL:
+                how += ", with which the kernel also kills a process for lack of memory"
             message = f"oarlock ended with {how}\n{self.output}"
         return (InvalidArgumentError if self.is_mistake else Error)(message.strip())
 
