@@ -13,6 +13,7 @@
 #include "cli/job_commands.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
+#include "cli/shortage.h"
 
 namespace oarlock {
 namespace {
@@ -369,6 +370,7 @@ int main(int argc, char** argv) {
   // to the kernel and be faulted in again.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  oarlock::EndOnShortage();
   try {
     const oarlock::StatusOr<int> result = oarlock::Program().Run({argv + 1, argv + argc});
     // A network file system may report a failed write only now.
