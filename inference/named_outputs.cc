@@ -89,6 +89,8 @@ void KeepIf(Features& features, const Predicate& is_kept) {
                  features.end());
 }
 
+}  // namespace
+
 void NarrowRecipe(const Names& feeds, pb::DataConfig& recipe) {
   std::set<std::string> fed;
   for (const std::string& feed : feeds) fed.insert(FoldCase(feed));
@@ -103,8 +105,6 @@ void NarrowRecipe(const Names& feeds, pb::DataConfig& recipe) {
     return fed.contains(SparseFeed(feature.name())) || fed.contains(ValuesFeed(feature.name()));
   });
 }
-
-}  // namespace
 
 Status NarrowToOutputs(const OpRegistry& registry, const Names& outputs, pb::ProgramDesc& program,
                        pb::DataConfig& recipe) {

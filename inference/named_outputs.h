@@ -14,4 +14,7 @@ namespace oarlock {
 Status NarrowToOutputs(const OpRegistry& registry, const Names& outputs, pb::ProgramDesc& program,
                        pb::DataConfig& recipe);
 
+// Leaves `recipe` only the features that `feeds` are made from.
+void NarrowRecipe(const Names& feeds, pb::DataConfig& recipe);
+
 }  // namespace oarlock

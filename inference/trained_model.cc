@@ -8,6 +8,7 @@
 #include "checkpoint/tables.h"
 #include "engine/dense_state.h"
 #include "engine/training_ops.h"
+#include "inference/named_outputs.h"
 #include "inference/recipe.h"
 #include "kernels/registry.h"
 #include "models/conventions.h"
@@ -44,6 +45,16 @@ pb::Export OriginOf(const std::string& job_dir, const pb::Manifest& manifest) {
   return origin;
 }
 
+// A column that only the loss reads is not known when the model is served.
+void KeepOnlyFeaturesOf(const pb::ProgramDesc& program, pb::Export& origin) {
+  pb::DataConfig recipe = origin.recipe();
+  NarrowRecipe(FeedNames(program.blocks(0)), recipe);
+  if (recipe.dense().empty() && recipe.sparse().empty()) return;  // Nothing would count the rows.
+  origin.clear_inputs();
+  for (const auto& [name, like] : RecipeInputs(recipe)) *origin.add_inputs() = MakeVar(name, like);
+  *origin.mutable_recipe() = std::move(recipe);
+}
+
 }  // namespace
 
 Status WithLatestCheckpoint(
@@ -73,6 +84,7 @@ StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& jo
   model.program = ForPrediction(manifest.model().main());
   if (!whole_program) {
     OARLOCK_ASSIGN(model.program, Prune(model.program, {std::string(kPredictionFetch)}));
+    KeepOnlyFeaturesOf(model.program, *model.origin);
   }
   for (size_t i = 0; i < plan.placement.dense.size(); ++i) {
     const auto& [name, shape, momentum] = plan.placement.dense[i];
