@@ -27,7 +27,7 @@ def deepfm(
 ) -> ol.Model:
     """With the parameter names and the order of ops of models/zoo.cc, so it trains to its bits."""
     model = ol.Model()
-    table = model.table("embedding", dim + 1)
+    table = model.table("embedding", dim + 1, separate=True)
     rows = [
         ol.split(ol.embedding(model.sparse_input(name), table), [dim, 1]) for name in sorted(sparse)
     ]

@@ -1,6 +1,9 @@
 #include "launch/job_model.h"
 
+#include "engine/label_check.h"
+#include "engine/row_check.h"
 #include "framework/placement.h"
+#include "launch/declared_inputs.h"
 #include "models/conventions.h"
 #include "models/model_folder.h"
 #include "models/zoo.h"
@@ -47,21 +50,25 @@ StatusOr<pb::ProgramDesc> TrainedPart(const OpRegistry& ops, const pb::ProgramDe
   return part;
 }
 
-// Also refuses parameters that are too large.
-StatusOr<pb::ProgramDesc> StartupPart(const OpRegistry& ops, const pb::ProgramDesc& startup,
-                                      const Placement& placement) {
+Status CheckParameterSizes(const Placement& placement) {
   for (const TablePlacement& table : placement.tables) {
     if (table.width <= kMostTableWidth) continue;
     return Mistake("table ", Quote(table.name), " may be ", WithCommas(kMostTableWidth), " wide");
   }
-  Names parameters;
   int64_t floats = 0;
+  for (const DensePlacement& dense : placement.dense) floats += Product(dense.shape);
+  if (floats <= kMostDenseFloats) return OkStatus();
+  const DensePlacement& largest = *std::ranges::max_element(
+      placement.dense, {}, [](const DensePlacement& dense) { return Product(dense.shape); });
+  return Mistake("the dense parameters may have ", Count(kMostDenseFloats, "element"),
+                 " in all, and have ", WithCommas(floats), "; the largest is ", Quote(largest.name),
+                 ", of shape ", ToString(largest.shape), ". Use fewer or narrower layers");
+}
+
+StatusOr<pb::ProgramDesc> StartupPart(const OpRegistry& ops, const pb::ProgramDesc& startup,
+                                      const Placement& placement) {
+  Names parameters;
   for (const DensePlacement& dense : placement.dense) {
-    floats += Product(dense.shape);
-    if (floats > kMostDenseFloats) {
-      return Mistake("the dense parameters may have ", Count(kMostDenseFloats, "element"),
-                     " in all");
-    }
     if (FindVar(startup.blocks(0), parameters.emplace_back(dense.name)) != nullptr) continue;
     return Mistake("the startup program does not fill parameter ", Quote(dense.name));
   }
@@ -109,15 +116,34 @@ StatusOr<pb::Model> OwnModel(const OpRegistry& ops, Storage& storage, const pb::
   OARLOCK_ASSIGN(pb::Model model, LoadModel(storage, job.model().program()));
   OARLOCK_ASSIGN(*model.mutable_main(), TrainedPart(ops, model.main()));
   OARLOCK_ASSIGN(const Placement placement, PlanPlacement(model.main()));
+  OARLOCK_TRY(CheckParameterSizes(placement));
   OARLOCK_ASSIGN(*model.mutable_startup(), StartupPart(ops, model.startup(), placement));
+  OARLOCK_TRY(CheckDeclaredInputs(storage, job, placement));
+  OARLOCK_TRY(CheckPredictedLabels(model.main(), job.data()));
+  OARLOCK_TRY(CheckRowsAreIndependent(ops, model.main(), placement, job.data()));
   SeedRandomOps(job.train().seed(), *model.mutable_main());
   SeedRandomOps(job.train().seed(), *model.mutable_startup());
   return model;
 }
 
+StatusOr<pb::Model> BuiltInModel(const OpRegistry& ops, const pb::Job& job) {
+  OARLOCK_ASSIGN(pb::Model model, BuildModel(ops, job));
+  OARLOCK_ASSIGN(const Placement placement, PlanPlacement(model.main()));
+  OARLOCK_TRY(Annotate(CheckParameterSizes(placement), "model.type " + job.model().type()));
+  return model;
+}
+
+// A checkpoint's program, when its folder is gone, may never have been checked.
+Status CheckStoredProgram(const OpRegistry& ops, const pb::Job& job, const pb::ProgramDesc& main) {
+  OARLOCK_TRY(CheckProgram(ops, main));
+  OARLOCK_ASSIGN(const Placement placement, PlanPlacement(main));
+  OARLOCK_TRY(CheckPredictedLabels(main, job.data()));
+  return CheckRowsAreIndependent(ops, main, placement, job.data());
+}
+
 StatusOr<pb::Model> NewModel(const OpRegistry& ops, Storage& storage, const pb::Job& job) {
   OARLOCK_ASSIGN(pb::Model model,
-                 job.model().has_program() ? OwnModel(ops, storage, job) : BuildModel(ops, job));
+                 job.model().has_program() ? OwnModel(ops, storage, job) : BuiltInModel(ops, job));
   if (!job.data().has_negative_rate()) return model;
   OARLOCK_TRY(CorrectForSampling(ops, static_cast<float>(job.data().negative_rate()),
                                  *model.mutable_main()));
@@ -134,15 +160,21 @@ StatusOr<pb::Model> ModelOfJob(const OpRegistry& ops, Storage& storage, const pb
     return Mistake("the folder holds another job: its model is ", ModelName(saved->job()),
                    ". To start anew, give another --out");
   }
+  if (saved != nullptr && !is_own) return saved->model();
   if (saved != nullptr &&
-      (!is_own ||
-       storage.List(job.model().program()).value_or(std::vector<std::string>()).empty())) {
+      storage.List(job.model().program()).value_or(std::vector<std::string>()).empty()) {
+    OARLOCK_TRY(Annotate(CheckStoredProgram(ops, job, saved->model().main()), "model.program"));
     return saved->model();
   }
   StatusOr<pb::Model> model = NewModel(ops, storage, job);
   OARLOCK_TRY(Annotate(model.status(), "model.program"));
-  if (saved == nullptr || model->SerializeAsString() == saved->model().SerializeAsString())
+  if (saved == nullptr) {
+    // Only now, as a resume could change neither the program nor a `share`.
+    OARLOCK_ASSIGN(const Placement placement, PlanPlacement(model->main()));
+    OARLOCK_TRY(Annotate(CheckSharesMeet(job.data(), placement), "model.program"));
     return model;
+  }
+  if (model->SerializeAsString() == saved->model().SerializeAsString()) return model;
   return Mistake("the folder holds another job: its program differs from that in ",
                  job.model().program(), ". To start anew, give another --out");
 }

@@ -65,13 +65,17 @@ StatusOr<std::string> Serialize(const pb::ProgramDesc& program, std::string_view
 
 }  // namespace
 
-Status SaveModel(Storage& storage, const pb::Model& model, const std::string& dir) {
+Status SaveModel(Storage& storage, const pb::Model& model, const std::string& dir,
+                 std::string_view declared_inputs) {
   OARLOCK_ASSIGN(const std::string main, Serialize(model.main(), "main"));
   OARLOCK_ASSIGN(const std::string startup, Serialize(model.startup(), "startup"));
   // A save that is cut short must not leave the halves of two models looking like one.
   OARLOCK_TRY(storage.Remove(PathIn(dir, kFormatFile)));
   OARLOCK_TRY(storage.Replace(PathIn(dir, kMainFile), main));
   OARLOCK_TRY(storage.Replace(PathIn(dir, kStartupFile), startup));
+  const std::string inputs = PathIn(dir, kInputsFile);
+  OARLOCK_TRY(declared_inputs.empty() ? storage.Remove(inputs)
+                                      : storage.Replace(inputs, declared_inputs));
   return storage.Replace(PathIn(dir, kFormatFile), Cat(kFormatPrefix, kFormatVersion, "\n"));
 }
 
@@ -81,6 +85,12 @@ StatusOr<pb::Model> LoadModel(Storage& storage, const std::string& dir) {
   OARLOCK_ASSIGN(*model.mutable_main(), ReadProgram(storage, PathIn(dir, kMainFile)));
   OARLOCK_ASSIGN(*model.mutable_startup(), ReadProgram(storage, PathIn(dir, kStartupFile)));
   return model;
+}
+
+StatusOr<std::string> LoadDeclaredInputs(Storage& storage, const std::string& dir) {
+  const std::string path = PathIn(dir, kInputsFile);
+  if (absl::IsNotFound(storage.Stat(path).status())) return "";
+  return ReadAtMost(storage, path, kMostProgramBytes);
 }
 
 bool HoldsModel(Storage& storage, const std::string& dir) {

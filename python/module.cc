@@ -134,13 +134,14 @@ void WriteParameters(const Program& program, const py::dict& values, py::handle 
   }());
 }
 
-void WriteModel(const Program& main, const Program& startup, py::handle folder) {
+void WriteModel(const Program& main, const Program& startup, py::handle folder,
+                const std::string& declared_inputs) {
   const std::string dir = AsPath(folder);
   pb::Model model;
   *model.mutable_main() = main.desc();
   *model.mutable_startup() = startup.desc();
   LocalStorage storage;
-  Check(SaveModel(storage, model, dir));
+  Check(SaveModel(storage, model, dir, declared_inputs));
 }
 
 py::tuple ReadModel(py::handle folder) {

@@ -1,5 +1,6 @@
 #include "kernels/ops/arrays.h"
 
+#include "framework/rows.h"
 #include "kernels/ops/shape_checks.h"
 
 namespace oarlock {
@@ -108,7 +109,8 @@ void AddRankedOps(OpRegistry& registry, const SlotDef& index, const SlotDef& cou
                 .doc = "The length of the longest sequence.",
                 .inputs = {table},
                 .outputs = {count},
-                .infer = InferCount});
+                .infer = InferCount,
+                .couples_rows = [](const OpContext&) { return true; }});
   registry.Add({.type = "lod_tensor_to_array",
                 .doc = "Element t holds row t of each of X's sequences that has one, by rank.",
                 .inputs = {AnyType("X"), table},
@@ -163,11 +165,13 @@ void AddArrayOps(OpRegistry& registry) {
                 .infer = InferRead,
                 .gradient = {.of = {"X"}, .reads = {"X", "I"}},
                 .allocates = true});
-  registry.Add({.type = "lod_array_length",
-                .doc = "One more than the highest index of X that was written.",
-                .inputs = {Array("X")},
-                .outputs = {count},
-                .infer = InferCount});
+  registry.Add(
+      {.type = "lod_array_length",
+       .doc = "One more than the highest index of X that was written.",
+       .inputs = {Array("X")},
+       .outputs = {count},
+       .infer = InferCount,
+       .couples_rows = [](const OpContext& op) { return MarkedRows(op.In(0)) == kStepRows; }});
   registry.Add({.type = "sum_arrays",
                 .doc = "The sum of fp32 arrays, element by element. A gap counts as zeros.",
                 .inputs = {{.name = "X", .repeated = true, .kind = VarKind::kTensorArray}},

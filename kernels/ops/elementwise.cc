@@ -102,7 +102,8 @@ OpDef Reduction(const char* type, const char* doc, std::vector<std::string> grad
           .outputs = {{"Out"}},
           .attrs = {{"dim", std::vector<int32_t>{0}}, {"keep_dim", false}, {"reduce_all", false}},
           .infer = InferReduceSum,
-          .gradient = {.of = {"X"}, .reads = std::move(gradient_reads)}};
+          .gradient = {.of = {"X"}, .reads = std::move(gradient_reads)},
+          .couples_rows = [](const OpContext& op) { return SummedAxes(op).first == 0; }};
 }
 
 }  // namespace
@@ -174,7 +175,8 @@ void AddElementwiseOps(OpRegistry& registry) {
                 .inputs = {{"X"}},
                 .outputs = {{"Out"}},
                 .infer = InferMean,
-                .gradient = {.of = {"X"}, .reads = {"X"}}});
+                .gradient = {.of = {"X"}, .reads = {"X"}},
+                .couples_rows = [](const OpContext&) { return true; }});
 }
 
 }  // namespace oarlock

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "framework/rows.h"
 #include "kernels/ops/shape_checks.h"
 
 namespace oarlock {
@@ -98,6 +99,8 @@ Status InferFusedEmbeddingPool(const OpContext& op) {
   return OkStatus();
 }
 
+bool LooksUpRows(const OpContext& op) { return HasRows(op.In(LookupTableOp::kW)); }
+
 }  // namespace
 
 void AddEmbeddingOps(OpRegistry& registry) {
@@ -108,7 +111,8 @@ void AddEmbeddingOps(OpRegistry& registry) {
                 .outputs = {{"Out"}},
                 .attrs = {{"is_sparse", false}, {"is_distributed", false}},
                 .infer = InferLookup,
-                .gradient = {.of = {"W"}, .reads = {"W", "Ids"}, .infer = InferLookupGradient}});
+                .gradient = {.of = {"W"}, .reads = {"W", "Ids"}, .infer = InferLookupGradient},
+                .couples_rows = LooksUpRows});
   registry.Add(
       {.type = "sequence_pool",
        .doc = "The AVERAGE, SUM, MAX, FIRST or LAST of each sequence of X; zeros for an empty one.",
@@ -124,7 +128,8 @@ void AddEmbeddingOps(OpRegistry& registry) {
        .outputs = {{.name = "Out", .repeated = true}},
        .attrs = {{"pooltype", std::string("AVERAGE")}, {"sections", std::vector<int32_t>()}},
        .infer = InferFusedEmbeddingPool,
-       .gradient = {.of = {"W"}, .reads = {"W", "Ids"}, .infer = InferRowsGradient}});
+       .gradient = {.of = {"W"}, .reads = {"W", "Ids"}, .infer = InferRowsGradient},
+       .couples_rows = LooksUpRows});
   registry.Add(
       {.type = "fused_fields",
        .doc =
@@ -140,7 +145,8 @@ void AddEmbeddingOps(OpRegistry& registry) {
        .infer = InferFusedFields,
        .gradient = {.of = {"W", "Projection"},
                     .reads = {"W", "Ids", "Projection", "Sum"},
-                    .infer = InferRowsGradient}});
+                    .infer = InferRowsGradient},
+       .couples_rows = LooksUpRows});
 }
 
 }  // namespace oarlock

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "framework/limits.h"
+#include "framework/rows.h"
 #include "kernels/ops/shape_checks.h"
 
 namespace oarlock {
@@ -118,13 +119,15 @@ Window Pool2dOp::WindowOf(const OpContext& op) {
 }
 
 void AddImageOps(OpRegistry& registry) {
-  registry.Add({.type = "conv2d",
-                .doc = "Correlates Input with each of Filter, [filters, channels / groups, H, W].",
-                .inputs = {{"Input"}, {"Filter"}},
-                .outputs = {{"Output"}},
-                .attrs = WithWindowAttrs({{"dilations", Ints{1, 1}}, {"groups", 1}}),
-                .infer = InferConv,
-                .gradient = {.of = {"Input", "Filter"}, .reads = {"Input", "Filter"}}});
+  registry.Add(
+      {.type = "conv2d",
+       .doc = "Correlates Input with each of Filter, [filters, channels / groups, H, W].",
+       .inputs = {{"Input"}, {"Filter"}},
+       .outputs = {{"Output"}},
+       .attrs = WithWindowAttrs({{"dilations", Ints{1, 1}}, {"groups", 1}}),
+       .infer = InferConv,
+       .gradient = {.of = {"Input", "Filter"}, .reads = {"Input", "Filter"}},
+       .couples_rows = [](const OpContext& op) { return HasRows(op.In(Conv2dOp::kFilter)); }});
   registry.Add({.type = "pool2d",
                 .doc = "The max or avg of each window of X. An `exclusive` avg counts no padding.",
                 .inputs = {{"X"}},

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "framework/rows.h"
 #include "kernels/ops/shape_checks.h"
 
 namespace oarlock {
@@ -146,6 +147,17 @@ Status InferSelectColumns(const OpContext& op) {
   return OkStatus();
 }
 
+// A row of the batch may be cut into several, and those joined again.
+bool ReshapesAcrossRows(const OpContext& op) {
+  const Shape& shape = op.Out().shape;
+  return shape.empty() || (shape[0] != kUnknown && shape[0] % MarkedRows(op.In(0)) != 0);
+}
+
+// For concat and split.
+bool WorksAlongRows(const OpContext& op) {
+  return AxisOf(op.In(0), op.Attr<int32_t>(ConcatOp::kAxis)) == 0;
+}
+
 OpDef Reshaping(const char* type, const char* doc, const char* attr, ShapeRule infer) {
   return {.type = type,
           .doc = Cat(doc, " XShape is empty, and shaped [0, X's sizes]."),
@@ -155,7 +167,8 @@ OpDef Reshaping(const char* type, const char* doc, const char* attr, ShapeRule i
           .attrs = {{attr, std::vector<int32_t>()}},
           .infer = infer,
           .gradient = {.of = {"X"}, .reads = {"X"}},
-          .allocates = true};
+          .allocates = true,
+          .couples_rows = ReshapesAcrossRows};
 }
 
 }  // namespace
@@ -183,7 +196,10 @@ void AddLayoutOps(OpRegistry& registry) {
                 .outputs = {{"Out"}},
                 .attrs = {{"axis", std::vector<int32_t>()}},
                 .infer = InferTranspose,
-                .gradient = {.of = {"X"}, .reads = {"X"}}});
+                .gradient = {.of = {"X"}, .reads = {"X"}},
+                .couples_rows = [](const OpContext& op) {
+                  return op.Attr<std::vector<int32_t>>(TransposeOp::kAxis)[0] != 0;
+                }});
   registry.Add({.type = "select_columns",
                 .doc = "The `columns` of matrix X, in that order.",
                 .inputs = {{"X"}},
@@ -196,14 +212,16 @@ void AddLayoutOps(OpRegistry& registry) {
                 .outputs = {{"Out"}},
                 .attrs = {{"axis", 0}},
                 .infer = InferConcat,
-                .gradient = {.of = {"X"}, .reads = {"X"}}});
+                .gradient = {.of = {"X"}, .reads = {"X"}},
+                .couples_rows = WorksAlongRows});
   registry.Add({.type = "split",
                 .doc = "X, cut along `axis` into pieces of the sizes `sections`.",
                 .inputs = {{"X"}},
                 .outputs = {{.name = "Out", .repeated = true}},
                 .attrs = {{"axis", 0}, {"sections", std::vector<int32_t>()}},
                 .infer = InferSplit,
-                .gradient = {.of = {"X"}, .reads = {"X"}}});
+                .gradient = {.of = {"X"}, .reads = {"X"}},
+                .couples_rows = WorksAlongRows});
 }
 
 }  // namespace oarlock

@@ -1,5 +1,6 @@
 #include "kernels/ops/matmul.h"
 
+#include "framework/rows.h"
 #include "kernels/ops/shape_checks.h"
 
 namespace oarlock {
@@ -120,14 +121,18 @@ void AddMatmulOps(OpRegistry& registry) {
                 .outputs = {{"Out"}},
                 .attrs = {{"x_num_col_dims", 1}, {"y_num_col_dims", 1}},
                 .infer = InferMul,
-                .gradient = {.of = {"X", "Y"}, .reads = {"X", "Y"}}});
+                .gradient = {.of = {"X", "Y"}, .reads = {"X", "Y"}},
+                .couples_rows = [](const OpContext& op) { return HasRows(op.In(MulOp::kY)); }});
   registry.Add({.type = "matmul_v2",
                 .doc = "The product of matrices X and Y, each transposed first on request.",
                 .inputs = {{"X"}, {"Y"}},
                 .outputs = {{"Out"}},
                 .attrs = {{"trans_x", false}, {"trans_y", false}},
                 .infer = InferMatmul,
-                .gradient = {.of = {"X", "Y"}, .reads = {"X", "Y"}}});
+                .gradient = {.of = {"X", "Y"}, .reads = {"X", "Y"}},
+                .couples_rows = [](const OpContext& op) {
+                  return HasRows(op.In(MatmulOp::kY)) || op.Attr<bool>(MatmulOp::kTransX);
+                }});
   registry.Add(
       {.type = "fused_dense",
        .doc = "The sum of the products X[i] * W[i], plus Base and Bias, through a ReLU on request.",

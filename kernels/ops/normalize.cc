@@ -74,7 +74,10 @@ void AddNormalizeOps(OpRegistry& registry) {
                 .outputs = {{"Out"}},
                 .attrs = {{"axis", -1}},
                 .infer = InferSoftmax,
-                .gradient = {.of = {"X"}, .reads = {"Out"}}});
+                .gradient = {.of = {"X"}, .reads = {"Out"}},
+                .couples_rows = [](const OpContext& op) {
+                  return AxisOf(op.In(0), op.Attr<int32_t>(SoftmaxOp::kAxis)) == 0;
+                }});
   registry.Add(
       {.type = "batch_norm",
        .doc =
@@ -94,9 +97,13 @@ void AddNormalizeOps(OpRegistry& registry) {
                  {"use_global_stats", false},
                  {"data_layout", std::string("NCHW")}},
        .infer = InferBatchNorm,
-       .gradient = {
-           .of = {"X", "Scale", "Bias"},
-           .reads = {"X", "Scale", "Bias", "Mean", "Variance", "SavedMean", "SavedVariance"}}});
+       .gradient = {.of = {"X", "Scale", "Bias"},
+                    .reads = {"X", "Scale", "Bias", "Mean", "Variance", "SavedMean",
+                              "SavedVariance"}},
+       .couples_rows = [](const OpContext& op) {
+         return !op.Attr<bool>(BatchNormOp::kIsTest) &&
+                !op.Attr<bool>(BatchNormOp::kUseGlobalStats);
+       }});
   registry.Add(
       {.type = "dropout",
        .doc = "X times Mask, which is 0 with probability `dropout_prob`. A row's mask depends on "

@@ -45,6 +45,7 @@ class Builder:
         self.startup = Program()
         self._open = [self.main.global_block()]
         self._counts: Counter[str] = Counter()
+        self._is_shared: dict[str, bool] = {}  # By table.
 
     @property
     def block(self) -> Block:
@@ -171,11 +172,17 @@ class Builder:
             startup.append_op(fill)
             return parameter
 
-    def table(self, name: str, width: int) -> Tensor:
-        """A row of `width` numbers for each key that training meets, held by the pservers."""
+    def table(self, name: str, width: int, *, separate: bool = False) -> Tensor:
+        """A row of `width` numbers for each key that training meets, held by the pservers.
+
+        A job requires the inputs that are looked up in it to `share` their rows. With `separate`,
+        an input that has no `share` gets rows of its own.
+        """
         if width < 1:
             raise InvalidArgumentError(f"table {name!r} needs a width of 1 or more, not {width}")
-        return self._declare_parameter(name, (-1, width))
+        table = self._declare_parameter(name, (-1, width))
+        self._is_shared[name] = not separate
+        return table
 
     def _declare_parameter(self, name: str, shape: Sequence[int]) -> Tensor:
         block = self.main.global_block()

@@ -9,7 +9,7 @@ from oarlock.builder import Builder
 from oarlock.enums import DataType, DataTypeLike, as_data_type
 from oarlock.errors import InvalidArgumentError
 from oarlock.paths import PathLike
-from oarlock.settings import is_bucketized
+from oarlock.settings import as_json, is_bucketized
 from oarlock.tensor import Tensor
 
 # The names through which a program meets a job, as in models/conventions.h.
@@ -188,6 +188,20 @@ class Model(Builder):
             del columns[DENSE]
         return columns
 
+    def declared_inputs(self, *, objective: bool = True) -> bytes:
+        """What a job must not contradict, as a saved model's inputs.json."""
+        data: dict[str, Any] = {DENSE: [], SPARSE: []}
+        for feed in self._with_sources(self.programs()[0].feed_target_names()):
+            kind, _, name = feed.partition(".")
+            options = self._options.get(feed, {}).items()
+            given = {k: v for k, v in options if v is not None and (v or k not in ("split", "raw"))}
+            if given:
+                data[kind].append({"name": name, **given})
+        if objective and self.objective:
+            data["objective"] = self.objective
+        shared = [name for name, is_shared in self._is_shared.items() if is_shared]
+        return as_json({"data": data, "shared_tables": shared}).encode(errors="backslashreplace")
+
     def save(self, folder: PathLike) -> None:
         """Writes programs() as the folder that a job file's model.program names."""
-        _core.save_model(*self.programs(), folder)
+        _core.save_model(*self.programs(), folder, self.declared_inputs())

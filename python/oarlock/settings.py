@@ -25,7 +25,7 @@ def _plain(value: object) -> Any:
     raise InvalidArgumentError(f"{value!r} cannot be a job's setting")
 
 
-def _json(value: object) -> str:
+def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=_plain)
 
 
@@ -81,10 +81,10 @@ def job_arguments(job: PathLike | None, sections: Sections, scratch: Path) -> li
     """With no job file, writes one in `scratch`, as a flag cannot hold a long list of files."""
     if job is None:
         file = scratch / "settings"
-        file.write_bytes(os.fsencode(_json(sections)))
+        file.write_bytes(os.fsencode(as_json(sections)))
         return [str(file)]
     arguments = [str(Path(job).absolute())]
     for section, settings in sections.items():
         for key, value in settings.items():
-            arguments += ["--set", f"{section}.{key}={_json(value)}"]
+            arguments += ["--set", f"{section}.{key}={as_json(value)}"]
     return arguments

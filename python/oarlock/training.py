@@ -40,7 +40,9 @@ class _SavedProgram:
 
     def __init__(self, model: Model, out: Path) -> None:
         self._programs = model.programs()
-        digest = hashlib.sha256()
+        # train() passes the model's objective on, unless the caller gives another.
+        self._inputs = model.declared_inputs(objective=False)
+        digest = hashlib.sha256(self._inputs)
         for program in self._programs:
             digest.update(hashlib.sha256(program.serialize_to_string()).digest())
         self.folder = out / "programs" / digest.hexdigest()[:16]
@@ -48,7 +50,7 @@ class _SavedProgram:
         self._new = list(itertools.takewhile(lambda folder: not folder.exists(), upwards))
 
     def write(self) -> None:
-        _core.save_model(*self._programs, self.folder)
+        _core.save_model(*self._programs, self.folder, self._inputs)
 
     def take_back(self) -> None:
         if self._new:
@@ -107,7 +109,7 @@ def train(
 
     The mappings are the sections of a job file, and override those of `job`. Their paths are
     relative to the working folder. data.dense and data.sparse default to the model's inputs,
-    and data.objective to the model's.
+    and data.objective to the model's. If you give them, they must keep the inputs' settings.
 
     Ctrl-C saves a checkpoint, and the summary's state is then "stopped". If it comes before the job
     has started, or a second time, KeyboardInterrupt is raised.

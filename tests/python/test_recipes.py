@@ -114,7 +114,7 @@ def test_labels_go_by_name_and_a_weight_multiplies_the_loss(tmp_path):
         model.output_logit(logit, model.weight())
 
     expected = digest("weighted", weighted, label="bought", weight="importance")
-    assert digest("by-hand", by_hand, weight="importance") == expected
+    assert digest("by-hand", by_hand, label=LABELS[::-1], weight="importance") == expected
     assert digest("plain", ol.Model.output_logit, label="bought") != expected
 
 
