@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/environment.h"
+#include "base/memory.h"
 
 namespace oarlock {
 
@@ -23,8 +24,10 @@ StatusOr<std::string> Module::Find() const {
 
 StatusOr<void*> Module::Open(const std::string& path) const {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return Mistake("the ", what, " does not load: ", dlerror());
-  return dlsym(library, entry);
+  if (library != nullptr) return dlsym(library, entry);
+  const std::string cause = dlerror();
+  return Mistake("the ", what, " does not load: ", cause,
+                 MappingLimitBytes() == INT64_MAX ? "" : "; " + DescribeTightestLimit());
 }
 
 }  // namespace oarlock
