@@ -98,7 +98,8 @@ class RowTracer {
 
   Status TraceFeed(const std::string& name, int block) {
     OARLOCK_ASSIGN(Tensor like, Describe(*vars_.Find(block, name)));
-    if (like.shape.empty()) return OkStatus();  // Binding the columns refuses it.
+    // Binding the columns refuses any other.
+    if (like.kind != VarKind::kLodTensor || like.shape.empty()) return OkStatus();
     like.shape[0] = lists_.contains(FoldCase(name)) ? kListRows : kExampleRows;
     MarkRows(like, like.shape[0]);
     for (LodLevel& level : like.lod) level.sequences = kExampleRows;

@@ -103,8 +103,8 @@ void PserverHost::Tend(Member& member) {
   const std::vector<RecordSet*>& sets = pserver_.record_sets();
   tended_sizes_.resize(sets.size());
   std::vector<std::span<char>> soon_used;
-  const size_t bytes_ahead = std::min(
-      kMostBytesAhead, pserver_.memory().unchecked_bytes() / std::max<size_t>(sets.size(), 1));
+  const size_t bytes_ahead =
+      std::min(kMostBytesAhead, pserver_.memory().ahead_bytes() / std::max<size_t>(sets.size(), 1));
   for (size_t i = 0; i < sets.size(); ++i) {
     const size_t growth =
         std::max<int64_t>(sets[i]->size() - std::exchange(tended_sizes_[i], sets[i]->size()), 0);

@@ -7,7 +7,8 @@ namespace oarlock {
 namespace {
 
 constexpr int64_t kLeastStrideBytes = int64_t{256} << 10;
-// Other processes may take what was spare, so this is the stride even with much to spare.
+// Other processes may take what was spare, so even with much to spare, the stride is only this or
+// a sixteenth of the tables.
 constexpr int64_t kUsualStrideBytes = int64_t{64} << 20;
 
 // Rows that change during a save are copied, up to the bound of Pserver::IsCongested, into strings
@@ -27,7 +28,7 @@ MemoryWatch::MemoryWatch(MemoryReader read, Job job, int64_t table_bytes)
 void MemoryWatch::NoteStep(int64_t table_bytes, int64_t copied_bytes) {
   const int64_t growth = table_bytes - std::exchange(table_bytes_, table_bytes);
   if (table_bytes < check_at_bytes_ || !shortage_.empty()) return;
-  int64_t stride = std::max(table_bytes / 16, kUsualStrideBytes);
+  ahead_bytes_ = INT64_MAX;
   for (const MemoryLimit& limit : read_()) {
     // The other pservers are as large, and may be under this limit too, as far as its use allows.
     const int64_t sharers =
@@ -37,12 +38,13 @@ void MemoryWatch::NoteStep(int64_t table_bytes, int64_t copied_bytes) {
     const int64_t spare = limit.free_bytes / sharers - reserve;
     if (spare < 0) {
       shortage_ = Cat("holds ", SizeText(table_bytes), " of tables, and ", limit.Describe());
+      ahead_bytes_ = 0;
       return;
     }
-    // Memory is faulted in ahead of the rows, by up to a stride.
-    stride = std::min(stride, spare / 4);
+    ahead_bytes_ = std::min(ahead_bytes_, spare / 4);
   }
-  check_at_bytes_ = table_bytes + std::max(stride, kLeastStrideBytes);
+  check_at_bytes_ = table_bytes + std::clamp(ahead_bytes_, kLeastStrideBytes,
+                                             std::max(table_bytes / 16, kUsualStrideBytes));
 }
 
 }  // namespace oarlock

@@ -30,14 +30,15 @@ class MemoryWatch {
 
   // In words; empty if there is none. A shortage lasts.
   const std::string& shortage() const { return shortage_; }
-  // How far the tables may grow before the limits are read again.
-  int64_t unchecked_bytes() const { return shortage_.empty() ? check_at_bytes_ - table_bytes_ : 0; }
+  // How much memory may be faulted in ahead of the rows.
+  int64_t ahead_bytes() const { return ahead_bytes_; }
 
  private:
   MemoryReader read_;
   Job job_;
   int64_t table_bytes_ = 0;
   int64_t check_at_bytes_ = INT64_MAX;
+  int64_t ahead_bytes_ = 0;
   std::string shortage_;
 };
 

@@ -103,8 +103,10 @@ class RowsTest : public testing::Test {
       const auto part = Run(each.op, inputs);
       if (!part) return std::nullopt;
       if (!part->ok()) return true;
-      for (const auto& [name, value] : **part)
+      for (const auto& [name, value] : **part) {
+        if (Product(value.shape, 1) != Product((*whole)->at(name).shape, 1)) return true;
         std::ranges::copy(value.floats, std::back_inserter(joined[name]));
+      }
     }
     return std::ranges::any_of(**whole, [&](const auto& result) {
       return !testing::Matches(testing::Pointwise(testing::NanSensitiveFloatNear(1e-4F),

@@ -137,7 +137,7 @@ def two_towers(model):
 
 
 def every_pooling(model):
-    table = model.table("shared", 3)
+    table = model.table("shared", 3, separate=True)
     tags, user = model.sparse_input("tags", split="|"), model.sparse_input("user")
     # The bias makes padding show.
     rows = ol.dense(ol.embedding(tags, table, pool=None), 3, "tanh")
@@ -236,8 +236,9 @@ def recurrence(model):
     return ol.dense(ol.sequence_pool(rnn.outputs[0], "last"), 1)
 
 
-def sum_over_padding(model):
-    return ol.dense(model.dense_input("n"), 1) + ol.reduce_sum(history(model))
+def pairs_without_sequences(model):
+    rows = history(model)
+    return ol.dense(ol.sequence_pool(rows * ol.fm_pairwise(rows, 2)), 1)
 
 
 @pytest.mark.parametrize(
@@ -245,7 +246,7 @@ def sum_over_padding(model):
     [
         (sequence_ops, "no translation to ONNX: gru, sequence_conv"),
         (recurrence, "control flow"),
-        (sum_over_padding, "reduce_sum: it drops the sequences of column 'tags'"),
+        (pairs_without_sequences, "fm_pairwise: it drops the sequences of column 'tags'"),
     ],
 )
 def test_what_onnx_cannot_hold_is_refused(tmp_path, logit_of, why):
