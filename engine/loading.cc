@@ -53,7 +53,7 @@ Status CheckRoomToTrain(const ModelPlan& plan, const pb::Job& job) {
     bytes += Product(dense.shape) / width * floats * int64_t{sizeof(float)};
   }
   const Status status = bytes < kLeastCheckedBytes ? OkStatus() : RequireFreeMemory(bytes);
-  if (status.ok()) return status;
+  if (status.ok()) return OkStatus();
   return Error(status.code(), "training ", Count(plan.dense_floats(), "dense weight"),
                " takes at least ", SizeText(bytes), " of memory in each trainer, but ",
                Message(status), ". Give the job more memory, or use a smaller model");

@@ -14,7 +14,7 @@ Status CheckRoomToLoad(int64_t held_bytes, int64_t more_bytes) {
   constexpr int64_t kStrideBytes = int64_t{8} << 20;
   if (held_bytes / kStrideBytes == (held_bytes + more_bytes) / kStrideBytes) return OkStatus();
   const Status status = RequireFreeMemory(more_bytes + 2 * kStrideBytes);
-  if (status.ok()) return status;
+  if (status.ok()) return OkStatus();
   return Error(status.code(), "the tables are too large to load into memory: after ",
                SizeText(held_bytes), " of one, ", Message(status),
                ". Run again with more memory; a job can also have more pservers on other machines");
