@@ -14,8 +14,8 @@ void BinaryMetrics::Add(std::span<const float> predictions, std::span<const floa
     const bool positive = labels[i] > 0;
     const double p = predictions[i];
     loss_sum_.Add(-std::log(std::clamp(positive ? p : 1 - p, kLeast, 1 - kLeast)));
-    // The bits of floats that are not negative sort as the floats do.
-    Count(std::bit_cast<uint32_t>(predictions[i]), positive ? Counts{0, 1} : Counts{1, 0});
+    // Adding zero turns -0 into 0, with which it ties.
+    Count(std::bit_cast<uint32_t>(predictions[i] + 0.0F), positive ? Counts{0, 1} : Counts{1, 0});
   }
 }
 
@@ -52,7 +52,11 @@ Status BinaryMetrics::Merge(const pb::BinaryMetricsState& other) {
 
 pb::BinaryMetricsState BinaryMetrics::State() const {
   std::vector<std::pair<uint32_t, Counts>> sorted(bins_.begin(), bins_.end());
-  std::ranges::sort(sorted, {}, [](const auto& bin) { return bin.first; });
+  // A negative float has its top bit set, and is the lower the higher its other bits are.
+  std::ranges::sort(sorted, {}, [&](const auto& bin) {
+    const auto bits = std::bit_cast<int32_t>(bin.first << dropped_bits_);
+    return bits < 0 ? bits ^ INT32_MAX : bits;
+  });
   pb::BinaryMetricsState state;
   state.set_dropped_bits(dropped_bits_);
   state.set_loss_sum(loss_sum_.value());
@@ -81,8 +85,16 @@ std::optional<double> BinaryMetrics::Auc() const {
   return ordered_pairs / negatives / positives;
 }
 
+bool BinaryMetrics::HasRawScores() const {
+  constexpr float kRounding = 1e-6F;
+  return std::ranges::any_of(bins_, [&](const auto& bin) {
+    const auto prediction = std::bit_cast<float>(bin.first << dropped_bits_);
+    return prediction < -kRounding || prediction > 1 + kRounding;
+  });
+}
+
 std::optional<double> BinaryMetrics::LogLoss() const {
-  if (rows_ == 0 || std::isnan(loss_sum_.value())) return std::nullopt;
+  if (rows_ == 0 || std::isnan(loss_sum_.value()) || HasRawScores()) return std::nullopt;
   return loss_sum_.value() / static_cast<double>(rows_);
 }
 

@@ -12,7 +12,8 @@
 
 namespace oarlock {
 
-// AUC and log loss of predicted probabilities, in bounded memory, and mergeable over trainers.
+// The AUC of any scores, and the log loss of probabilities, in bounded memory, and mergeable over
+// trainers.
 //
 // It counts labels by distinct prediction, so AUC is exact up to `most_bins` of them. Past that it
 // drops as few low bits of the predictions as it must. AUC does not depend on the order of the rows
@@ -28,7 +29,9 @@ class BinaryMetrics {
   int64_t rows() const { return rows_; }
   // None unless both classes were seen and every prediction was a number.
   std::optional<double> Auc() const;
-  // None if there are no rows, or a prediction was not a number.
+  // Whether some prediction lies outside [0, 1], and so is no probability.
+  bool HasRawScores() const;
+  // None if there are no rows, or a prediction was no probability.
   std::optional<double> LogLoss() const;
 
  private:

@@ -66,10 +66,11 @@ pb::Figures Evaluation::FiguresOf(size_t index) const {
     figures.set_note(figures.rows() == 0 ? "there are no rows" : "a prediction is not finite");
     return figures;
   }
+  const bool is_raw = label.ranks.HasRawScores();
   if (label.rows == figures.rows()) {
     figures.set_rmse(std::sqrt(label.squared_errors.value() / static_cast<double>(label.rows)));
     const double calibration = label.predictions.value() / label.labels.value();
-    if (std::isfinite(calibration)) figures.set_calibration(calibration);
+    if (std::isfinite(calibration) && !is_raw) figures.set_calibration(calibration);
   }
   if (IsRegression(data_, index)) return figures;
   if (const auto loss = label.ranks.LogLoss()) figures.set_logloss(*loss);
@@ -79,6 +80,10 @@ pb::Figures Evaluation::FiguresOf(size_t index) const {
     figures.set_note("AUC is undefined: the rows have only one class, and it needs both classes");
   } else if (data_.has_group() && !figures.has_group_auc()) {
     figures.set_note("group_auc is undefined: each group has only one class");
+  } else if (is_raw) {
+    figures.set_note(
+        "log loss and calibration are undefined: some predictions lie outside [0, 1], so they are "
+        "no probabilities");
   }
   return figures;
 }

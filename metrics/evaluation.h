@@ -25,6 +25,8 @@ class Evaluation {
   Status Merge(size_t label, const pb::BinaryMetricsState& state);
   std::vector<pb::BinaryMetricsState> States() const;
 
+  // Of the first label, as in BinaryMetrics.
+  bool HasRawScores() const { return labels_[0].ranks.HasRawScores(); }
   pb::EvaluationResult Result(int64_t rows_rejected) const;
 
  private:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <tuple>
 
 namespace oarlock {
 namespace {
@@ -11,57 +13,69 @@ constexpr int kMostDroppedBits = 65;  // No group is left.
 }  // namespace
 
 void GroupAuc::Add(uint64_t group, float prediction, bool positive) {
-  Keep({group, std::bit_cast<uint32_t>(prediction) << 1 | (positive ? 1 : 0)});
+  Keep({group, prediction, positive});
 }
 
 bool GroupAuc::Keeps(uint64_t group) const { return std::countr_zero(group) >= dropped_bits_; }
 
 void GroupAuc::Keep(Row row) {
-  if (Keeps(row.first)) rows_.push_back(row);
+  if (Keeps(row.group)) rows_.push_back(row);
   while (rows_.size() > most_rows_) DropABit();
 }
 
 void GroupAuc::DropABit() {
   ++dropped_bits_;
-  std::erase_if(rows_, [&](Row row) { return !Keeps(row.first); });
+  std::erase_if(rows_, [&](Row row) { return !Keeps(row.group); });
 }
 
 Status GroupAuc::Merge(const pb::GroupAucState& other) {
-  if (other.groups_size() != other.scores_size() || other.dropped_bits() > kMostDroppedBits) {
-    return Error(StatusCode::kInternal, "malformed metrics");
+  const int count = other.groups_size();
+  Status malformed = Error(StatusCode::kInternal, "malformed metrics");
+  if (other.scores_size() < count || other.dropped_bits() > kMostDroppedBits) return malformed;
+  std::vector<bool> is_negative(count);
+  for (int i = count; i < other.scores_size(); ++i) {
+    if (other.scores(i) >= is_negative.size()) return malformed;
+    is_negative[other.scores(i)] = true;
   }
   while (dropped_bits_ < other.dropped_bits()) DropABit();
-  for (int i = 0; i < other.groups_size(); ++i) Keep({other.groups(i), other.scores(i)});
+  for (int i = 0; i < count; ++i) {
+    const auto size = std::bit_cast<float>(other.scores(i) >> 1);
+    Keep({other.groups(i), is_negative[i] ? -size : size, (other.scores(i) & 1) != 0});
+  }
   return OkStatus();
 }
 
 pb::GroupAucState GroupAuc::State() const {
   pb::GroupAucState state;
   state.set_dropped_bits(dropped_bits_);
-  for (const auto& [group, score] : rows_) {
+  for (const auto& [group, prediction, positive] : rows_) {
     state.add_groups(group);
-    state.add_scores(score);
+    state.add_scores(std::bit_cast<uint32_t>(prediction) << 1 | (positive ? 1 : 0));
+  }
+  for (uint32_t i = 0; i < rows_.size(); ++i) {
+    if (rows_[i].prediction < 0) state.add_scores(i);
   }
   return state;
 }
 
 std::optional<double> GroupAuc::Value() const {
+  if (std::ranges::any_of(rows_, [](Row row) { return std::isnan(row.prediction); })) return {};
   std::vector<Row> rows = rows_;
-  std::ranges::sort(rows);
+  std::ranges::sort(rows, {},
+                    [](Row row) { return std::tuple(row.group, row.prediction, row.positive); });
   double weighted = 0;
   double weights = 0;
   for (auto row = rows.begin(); row != rows.end();) {
     double negatives = 0;
     double positives = 0;
     double ordered_pairs = 0;
-    for (const uint64_t group = row->first; row != rows.end() && row->first == group;) {
+    for (const uint64_t group = row->group; row != rows.end() && row->group == group;) {
       const double below = negatives;
       // Among equal predictions, the negatives come first.
-      const uint32_t tie = row->second >> 1;
-      for (; row != rows.end() && row->first == group && row->second >> 1 == tie; ++row) {
-        const bool positive = (row->second & 1) != 0;
-        ++(positive ? positives : negatives);
-        if (positive) ordered_pairs += (below + negatives) / 2;
+      const float tie = row->prediction;
+      for (; row != rows.end() && row->group == group && row->prediction == tie; ++row) {
+        ++(row->positive ? positives : negatives);
+        if (row->positive) ordered_pairs += (below + negatives) / 2;
       }
     }
     if (negatives == 0 || positives == 0) continue;

@@ -19,14 +19,19 @@ class GroupAuc {
   // `group` must be a hash.
   void Add(uint64_t group, float prediction, bool positive);
   Status Merge(const pb::GroupAucState& other);
+  // A row's word in `scores` is its prediction's bits without the sign, and then its label's bit.
+  // After those words come the positions of the rows whose predictions are negative.
   pb::GroupAucState State() const;
 
-  // None unless a group has both classes.
+  // None unless a group has both classes, and every prediction is a number.
   std::optional<double> Value() const;
 
  private:
-  // A score is a prediction's bits, and then the label's.
-  using Row = std::pair<uint64_t, uint32_t>;
+  struct Row {
+    uint64_t group;
+    float prediction;
+    bool positive;
+  };
 
   bool Keeps(uint64_t group) const;
   void Keep(Row row);

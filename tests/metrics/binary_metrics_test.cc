@@ -65,6 +65,22 @@ TEST(BinaryMetrics, MergedPartsGiveTheWholesFiguresEvenWhenCoarsened) {
   EXPECT_NEAR(merged.LogLoss().value_or(-1), whole.LogLoss().value_or(1), 1e-12);
 }
 
+TEST(BinaryMetrics, RawScoresHaveAnAucAndNoLogLoss) {
+  Scored scored = Draw(2, 3000, 100000);
+  for (float& p : scored.predictions) p = std::log(p / (1 - p));
+  std::ranges::copy(std::array{-0.0F, 0.0F, -0.0F, 0.0F, INFINITY, -INFINITY},
+                    scored.predictions.begin());
+  std::ranges::copy(std::array{1, 0, 1, 0, 1, 0}, scored.labels.begin());
+  for (const auto& [bins, error] : {std::pair{4096, 1e-12}, {1024, 1e-4}}) {
+    BinaryMetrics part(bins);
+    BinaryMetrics merged(bins);
+    part.Add(scored.predictions, scored.labels);
+    Must(merged.Merge(part.State()));
+    EXPECT_NEAR(merged.Auc().value_or(-1), AucOfAllPairs(scored), error);
+    EXPECT_EQ(merged.LogLoss(), std::nullopt);
+  }
+}
+
 TEST(BinaryMetrics, WhatIsUndefinedIsNotMadeUp) {
   BinaryMetrics metrics;
   EXPECT_EQ(metrics.LogLoss(), std::nullopt);

@@ -60,6 +60,22 @@ TEST(GroupAuc, MergedPartsGiveTheWholesFigureEvenPastTheLimit) {
   }
 }
 
+TEST(GroupAuc, OnlyTheOrderOfTheScoresCounts) {
+  const std::array raw = {-INFINITY, -3.0F, -0.5F, -0.0F, 0.5F, 3.0F, 1e30F, INFINITY};
+  GroupAuc probabilities;
+  GroupAuc scores;
+  int turn = 0;
+  for (const auto& [group, prediction, positive] : Draw(3000)) {
+    probabilities.Add(group, prediction, positive);
+    const float score = raw[static_cast<size_t>(prediction * 8)];
+    scores.Add(group, score == 0 && ++turn % 2 == 0 ? 0.0F : score, positive);
+  }
+  GroupAuc merged;
+  Must(merged.Merge(scores.State()));
+  EXPECT_EQ(scores.Value(), probabilities.Value());
+  EXPECT_EQ(merged.Value(), probabilities.Value());
+}
+
 TEST(ExactSum, DoesNotDependOnTheOrderOfItsTerms) {
   Random random({1});
   std::vector<double> terms(1000);
