@@ -89,7 +89,7 @@ void AddMetric(const Comparison& comparison, const std::string& label, const std
 
 std::string TableOf(const EvalReport& report, const pb::Figures& all) {
   const bool has_baseline = FiguresOf(report.comparisons[0].baseline, all.label()) != nullptr;
-  Line metrics = all.has_logloss() ? Line{"auc", "logloss"} : Line{"rmse"};
+  Line metrics = all.has_logloss() || all.has_auc() ? Line{"auc", "logloss"} : Line{"rmse"};
   metrics.emplace_back("calibration");
   std::vector<Line> lines = {{EscapeUnquotedCell(report.column), "rows"}};
   for (const std::string& metric : metrics) {

@@ -24,7 +24,8 @@ std::string Figures(Json eval) {
   const auto figure = [&](const char* name) {
     return eval[name].is_null() ? "undefined" : absl::StrFormat("%.4f", eval[name].get<double>());
   };
-  if (eval["logloss"].is_null() && !eval["rmse"].is_null()) return "RMSE " + figure("rmse");
+  if (eval["logloss"].is_null() && eval["auc"].is_null() && !eval["rmse"].is_null())
+    return "RMSE " + figure("rmse");
   return Cat("AUC ", figure("auc"), ", log loss ", figure("logloss"),
              eval["group_auc"].is_null() ? "" : ", group AUC " + figure("group_auc"));
 }

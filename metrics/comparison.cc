@@ -23,7 +23,8 @@ Status AddChecks(const Comparison& all, const Threshold& threshold, std::vector<
   const size_t before = checks.size();
   for (const pb::Figures& figures : all.model.labels()) {
     if (FiguresOf(all.baseline, figures.label()) == nullptr) continue;
-    const bool is_regression = figures.has_rmse() && !figures.has_logloss();
+    const bool is_regression =
+        figures.has_rmse() && !figures.has_logloss() && figures.note().empty();
     if (Measure(all, figures.label(), threshold)) {
       checks.emplace_back(figures.label(), threshold);
     } else if (!is_regression) {
