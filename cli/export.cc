@@ -10,6 +10,7 @@
 #include "base/descriptor.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
+#include "inference/export_folder.h"
 #include "inference/onnx.h"
 
 namespace oarlock {
@@ -25,7 +26,8 @@ bool IsOurOnnx(const fs::path& path) {
          start.substr(2).starts_with("\x12\x07oarlock");
 }
 
-// Only an earlier export of the same format is ever replaced, and nothing that was put into it.
+// Only an earlier export of the same format is ever replaced. What was put into its folder, such as
+// its ONNX form, would pass for a part of the new one.
 Status CheckTarget(const fs::path& out, const ExportCommandOptions& options) {
   std::error_code error;
   const bool is_onnx = options.format == "onnx";
@@ -40,9 +42,8 @@ Status CheckTarget(const fs::path& out, const ExportCommandOptions& options) {
   if (!options.overwrite)
     return Mistake(options.out, " exists; give another --out, or --overwrite");
   if (is_onnx || others->empty()) return OkStatus();
-  return Mistake(
-      options.out, " holds ", Quote(others->front()),
-      ", which is no part of the export and would be lost; move it, or give another --out");
+  return Mistake(options.out, " holds ", Quote(others->front()),
+                 ", which is no part of the export; move it, or give another --out");
 }
 
 // Its name is hidden, and it lies on the file system of `out`.
@@ -54,13 +55,10 @@ StatusOr<fs::path> MakeStagingFolder(const fs::path& out) {
   return fs::path(path);
 }
 
-// Readers find the old model or the new one, whole. The old one may end up at `staged`.
-Status Publish(const fs::path& staged, const fs::path& out, bool overwrite) {
-  if (rename(staged.c_str(), out.c_str()) != 0 &&
-      !(overwrite &&
-        renameat2(AT_FDCWD, staged.c_str(), AT_FDCWD, out.c_str(), RENAME_EXCHANGE) == 0)) {
+// A file, or a folder where there is no other.
+Status Publish(const fs::path& staged, const fs::path& out) {
+  if (rename(staged.c_str(), out.c_str()) != 0)
     return SystemError("put the export at", out.string());
-  }
   const Descriptor folder(open(out.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   return fsync(folder.get()) == 0 ? OkStatus() : SystemError("sync", out.parent_path().string());
 }
@@ -91,6 +89,8 @@ StatusOr<int> ExportCommand(const ExportCommandOptions& options) {
   const absl::Cleanup tidy = [&] { fs::remove_all(staging, error); };
 
   ExportOptions settings;
+  const bool replaces_folder = !is_onnx && HoldsExport(out);
+  if (replaces_folder) settings.name_tag = NewNameTag();
   if (!options.quantize.empty()) {
     settings.encoding =
         options.quantize == "fp16" ? pb::ExportedTable::FP16 : pb::ExportedTable::INT8;
@@ -100,11 +100,10 @@ StatusOr<int> ExportCommand(const ExportCommandOptions& options) {
   OARLOCK_ASSIGN(
       const pb::Export manifest,
       from_export ? ReadExport(native) : WriteExport(storage, options.dir, native, settings));
-  // ONNX has no checksums, so damage that went into it would never show.
-  OARLOCK_TRY(from_export ? VerifyExport(native) : OkStatus());
   OARLOCK_TRY(is_onnx ? WriteOnnx(native, staging / "onnx") : OkStatus());
   OARLOCK_TRY(CheckTarget(out, options));
-  OARLOCK_TRY(Publish(is_onnx ? staging / "onnx" : native, out, options.overwrite));
+  OARLOCK_TRY(replaces_folder ? ReplaceExport(native, out)
+                              : Publish(is_onnx ? staging / "onnx" : native, out));
   int64_t rows = 0;
   for (const pb::ExportedTable& table : manifest.tables()) rows += table.rows();
   OARLOCK_TRY(Print("exported ", manifest.id(), ": step ", WithCommas(manifest.step()), ", ",

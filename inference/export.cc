@@ -1,7 +1,6 @@
 #include "inference/export.h"
 
 #include <filesystem>
-#include <set>
 
 #include "base/hash.h"
 #include "base/sealed.h"
@@ -10,13 +9,12 @@
 #include "framework/placement.h"
 #include "framework/tensor_file.h"
 #include "inference/trained_model.h"
-#include "proto/features.h"
 #include "table/mapped_table.h"
 
 namespace oarlock {
 namespace {
 
-constexpr Format kExportFormat{"OARLMODL", 2};
+constexpr Format kExportFormat{"OARLMODL", 3};
 
 std::string ManifestPath(const std::string& dir) { return dir + "/manifest"; }
 
@@ -43,7 +41,9 @@ StatusOr<pb::ExportedFile> WriteFile(Storage& storage, const std::string& dir,
                                      const std::string& name, std::string_view bytes) {
   OARLOCK_ASSIGN(ExportedFileWriter writer, ExportedFileWriter::Create(storage, dir, name));
   OARLOCK_TRY(writer.Append(bytes));
-  return writer.Finish();
+  OARLOCK_ASSIGN(pb::ExportedFile file, writer.Finish());
+  file.clear_block_checksums();  // It is read whole.
+  return file;
 }
 
 Status WriteTable(Storage& storage, const std::string& dir, const TablePlacement& table,
@@ -53,9 +53,10 @@ Status WriteTable(Storage& storage, const std::string& dir, const TablePlacement
   desc.set_width(table.width);
   desc.set_rows(rows.Count(table.name));
   desc.set_encoding(options.encoding);
-  OARLOCK_ASSIGN(MappedTableWriter writer,
-                 MappedTableWriter::Create(storage, dir, manifest.id(),
-                                           Cat("table", manifest.tables_size()), desc));
+  OARLOCK_ASSIGN(
+      MappedTableWriter writer,
+      MappedTableWriter::Create(storage, dir, manifest.id(),
+                                Cat("table", manifest.tables_size(), options.name_tag), desc));
   OARLOCK_TRY(
       rows.ForEach(table.name, options.buffer_bytes,
                    [&](uint64_t key, const float* weights) { return writer.Add(key, weights); }));
@@ -76,11 +77,13 @@ Status WriteModel(Storage& storage, const std::string& dir, StoredModel model, S
   Parameters parameters;
   for (auto& [name, value] : model.weights) parameters[name] = *std::exchange(value, nullptr);
   OARLOCK_ASSIGN(const std::string bytes, SerializeParameters(model.program, parameters));
-  OARLOCK_ASSIGN(*manifest.mutable_parameters(), WriteFile(storage, dir, "model.pdiparams", bytes));
+  const std::string stem = "model" + options.name_tag;
+  OARLOCK_ASSIGN(*manifest.mutable_parameters(),
+                 WriteFile(storage, dir, stem + ".pdiparams", bytes));
   OARLOCK_ASSIGN(*manifest.mutable_program(),
-                 WriteFile(storage, dir, "model.pdmodel", model.program.SerializeAsString()));
-  const Format least{kExportFormat.magic, RecipeVersion(manifest.recipe()) > 0 ? 2U : 1U};
-  return storage.CreateIfAbsent(ManifestPath(dir), least.Seal(manifest.SerializeAsString()));
+                 WriteFile(storage, dir, stem + ".pdmodel", model.program.SerializeAsString()));
+  return storage.CreateIfAbsent(ManifestPath(dir),
+                                kExportFormat.Seal(manifest.SerializeAsString()));
 }
 
 // `parse` goes first, as its error says more than a checksum does.
@@ -144,36 +147,25 @@ StatusOr<pb::Export> ReadExport(const std::string& dir) {
                ", and this oarlock makes those of version ", kKeyVersion);
 }
 
-StatusOr<std::vector<std::string>> FilesBesideExport(const std::string& dir) {
-  OARLOCK_ASSIGN(const pb::Export manifest, ReadExport(dir));
-  std::set<std::string> own = {"manifest", manifest.program().name(), manifest.parameters().name()};
-  for (const pb::ExportedTable& table : manifest.tables()) {
-    own.insert({table.index().name(), table.keys().name(), table.values().name()});
-  }
-  OARLOCK_ASSIGN(Names names, LocalStorage().List(dir));
-  std::erase_if(names, [&](const std::string& name) { return own.contains(name); });
-  return names;
-}
-
 StatusOr<StoredModel> OpenExport(const std::string& dir) {
-  LocalStorage storage;
-  const auto stamp = [&] { return storage.Stat(ManifestPath(dir)).value_or(FileInfo()).stamp; };
+  OARLOCK_ASSIGN(pb::Export manifest, ReadExport(dir));
   while (true) {
-    const std::string before = stamp();
-    OARLOCK_ASSIGN(const pb::Export manifest, ReadExport(dir));
     StatusOr<StoredModel> model = OpenFiles(dir, manifest);
-    if (model.ok() || stamp() == before) return model;
+    if (model.ok()) return model;
+    // Each export that replaces another has file names of its own.
+    const StatusOr<pb::Export> now = ReadExport(dir);
+    if (!now.ok() ||
+        (now->id() == manifest.id() && now->program().name() == manifest.program().name())) {
+      return model;
+    }
+    manifest = *now;
   }
 }
 
 Status VerifyExport(const std::string& dir) {
   OARLOCK_ASSIGN(const StoredModel model, OpenExport(dir));
-  LocalStorage storage;
-  for (const pb::ExportedTable& table : model.origin->tables()) {
-    for (const pb::ExportedFile* file : {&table.index(), &table.keys(), &table.values()}) {
-      OARLOCK_TRY(Annotate(VerifyFile(storage, dir, *file), "variable " + Quote(table.variable())));
-    }
-  }
+  for (const auto& [name, table] : model.tables)
+    OARLOCK_TRY(static_cast<const MappedTable&>(*table).Verify());
   return OkStatus();
 }
 

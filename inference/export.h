@@ -12,6 +12,8 @@ struct ExportOptions {
   pb::ExportedTable::Encoding encoding = pb::ExportedTable::FP32;
   // The most table weights that are held in memory at a time.
   size_t buffer_bytes = size_t{32} << 20;
+  // It goes before the ending of each file's name: see export_folder.h.
+  std::string name_tag;
 };
 
 // From the latest checkpoint of a job, which may be running, into the empty or absent folder `dir`.
@@ -21,10 +23,7 @@ StatusOr<pb::Export> WriteExport(Storage& storage, const std::string& job_dir,
 
 bool HoldsExport(const std::string& dir);
 StatusOr<pb::Export> ReadExport(const std::string& dir);
-// The names in the export's folder that are no part of it.
-StatusOr<std::vector<std::string>> FilesBesideExport(const std::string& dir);
-// Its tables are MappedTables. Their checksums are not checked. If the export is replaced
-// meanwhile, it opens the new one.
+// Its tables are MappedTables. If the export is replaced meanwhile, it opens the new one.
 StatusOr<StoredModel> OpenExport(const std::string& dir);
 // Checks every checksum.
 Status VerifyExport(const std::string& dir);

@@ -192,6 +192,8 @@ StatusOr<std::string> ToOnnx(const StoredModel& model) {
   OARLOCK_TRY(CheckOps(model.program));
   OARLOCK_TRY(CheckProgram(BuiltinOps(), model.program));
   OARLOCK_TRY(CheckSize(ParameterBytes(model)));
+  // ONNX has no checksums, so damage that went into it would never show.
+  for (const auto& [name, table] : model.tables) OARLOCK_TRY(TableOf(model, name).Verify());
 
   pb::ProgramDesc program = model.program;
   OARLOCK_ASSIGN(const Placement placement, PlanPlacement(program));

@@ -14,7 +14,7 @@ namespace {
 std::string AddWeights(OnnxGraph& graph, const MappedTable& table) {
   const Shape shape = {std::ssize(table.keys()) + 1, table.width()};
   std::string bytes(Product(shape) * sizeof(float), '\0');
-  table.Read(table.keys(), reinterpret_cast<float*>(bytes.data()));
+  OARLOCK_CHECK(table.Read(table.keys(), reinterpret_cast<float*>(bytes.data()), nullptr).ok());
   return graph.Constant(DataType::kFloat32, shape, std::move(bytes));
 }
 

@@ -20,6 +20,7 @@ class OnnxSparse {
   OnnxSparse(OnnxGraph& graph, const pb::DataConfig& recipe);
 
   // Stores the table, and maps the keys of `columns` to its rows.
+  // `table` must be verified.
   void AddTable(const std::string& name, const MappedTable& table, const std::set<int>& columns);
   bool IsTable(const std::string& name) const { return tables_.contains(name); }
   bool IsList(int column) const { return !recipe_.sparse(column).split().empty(); }

@@ -10,11 +10,15 @@ constexpr size_t kBufferBytes = size_t{1} << 20;
 }  // namespace
 
 struct ExportedFileWriter::State {
-  Status Flush() {
-    XXH3_64bits_update(&hash, buffer.data(), buffer.size());
-    desc.set_bytes(desc.bytes() + std::ssize(buffer));
-    const Status status = file->Append(buffer);
-    buffer.clear();
+  // Writes the buffer's first `bytes`, which are whole blocks unless they are the file's last.
+  Status Flush(size_t bytes) {
+    const std::string_view part(buffer.data(), bytes);
+    XXH3_64bits_update(&hash, part.data(), bytes);
+    for (size_t first = 0; first < bytes; first += kCheckedBlockBytes)
+      desc.add_block_checksums(Hash64(part.substr(first, kCheckedBlockBytes)));
+    desc.set_bytes(desc.bytes() + std::ssize(part));
+    const Status status = file->Append(part);
+    buffer.erase(0, bytes);
     return status;
   }
 
@@ -36,11 +40,12 @@ StatusOr<ExportedFileWriter> ExportedFileWriter::Create(Storage& storage, const 
 
 Status ExportedFileWriter::Append(std::string_view bytes) {
   state_->buffer.append(bytes);
-  return state_->buffer.size() < kBufferBytes ? OkStatus() : state_->Flush();
+  const size_t held = state_->buffer.size();
+  return held < kBufferBytes ? OkStatus() : state_->Flush(held - held % kCheckedBlockBytes);
 }
 
 StatusOr<pb::ExportedFile> ExportedFileWriter::Finish() {
-  OARLOCK_TRY(state_->Flush());
+  OARLOCK_TRY(state_->Flush(state_->buffer.size()));
   OARLOCK_TRY(state_->file->Sync());
   state_->desc.set_checksum(XXH3_64bits_digest(&state_->hash));
   return state_->desc;
@@ -51,21 +56,6 @@ StatusOr<std::string> PathOf(const std::string& dir, const pb::ExportedFile& fil
   if (!name.empty() && name[0] != '.' && name.find('/') == std::string::npos)
     return Cat(dir, "/", name);
   return Error(StatusCode::kDataLoss, "the manifest of ", dir, " names a file ", Quote(name));
-}
-
-Status VerifyFile(Storage& storage, const std::string& dir, const pb::ExportedFile& file) {
-  OARLOCK_ASSIGN(const std::string path, PathOf(dir, file));
-  OARLOCK_ASSIGN(const auto reader, storage.Open(path));
-  XXH3_state_t hash;
-  XXH3_64bits_reset(&hash);
-  std::string buffer(kBufferBytes, '\0');
-  int64_t bytes = 0;
-  for (size_t count = buffer.size(); count == buffer.size(); bytes += static_cast<int64_t>(count)) {
-    OARLOCK_ASSIGN(count, reader->ReadAt(bytes, buffer));
-    XXH3_64bits_update(&hash, buffer.data(), count);
-  }
-  if (bytes == file.bytes() && XXH3_64bits_digest(&hash) == file.checksum()) return OkStatus();
-  return Error(StatusCode::kDataLoss, path, " is damaged: its checksum does not match");
 }
 
 }  // namespace oarlock

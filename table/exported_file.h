@@ -9,6 +9,9 @@
 
 namespace oarlock {
 
+// What each of a file's block_checksums covers.
+inline constexpr size_t kCheckedBlockBytes = size_t{64} << 10;
+
 class ExportedFileWriter {
  public:
   static StatusOr<ExportedFileWriter> Create(Storage& storage, const std::string& dir,
@@ -25,8 +28,5 @@ class ExportedFileWriter {
 
 // The file's path, unless its name would leave `dir`.
 StatusOr<std::string> PathOf(const std::string& dir, const pb::ExportedFile& file);
-
-// Reads the whole file, in pieces. kDataLoss if it is not as it was written.
-Status VerifyFile(Storage& storage, const std::string& dir, const pb::ExportedFile& file);
 
 }  // namespace oarlock

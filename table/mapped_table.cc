@@ -1,14 +1,9 @@
 #include "table/mapped_table.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 
-#include "base/descriptor.h"
 #include "base/hash.h"
 #include "base/random.h"
 #include "base/sealed.h"
@@ -22,6 +17,7 @@ namespace {
 constexpr Format kTableFormat{"OARLROWS", 1};
 constexpr size_t kHeaderBytes = 64;
 constexpr int kMostIndexBits = 40;
+constexpr size_t kGroup = 32;  // The keys that are looked up together.
 enum : uint8_t { kIndex, kKeys, kValues };
 
 template <typename T>
@@ -38,28 +34,17 @@ std::string HeaderOf(const std::string& id, const std::string& name) {
 
 uint64_t BucketOf(uint64_t key, int bits) { return Mix64(key) >> (64 - bits); }
 
-// The file's content after its header.
-StatusOr<std::shared_ptr<const char>> Map(const std::string& dir, const std::string& id,
-                                          const pb::ExportedFile& file, uint64_t content_bytes) {
-  OARLOCK_ASSIGN(const std::string path, PathOf(dir, file));
-  const Descriptor fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat info{};
-  if (!fd.valid() || fstat(fd.get(), &info) != 0) return SystemError("open", path);
-  const size_t bytes = kHeaderBytes + content_bytes;
-  if (std::cmp_not_equal(info.st_size, bytes)) {
-    return Error(StatusCode::kDataLoss, path, " has ", Count(info.st_size, "byte"), ", not ",
-                 WithCommas(static_cast<int64_t>(bytes)));
+StatusOr<std::unique_ptr<MappedFile>> Map(const std::string& dir, const std::string& id,
+                                          const pb::ExportedFile& desc, uint64_t content_bytes) {
+  OARLOCK_ASSIGN(auto file, MappedFile::Open(dir, desc, kHeaderBytes + content_bytes));
+  // The header goes before any checksum, as it tells more.
+  OARLOCK_ASSIGN(const std::string header, file->Peek(kHeaderBytes));
+  OARLOCK_TRY(Annotate(kTableFormat.CheckHeader(header), file->path()));
+  if (header != HeaderOf(id, desc.name())) {
+    return Error(StatusCode::kDataLoss, file->path(), " belongs to another export or table");
   }
-  std::string header(kHeaderBytes, '\0');
-  if (pread(fd.get(), header.data(), kHeaderBytes, 0) < 0) return SystemError("read", path);
-  OARLOCK_TRY(Annotate(kTableFormat.CheckHeader(header), path));
-  if (header != HeaderOf(id, file.name())) {
-    return Error(StatusCode::kDataLoss, path, " belongs to another export or table");
-  }
-  void* start = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, fd.get(), 0);
-  if (start == MAP_FAILED) return SystemError("map", path);
-  return std::shared_ptr<const char>(static_cast<const char*>(start) + kHeaderBytes,
-                                     [=](const char*) { munmap(start, bytes); });
+  OARLOCK_TRY(desc.block_checksums().empty() ? file->VerifyAll() : OkStatus());
+  return file;
 }
 
 }  // namespace
@@ -75,55 +60,79 @@ StatusOr<std::unique_ptr<MappedTable>> MappedTable::Open(const std::string& dir,
                  ": the manifest gives it a size or encoding that cannot be");
   }
   std::unique_ptr<MappedTable> table(new MappedTable);
-  table->desc_ = desc;
+  table->what_ = what;
+  table->width_ = desc.width();
+  table->index_bits_ = desc.index_bits();
+  table->encoding_ = desc.encoding();
   const uint64_t rows = desc.rows();
   for (const auto& [file, bytes] :
        {std::pair{&desc.index(), ((uint64_t{1} << desc.index_bits()) + 1) * sizeof(uint64_t)},
         {&desc.keys(), rows * sizeof(uint64_t)},
         {&desc.values(), rows * EncodedBytes(desc.encoding(), desc.width())}}) {
-    StatusOr<std::shared_ptr<const char>> mapping = Map(dir, id, *file, bytes);
-    OARLOCK_TRY(Annotate(mapping.status(), what));
-    table->mappings_.push_back(*std::move(mapping));
+    StatusOr<std::unique_ptr<MappedFile>> mapped = Map(dir, id, *file, bytes);
+    OARLOCK_TRY(Annotate(mapped.status(), what));
+    table->files_.push_back(*std::move(mapped));
   }
-  table->index_ = reinterpret_cast<const uint64_t*>(table->mappings_[kIndex].get());
-  table->keys_ = {reinterpret_cast<const uint64_t*>(table->mappings_[kKeys].get()), rows};
-  table->values_ = table->mappings_[kValues].get();
+  const auto content = [&](int file) { return table->files_[file]->data() + kHeaderBytes; };
+  table->index_ = reinterpret_cast<const uint64_t*>(content(kIndex));
+  table->keys_ = {reinterpret_cast<const uint64_t*>(content(kKeys)), rows};
+  table->values_ = content(kValues);
   return table;
 }
 
-void MappedTable::Read(std::span<const uint64_t> keys, float* rows) const {
-  // Each stage asks for the memory that the next one needs, for a whole group of keys.
-  constexpr size_t kGroup = 32;
-  const size_t width = desc_.width();
-  const RowEncoding encoding = desc_.encoding();
-  const size_t row_bytes = EncodedBytes(encoding, width);
-  const int bits = desc_.index_bits();
-  std::array<const uint64_t*, kGroup> buckets;
-  std::array<const char*, kGroup> found;
+Status MappedTable::Read(std::span<const uint64_t> keys, float* rows, uint8_t* found) const {
+  std::array<uint8_t, kGroup> unwanted;
   for (size_t first = 0; first < keys.size(); first += kGroup) {
-    const std::span group = keys.subspan(first, std::min(kGroup, keys.size() - first));
-    for (size_t i = 0; i < group.size(); ++i) {
-      __builtin_prefetch(buckets[i] = index_ + BucketOf(group[i], bits));
+    const Status status =
+        ReadGroup(keys.subspan(first, std::min(kGroup, keys.size() - first)), rows + first * width_,
+                  found != nullptr ? found + first : unwanted.data());
+    if (!status.ok()) return Annotate(status, what_);
+  }
+  return OkStatus();
+}
+
+// Each stage asks for the memory that the next one needs, for all the keys.
+Status MappedTable::ReadGroup(std::span<const uint64_t> keys, float* rows, uint8_t* found) const {
+  const size_t width = width_;
+  const size_t row_bytes = EncodedBytes(encoding_, width);
+  const MappedFile& index_file = *files_[kIndex];
+  const MappedFile& keys_file = *files_[kKeys];
+  const MappedFile& values_file = *files_[kValues];
+  std::array<const uint64_t*, kGroup> buckets;
+  std::array<const char*, kGroup> values;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    __builtin_prefetch(buckets[i] = index_ + BucketOf(keys[i], index_bits_));
+  }
+  for (size_t i = 0; i < keys.size(); ++i) {
+    OARLOCK_TRY(index_file.Verify(buckets[i], 2 * sizeof(uint64_t)));
+    __builtin_prefetch(keys_.data() + std::min<uint64_t>(buckets[i][0], keys_.size()));
+  }
+  for (size_t i = 0; i < keys.size(); ++i) {
+    // Checksums do not vouch for an index that another program wrote.
+    const uint64_t end = std::min<uint64_t>(buckets[i][1], keys_.size());
+    uint64_t row = buckets[i][0];
+    if (row < end) {
+      OARLOCK_TRY(keys_file.Verify(&keys_[row], (end - row) * sizeof(uint64_t)));
     }
-    for (size_t i = 0; i < group.size(); ++i) {
-      __builtin_prefetch(keys_.data() + std::min<uint64_t>(buckets[i][0], keys_.size()));
-    }
-    for (size_t i = 0; i < group.size(); ++i) {
-      // The index was not checked, and may be damaged.
-      const uint64_t end = std::min<uint64_t>(buckets[i][1], keys_.size());
-      uint64_t row = buckets[i][0];
-      while (row < end && keys_[row] != group[i]) ++row;
-      found[i] = row < end ? values_ + row * row_bytes : nullptr;
-      if (found[i] != nullptr) simd::Prefetch(found[i], row_bytes);
-    }
-    for (size_t i = 0; i < group.size(); ++i, rows += width) {
-      if (found[i] != nullptr) {
-        DecodeRow(encoding, found[i], width, rows);
-      } else {
-        std::fill_n(rows, width, 0.0F);
-      }
+    while (row < end && keys_[row] != keys[i]) ++row;
+    values[i] = row < end ? values_ + row * row_bytes : nullptr;
+    if (values[i] != nullptr) simd::Prefetch(values[i], row_bytes);
+  }
+  for (size_t i = 0; i < keys.size(); ++i, rows += width) {
+    found[i] = values[i] != nullptr ? 1 : 0;
+    if (values[i] != nullptr) {
+      OARLOCK_TRY(values_file.Verify(values[i], row_bytes));
+      DecodeRow(encoding_, values[i], width, rows);
+    } else {
+      std::fill_n(rows, width, 0.0F);
     }
   }
+  return OkStatus();
+}
+
+Status MappedTable::Verify() const {
+  for (const auto& file : files_) OARLOCK_TRY(Annotate(file->VerifyAll(), what_));
+  return OkStatus();
 }
 
 StatusOr<MappedTableWriter> MappedTableWriter::Create(Storage& storage, const std::string& dir,

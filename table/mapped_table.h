@@ -6,26 +6,35 @@
 #include <string>
 
 #include "table/exported_file.h"
+#include "table/mapped_file.h"
 #include "table/row_source.h"
 
 namespace oarlock {
 
 class MappedTable final : public RowSource {
  public:
-  // Reads only the files' headers, which must name export `id`. Errors name the table's variable.
+  // Reads only the files' headers, which must name export `id`; but files that have no block
+  // checksums are verified whole. Errors name the table's variable.
   static StatusOr<std::unique_ptr<MappedTable>> Open(const std::string& dir, const std::string& id,
                                                      const pb::ExportedTable& desc);
 
-  int width() const override { return desc_.width(); }
-  void Read(std::span<const uint64_t> keys, float* rows) const override;
-  // Every key, in the order of the rows.
+  int width() const override { return width_; }
+  // Verifies each block that it is the first to need.
+  Status Read(std::span<const uint64_t> keys, float* rows, uint8_t* found) const override;
+  // Verifies all blocks.
+  Status Verify() const;
+  // Every key, in the order of the rows. Call Verify before reading them.
   std::span<const uint64_t> keys() const { return keys_; }
 
  private:
   MappedTable() = default;
+  Status ReadGroup(std::span<const uint64_t> keys, float* rows, uint8_t* found) const;
 
-  pb::ExportedTable desc_;
-  std::vector<std::shared_ptr<const char>> mappings_;
+  std::string what_;  // For errors.
+  int width_ = 0;
+  int index_bits_ = 0;
+  pb::ExportedTable::Encoding encoding_ = pb::ExportedTable::FP32;
+  std::vector<std::unique_ptr<MappedFile>> files_;
   const uint64_t* index_ = nullptr;
   std::span<const uint64_t> keys_;
   const char* values_ = nullptr;

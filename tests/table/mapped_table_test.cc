@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/hash.h"
 #include "checkpoint/sorted_rows.h"
 #include "kernels/registry.h"
 #include "models/zoo.h"
@@ -50,8 +51,10 @@ TEST(MappedTable, GivesEachRowWithinItsEncodingsErrorAndZerosForOtherKeys) {
       std::vector<uint64_t> keys = {17};
       for (const auto& [key, row] : rows) keys.insert(keys.end(), {key, key ^ 2});
       std::vector<float> read(keys.size() * kWidth, NAN);
-      table->Read(keys, read.data());
+      std::vector<uint8_t> found(keys.size(), 2);
+      Must(table->Read(keys, read.data(), found.data()));
       for (size_t i = 0; i < keys.size(); ++i) {
+        ASSERT_EQ(found[i], rows.count(keys[i]));
         const std::vector<float> row =
             rows.contains(keys[i]) ? rows[keys[i]] : std::vector<float>(kWidth);
         const float largest = std::max(std::ranges::max(row), -std::ranges::min(row));
@@ -64,25 +67,78 @@ TEST(MappedTable, GivesEachRowWithinItsEncodingsErrorAndZerosForOtherKeys) {
   }
 }
 
-TEST(MappedTable, ADamagedIndexReadsNothingOutsideTheFiles) {
+TEST(MappedTable, AWrongIndexWithTheRightChecksumReadsNothingOutsideTheFiles) {
   Random random({2});
   Rows rows;
   for (uint64_t key = 0; key < 100; ++key) rows[key] = std::vector<float>(kWidth, 1);
   const TempDir dir;
-  const pb::ExportedTable desc = Write(dir.path(), rows, pb::ExportedTable::FP32);
+  pb::ExportedTable desc = Write(dir.path(), rows, pb::ExportedTable::FP32);
   LocalStorage storage;
   std::string index = Must(storage.ReadAll(dir.path() + "/t.index"));
   for (size_t i = 64; i < index.size(); i += 1 + random.Below(9))
     index[i] = static_cast<char>(random.Next());
   dir.Write("t.index", index);
-  EXPECT_THAT(VerifyFile(storage, dir.path(), desc.index()),
-              Fails(StatusCode::kDataLoss, "checksum"));
+  desc.mutable_index()->set_block_checksums(0, Hash64(index));
   const auto table = Must(MappedTable::Open(dir.path(), "id", desc));
   std::vector<float> read(100 * kWidth, NAN);
-  table->Read(table->keys(), read.data());
+  Must(table->Read(table->keys(), read.data(), nullptr));
   EXPECT_THAT(read, testing::Each(testing::AnyOf(0, 1)));
   EXPECT_THAT(MappedTable::Open(dir.path(), "other", desc),
               Fails(StatusCode::kDataLoss, "variable 'v': "));
+}
+
+TEST(MappedTable, DamageFailsOnlyTheKeysThatNeedItsBlock) {
+  Random random({4});
+  Rows rows;
+  while (rows.size() < 40000) rows[random.Next()] = RandomRow(random);
+  const TempDir dir;
+  const pb::ExportedTable desc = Write(dir.path(), rows, pb::ExportedTable::FP32);
+  pb::ExportedTable without_blocks = desc;
+  for (pb::ExportedFile* file : {without_blocks.mutable_index(), without_blocks.mutable_keys(),
+                                 without_blocks.mutable_values()}) {
+    file->clear_block_checksums();
+  }
+  Must(MappedTable::Open(dir.path(), "id", without_blocks));
+  for (const std::string name : {"t.index", "t.keys", "t.values"}) {
+    const std::string whole = Must(LocalStorage().ReadAll(dir.path() + "/" + name));
+    // A row, a bucket or an index entry may lie across the border of two blocks.
+    for (const size_t place : {kCheckedBlockBytes - 1, kCheckedBlockBytes, whole.size() - 1}) {
+      std::string damaged = whole;
+      damaged[place] ^= 1;
+      dir.Write(name, damaged);
+      const auto is_named = Fails(StatusCode::kDataLoss, name + " is damaged");
+      EXPECT_THAT(MappedTable::Open(dir.path(), "id", without_blocks), is_named);
+      const auto table = Must(MappedTable::Open(dir.path(), "id", desc));
+      size_t refused = 0;
+      std::vector<float> read(kWidth);
+      for (const auto& [key, row] : rows) {
+        // Each refusal reads its block again.
+        if (refused > 20 && random.Below(100) > 0) continue;
+        const Status status = table->Read({&key, 1}, read.data(), nullptr);
+        if (status.ok()) {
+          ASSERT_EQ(read, row);
+        } else {
+          ASSERT_THAT(status, is_named);
+          ++refused;
+        }
+      }
+      EXPECT_GT(refused, 0);
+      EXPECT_THAT(table->Verify(), is_named);
+    }
+    dir.Write(name, whole);
+  }
+}
+
+TEST(MappedTable, AFileThatIsCutAfterOpeningIsAnErrorAtItsFirstUse) {
+  Rows rows;
+  for (uint64_t key = 0; key < 5000; ++key) rows[key] = std::vector<float>(kWidth, 1);
+  const TempDir dir;
+  const auto table =
+      Must(MappedTable::Open(dir.path(), "id", Write(dir.path(), rows, pb::ExportedTable::FP32)));
+  std::filesystem::resize_file(dir.path() + "/t.values", 100);
+  std::vector<float> read(5000 * kWidth);
+  EXPECT_THAT(table->Read(table->keys(), read.data(), nullptr),
+              Fails(StatusCode::kDataLoss, "t.values is damaged"));
 }
 
 TEST(MappedTable, AWeightBeyondFp16IsRefused) {
