@@ -9,8 +9,6 @@
 #include "inference/feature_rows.h"
 #include "inference/trained_model.h"
 #include "proto/features.h"
-#include "table/mapped_table.h"
-#include "table/partition.h"
 
 namespace oarlock {
 namespace {
@@ -73,18 +71,15 @@ StatusOr<Embeddings> FromExport(const EmbeddingSource& source, const Names& ids,
     return Error(StatusCode::kDataLoss, "the model has no rows that fit variable ",
                  Quote(rows.table.name));
   }
-  const auto& table = static_cast<const MappedTable&>(*stored->second);
+  const RowSource& table = *stored->second;
   Embeddings found{.dim = rows.dim};
   found.vectors.reserve(keys.size() * rows.dim);
   std::vector<float> row(table.width());
   for (const uint64_t key : keys) {
-    table.Read({&key, 1}, row.data());
+    uint8_t has_row = 0;
+    OARLOCK_TRY(table.Read({&key, 1}, row.data(), &has_row));
     found.vectors.insert(found.vectors.end(), row.data(), row.data() + rows.dim);
-    // A row that training has met can be zeros too.
-    if (std::ranges::all_of(row, [](float x) { return x == 0; }) &&
-        !std::ranges::binary_search(table.keys(), Mix64(key), {}, Mix64)) {
-      ++found.unseen_ids;
-    }
+    if (has_row == 0) ++found.unseen_ids;
   }
   return found;
 }
