@@ -256,11 +256,14 @@ template <typename Row>
 void RowEncoder::CountMissing(const Row& row, Batch& batch) const {
   const auto count = [&](int cell, size_t feature) {
     const auto is_missing = [&](std::string_view value) {
+      if (value.empty()) return true;
+      if (value[0] >= '0' && value[0] <= '9') return false;
       return ParseNumber(value, decimal_).kind == Number::kMissing;
     };
     batch.missing_rows[feature] += std::ranges::all_of(row.All(cell), is_missing) ? 1 : 0;
   };
   for (size_t i = 0; i < dense_.size(); ++i) count(dense_[i].cell, i);
+  if (batch.missing_rows.size() == dense_.size()) return;
   for (const Sparse& feature : sparse_) {
     if (feature.slot < data_.sparse_size()) count(feature.cell, dense_.size() + feature.slot);
   }
