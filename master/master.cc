@@ -4,6 +4,7 @@
 #include "checkpoint/ids.h"
 #include "data/spool.h"
 #include "master/sizes_file.h"
+#include "metrics/coverage.h"
 
 namespace oarlock {
 namespace {
@@ -239,6 +240,7 @@ StatusOr<pb::CommitReply> Master::Commit(const pb::CommitRequest& request) {
     progress.set_rows_trained(progress.rows_trained() + request.rows());
     if (request.rows() > 0)
       progress.set_loss(request.loss_sum() / static_cast<double>(request.rows()));
+    if (request.has_coverage()) FadeIn(request.coverage(), *progress.mutable_coverage());
     outages_.Reached(step());
     EndUnlessOk(rejects_.Add(request.rejected(), *now_.mutable_files()));
   }
