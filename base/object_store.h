@@ -18,6 +18,8 @@ class ObjectStore : public Storage {
  public:
   // `prefix` is an address that ends in a slash. It is taken as it is written.
   virtual StatusOr<ObjectListing> ListPrefix(const std::string& prefix) = 0;
+  // As Write with nothing kept, but an earlier object stays whole until Sync replaces it.
+  virtual StatusOr<std::unique_ptr<FileWriter>> Overwrite(const std::string& path) = 0;
 };
 
 // Loads the client at the first call. An error names `address`.

@@ -14,5 +14,7 @@ StatusOr<std::unique_ptr<FileReader>> OpenReader(Client& client, const Object& o
 // The object stays as it is until the first Sync, unless it has to be shortened.
 StatusOr<std::unique_ptr<FileWriter>> OpenWriter(Client& client, const Object& object,
                                                  int64_t keep_bytes);
+// The object stays as it is until the first Sync, and then holds only what was appended.
+std::unique_ptr<FileWriter> OpenOverwriter(Client& client, const Object& object);
 
 }  // namespace oarlock::s3

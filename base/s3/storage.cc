@@ -36,6 +36,11 @@ class ObjectStorage final : public ObjectStore {
     return OpenWriter(client_, object, keep_bytes);
   }
 
+  StatusOr<std::unique_ptr<FileWriter>> Overwrite(const std::string& path) override {
+    OARLOCK_ASSIGN(const Object object, Object::At(path));
+    return OpenOverwriter(client_, object);
+  }
+
   Status CreateIfAbsent(const std::string& path, std::string_view bytes) override {
     OARLOCK_ASSIGN(const Object object, Object::At(path));
     OARLOCK_TRY(CheckConditionalWrites(object));
