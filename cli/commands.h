@@ -25,6 +25,7 @@ struct ScoreOptions {
   std::string device = "cpu";
   std::vector<std::string> skipped_passes;
   bool cold_start = false;
+  std::string max_bad_rows;  // Empty for the job's own.
 
   // Of predict.
   std::vector<std::string> kept;

@@ -279,6 +279,8 @@ class Program {
       command->add_flag(
           "--cold-start", score_.cold_start,
           "Score the rows although the model knows almost none of a feature's values");
+      command->add_option("--max-bad-rows", score_.max_bad_rows,
+                          "Of each file: a count or a percentage. Default: data.max_bad_rows");
     }
     AddBatchScoring(predict);
     eval.add_flag("--json", score_.json);

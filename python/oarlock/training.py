@@ -155,12 +155,17 @@ def train(
             raise type(error)(str(error).replace(f"{scratch}/", "")) from None
 
 
-def predict(out: PathLike, *files: PathLike) -> NDArray[np.float32]:
+def predict(
+    out: PathLike, *files: PathLike, cold_start: bool = False, max_bad_rows: int | str | None = None
+) -> NDArray[np.float32]:
     """The prediction of the job in `out` for each row of `files`; NaN for a bad row.
 
-    With several labels, there is a column for each.
+    With several labels, there is a column for each. The keywords are the command's flags.
     """
     paths = [str(Path(path).absolute()) for path in (out, *files)]
-    output = command.output_of(["predict", *paths])
+    flags = ["--cold-start"] if cold_start else []
+    if max_bad_rows is not None:
+        flags += ["--max-bad-rows", str(max_bad_rows)]
+    output = command.output_of(["predict", *paths, *flags])
     scores, rows = np.array(output.split(), np.float32), len(output.splitlines())
     return scores if len(scores) == rows else scores.reshape(rows, -1)
