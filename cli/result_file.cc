@@ -1,6 +1,7 @@
 #include "cli/result_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 #include <random>
@@ -8,6 +9,8 @@
 
 #include "base/any_storage.h"
 #include "base/descriptor.h"
+#include "base/object_store.h"
+#include "cli/earlier_result.h"
 #include "cli/output.h"
 
 namespace oarlock {
@@ -15,10 +18,24 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// It holds the start back, so that a small input that is refused at its end prints nothing.
 class StandardOutput final : public FileWriter {
  public:
-  Status Append(std::string_view bytes) override { return Print(bytes); }
-  Status Sync() override { return OkStatus(); }
+  Status Append(std::string_view bytes) override {
+    constexpr size_t kHeldBytes = size_t{1} << 20;
+    if (!is_holding_) return Print(bytes);
+    held_ += bytes;
+    return held_.size() < kHeldBytes ? OkStatus() : Sync();
+  }
+
+  Status Sync() override {
+    is_holding_ = false;
+    return Print(std::exchange(held_, {}));
+  }
+
+ private:
+  bool is_holding_ = true;
+  std::string held_;
 };
 
 // It is written under a hidden name, which readers of a folder pass over, until Sync.
@@ -33,6 +50,9 @@ class WholeFile final : public FileWriter {
         target.parent_path() / Cat(".", target.filename().string(), ".partial-", entropy());
     StatusOr<std::unique_ptr<FileWriter>> file = LocalStorage().Write(aside, 0);
     if (!file.ok()) return Mistake("cannot write ", path, ": ", Message(file.status()));
+    // An earlier result may have been made private.
+    if (struct stat earlier{}; stat(target.c_str(), &earlier) == 0)
+      chmod(aside.c_str(), earlier.st_mode & 0777);
     return std::make_unique<WholeFile>(*std::move(file), aside, target);
   }
 
@@ -60,10 +80,19 @@ class WholeFile final : public FileWriter {
 StatusOr<std::unique_ptr<FileWriter>> OpenFile(const std::string& path) {
   if (path.empty()) return std::make_unique<StandardOutput>();
   if (!IsRemote(path)) return WholeFile::Create(path);
-  // A new object shows only at Sync, but an old one would be left empty until then.
+  OARLOCK_ASSIGN(ObjectStore* const store, ObjectStoreOf(path));
+  return store->Overwrite(path);
+}
+
+Status CheckMayReplace(const std::string& path, const ResultColumns& columns, bool has_header) {
+  if (path.empty()) return OkStatus();
   AnyStorage storage;
-  OARLOCK_TRY(storage.Remove(path));
-  return storage.Write(path, 0);
+  const StatusOr<bool> is_result = IsEarlierResult(storage, path, columns, has_header);
+  if (absl::IsNotFound(is_result.status())) return OkStatus();
+  if (!is_result.ok()) return UnreadableFile(Annotate(is_result.status(), "--out"));
+  if (*is_result) return OkStatus();
+  return Mistake("--out ", path, " exists, and is no earlier result with such columns; give ",
+                 "another --out, or remove the file first");
 }
 
 Status CheckNamesDiffer(const ResultColumns& columns, bool is_parquet) {
@@ -99,6 +128,7 @@ Status CheckResultPath(const std::string& path, const std::vector<std::string>& 
 StatusOr<std::unique_ptr<ResultWriter>> OpenResults(const std::string& path, ResultColumns columns,
                                                     bool has_header) {
   OARLOCK_TRY(CheckNamesDiffer(columns, IsParquetName(path)));
+  OARLOCK_TRY(CheckMayReplace(path, columns, has_header));
   OARLOCK_ASSIGN(std::unique_ptr<FileWriter> file, OpenFile(path));
   if (IsParquetName(path)) return WriteParquet(std::move(file), columns);
   return WriteTsv(std::move(file), std::move(columns), has_header);

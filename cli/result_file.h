@@ -10,7 +10,8 @@ inline bool IsParquetName(const std::string& path) { return FoldCase(path).ends_
 // Refuses what can be told from the name alone, and the place of any of `inputs`.
 Status CheckResultPath(const std::string& path, const std::vector<std::string>& inputs);
 
-// TSV on standard output if `path` is empty. A file appears only when the writer is finished.
+// TSV on standard output if `path` is empty. A file appears only when the writer is finished. It
+// may replace an earlier result, and no other file.
 StatusOr<std::unique_ptr<ResultWriter>> OpenResults(const std::string& path, ResultColumns columns,
                                                     bool has_header = true);
 

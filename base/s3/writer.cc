@@ -96,6 +96,12 @@ class Writer final : public FileWriter {
     return OkStatus();
   }
 
+  // Empty if there is no object.
+  StatusOr<FileInfo> Stored() {
+    const StatusOr<FileInfo> info = Stat(*client_, object_);
+    return absl::IsNotFound(info.status()) ? FileInfo() : info;
+  }
+
   Status Complete() {
     constexpr int kNoSuchUpload = 404;
     OARLOCK_TRY(UploadBuffer());
@@ -103,11 +109,13 @@ class Writer final : public FileWriter {
     for (size_t i = 0; i < parts_.size(); ++i)
       list += Cat("<Part><PartNumber>", i + 1, "</PartNumber><ETag>", parts_[i], "</ETag></Part>");
     list += "</CompleteMultipartUpload>";
-    OARLOCK_TRY(Send({"POST", {{"uploadId", upload_}}, {}, list}, kNoSuchUpload).status());
+    OARLOCK_ASSIGN(const FileInfo before, Stored());
+    OARLOCK_ASSIGN(const Reply reply,
+                   Send({"POST", {{"uploadId", upload_}}, {}, list}, kNoSuchUpload));
     // An upload is gone if a try whose answer was lost completed it, or if the store has lost it.
-    const StatusOr<FileInfo> info = Stat(*client_, object_);
-    OARLOCK_TRY(absl::IsNotFound(info.status()) ? OkStatus() : info.status());
-    if (info.value_or(FileInfo()).bytes != uploaded_bytes_) {
+    // In that case, an earlier object may happen to have the same size.
+    OARLOCK_ASSIGN(const FileInfo after, Stored());
+    if (after.bytes != uploaded_bytes_ || (!reply.ok() && after.stamp == before.stamp)) {
       return Error(StatusCode::kInternal, "cannot write ", object_.address(),
                    ": the store has lost parts of the upload");
     }
@@ -134,6 +142,10 @@ StatusOr<std::unique_ptr<FileWriter>> OpenWriter(Client& client, const Object& o
   auto writer = std::make_unique<Writer>(&client, object);
   OARLOCK_TRY(writer->Keep(keep_bytes));
   return writer;
+}
+
+std::unique_ptr<FileWriter> OpenOverwriter(Client& client, const Object& object) {
+  return std::make_unique<Writer>(&client, object);
 }
 
 }  // namespace oarlock::s3

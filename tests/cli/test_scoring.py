@@ -276,14 +276,15 @@ def limit_files():
 @pytest.mark.parametrize("name", ["scores.tsv", "scores.parquet"])
 def test_a_failure_leaves_the_old_file(clicks, tmp_path, name):
     out = tmp_path / name
-    out.write_text("old")
+    predict(clicks, clicks.file.with_name("test.csv"), "--out", out)
+    old = out.read_bytes()
     good = save(clicks, "good", as_csv(typed_rows(3000)))
     cut = save(clicks, "cut", WRITERS["gzip"](typed_rows(30000))[:-100])
     assert "cut off" in predict(clicks, good, cut, "--out", out, status=2).stderr
     command = [OARLOCK, "predict", clicks.out, good, "--out", out]
     full = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit_files)
     assert full.returncode == 1 and "File too large" in full.stderr
-    assert (list(tmp_path.iterdir()), out.read_text()) == ([out], "old")
+    assert (list(tmp_path.iterdir()), out.read_bytes()) == ([out], old)
 
 
 def test_a_terminal_gets_a_bar(clicks, tmp_path):
