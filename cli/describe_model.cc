@@ -50,6 +50,12 @@ Status PrintExport(const std::string& dir) {
   if (!manifest.recipe().sparse().empty())
     line("columns", "sparse: ", names(manifest.recipe().sparse()));
   text += DescribeRecipe(manifest.recipe());
+  for (const pb::FeatureCoverage& feature : manifest.coverage()) {
+    const auto percent = [](double share) { return absl::StrFormat("%.1f%%", 100 * share); };
+    line("coverage", feature.name(), ": ", percent(feature.missing_share()), " missing",
+         feature.has_new_share() ? Cat(", ", percent(feature.new_share()), " new") : "",
+         feature.is_new_daily() ? ", new every day" : "");
+  }
   for (const pb::VarDesc& var : manifest.inputs()) {
     OARLOCK_ASSIGN(const Tensor like, Describe(var));
     line("input", var.name(), " ", NameOf(like.type), ToString(like.shape),

@@ -90,7 +90,8 @@ StatusOr<int> PredictCommand(const ScoreOptions& options) {
   OARLOCK_ASSIGN(const std::vector<std::string> paths, ExpandAll(options.files));
   OARLOCK_TRY(CheckResultPath(options.out, paths));
   ThreadPool pool(options.threads > 0 ? options.threads : UsableCores());
-  OARLOCK_ASSIGN(const auto files, ScoredFiles::Open(predictor.get(), &pool, paths, settings));
+  OARLOCK_ASSIGN(const auto files,
+                 ScoredFiles::Open(predictor.get(), &pool, paths, options, settings));
   OARLOCK_ASSIGN(const auto writer, OpenResults(options.out, ColumnsOf(*predictor, options.kept),
                                                 /*has_header=*/is_named && settings.shard == 0));
   while (true) {

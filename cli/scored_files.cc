@@ -33,11 +33,18 @@ StatusOr<std::vector<std::string>> ExpandAll(const std::vector<std::string>& ent
 StatusOr<std::unique_ptr<ScoredFiles>> ScoredFiles::Open(const Predictor* predictor,
                                                          ThreadPool* pool,
                                                          const std::vector<std::string>& paths,
+                                                         const ScoreOptions& options,
                                                          Settings settings) {
   std::unique_ptr<ScoredFiles> files(new ScoredFiles);
   AnyStorage& storage = files->storage_;
   const pb::DataConfig data = ScoringData(*predictor);
-  OARLOCK_ASSIGN(files->limit_, BadRowLimit::Parse(data.max_bad_rows()));
+  const bool has_own_limit = !options.max_bad_rows.empty();
+  const StatusOr<BadRowLimit> limit =
+      BadRowLimit::Parse(has_own_limit ? options.max_bad_rows : data.max_bad_rows());
+  OARLOCK_TRY(has_own_limit ? Annotate(limit.status(), "--max-bad-rows") : limit.status());
+  files->check_.emplace(predictor, pool, &storage,
+                        InputCheck::Settings{paths, settings.labels, *limit, options.cold_start,
+                                             /*is_sharded=*/settings.shards > 1});
   OARLOCK_ASSIGN(files->shares_, ShareOfFiles(storage, paths, settings.shard, settings.shards));
   for (const FileShare& share : files->shares_) {
     OARLOCK_ASSIGN(files->layouts_.emplace_back(),
@@ -72,26 +79,23 @@ StatusOr<ScoredBatch*> ScoredFiles::Next() {
     OARLOCK_TRY(EndFile());
   }
   if (bad_rows_ > 0) Say(Cat("rejected ", Count(bad_rows_, "bad row")));
+  OARLOCK_TRY(check_->End());
   return nullptr;
 }
 
 void ScoredFiles::Tally(const ScoredBatch& scored) {
   constexpr int64_t kMostTold = 10;
-  tally_.rows += static_cast<int64_t>(scored.records());
+  check_->Add(scored, layouts_[file_].layout);
   rows_ += static_cast<int64_t>(scored.records());
   for (const BadRow& row : scored.batch.bad_rows) {
-    ++tally_.bad_rows;
-    tally_.example = Cat(row.origin.line, ": ", row.reason);
-    if (++bad_rows_ <= kMostTold) Say(Cat(path(), ":", tally_.example));
+    if (++bad_rows_ <= kMostTold) Say(Cat(path(), ":", row.origin.line, ": ", row.reason));
   }
 }
 
 Status ScoredFiles::EndFile() {
   scorer_.reset();
   ended_bytes_ += shares_[file_].end - shares_[file_].begin;
-  const FileTally tally = std::exchange(tally_, {});
-  if (settings_.labels == Labels::kIgnored) return OkStatus();
-  return limit_.Check(path(), tally.rows, tally.bad_rows, tally.example);
+  return check_->EndFile(shares_[file_]);
 }
 
 void ScoredFiles::ShowProgress(int64_t position) {

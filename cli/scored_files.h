@@ -6,8 +6,7 @@
 #include "base/any_storage.h"
 #include "base/clock.h"
 #include "cli/commands.h"
-#include "data/bad_rows.h"
-#include "inference/file_scorer.h"
+#include "cli/input_check.h"
 
 namespace oarlock {
 
@@ -17,8 +16,7 @@ StatusOr<std::unique_ptr<Predictor>> OpenScorer(const std::string& dir,
 
 StatusOr<std::vector<std::string>> ExpandAll(const std::vector<std::string>& entries);
 
-// Scores files in their order, and tells of their bad rows. Where labels are required, the job's
-// limit on those holds.
+// Scores files in their order, tells of their bad rows, and holds them to an InputCheck.
 class ScoredFiles {
  public:
   struct Settings {
@@ -33,10 +31,12 @@ class ScoredFiles {
   // Checks every file of the shard. `predictor` and `pool` must outlive the result.
   static StatusOr<std::unique_ptr<ScoredFiles>> Open(const Predictor* predictor, ThreadPool* pool,
                                                      const std::vector<std::string>& paths,
+                                                     const ScoreOptions& options,
                                                      Settings settings);
   ~ScoredFiles();
 
-  // As FileScorer::Next. It may not be called after the end.
+  // As FileScorer::Next. It may not be called after the end. The batches count only if that comes
+  // without an error.
   StatusOr<ScoredBatch*> Next();
 
   // Of the last batch.
@@ -44,12 +44,6 @@ class ScoredFiles {
   int64_t bad_rows() const { return bad_rows_; }
 
  private:
-  struct FileTally {
-    int64_t rows = 0;
-    int64_t bad_rows = 0;
-    std::string example;
-  };
-
   ScoredFiles() = default;
   void Tally(const ScoredBatch& scored);
   Status EndFile();
@@ -60,13 +54,12 @@ class ScoredFiles {
   ThreadPool* pool_ = nullptr;
   Settings settings_;
   AnyStorage storage_;
-  BadRowLimit limit_;
+  std::optional<InputCheck> check_;
   std::vector<FileShare> shares_;
   std::vector<KeptLayout> layouts_;
 
   size_t file_ = 0;
   std::optional<FileScorer> scorer_;
-  FileTally tally_;
   int64_t rows_ = 0;
   int64_t bad_rows_ = 0;
 

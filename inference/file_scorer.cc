@@ -62,6 +62,8 @@ Status FileScorer::Refill() {
 
 Status FileScorer::Score(Task& task) const {
   ScoredBatch& scored = task.scored;
+  scored.coverage = {};
+  scored.batch.missing_rows.resize(data_.dense_size());
   scored.batch.Clear(data_.sparse_size());
   for (std::vector<std::string>& column : scored.kept) column.clear();
   size_t begin = 0;
@@ -71,7 +73,7 @@ Status FileScorer::Score(Task& task) const {
     if (!scored.kept.empty()) task.kept_cells.Append(record, scored.kept);
     begin = end;
   }
-  OARLOCK_ASSIGN(scored.outputs, predictor_->RunBatch(scored.batch));
+  OARLOCK_ASSIGN(scored.outputs, predictor_->RunBatch(scored.batch, &scored.coverage));
   return CheckNumbers(scored);
 }
 

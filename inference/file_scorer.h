@@ -4,6 +4,7 @@
 #include "data/file_share.h"
 #include "data/kept_cells.h"
 #include "data/row_parser.h"
+#include "engine/coverage_counter.h"
 #include "inference/predictor.h"
 
 namespace oarlock {
@@ -16,7 +17,8 @@ struct ScoredBatch {
   std::vector<HostTensor> outputs;  // The predictor's, for the good rows.
   // For each kept column, the text of every row, good or bad.
   std::vector<std::vector<std::string>> kept;
-  int64_t position = 0;  // In its file: see FileShare.
+  CoverageTally coverage;  // Of the good rows.
+  int64_t position = 0;    // In its file: see FileShare.
 
   size_t records() const { return batch.rows() + batch.bad_rows.size(); }
   // For each of those, whether it is a good row.

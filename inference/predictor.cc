@@ -130,6 +130,7 @@ struct Predictor::State {
       }
       model.tables.push_back(rows->second);
     }
+    counter.emplace(&model.plan, origin->recipe());
     // The feeds of single dense columns are gone.
     OARLOCK_ASSIGN(analysis.program, Prune(analysis.program, fetches));
     for (const auto& [name, like] : RecipeInputs(origin->recipe()))
@@ -208,6 +209,7 @@ struct Predictor::State {
   std::optional<CurrentGpuGuard> closing;  // It goes last, after all that uses the GPU.
   ServedModel model{BuiltinOps()};
   std::optional<pb::Export> origin;
+  std::optional<CoverageCounter> counter;  // With a recipe.
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   Names named_outputs;
@@ -290,12 +292,15 @@ Status Predictor::Predict(Batch& batch, std::vector<float>& predictions) const {
   });
 }
 
-StatusOr<std::vector<HostTensor>> Predictor::RunBatch(Batch& batch) const {
+StatusOr<std::vector<HostTensor>> Predictor::RunBatch(Batch& batch, CoverageTally* coverage) const {
   OARLOCK_TRY(state_->RequireRecipe());
   return state_->WithSession([&](Session& session) {
     std::swap(batch, session.batch());
     const absl::Cleanup give_back = [&] { std::swap(batch, session.batch()); };
-    return state_->Results(session);
+    auto results = state_->Results(session);
+    if (coverage != nullptr && results.ok() && session.batch().rows() > 0)
+      session.CountCoverage(*state_->counter, *coverage);
+    return results;
   });
 }
 

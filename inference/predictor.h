@@ -11,6 +11,8 @@
 
 namespace oarlock {
 
+struct CoverageTally;
+
 struct PredictorOptions {
   std::string device = "cpu";  // "cpu", "cuda" or "cuda:N".
   std::string library_folder;  // Of the CUDA back end; by default, lib beside the program's folder.
@@ -74,8 +76,9 @@ class Predictor {
   StatusOr<NamedTensors> Encode(const RawRows& rows) const;
   // For a batch that a RowParser filled. It may change the batch's keys.
   Status Predict(Batch& batch, std::vector<float>& predictions) const;
-  // The same, but it gives outputs().
-  StatusOr<std::vector<HostTensor>> RunBatch(Batch& batch) const;
+  // The same, but it gives outputs(). With `coverage`, it adds to that how much of the batch the
+  // model knows; the batch must then have counted its missing dense features.
+  StatusOr<std::vector<HostTensor>> RunBatch(Batch& batch, CoverageTally* coverage = nullptr) const;
 
  private:
   struct State;

@@ -97,13 +97,16 @@ Status Session::PullRows() {
   planner_.Join(this_thread_, input_);
   OARLOCK_TRY(pinned_ ? pinned_->Pin(input_.batch) : OkStatus());
   fed_.Reset();
+  has_rows_.resize(tables_.size());
   for (size_t t = 0; t < tables_.size(); ++t) {
     const std::vector<uint64_t>& keys = input_.tables[t].keys;
     Tensor& rows = *tables_[t];
     rows.SetFloats({std::ssize(keys), model_->tables[t]->width()});
     OARLOCK_TRY(AllocateIn(fed_, rows));
     if (gpu_ != nullptr) host_rows_.resize(rows.size());
-    model_->tables[t]->Read(keys, gpu_ != nullptr ? host_rows_.data() : rows.floats());
+    has_rows_[t].resize(keys.size());
+    OARLOCK_TRY(model_->tables[t]->Read(keys, gpu_ != nullptr ? host_rows_.data() : rows.floats(),
+                                        has_rows_[t].data()));
     OARLOCK_TRY(gpu_ != nullptr ? gpu_->Upload(rows.data, host_rows_.data(), rows.bytes())
                                 : OkStatus());
   }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "engine/coverage_counter.h"
 #include "engine/feeder.h"
 #include "engine/gpu_feeds.h"
 #include "engine/gpu_module.h"
@@ -46,6 +47,10 @@ class Session {
   Status Predict(float* predictions);
   // The same for every fetch. `results` come with the types and shapes that they must have.
   Status Fetch(std::span<HostTensor> results);
+  // After either, for the batch that ran, which had rows.
+  void CountCoverage(const CoverageCounter& counter, CoverageTally& tally) const {
+    counter.Add(input_, has_rows_, tally);
+  }
 
  private:
   Session(const ServedModel* model, std::unique_ptr<Gpu> gpu);
@@ -66,6 +71,7 @@ class Session {
   std::unique_ptr<Executor> executor_;
 
   StepInput input_;
+  HasRows has_rows_;
   InputPlanner planner_;
   ThreadPool this_thread_{1};
   Feeder feeder_;

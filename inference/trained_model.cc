@@ -8,6 +8,7 @@
 #include "checkpoint/tables.h"
 #include "engine/dense_state.h"
 #include "engine/training_ops.h"
+#include "inference/known_values.h"
 #include "inference/named_outputs.h"
 #include "inference/recipe.h"
 #include "kernels/registry.h"
@@ -22,9 +23,12 @@ class LoadedTable final : public RowSource {
   LoadedTable(std::unique_ptr<Table> table, int width) : table_(std::move(table)), width_(width) {}
 
   int width() const override { return width_; }
-  void Read(std::span<const uint64_t> keys, float* rows) const override {
+  Status Read(std::span<const uint64_t> keys, float* rows, uint8_t* found) const override {
     ThreadPool this_thread(1);
-    table_->Read(keys, Table::Missing::kZeros, {rows, keys.size() * width_}, {}, this_thread);
+    std::vector<uint32_t> numbers(found != nullptr ? keys.size() : 0);
+    table_->Read(keys, Table::Missing::kZeros, {rows, keys.size() * width_}, numbers, this_thread);
+    std::ranges::transform(numbers, found, [](uint32_t number) { return number != 0; });
+    return OkStatus();
   }
 
  private:
@@ -42,6 +46,8 @@ pb::Export OriginOf(const std::string& job_dir, const pb::Manifest& manifest) {
   origin.set_key_version(manifest.key_version());
   const pb::DataConfig& recipe = *origin.mutable_recipe() = RecipeOf(manifest.job().data());
   for (const auto& [name, like] : RecipeInputs(recipe)) *origin.add_inputs() = MakeVar(name, like);
+  for (pb::FeatureCoverage& feature : CoverageOf(manifest))
+    *origin.add_coverage() = std::move(feature);
   return origin;
 }
 

@@ -62,8 +62,13 @@ Status StepRunner::ApplyDense(int64_t step, int64_t rows) {
   return replica_->Apply(update);
 }
 
-StatusOr<StepTotals> StepRunner::Train(const StepInput& input, int64_t step, bool want_pause) {
+StatusOr<StepTotals> StepRunner::Train(const StepInput& input, int64_t step, bool want_pause,
+                                       HasRows* has_rows) {
   OARLOCK_TRY(Pull(Kind::kPull, input, step));
+  // The pull has committed the last step, and this one cannot commit without this trainer's push.
+  if (has_rows != nullptr) {
+    OARLOCK_ASSIGN(*has_rows, tables_.FindRows(input));
+  }
   timer_->End(pb::PULL);
   if (tables_full()) return StepTotals();
   OARLOCK_TRY(Compute(input));
@@ -78,9 +83,12 @@ StatusOr<StepTotals> StepRunner::Train(const StepInput& input, int64_t step, boo
   return totals;
 }
 
-StatusOr<StepRunner::Attempt> StepRunner::Try(const StepInput& input) {
+StatusOr<StepRunner::Attempt> StepRunner::Try(const StepInput& input, HasRows* has_rows) {
   Attempt attempt{attempts_++};
   OARLOCK_TRY(Pull(Kind::kPull, input, attempt.number));
+  if (has_rows != nullptr) {
+    OARLOCK_ASSIGN(*has_rows, tables_.FindRows(input));
+  }
   timer_->End(pb::PULL);
   attempt.pulled_steps = tables_.applied_steps();
   OARLOCK_TRY(Compute(input));

@@ -28,8 +28,10 @@ class StepRunner {
   StepRunner(Parts parts, TableClient tables);
 
   // Pull, compute, push, all-reduce, update. The order is what makes a step commit everywhere or
-  // nowhere: see pserver/sync_steps.h.
-  StatusOr<StepTotals> Train(const StepInput& input, int64_t step, bool want_pause);
+  // nowhere: see pserver/sync_steps.h. Unless `has_rows` is null, it gets which keys had rows
+  // before this step.
+  StatusOr<StepTotals> Train(const StepInput& input, int64_t step, bool want_pause,
+                             HasRows* has_rows = nullptr);
 
   // Pull, compute and push: see pserver/async_steps.h.
   struct Attempt {
@@ -37,7 +39,7 @@ class StepRunner {
     int64_t pulled_steps;
     StepTotals totals;
   };
-  StatusOr<Attempt> Try(const StepInput& input);
+  StatusOr<Attempt> Try(const StepInput& input, HasRows* has_rows = nullptr);
   // The master has made the last attempt this step of the job.
   void Grant(int64_t step) { granted_step_ = step; }
 

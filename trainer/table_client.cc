@@ -1,5 +1,7 @@
 #include "trainer/table_client.h"
 
+#include <cmath>
+
 #include "base/activity.h"
 #include "base/half.h"
 
@@ -71,6 +73,37 @@ Status TableClient::Exchange(TableCall::Kind kind, const StepInput& input, Repli
   round();
   tables_full_ = std::ranges::any_of(calls_, &TableCall::tables_full);
   return OkStatus();
+}
+
+StatusOr<HasRows> TableClient::FindRows(const StepInput& input) {
+  std::vector<TableCall> calls = calls_;
+  std::vector<std::vector<float>> values;  // For each slice of each call.
+  for (size_t owner = 0; owner < calls.size(); ++owner) {
+    calls[owner].kind = TableCall::Kind::kProbe;
+    calls[owner].granted_step.reset();
+    calls[owner].result.reset();
+    for (size_t t = 0; t < calls[owner].tables.size(); ++t) {
+      TableSlice& slice = calls[owner].tables[t];
+      if (t < input.tables.size()) {
+        const TableKeys& table = input.tables[t];
+        const size_t first = table.owner_offsets[owner];
+        const size_t count = table.owner_offsets[owner + 1] - first;
+        slice = {slice.width, std::span(table.keys).subspan(first, count),
+                 std::span(table.features).subspan(first, count)};
+      }
+      slice.values = values.emplace_back(slice.keys.size() * slice.width);
+    }
+  }
+  OARLOCK_TRY(transport_->Exchange(calls));
+  HasRows has_rows(input.tables.size());
+  for (const TableCall& call : calls) {
+    for (size_t t = 0; t < has_rows.size(); ++t) {
+      const TableSlice& slice = call.tables[t];
+      for (size_t i = 0; i < slice.keys.size(); ++i)
+        has_rows[t].push_back(std::isnan(slice.values[i * slice.width]) ? 0 : 1);
+    }
+  }
+  return has_rows;
 }
 
 StepInput TableClient::NoKeys() const {

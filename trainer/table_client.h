@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "engine/coverage_counter.h"
 #include "engine/replica.h"
 #include "rpc/table_call.h"
 
@@ -22,6 +23,8 @@ class TableClient {
   // Rows come into the replica, and gradients out of it.
   Status Exchange(TableCall::Kind kind, const StepInput& input, Replica& replica, int64_t step,
                   std::optional<int64_t> granted_step = std::nullopt);
+  // It changes nothing, here or on the pservers, so it may come in the middle of a step.
+  StatusOr<HasRows> FindRows(const StepInput& input);
   StepInput NoKeys() const;
   // The fewest that any pserver had applied at the last async pull.
   int64_t applied_steps() const;

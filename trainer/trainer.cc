@@ -8,12 +8,21 @@
 #include "data/index.h"
 #include "engine/exact.h"
 #include "engine/loading.h"
+#include "metrics/coverage.h"
 #include "metrics/evaluation.h"
 #include "trainer/group.h"
 #include "trainer/reject_buffer.h"
 #include "trainer/survey.h"
 
 namespace oarlock {
+namespace {
+
+// The reader counts missing cells in just the steps that IsCoverageStep names.
+bool ShowsCoverage(const StepInput& input) {
+  return !input.batch.missing_rows.empty() && input.batch.rows() > 0;
+}
+
+}  // namespace
 
 Status Trainer::Run(const pb::Task& task, Member& member, pb::TaskResult& result) {
   Status status = Dispatch(task, member, result);
@@ -155,6 +164,10 @@ std::shared_ptr<BatchReader> Trainer::MakeReader(pb::Split split, const pb::Trai
     options.first_step = session_->first_step();
     options.first_epoch = manifest.parent().epochs() + CurrentPartition(manifest).first_epoch();
     options.earlier_steps = manifest.parent().steps();
+    options.also_counts_missing = [first = session_->first_step(),
+                                   end = session_->first_epoch_end()](int64_t step) {
+      return step < end && IsCoverageStep(step - first);
+    };
   }
   return std::make_shared<BatchReader>(std::move(options), env_.storage, &session_->plan,
                                        session_->task.pservers_size(), env_.pool, split, &member);
@@ -181,8 +194,10 @@ Status Trainer::Train(const pb::Task& task, Member& member) {
     OARLOCK_ASSIGN(const StepInput* input, BeginStep(*session.source, member));
     OARLOCK_TRY(progress.epoch() == 0 && !session.task.has_rank() ? rejects.Add(input->batch)
                                                                   : OkStatus());
+    HasRows has_rows;
     const StatusOr<StepTotals> totals =
-        session.runner->Train(*input, progress.step(), member.PauseRequested());
+        session.runner->Train(*input, progress.step(), member.PauseRequested(),
+                              ShowsCoverage(*input) ? &has_rows : nullptr);
     OARLOCK_TRY(ExplainNonFinite(totals.status(), *input));
     if (session.runner->tables_full()) {
       session.report.set_tables_full(true);
@@ -190,6 +205,7 @@ Status Trainer::Train(const pb::Task& task, Member& member) {
       break;
     }
     RecordStep(input->batch, *totals, progress.step() == first_step);
+    if (ShowsCoverage(*input)) FadeIn(CoverageOf(*input, has_rows), *progress.mutable_coverage());
     AdvancePosition(session.job().train(), session.epoch_rows, progress);
     if (const auto loss =
             AddToWindow(session.job().train(), totals->rows, totals->loss_sum, progress)) {
@@ -212,7 +228,9 @@ Status Trainer::TrainAsync(const pb::Task& task, Member& member) {
   for (bool first = true;; first = false) {
     OARLOCK_ASSIGN(const StepInput* input, BeginStep(*source, member));
     if (input->step < 0) return session.runner->PassOnGrant();
-    const StatusOr<StepRunner::Attempt> attempt = session.runner->Try(*input);
+    HasRows has_rows;
+    const StatusOr<StepRunner::Attempt> attempt =
+        session.runner->Try(*input, ShowsCoverage(*input) ? &has_rows : nullptr);
     OARLOCK_TRY(ExplainNonFinite(attempt.status(), *input));
     pb::CommitRequest request;
     request.set_task(task.id());
@@ -221,6 +239,7 @@ Status Trainer::TrainAsync(const pb::Task& task, Member& member) {
     request.set_pulled_steps(attempt->pulled_steps);
     request.set_rows(attempt->totals.rows);
     request.set_loss_sum(attempt->totals.loss_sum);
+    if (ShowsCoverage(*input)) *request.mutable_coverage() = CoverageOf(*input, has_rows);
     if (input->step < session.first_epoch_end()) {
       AddRejections(input->batch, *request.mutable_rejected());
     }
@@ -241,6 +260,17 @@ StatusOr<const StepInput*> Trainer::BeginStep(InputSource& source, Member& membe
   timer_.SetStep(input->step + 1);
   timer_.End(pb::READING);
   return input;
+}
+
+pb::Coverage Trainer::CoverageOf(const StepInput& input, const HasRows& has_rows) const {
+  CoverageTally tally;
+  CoverageCounter(&session_->plan, session_->job().data()).Add(input, has_rows, tally);
+  // That an untrained model knows no key says nothing of the features.
+  if (input.step == 0 && !session_->task.manifest().has_parent()) {
+    std::ranges::fill(*tally.counts.mutable_keys(), 0);
+    std::ranges::fill(*tally.counts.mutable_new_keys(), 0);
+  }
+  return std::move(tally.counts);
 }
 
 void Trainer::RecordStep(const PackedBatch& batch, const StepTotals& totals, bool first_of_task) {
@@ -319,6 +349,12 @@ Status Trainer::Evaluate(const pb::Task& task, Member& member, pb::TaskResult& r
         p = static_cast<float>(p / (p + (1.0 - p) * data.negative_rate()));
     }
     evaluation.Add(predictions, input->batch.labels, input->batch.groups);
+  }
+  if (!is_survey && session_->job().evaluation().metric() == "logloss" &&
+      evaluation.HasRawScores()) {
+    return Mistake(
+        "evaluation.metric is logloss, but some predictions lie outside [0, 1], so they are no "
+        "probabilities; set evaluation.metric: auc, or have the model predict probabilities");
   }
   for (pb::BinaryMetricsState& state : evaluation.States()) {
     *(result.has_metrics() ? result.add_more_metrics() : result.mutable_metrics()) =

@@ -71,6 +71,7 @@ class Trainer final : public Worker {
                                           int64_t epoch_rows, std::vector<int> lanes,
                                           Member& member) const;
   StatusOr<const StepInput*> BeginStep(InputSource& source, Member& member);
+  pb::Coverage CoverageOf(const StepInput& input, const HasRows& has_rows) const;
   void RecordStep(const PackedBatch& batch, const StepTotals& totals, bool first_of_task);
   // Passes on any status but kOutOfRange.
   Status ExplainNonFinite(const Status& status, const StepInput& input) const;
