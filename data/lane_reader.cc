@@ -21,11 +21,11 @@ Status LaneReader::Next(Batch& batch) {
   const bool is_excluded = std::ranges::binary_search(train.exclude_steps(), position_.step() + 1);
   const int64_t end =
       is_excluded ? begin : std::min(begin + train.batch_size(), options_.epoch_rows);
-  const bool counts_missing =
-      options_.counts_missing ||
-      (options_.also_counts_missing && options_.also_counts_missing(position_.step()));
-  batch.missing_rows.resize(
-      counts_missing ? options_.data.dense_size() + options_.data.sparse_size() : 0);
+  const bool counts_dense =
+      options_.also_counts_missing && options_.also_counts_missing(position_.step());
+  batch.missing_rows.resize(counts_dense ? options_.data.dense_size() : 0);
+  if (options_.counts_missing)
+    batch.missing_rows.resize(options_.data.dense_size() + options_.data.sparse_size());
   batch.Clear(options_.data.sparse_size());
   for (Lane& lane : lanes_) {
     OARLOCK_TRY(Take(lane, LaneRows(begin, train.lanes(), lane.id),

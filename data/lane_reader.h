@@ -34,7 +34,7 @@ class LaneReader {
     int64_t first_epoch = 0;
     int64_t earlier_steps = 0;
     bool counts_missing = false;
-    std::function<bool(int64_t step)> also_counts_missing;  // In these steps. It may be empty.
+    std::function<bool(int64_t step)> also_counts_missing;  // Of dense features. It may be empty.
     IdSet* ids = nullptr;                                   // As for RowEncoder::GatherIds.
     std::shared_ptr<LayoutCache> layouts = std::make_shared<LayoutCache>();
   };
