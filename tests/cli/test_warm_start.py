@@ -164,8 +164,8 @@ def wide(job):
     return job
 
 
-def predictions(job):
-    printed = oarlock("predict", job.out, job.file.parent / "test.csv").stdout
+def predictions(job, *flags):
+    printed = oarlock("predict", job.out, job.file.parent / "test.csv", *flags).stdout
     return list(map(float, printed.split()))
 
 
@@ -219,7 +219,8 @@ def test_a_dropped_feature_leaves_as_if_its_keys_were_unseen(wide, model):
     test = wide.file.parent / "test.csv"
     header, *lines = test.read_text().splitlines()
     write_csv(test, days.with_cell(lines, 5, "unseen"), header)
-    assert predictions(wide) == pytest.approx(predictions(parent), abs=1e-6)
+    unseen = predictions(parent, "--cold-start")
+    assert predictions(wide) == pytest.approx(unseen, abs=1e-6)
 
 
 def test_rows_follow_their_feature_to_other_optimizers_and_modes(wide):
