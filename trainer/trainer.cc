@@ -17,9 +17,9 @@
 namespace oarlock {
 namespace {
 
-// The reader counts missing cells in just the steps that IsCoverageStep names.
-bool ShowsCoverage(const StepInput& input) {
-  return !input.batch.missing_rows.empty() && input.batch.rows() > 0;
+// Whether the step's coverage is measured. The first epoch has the steps [first, end).
+bool IsMeasured(int64_t step, int64_t first, int64_t end) {
+  return step < end && IsCoverageStep(step - first);
 }
 
 }  // namespace
@@ -166,7 +166,7 @@ std::shared_ptr<BatchReader> Trainer::MakeReader(pb::Split split, const pb::Trai
     options.earlier_steps = manifest.parent().steps();
     options.also_counts_missing = [first = session_->first_step(),
                                    end = session_->first_epoch_end()](int64_t step) {
-      return step < end && IsCoverageStep(step - first);
+      return IsMeasured(step, first, end);
     };
   }
   return std::make_shared<BatchReader>(std::move(options), env_.storage, &session_->plan,
@@ -194,10 +194,12 @@ Status Trainer::Train(const pb::Task& task, Member& member) {
     OARLOCK_ASSIGN(const StepInput* input, BeginStep(*session.source, member));
     OARLOCK_TRY(progress.epoch() == 0 && !session.task.has_rank() ? rejects.Add(input->batch)
                                                                   : OkStatus());
+    const bool is_measured =
+        input->batch.rows() > 0 &&
+        IsMeasured(input->step, session.first_step(), session.first_epoch_end());
     HasRows has_rows;
-    const StatusOr<StepTotals> totals =
-        session.runner->Train(*input, progress.step(), member.PauseRequested(),
-                              ShowsCoverage(*input) ? &has_rows : nullptr);
+    const StatusOr<StepTotals> totals = session.runner->Train(
+        *input, progress.step(), member.PauseRequested(), is_measured ? &has_rows : nullptr);
     OARLOCK_TRY(ExplainNonFinite(totals.status(), *input));
     if (session.runner->tables_full()) {
       session.report.set_tables_full(true);
@@ -205,7 +207,7 @@ Status Trainer::Train(const pb::Task& task, Member& member) {
       break;
     }
     RecordStep(input->batch, *totals, progress.step() == first_step);
-    if (ShowsCoverage(*input)) FadeIn(CoverageOf(*input, has_rows), *progress.mutable_coverage());
+    if (is_measured) FadeIn(CoverageOf(*input, has_rows), *progress.mutable_coverage());
     AdvancePosition(session.job().train(), session.epoch_rows, progress);
     if (const auto loss =
             AddToWindow(session.job().train(), totals->rows, totals->loss_sum, progress)) {
@@ -228,9 +230,12 @@ Status Trainer::TrainAsync(const pb::Task& task, Member& member) {
   for (bool first = true;; first = false) {
     OARLOCK_ASSIGN(const StepInput* input, BeginStep(*source, member));
     if (input->step < 0) return session.runner->PassOnGrant();
+    const bool is_measured =
+        input->batch.rows() > 0 &&
+        IsMeasured(input->step, session.first_step(), session.first_epoch_end());
     HasRows has_rows;
     const StatusOr<StepRunner::Attempt> attempt =
-        session.runner->Try(*input, ShowsCoverage(*input) ? &has_rows : nullptr);
+        session.runner->Try(*input, is_measured ? &has_rows : nullptr);
     OARLOCK_TRY(ExplainNonFinite(attempt.status(), *input));
     pb::CommitRequest request;
     request.set_task(task.id());
@@ -239,7 +244,7 @@ Status Trainer::TrainAsync(const pb::Task& task, Member& member) {
     request.set_pulled_steps(attempt->pulled_steps);
     request.set_rows(attempt->totals.rows);
     request.set_loss_sum(attempt->totals.loss_sum);
-    if (ShowsCoverage(*input)) *request.mutable_coverage() = CoverageOf(*input, has_rows);
+    if (is_measured) *request.mutable_coverage() = CoverageOf(*input, has_rows);
     if (input->step < session.first_epoch_end()) {
       AddRejections(input->batch, *request.mutable_rejected());
     }

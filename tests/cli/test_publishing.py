@@ -264,7 +264,8 @@ def test_the_auc_of_raw_scores_is_that_of_their_order(job):
     job.file.write_text(CLICK_JOB.replace("embedding_dim: 4, hidden: [16, 8]", "program: program"))
     lines = changed(click_rows(2000, seed=2), "user", "0")
     rows = write_csv(job.file.with_name("test.csv"), lines)
-    trained = job.train(data__sparse="[item]", data__group="user", trainers=2, pservers=1)["eval"]
+    settings = {"data__sparse": "[item]", "data__group": "user", "optimizer__dense__lr": 0.05}
+    trained = job.train(pservers=1, **settings)["eval"]
     scores = [float(score) for score in oarlock("predict", job.out, rows).stdout.split()]
     expected = auc([line[0] == "1" for line in lines], scores)
     assert min(scores) < 0 < max(scores) and expected > 0.6

@@ -92,6 +92,7 @@ def test_every_format_keeps_columns_and_shards_make_the_whole(clicks, kind):
     rows = typed_rows(8 * BATCH_ROWS + 5)
     path = save(clicks, kind, WRITERS[kind](rows))
     arguments = [path, "--keep", "item,y,tags,user", "--outputs", "prediction,hidden1"]
+    arguments.append("--cold-start")  # These rows spell their items otherwise than training's.
     whole = predict(clicks, *arguments).stdout
     found = read_tsv(whole, ["item", "y", "tags", "user"])
     assert found[["y", "user", "item", "tags"]].to_numpy().tolist() == [
@@ -281,7 +282,7 @@ def test_a_failure_leaves_the_old_file(clicks, tmp_path, name):
     good = save(clicks, "good", as_csv(typed_rows(3000)))
     cut = save(clicks, "cut", WRITERS["gzip"](typed_rows(30000))[:-100])
     assert "cut off" in predict(clicks, good, cut, "--out", out, status=2).stderr
-    command = [OARLOCK, "predict", clicks.out, good, "--out", out]
+    command = [OARLOCK, "predict", clicks.out, good, "--cold-start", "--out", out]
     full = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit_files)
     assert full.returncode == 1 and "File too large" in full.stderr
     assert (list(tmp_path.iterdir()), out.read_bytes()) == ([out], old)
