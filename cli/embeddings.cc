@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "cli/result_file.h"
 #include "data/unicode.h"
+#include "launch/job_result.h"
 
 namespace oarlock {
 namespace {
@@ -34,6 +35,8 @@ Status Write(const Embeddings& embeddings, const std::string& path) {
 }  // namespace
 
 StatusOr<int> EmbeddingsCommand(const EmbeddingsOptions& options) {
+  AnyStorage storage;
+  OARLOCK_TRY(CheckFit(storage, options.dir, /*needs_gate=*/false));
   AnyStorage storage;
   OARLOCK_TRY(CheckResultPath(options.out, {options.ids_file}));
   const EmbeddingSource source{IsRemote(options.dir) ? FullPath(options.dir) : options.dir,

@@ -12,6 +12,7 @@
 #include "cli/output.h"
 #include "inference/export_folder.h"
 #include "inference/onnx.h"
+#include "launch/job_result.h"
 
 namespace oarlock {
 namespace {
@@ -85,6 +86,9 @@ StatusOr<int> ExportCommand(const ExportCommandOptions& options) {
   if (error) return Mistake("cannot use ", options.out, ": ", error.message());
   if (!out.has_filename()) out = out.parent_path();
   OARLOCK_TRY(CheckTarget(out, options));
+  AnyStorage storage;
+  const bool replaces_one = fs::exists(out, error) && !fs::is_empty(out, error);
+  OARLOCK_TRY(CheckFit(storage, options.dir, /*needs_gate=*/replaces_one));
   OARLOCK_ASSIGN(const fs::path staging, MakeStagingFolder(out));
   const absl::Cleanup tidy = [&] { fs::remove_all(staging, error); };
 
@@ -95,7 +99,6 @@ StatusOr<int> ExportCommand(const ExportCommandOptions& options) {
     settings.encoding =
         options.quantize == "fp16" ? pb::ExportedTable::FP16 : pb::ExportedTable::INT8;
   }
-  AnyStorage storage;
   const fs::path native = from_export ? fs::path(options.dir) : staging / "native";
   OARLOCK_ASSIGN(
       const pb::Export manifest,

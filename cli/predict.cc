@@ -2,8 +2,10 @@
 
 #include <absl/strings/numbers.h>
 
+#include "base/any_storage.h"
 #include "cli/result_file.h"
 #include "cli/scored_files.h"
+#include "launch/job_result.h"
 #include "models/conventions.h"
 
 namespace oarlock {
@@ -86,6 +88,8 @@ StatusOr<int> PredictCommand(const ScoreOptions& options) {
   settings.shows_progress =
       (is_named || !options.shard.empty()) && isatty(STDERR_FILENO) != 0 && !shows_results;
 
+  AnyStorage storage;
+  OARLOCK_TRY(CheckFit(storage, options.dir, /*needs_gate=*/false));
   OARLOCK_ASSIGN(const auto predictor, OpenScorer(options.dir, options));
   OARLOCK_ASSIGN(const std::vector<std::string> paths, ExpandAll(options.files));
   OARLOCK_TRY(CheckResultPath(options.out, paths));

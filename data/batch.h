@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,8 @@ struct RowOrigin {
 struct BadRow {
   RowOrigin origin;
   std::string reason;
-  size_t good_rows_before = 0;  // Its place among the batch's rows.
+  size_t good_rows_before = 0;      // Its place among the batch's rows.
+  std::optional<bool> is_positive;  // By its first label, if that is binary and can be read.
 };
 
 // Row i has keys [offsets[i], offsets[i + 1]). A feature with one key in every row has no offsets.

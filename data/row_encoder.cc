@@ -301,6 +301,16 @@ std::string RowEncoder::EncodeTargets(const Row& row, Batch& batch) {
   return {};
 }
 
+std::optional<size_t> RowEncoder::class_cell() const {
+  if (label_cells_.empty() || IsRegression(data_, 0)) return std::nullopt;
+  return label_cells_[0];
+}
+
+std::optional<bool> RowEncoder::ClassOf(std::string_view cell) {
+  float label = 0;
+  return EncodeLabel(cell, 0, label).empty() ? std::optional(label > 0) : std::nullopt;
+}
+
 std::string RowEncoder::EncodeLabel(std::string_view cell, size_t index, float& label) {
   if (IsRegression(data_, index)) {
     const auto [kind, value] = ParseNumber(cell, decimal_);

@@ -29,6 +29,11 @@ class RowEncoder {
   // Must follow each Encode, and any row that is bad before it gets there.
   void EndRow(RowOrigin origin, std::string reason, Batch& batch) const;
 
+  // The cell of the first label, if that is read and is binary.
+  std::optional<size_t> class_cell() const;
+  // None unless `cell` is a value of that label.
+  std::optional<bool> ClassOf(std::string_view cell);
+
   // The last good row's numbers of the features that are not fitted yet: the dense ones, and then
   // the bucketed. A missing one is NaN.
   std::span<const double> unfitted() const { return unfitted_; }

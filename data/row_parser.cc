@@ -19,7 +19,26 @@ RowParser::RowParser(const pb::DataConfig& data, Layout layout)
 }
 
 void RowParser::Append(const Record& record, int32_t file, Batch& batch) {
-  encoder_.EndRow({file, record.line}, Parse(record.text, batch), batch);
+  std::string reason = Parse(record.text, batch);
+  const bool is_bad = !reason.empty();
+  encoder_.EndRow({file, record.line}, std::move(reason), batch);
+  if (is_bad) batch.bad_rows.back().is_positive = ClassOfBadRow(record.text);
+}
+
+std::optional<bool> RowParser::ClassOfBadRow(std::string_view record) {
+  const std::optional<size_t> cell = encoder_.class_cell();
+  if (!cell) return std::nullopt;
+  if (layout_.syntax != Syntax::kDelimited) {
+    const bool is_read = cells_.size() == layout_.cells && cells_.count(*cell) == 1;
+    return is_read ? encoder_.ClassOf(cells_.value(*cell, 0)) : std::nullopt;
+  }
+  if (splitter_.Split(record) && layout_.Fits(splitter_)) return encoder_.ClassOf(splitter_[*cell]);
+  // In a row with too many cells or too few, only the first and the last are where they belong.
+  const char delimiter = layout_.dialect.delimiter;
+  if (*cell == 0) return encoder_.ClassOf(record.substr(0, record.find(delimiter)));
+  if (*cell + 1 == layout_.cells)
+    return encoder_.ClassOf(record.substr(record.rfind(delimiter) + 1));
+  return std::nullopt;
 }
 
 void RowParser::Append(std::span<const std::string_view> cells, Batch& batch) {
@@ -34,6 +53,7 @@ void RowParser::Append(std::span<const std::string_view> cells, Batch& batch) {
 std::string RowParser::Parse(std::string_view record, Batch& batch) {
   if (layout_.syntax == Syntax::kDelimited) return ParseDelimited(record, batch);
   if (named_) {
+    cells_.Clear();
     if (std::string reason = named_->Gather(record, cells_); !reason.empty()) return reason;
   } else if (!packed::Unpack(record, cells_) || cells_.size() != layout_.cells) {
     return "the row does not have the job's columns";

@@ -32,6 +32,8 @@ class RowParser {
   std::string Parse(std::string_view record, Batch& batch);
   std::string ParseDelimited(std::string_view record, Batch& batch);
 
+  // Of the bad row that was just parsed.
+  std::optional<bool> ClassOfBadRow(std::string_view record);
   bool IsSeveralRows(std::string_view record, size_t sparse_features);
 
   Layout layout_;

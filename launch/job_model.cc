@@ -158,7 +158,7 @@ StatusOr<pb::Model> ModelOfJob(const OpRegistry& ops, Storage& storage, const pb
   if (saved == nullptr && !is_own) return NewModel(ops, storage, job);
   if (saved != nullptr && saved->job().model().has_program() != is_own) {
     return Mistake("the folder holds another job: its model is ", ModelName(saved->job()),
-                   ". To start anew, give another --out");
+                   ". To start anew, give another --out, or --overwrite");
   }
   if (saved != nullptr && !is_own) return saved->model();
   if (saved != nullptr &&
@@ -176,7 +176,7 @@ StatusOr<pb::Model> ModelOfJob(const OpRegistry& ops, Storage& storage, const pb
   }
   if (model->SerializeAsString() == saved->model().SerializeAsString()) return model;
   return Mistake("the folder holds another job: its program differs from that in ",
-                 job.model().program(), ". To start anew, give another --out");
+                 job.model().program(), ". To start anew, give another --out, or --overwrite");
 }
 
 }  // namespace oarlock

@@ -24,6 +24,10 @@ sigset_t HeldSignals() {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&signals, signal);
+  // nohup ignores it, but a signal that is held would be delivered all the same.
+  struct sigaction hangup{};
+  if (sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+    sigaddset(&signals, SIGHUP);
   return signals;
 }
 
@@ -66,7 +70,7 @@ StopSignal::Event StopSignal::Await(double seconds) {
   const timespec timeout = {static_cast<time_t>(seconds),
                             static_cast<int64_t>((seconds - std::floor(seconds)) * 1e9)};
   const int signal = sigtimedwait(&signals, nullptr, &timeout);
-  if (signal != SIGINT && signal != SIGTERM) return Event::kNone;
+  if (signal != SIGINT && signal != SIGTERM && signal != SIGHUP) return Event::kNone;
   const double now = SystemClock().NowSeconds();
   if (number_ != 0)
     return signal == SIGINT && now - first_seconds_ > kEchoSeconds ? Event::kStopAtOnce

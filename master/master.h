@@ -177,7 +177,7 @@ class Master final : public MasterApi {
   void ShowPartitions(const pb::Manifest& manifest);
   void IndexAhead();
   bool IsSurveyDue() const;
-  void StartSurveying();
+  void StartSurveying(bool is_whole);
   Status FinishSurveying();
   Status CheckPartition() const;
 
@@ -249,6 +249,7 @@ class Master final : public MasterApi {
   std::vector<NextPartition> pending_;
   int first_own_partition_ = 0;  // An earlier run has told of those before it.
   int parent_lookups_ = 0;
+  bool is_survey_whole_ = false;
   bool has_looked_ahead_ = false;
   std::map<std::string, int> indexed_ahead_;  // The trainer that was told of each file.
   DataFiles eval_files_;

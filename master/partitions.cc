@@ -149,16 +149,18 @@ bool Master::IsSurveyDue() const {
          step() == FirstStep();
 }
 
-void Master::StartSurveying() {
+void Master::StartSurveying(bool is_whole) {
   const Dealer& dealer = dealers_.at(pb::TRAIN);
   dealers_.try_emplace(pb::SURVEY, dealer.files(), SurveyPass(config_.job),
                        RowFilter::Training(config_.job.data()));
   phase_ = Phase::kSurveying;
+  is_survey_whole_ = is_whole || dealer.rows() <= config_.job.data().survey_rows();
   eval_parts_.assign(roster_.Active(pb::TRAINER).size(), {});
   for (Seat* seat : roster_.Active(pb::TRAINER)) {
     pb::EvaluateTask& task = *Give(*seat).mutable_evaluate();
     task.set_rows(dealer.rows());
     task.set_is_survey(true);
+    task.set_is_whole(is_whole);
   }
 }
 
@@ -171,6 +173,14 @@ Status Master::FinishSurveying() {
   }
   OARLOCK_ASSIGN(const pb::EvaluationResult result, MergeEvaluation());
   if (LifetimeSteps(now_) > 0) *survey.mutable_figures() = result.labels();
+  // A sample is of whole shards. In files that are sorted, say by label, it can be far off by
+  // chance.
+  pb::Manifest trial = now_;
+  *trial.mutable_data_partitions()->rbegin()->mutable_survey() = survey;
+  if (!is_survey_whole_ && !PartitionFaults(trial).empty()) {
+    StartSurveying(/*is_whole=*/true);
+    return OkStatus();
+  }
   for (pb::Manifest* manifest : {&now_, &saver_.committed()}) {
     *manifest->mutable_data_partitions()->rbegin()->mutable_survey() = survey;
     Reconsider(*manifest);

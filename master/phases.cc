@@ -148,11 +148,10 @@ Status Master::GoOn() {
     Gather();
   } else if (roster_.CanChange(pb::TRAINER)) {
     Gather();
-  } else if (IsSurveyDue()) {
-    StartSurveying();
   } else {
+    // With partitions it comes twice: what needs no survey is found before one.
     OARLOCK_TRY(step() == FirstStep() ? CheckPartition() : OkStatus());
-    StartTraining();
+    IsSurveyDue() ? StartSurveying(/*is_whole=*/false) : StartTraining();
   }
   return OkStatus();
 }

@@ -263,6 +263,13 @@ StatusOr<const StepInput*> Trainer::BeginStep(InputSource& source, Member& membe
   timer_.BeginStep(session_->job().train().trace() ? &member : nullptr);
   OARLOCK_ASSIGN(const StepInput* input, source.Next());
   timer_.SetStep(input->step + 1);
+  const pb::DataConfig& data = session_->job().data();
+  // A limit that the user has set says that these rows may go.
+  if (input->step >= 0 && input->step < session_->first_epoch_end() &&
+      data.max_bad_rows() == "auto") {
+    OARLOCK_TRY(
+        session_->lost_classes.Add(input->batch.labels, LabelCount(data), input->batch.bad_rows));
+  }
   timer_.End(pb::READING);
   return input;
 }
@@ -323,8 +330,9 @@ Status Trainer::ExplainNonFinite(const Status& status, const StepInput& input) c
 
 Status Trainer::Evaluate(const pb::Task& task, Member& member, pb::TaskResult& result) {
   const bool is_survey = task.evaluate().is_survey();
-  const pb::TrainConfig pass =
+  pb::TrainConfig pass =
       is_survey ? SurveyPass(session_->job()) : EvaluationPass(session_->job().train());
+  if (task.evaluate().is_whole()) pass.clear_max_steps();
   const int64_t rows = task.evaluate().rows();
   const auto& lanes = session_->task.lanes();
   const std::unique_ptr<InputSource> source =

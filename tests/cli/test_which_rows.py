@@ -136,3 +136,16 @@ def test_init_allows_for_a_few_bad_rows_of_both_classes_but_not_for_many(tmp_pat
 
     assert "  max_bad_rows: 7% " in oarlock("init", file(one_in=33)).stdout
     assert "20% of the rows" in oarlock("init", file(one_in=5), status=2).stderr
+
+
+def test_a_job_does_not_lose_half_of_a_rare_class_under_the_default_limit(job):
+    lines = [f"{int(row % 100 == 0)}{line[1:]}" for row, line in enumerate(click_rows(10000))]
+    lines[::200] = [f"{line},more" for line in lines[::200]]
+    write_csv(job.file.with_name("train.csv"), lines)
+    assert "of the positive rows are bad" in job.run(status=2).stderr
+    assert job.train(data__max_bad_rows="1%")["rows_rejected"] == 50
+    lines = [
+        f"{line},more" if row % 199 == 0 else line for row, line in enumerate(click_rows(10000))
+    ]
+    write_csv(job.file.with_name("train.csv"), lines)
+    assert job.at("even").train()["rows_rejected"] == 51

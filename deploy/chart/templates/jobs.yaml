@@ -31,9 +31,9 @@ spec:
       - action: Ignore
         onExitCodes: {operator: In, values: [143]}
       {{- if eq $role "master" }}
-      # A failure, a mistake, or `oarlock stop`.
+      # A failure, a mistake, data that looks wrong, or `oarlock stop`.
       - action: FailJob
-        onExitCodes: {operator: In, values: [1, 2, 130]}
+        onExitCodes: {operator: In, values: [1, 2, 4, 130]}
       {{- else }}
       # It has given up on the master.
       - action: FailIndex
