@@ -42,9 +42,10 @@ bool WasNewInEachPartition(const pb::Manifest& manifest, const std::string& name
   constexpr int64_t kNewInTen = 9;
   int found = 0;
   for (const auto* list : {&manifest.data_partitions(), &manifest.parent().partitions()}) {
-    for (auto partition = list->rbegin(); partition != list->rend(); ++partition) {
-      if (partition->survey().figures().empty()) continue;  // The model was untrained.
-      for (const pb::Survey::Feature& feature : partition->survey().features()) {
+    for (int i = list->size() - 1; i >= 0; --i) {
+      const pb::Survey& survey = list->Get(i).survey();
+      if (survey.figures().empty()) continue;  // The model was untrained.
+      for (const pb::Survey::Feature& feature : survey.features()) {
         if (feature.name() != name || feature.keys() == 0) continue;
         if (feature.new_keys() * 10 < feature.keys() * kNewInTen) return false;
         if (++found == kPartitions) return true;
