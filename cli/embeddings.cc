@@ -37,7 +37,6 @@ Status Write(const Embeddings& embeddings, const std::string& path) {
 StatusOr<int> EmbeddingsCommand(const EmbeddingsOptions& options) {
   AnyStorage storage;
   OARLOCK_TRY(CheckFit(storage, options.dir, /*needs_gate=*/false));
-  AnyStorage storage;
   OARLOCK_TRY(CheckResultPath(options.out, {options.ids_file}));
   const EmbeddingSource source{IsRemote(options.dir) ? FullPath(options.dir) : options.dir,
                                options.feature, options.table};

@@ -10,6 +10,7 @@
 #include "engine/loading.h"
 #include "metrics/coverage.h"
 #include "metrics/evaluation.h"
+#include "proto/features.h"
 #include "trainer/group.h"
 #include "trainer/reject_buffer.h"
 #include "trainer/survey.h"
