@@ -92,8 +92,12 @@ StatusOr<FoundCheckpoint> FindCheckpoint(Storage& storage, const CheckpointAddre
 
 StatusOr<pb::Manifest> FindModel(Storage& storage, const CheckpointAddress& address) {
   if (address.when) {
-    OARLOCK_ASSIGN(FoundCheckpoint found, FindCheckpoint(storage, address));
-    return std::move(found.manifest);
+    StatusOr<FoundCheckpoint> found = FindCheckpoint(storage, address);
+    if (found.ok()) return std::move(found->manifest);
+    // The best model outlasts the checkpoint of its step.
+    StatusOr<pb::Manifest> best = FindModel(storage, {address.job_dir});
+    if (best.ok() && Cat(best->progress().step()) == *address.when) return best;
+    return found.status();
   }
   OARLOCK_ASSIGN(std::optional<pb::Manifest> latest,
                  CheckpointStore(&storage, CheckpointDir(address.job_dir)).Latest());

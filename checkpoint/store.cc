@@ -186,7 +186,7 @@ Status CheckpointStore::CheckNeverTrained() const {
     if (!NumberIn(part, kPart, true) || part.find("-step0-") != std::string::npos) continue;
     return Error(StatusCode::kDataLoss, dir_,
                  " holds trained parts but no manifest; put one back, ",
-                 "or train into another folder");
+                 "or train into another folder, or start anew with --overwrite");
   }
   return OkStatus();
 }

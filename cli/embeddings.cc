@@ -36,7 +36,7 @@ Status Write(const Embeddings& embeddings, const std::string& path) {
 
 StatusOr<int> EmbeddingsCommand(const EmbeddingsOptions& options) {
   AnyStorage storage;
-  OARLOCK_TRY(CheckFit(storage, options.dir, /*needs_gate=*/false));
+  OARLOCK_TRY(CheckFit(storage, options.dir, ModelUse::kScoring));
   OARLOCK_TRY(CheckResultPath(options.out, {options.ids_file}));
   const EmbeddingSource source{IsRemote(options.dir) ? FullPath(options.dir) : options.dir,
                                options.feature, options.table};

@@ -88,7 +88,8 @@ StatusOr<int> ExportCommand(const ExportCommandOptions& options) {
   OARLOCK_TRY(CheckTarget(out, options));
   AnyStorage storage;
   const bool replaces_one = fs::exists(out, error) && !fs::is_empty(out, error);
-  OARLOCK_TRY(CheckFit(storage, options.dir, /*needs_gate=*/replaces_one));
+  OARLOCK_TRY(CheckFit(storage, options.dir,
+                       replaces_one ? ModelUse::kReplacingExport : ModelUse::kExport));
   OARLOCK_ASSIGN(const fs::path staging, MakeStagingFolder(out));
   const absl::Cleanup tidy = [&] { fs::remove_all(staging, error); };
 

@@ -118,6 +118,8 @@ StatusOr<int> RewindCommand(const std::string& address) {
   record.set_rewound_to_step(step);
   OARLOCK_ASSIGN(const std::string tag, KeepBeforeRewind(storage, store, latest.path));
   OARLOCK_TRY(store.Claim().status());
+  // The next master begins a run of its own, even if the last was killed.
+  OARLOCK_TRY(storage.Remove(ContactPath(job_dir)));
   OARLOCK_TRY(storage.Remove(SummaryPath(job_dir)));
   OARLOCK_TRY(store.GoBackTo(std::move(manifest)));
   Tell("went back from step ", WithCommas(latest.manifest.progress().step()), " to step ",

@@ -89,7 +89,7 @@ StatusOr<int> PredictCommand(const ScoreOptions& options) {
       (is_named || !options.shard.empty()) && isatty(STDERR_FILENO) != 0 && !shows_results;
 
   AnyStorage storage;
-  OARLOCK_TRY(CheckFit(storage, options.dir, /*needs_gate=*/false));
+  OARLOCK_TRY(CheckFit(storage, options.dir, ModelUse::kScoring));
   OARLOCK_ASSIGN(const auto predictor, OpenScorer(options.dir, options));
   OARLOCK_ASSIGN(const std::vector<std::string> paths, ExpandAll(options.files));
   OARLOCK_TRY(CheckResultPath(options.out, paths));

@@ -58,9 +58,9 @@ StatusOr<int> MasterCommand(JobRequest request, const RoleOptions& options,
   if (!options.control_file.empty())
     return RunControlledMaster(options.control_file, request, own.context());
   AnyStorage storage;
-  // A run records its settings when it begins, and leaves a summary when it ends.
+  // A master that is killed leaves its address in the folder, and no summary.
   const std::string job_dir = CanonicalDir(request.out);
-  request.is_restart = !ReadJobEnd(storage, job_dir) && storage.Stat(UsedJobPath(job_dir)).ok();
+  request.is_restart = FindMaster(storage, job_dir) && !ReadJobEnd(storage, job_dir);
   OARLOCK_ASSIGN(const JobPlan plan, Preflight(request, BuiltinOps(), storage));
   // A launcher that gave its last master up may not have been able to end it.
   const bool is_tethered = process.security.tls.has_value();

@@ -132,13 +132,15 @@ Texts PendingEntries(const pb::DataConfig& data, const pb::Manifest& manifest) {
   return pending;
 }
 
-std::string PartitionName(const pb::Manifest& manifest, const std::string& entry) {
-  const auto& begun = manifest.data_partitions();
-  if (const auto first = std::ranges::find(begun, entry, &pb::DataPartition::entry);
-      first != begun.end()) {
-    const auto times = std::ranges::count(begun, entry, &pb::DataPartition::entry);
-    return Cat(first->name(), kLate, times > 1 ? Cat(times) : "");
+std::string PartitionName(const pb::Manifest& manifest, const std::string& entry, bool is_late) {
+  std::vector<const pb::DataPartition*> begun;
+  for (const auto* list : {&manifest.parent().partitions(), &manifest.data_partitions()}) {
+    for (const pb::DataPartition& partition : *list) {
+      if (partition.entry() == entry) begun.push_back(&partition);
+    }
   }
+  if (is_late && !begun.empty())
+    return Cat(begun[0]->name(), kLate, begun.size() > 1 ? Cat(begun.size()) : "");
   const Texts own = Components(entry);
   // The folders and names that all other entries have too, from the start and from the end.
   auto begin = std::ssize(own);
@@ -163,10 +165,13 @@ std::string PartitionName(const pb::Manifest& manifest, const std::string& entry
   return plain == own.rend() ? entry : *plain;
 }
 
-bool IsAccepted(const pb::DataConfig& data, const pb::DataPartition& partition) {
+bool IsAccepted(const pb::DataConfig& data, const pb::DataPartition& partition,
+                std::string_view what) {
   const std::string& name = partition.name();
   const std::string own = partition.is_late() ? name.substr(0, name.rfind(kLate)) : name;
-  return std::ranges::any_of(data.accept(), [&](const std::string& text) {
+  return std::ranges::any_of(data.accept(), [&](std::string text) {
+    if (!text.ends_with(what)) return false;
+    text.resize(text.size() - what.size());
     // A file's endings may be left out, as in DIR@PARTITION.
     return text == name || text == own || own.starts_with(text + ".") ||
            text == partition.entry() || partition.entry().ends_with("/" + text);

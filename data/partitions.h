@@ -38,11 +38,13 @@ inline bool IsIndexed(const pb::DataFile& file) {
 // Those of `data` that the job has not begun, in order. None unless it goes by partition.
 std::vector<std::string> PendingEntries(const pb::DataConfig& data, const pb::Manifest& manifest);
 
-// What tells `entry` from the job's other entries. If the job has trained that entry, this is the
-// name for its late files.
-std::string PartitionName(const pb::Manifest& manifest, const std::string& entry);
-// Whether data.accept names a partition, or the one whose late files it is.
-bool IsAccepted(const pb::DataConfig& data, const pb::DataPartition& partition);
+// What tells `entry` from the job's other entries; or the name for its late files.
+std::string PartitionName(const pb::Manifest& manifest, const std::string& entry,
+                          bool is_late = false);
+// Whether data.accept names a partition, or the one whose late files it is, followed by `what`.
+// So an acceptance that stays in a job file does not cover a later fault of another kind.
+bool IsAccepted(const pb::DataConfig& data, const pb::DataPartition& partition,
+                std::string_view what = "");
 
 // The folder or file that holds all files of `entry`: the entry up to its first pattern.
 std::string RootOf(const std::string& entry);

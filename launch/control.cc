@@ -122,7 +122,7 @@ StatusOr<int> RunMasterOnce(const std::string& control_file, JobRequest request,
   const std::string begun = Dump({{"version", 1}, {"run", first.run}}) + "\n";
   request.is_restart = storage.ReadAll(begun_path).value_or("") == begun;
   OARLOCK_ASSIGN(const JobPlan plan, Preflight(request, BuiltinOps(), storage));
-  if (plan.replaces_job) {
+  if (plan.replaces != JobPlan::Replaces::kNothing) {
     OARLOCK_TRY(CheckNoMasterAnswers(storage, first.job_dir, context.access));
   }
   OARLOCK_TRY(PrepareFolder(storage, plan));

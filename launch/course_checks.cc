@@ -7,6 +7,8 @@
 #include "engine/inheritance.h"
 #include "launch/job_folder.h"
 #include "launch/job_result.h"
+#include "master/drift.h"
+#include "master/lineage.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -40,10 +42,27 @@ Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved,
   }
   // An entry may be excluded because it is missing; a file within one must exist.
   const bool exists = ExpandFiles(path).ok();
+  for (const pb::DataPartition& partition : saved.parent().partitions()) {
+    // It may be a late file.
+    if (Covers(RootOf(partition.entry()), path) || Covers(path, partition.entry()))
+      return OkStatus();
+  }
   for (const std::string& entry : data.train()) {
     if (Covers(path, entry) || (exists && Covers(entry, path))) return OkStatus();
   }
   return Mistake(path, " is no part of data.train");
+}
+
+void InheritExclusions(const pb::Manifest& parent, pb::DataConfig& data) {
+  std::set<std::string> paths(data.exclude().begin(), data.exclude().end());
+  for (const pb::DataPartition& partition : RecentPartitions(parent, /*skipped=*/0)) {
+    if (std::ranges::count(data.train(), partition.entry()) > 0) continue;
+    for (const std::string& path : parent.job().data().exclude()) {
+      if (Covers(RootOf(partition.entry()), path) || Covers(path, partition.entry()))
+        paths.insert(path);
+    }
+  }
+  data.mutable_exclude()->Assign(paths.begin(), paths.end());
 }
 
 // It gives the job what that leaves open.
@@ -56,8 +75,10 @@ Status FindParent(Storage& storage, bool is_restart, JobPlan& plan) {
   StatusOr<pb::Manifest> parent = FindModel(storage, address);
   OARLOCK_TRY(Annotate(parent.status(), "train.init_from"));
   OARLOCK_TRY(is_restart ? OkStatus()
-                         : Annotate(CheckFit(storage, job.train().init_from(), /*needs_gate=*/true),
+                         : Annotate(CheckFit(storage, job.train().init_from(), ModelUse::kStart),
                                     "train.init_from"));
+  // What the parent has left out of its partitions would otherwise pass for late files.
+  if (IsByPartition(job.data())) InheritExclusions(*parent, *job.mutable_data());
   if (!Resets(job.train(), "statistics")) TakeFitted(parent->job().data(), *job.mutable_data());
   if (!job.train().has_batch_size()) TakeLength(parent->job().train(), *job.mutable_train());
   plan.notes.push_back(
@@ -76,14 +97,17 @@ Status FindParent(Storage& storage, bool is_restart, JobPlan& plan) {
 
 Status PlanStart(Storage& storage, bool is_restart, JobPlan& plan) {
   MasterConfig& config = plan.config;
-  const auto history = std::make_shared<PartitionHistory>(config.job.data(), config.job_dir);
-  pb::Manifest none;
-  OARLOCK_TRY(CheckExclusions(none, *history, plan));
   OARLOCK_TRY(config.job.train().has_init_from() ? FindParent(storage, is_restart, plan)
                                                  : OkStatus());
+  const auto history = std::make_shared<PartitionHistory>(config.job.data(), config.job_dir);
+  pb::Manifest none;
+  if (config.parent)
+    TakeOver(config.parent->checkpoint_dir, config.parent->manifest, config.job, none);
+  OARLOCK_TRY(CheckExclusions(none, *history, plan));
   OARLOCK_ASSIGN(config.train_files, history->files().First());
   if (!IsByPartition(config.job.data())) return OkStatus();
   OARLOCK_ASSIGN(const PartitionHistory::Review review, history->Compare(none));
+  plan.notes.insert(plan.notes.end(), review.notes.begin(), review.notes.end());
   return PlanPartitions(history, review.pending, plan);
 }
 
@@ -125,7 +149,7 @@ Status PlanPartitions(const std::shared_ptr<PartitionHistory>& history,
     return list(entry, finder);
   };
   config.follow_data = [history](pb::Manifest& manifest) -> StatusOr<std::vector<NextPartition>> {
-    OARLOCK_TRY(history->Locate(manifest));
+    OARLOCK_TRY(history->Locate(manifest).status());
     OARLOCK_ASSIGN(PartitionHistory::Review review, history->Compare(manifest));
     return std::move(review.pending);
   };

@@ -5,14 +5,16 @@
 
 namespace oarlock {
 
-void DataMoves::Learn(const std::string& from, const std::string& to) {
-  if (from == to) return;
+bool DataMoves::Learn(const std::string& from, const std::string& to) {
+  if (from == to) return false;
   // The names at the end that both paths have did not change.
   size_t same =
       std::mismatch(from.rbegin(), from.rend(), to.rbegin(), to.rend()).first - from.rbegin();
   while (same > 0 && from[from.size() - same] != '/') --same;
   std::pair move(from.substr(0, from.size() - same), to.substr(0, to.size() - same));
-  if (std::ranges::count(starts_, move) == 0) starts_.push_back(std::move(move));
+  if (same == 0 || std::ranges::count(starts_, move) > 0) return false;
+  starts_.push_back(std::move(move));
+  return true;
 }
 
 std::optional<std::string> DataMoves::PlaceOf(const std::string& path) const {

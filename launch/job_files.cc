@@ -21,9 +21,11 @@ JobFiles::JobFiles(const pb::DataConfig& data, std::string job_dir)
   for (const std::string& entry : data.train()) trained.insert(WithoutEndSlash(entry));
   for (const std::string& entry : data.eval()) {
     if (trained.contains(WithoutEndSlash(entry))) continue;
-    // Evaluated() tells why an entry cannot be listed.
-    for (const std::string& file : finder.Expand(entry).value_or(Paths()))
-      held_out_.insert(RealPath(file));
+    const StatusOr<Paths> files = finder.Expand(entry);
+    // Evaluated() tells of a mistake in the entry.
+    if (!absl::IsInvalidArgument(files.status()))
+      listed_.Update(Annotate(files.status(), "data.eval"));
+    for (const std::string& file : files.value_or(Paths())) held_out_.insert(RealPath(file));
   }
 }
 
@@ -68,6 +70,7 @@ StatusOr<Paths> JobFiles::List(std::span<const std::string> entries, std::string
   const auto in_job_dir = [&](const std::string& path) {
     return !job_dir_.empty() && (path + "/").starts_with(job_dir_ + "/");
   };
+  OARLOCK_TRY(listed_);
   Paths files;
   std::set<std::string> seen;
   for (const std::string& entry : entries) {

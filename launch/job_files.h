@@ -36,6 +36,7 @@ class JobFiles {
   pb::DataConfig data_;
   std::string job_dir_;
   std::set<std::string> held_out_;  // With their links resolved.
+  Status listed_;                   // An error if those could not be found out.
 };
 
 }  // namespace oarlock

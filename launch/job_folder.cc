@@ -23,7 +23,6 @@ namespace {
 using Json = nlohmann::json;
 
 std::string LockPath(const std::string& job_dir) { return LocalDir(job_dir) + "/launch.lock"; }
-std::string ContactPath(const std::string& job_dir) { return job_dir + "/master.json"; }
 
 // An empty object if there is no such file, or it holds something else.
 Json ReadObject(Storage& storage, const std::string& path) {

@@ -21,6 +21,7 @@ std::string NotesDir(const std::string& job_dir);
 // For logs, locks and secrets: the job's folder, unless that is in S3.
 std::string LocalDir(const std::string& job_dir);
 inline std::string UsedJobPath(const std::string& job_dir) { return job_dir + "/job.used.yaml"; }
+inline std::string ContactPath(const std::string& job_dir) { return job_dir + "/master.json"; }
 inline std::string LogPath(const std::string& job_dir, const std::string& process) {
   return Cat(LocalDir(job_dir), "/logs/", process, ".log");
 }

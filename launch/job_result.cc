@@ -23,18 +23,20 @@ std::string Dump(const Json& json) {
 }
 
 // Empty if it is fit.
-std::string FaultOf(const pb::Manifest& manifest) {
+std::string FaultOf(const pb::Manifest& manifest, bool is_exported) {
   // A few rows may be of one class by chance, and do little to a model that has seen others.
   constexpr int64_t kFewRows = 1000;
   const int64_t rows = manifest.progress().rows_trained();
-  const pb::DataConfig& data = manifest.job().data();
+  const pb::Job& job = manifest.job();
   const bool has_parent = manifest.parent().steps() > 0;
-  if (rows == 0) return has_parent ? "" : "has trained no row";
-  // Each partition was compared with the parent's.
-  if (!data.objective().empty() || manifest.saw_positive() == manifest.saw_negative() ||
-      (has_parent && (rows < kFewRows || IsByPartition(data))))
-    return "";
-  return Cat("has trained only rows with label ", manifest.saw_positive() ? 1 : 0,
+  if (rows == 0) {
+    const bool is_meant = job.train().has_max_steps() && job.train().max_steps() == 0;
+    return has_parent || (is_meant && !is_exported) ? "" : "has trained no row";
+  }
+  if ((manifest.positives_seen() > 0) == (manifest.negatives_seen() > 0)) return "";
+  if (rows < kFewRows && (has_parent || !is_exported)) return "";
+  if (has_parent && IsByPartition(job.data())) return "";  // Each was compared with the parent's.
+  return Cat("has trained only rows with label ", manifest.positives_seen() > 0 ? 1 : 0,
              " (check data.label and data.positive)");
 }
 
@@ -83,7 +85,7 @@ Status CheckGate(Storage& storage, const std::string& job_dir, const pb::Manifes
                " has not passed: ", gate["failure"].get<std::string>(), ". ", advice);
 }
 
-Status CheckFit(Storage& storage, const std::string& address, bool needs_gate) {
+Status CheckFit(Storage& storage, const std::string& address, ModelUse use) {
   if (CheckpointAddress::Parse(storage, address).when) return OkStatus();
   // Whoever opens the model tells what is wrong with one that cannot be found.
   const std::optional<pb::Manifest> latest =
@@ -94,8 +96,10 @@ Status CheckFit(Storage& storage, const std::string& address, bool needs_gate) {
       Cat("To use its checkpoint all the same, name it as ", address, "@", model.progress().step());
   if (const std::optional<JobEnd> end = ReadJobEnd(storage, address); end && !end->error.ok())
     return Mistake("the job in ", address, " has failed: ", Message(end->error), ". ", advice);
-  if (const std::string fault = FaultOf(model); !fault.empty())
+  const bool is_exported = use == ModelUse::kExport || use == ModelUse::kReplacingExport;
+  if (const std::string fault = FaultOf(model, is_exported); !fault.empty())
     return Mistake("the job in ", address, " ", fault, ". ", advice);
+  const bool needs_gate = use == ModelUse::kStart || use == ModelUse::kReplacingExport;
   return needs_gate ? CheckGate(storage, address, *latest, advice) : OkStatus();
 }
 

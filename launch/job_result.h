@@ -27,8 +27,17 @@ Status RecordGate(Storage& storage, const std::string& address, const std::strin
 Status CheckGate(Storage& storage, const std::string& job_dir, const pb::Manifest& manifest,
                  std::string_view advice);
 
-// Refuses a job that failed, is untrained or has seen one class of labels, and with `needs_gate`
-// one that failed the gate. Anything but a job's folder passes, and so does DIR@WHEN.
-Status CheckFit(Storage& storage, const std::string& address, bool needs_gate);
+enum class ModelUse : uint8_t {
+  kScoring,
+  kStart,  // Of another job.
+  kExport,
+  kReplacingExport,
+};
+
+// Refuses a job that failed, is untrained or has seen one class of labels. Outside an export, it
+// lets through what users do on purpose: train.max_steps: 0, and a few rows of one class. A model
+// that failed the gate is no start and replaces nothing. Anything but a job's folder passes, and so
+// does DIR@WHEN.
+Status CheckFit(Storage& storage, const std::string& address, ModelUse use);
 
 }  // namespace oarlock

@@ -1,6 +1,8 @@
 #include "launch/partition_history.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <numeric>
 #include <ranges>
 #include <set>
 
@@ -18,9 +20,24 @@ namespace {
 // In an object store each look at a file is a request, so older partitions are only listed.
 constexpr int kWatchedRemotePartitions = 31;
 
-// A first partition may be named after its file, as in DAY/clicks.csv.
+// A file keeps its name when it is compressed.
+std::string WithoutPacking(std::string name) {
+  for (const std::string_view ending : {".gz", ".zst", ".zstd"}) {
+    if (name.ends_with(ending)) name.resize(name.size() - ending.size());
+  }
+  return name;
+}
+
 bool HasName(const std::string& entry, const std::string& name) {
-  return (entry + "/").find(Cat("/", name, "/")) != std::string::npos;
+  return (WithoutPacking(entry) + "/").find(Cat("/", WithoutPacking(name), "/")) !=
+         std::string::npos;
+}
+
+// Such as two days of one log: they differ only in digits.
+bool AreOfOneSeries(std::string a, std::string b) {
+  for (std::string* entry : {&a, &b})
+    std::erase_if(*entry, [](char c) { return c >= '0' && c <= '9'; });
+  return a == b;
 }
 
 }  // namespace
@@ -41,21 +58,42 @@ StatusOr<pb::DataFile> PartitionHistory::Read(const std::string& path) {
   return file = index.file();
 }
 
-// For a partition that has only its fingerprint: its files are the first few that give it.
-Status PartitionHistory::RecordFiles(const std::string& entry, const Paths& paths,
-                                     pb::DataPartition& partition) {
-  uint64_t fingerprint = 0;
+// For a partition that has only its fingerprint. Late files are the newest, or the last by name, so
+// its own are the first in one of those orders that have as many rows.
+StatusOr<int64_t> PartitionHistory::RecordFiles(const std::string& entry,
+                                                pb::DataPartition& partition) {
+  // It may have trained files that data.eval has too.
+  OARLOCK_ASSIGN(const Paths paths, finder_.Expand(entry));
+  std::vector<pb::DataFile> files;
+  std::vector<std::filesystem::file_time_type> times;
   for (const std::string& path : paths) {
     if (IsExcluded(data_, path)) continue;
     const StatusOr<pb::DataFile> file = Read(path);
-    if (absl::IsInvalidArgument(file.status())) break;
+    if (absl::IsInvalidArgument(file.status())) continue;
     OARLOCK_TRY(file.status());
-    *partition.add_files() = RecordOf(entry, *file);
-    fingerprint = WithFile(fingerprint, *file);
-    if (fingerprint == partition.fingerprint()) return OkStatus();
+    files.push_back(*file);
+    std::error_code error;
+    times.push_back(std::filesystem::last_write_time(path, error));
   }
-  partition.clear_files();
-  return OkStatus();
+  std::vector<size_t> order(files.size());
+  std::iota(order.begin(), order.end(), 0);
+  int64_t rows = 0;
+  for (const bool is_by_time : {false, true}) {
+    if (is_by_time) std::ranges::stable_sort(order, {}, [&](size_t i) { return times[i]; });
+    std::set<size_t> taken;
+    rows = 0;
+    for (const size_t next : order) {
+      taken.insert(next);
+      rows += files[next].rows();
+      if (rows != partition.rows()) continue;
+      uint64_t fingerprint = 0;
+      for (const size_t i : taken) fingerprint = WithFile(fingerprint, files[i]);
+      if (fingerprint != partition.fingerprint()) continue;
+      for (const size_t i : taken) *partition.add_files() = RecordOf(entry, files[i]);
+      return rows;
+    }
+  }
+  return rows;
 }
 
 StatusOr<PartitionHistory::Finding> PartitionHistory::Examine(const std::string& entry,
@@ -66,8 +104,12 @@ StatusOr<PartitionHistory::Finding> PartitionHistory::Examine(const std::string&
   if (absl::IsInvalidArgument(paths.status())) return Finding{.listed = paths.status()};
   OARLOCK_TRY(paths.status());
   if (pb::DataPartition& first = *group[0]; first.rows() > 0 && first.files().empty()) {
-    OARLOCK_TRY(RecordFiles(entry, *paths, first));
-    if (first.files().empty() && group.size() == 1) found.change = "its files differ";
+    OARLOCK_ASSIGN(const int64_t rows, RecordFiles(entry, first));
+    if (first.files().empty() && group.size() == 1) {
+      if (rows < first.rows())
+        return Finding{.listed = Mistake(Escape(entry), " has fewer rows than were trained")};
+      found.change = "its files differ, and as the job has no list of them, all count as changed";
+    }
   }
   std::multimap<uint64_t, pb::TrainedFile*> by_name;
   std::multimap<uint64_t, pb::TrainedFile*> by_fingerprint;
@@ -119,56 +161,63 @@ StatusOr<PartitionHistory::Finding> PartitionHistory::Examine(const std::string&
   return found;
 }
 
-void PartitionHistory::Move(const std::string& from, const std::string& to,
-                            pb::Manifest& manifest) {
-  moves_.Learn(RootOf(from), RootOf(to));
+StatusOr<std::map<std::string, std::string>> PartitionHistory::FindMoved(pb::Manifest& manifest) {
   const std::set<std::string> listed(data_.train().begin(), data_.train().end());
-  const auto follow = [&](std::string& entry) {
-    if (listed.contains(entry)) return;
-    entry = entry == from ? to : moves_.PlaceOf(entry).value_or(entry);
-  };
-  const std::string current = RootOf(CurrentPartition(manifest).entry());
-  for (pb::DataPartition& partition : *manifest.mutable_data_partitions())
-    follow(*partition.mutable_entry());
-  for (std::string& entry : *manifest.mutable_job()->mutable_data()->mutable_train()) follow(entry);
-  for (pb::DataFile& file : *manifest.mutable_files())
-    file.mutable_path()->replace(0, current.size(), RootOf(CurrentPartition(manifest).entry()));
-  moves_.FollowExclusions(*manifest.mutable_job()->mutable_data());
-  moves_.FollowExclusions(data_);
-}
-
-Status PartitionHistory::Locate(pb::Manifest& manifest) {
-  const std::set<std::string> listed(data_.train().begin(), data_.train().end());
-  std::map<std::string, Group> groups = GroupsOf(manifest);
-  // Those whose entry the job no longer lists, by the last part of their name.
-  std::multimap<std::string, const pb::DataPartition*> unlisted;
+  const std::map<std::string, Group> groups = GroupsOf(manifest);
+  std::set<std::string> met;
+  // The entries that the job no longer lists, by the last part of their name.
+  std::multimap<std::string, std::string> unlisted;
   for (const auto& [entry, group] : groups) {
+    met.insert(entry);
     const std::string& name = group[0]->name();
-    if (!listed.contains(entry)) unlisted.emplace(name.substr(name.rfind('/') + 1), group[0]);
+    if (!listed.contains(entry) && !group[0]->is_late())
+      unlisted.emplace(WithoutPacking(name.substr(name.rfind('/') + 1)), entry);
   }
+  std::map<std::string, std::string> moved;
   for (const std::string& entry : Paths(data_.train().begin(), data_.train().end())) {
     for (const auto part : absl::StrSplit(entry, '/')) {
-      const auto [begin, end] = unlisted.equal_range(std::string(part));
-      for (auto each = begin; each != end && !groups.contains(entry); ++each) {
-        const std::string before = each->second->entry();
-        if (listed.contains(before) || !HasName(entry, each->second->name())) continue;
-        // The records stay as they are unless it is the same partition.
-        std::vector<pb::DataPartition> copies;
-        for (const pb::DataPartition* partition : groups.at(before)) copies.push_back(*partition);
-        Group trial;
-        for (pb::DataPartition& copy : copies) trial.push_back(&copy);
-        OARLOCK_ASSIGN(const Finding found, Examine(entry, trial));
+      const auto [begin, end] = unlisted.equal_range(WithoutPacking(std::string(part)));
+      for (auto each = begin; each != end && !met.contains(entry); ++each) {
+        const std::string& before = each->second;
+        const Group& group = groups.at(before);
+        if (listed.contains(moved[before]) || !HasName(entry, group[0]->name())) continue;
+        OARLOCK_ASSIGN(const Finding found, Examine(entry, group));
         if (found.trained.empty() && RootOf(before) != RootOf(entry)) continue;
-        Move(before, entry, manifest);
-        groups = GroupsOf(manifest);
+        met.insert(moved[before] = entry);
+        if (!moves_.Learn(RootOf(before), RootOf(entry))) continue;
+        // Its neighbours have moved too, even those that are rewritten or gone.
+        moves_.FollowExclusions(data_);
+        for (const std::string& other : unlisted | std::views::values) {
+          const std::optional<std::string> place = moves_.PlaceOf(other);
+          if (place && !listed.contains(moved[other]) && met.insert(*place).second)
+            moved[other] = *place;
+        }
       }
     }
   }
-  return OkStatus();
+  std::erase_if(moved, [](const auto& each) { return each.second.empty(); });
+  return moved;
 }
 
-StatusOr<PartitionHistory::Review> PartitionHistory::Compare(pb::Manifest& manifest) {
-  Review review;
+StatusOr<int64_t> PartitionHistory::Locate(pb::Manifest& manifest) {
+  OARLOCK_ASSIGN(const auto moved, FindMoved(manifest));
+  if (moved.empty()) return 0;
+  const auto follow = [&](std::string& entry) {
+    entry = moved.contains(entry) ? moved.at(entry) : moves_.PlaceOf(entry).value_or(entry);
+  };
+  const std::string root = RootOf(CurrentPartition(manifest).entry());
+  for (pb::DataPartition& partition : *manifest.mutable_data_partitions()) {
+    if (moved.contains(partition.entry())) follow(*partition.mutable_entry());
+  }
+  for (pb::DataFile& file : *manifest.mutable_files())
+    file.mutable_path()->replace(0, root.size(), RootOf(CurrentPartition(manifest).entry()));
+  pb::DataConfig& saved = *manifest.mutable_job()->mutable_data();
+  for (std::string& entry : *saved.mutable_train()) follow(entry);
+  moves_.FollowExclusions(saved);
+  return std::ssize(moved);
+}
+
+Status PartitionHistory::CompareOwn(pb::Manifest& manifest, Review& review) {
   std::map<std::string, Group> groups = GroupsOf(manifest);
   const auto& begun = manifest.data_partitions();
   const int64_t watched_step = begun.size() > kWatchedRemotePartitions
@@ -176,11 +225,10 @@ StatusOr<PartitionHistory::Review> PartitionHistory::Compare(pb::Manifest& manif
                                    : 0;
   for (const std::string& entry : data_.train()) {
     const auto node = groups.extract(entry);
-    if (!node || IsExcluded(data_, entry)) continue;
+    if (!node || IsExcluded(data_, entry) || node.mapped()[0]->is_late()) continue;
     const Group& group = node.mapped();
-    OARLOCK_ASSIGN(
-        Finding found,
-        Examine(entry, group, IsRemote(entry) && group.back()->first_step() < watched_step));
+    const bool trusts_names = IsRemote(entry) && group.back()->first_step() < watched_step;
+    OARLOCK_ASSIGN(Finding found, Examine(entry, group, trusts_names));
     if (entry == CurrentPartition(manifest).entry()) {
       for (pb::DataFile& file : *manifest.mutable_files()) {
         // One that is not indexed yet has no record.
@@ -192,22 +240,61 @@ StatusOr<PartitionHistory::Review> PartitionHistory::Compare(pb::Manifest& manif
     const std::string name = Escape(group[0]->name());
     if (!found.listed.ok() && !storage_.List(RootOf(entry)).value_or(Paths()).empty())
       review.notes.push_back(Cat("not looked at for late files: ", Message(found.listed)));
-    if (!found.change.empty() && !IsAccepted(data_, *group[0])) {
+    if (!found.change.empty() && !IsAccepted(data_, *group[0], ":rewritten")) {
       review.rewritten.push_back(
           Cat("partition ", name, " has been rewritten since it was trained: ", found.change,
               ". To train it in place of the old rows, rewind to before it. To keep the model as "
               "it is, "
               "set data.exclude: ",
-              Escape(entry), ". To train its changed files on top, set data.accept: ", name));
+              Escape(entry), ". To train its changed files on top, set data.accept: ", name,
+              ":rewritten"));
     } else if (!found.untrained.empty()) {
-      review.notes.push_back(Cat("partition ", name, " has ",
-                                 Count(std::ssize(found.untrained), "late file"), ", such as ",
-                                 Escape(found.untrained[0])));
       review.pending.push_back({entry, std::move(found.untrained)});
     }
   }
+  return OkStatus();
+}
+
+// With a job for each day, no other job would train the late files of the days before. The parent
+// may have had other features, and so other fingerprints; its files are known by their names.
+Status PartitionHistory::CompareParents(pb::Manifest& manifest, std::vector<NextPartition>& late) {
+  if (!manifest.has_parent()) return OkStatus();
+  std::map<std::string, Group> groups;
+  for (auto* list :
+       {manifest.mutable_parent()->mutable_partitions(), manifest.mutable_data_partitions()}) {
+    for (pb::DataPartition& partition : *list) groups[partition.entry()].push_back(&partition);
+  }
+  for (const std::string& entry : data_.train()) groups.erase(entry);
+  for (const pb::DataPartition& partition : manifest.parent().partitions()) {
+    const std::string& entry = partition.entry();
+    const auto node = groups.extract(entry);
+    if (!node || partition.is_late() || partition.files().empty() || IsExcluded(data_, entry) ||
+        !AreOfOneSeries(entry, data_.train(0)))
+      continue;
+    OARLOCK_ASSIGN(Finding found, Examine(entry, node.mapped(), /*trusts_names=*/true));
+    for (const pb::DataFile& file : manifest.files()) std::erase(found.untrained, file.path());
+    if (found.change.empty() && !found.untrained.empty())
+      late.push_back({entry, std::move(found.untrained)});
+  }
+  return OkStatus();
+}
+
+StatusOr<PartitionHistory::Review> PartitionHistory::Compare(pb::Manifest& manifest) {
+  Review review;
+  OARLOCK_TRY(CompareOwn(manifest, review));
   for (std::string& entry : PendingEntries(data_, manifest))
     review.pending.push_back({std::move(entry)});
+  std::vector<NextPartition> late;
+  OARLOCK_TRY(CompareParents(manifest, late));
+  // A job's first partition is the one that new features are fitted on.
+  const bool is_new = manifest.data_partitions().empty() && !review.pending.empty();
+  review.pending.insert(review.pending.begin() + (is_new ? 1 : 0), late.begin(), late.end());
+  for (const NextPartition& next : review.pending) {
+    if (next.late_files.empty()) continue;
+    review.notes.push_back(Cat(Escape(next.entry), " has ",
+                               Count(std::ssize(next.late_files), "late file"),
+                               " to train, such as ", Escape(next.late_files[0])));
+  }
   return review;
 }
 

@@ -29,8 +29,9 @@ class PartitionHistory {
   const JobFiles& files() const { return files_; }
   const DataMoves& moves() const { return moves_; }
 
-  // Gives the manifest's partitions, files and exclusions the places that they have now.
-  Status Locate(pb::Manifest& manifest);
+  // Gives the manifest's partitions, files and exclusions the places that they have now. Returns
+  // how many entries have moved.
+  StatusOr<int64_t> Locate(pb::Manifest& manifest);
   // Call Locate first. It also brings the manifest's records of files up to date.
   StatusOr<Review> Compare(pb::Manifest& manifest);
   // Whether the model has rows of `path` that only a rewind can take out. Not so for files that
@@ -49,11 +50,15 @@ class PartitionHistory {
 
   static std::map<std::string, Group> GroupsOf(pb::Manifest& manifest);
   StatusOr<pb::DataFile> Read(const std::string& path);
-  Status RecordFiles(const std::string& entry, const Paths& paths, pb::DataPartition& partition);
+  // Returns the rows that the entry has now.
+  StatusOr<int64_t> RecordFiles(const std::string& entry, pb::DataPartition& partition);
   // With `trusts_names`, a file of a known name is not looked at.
   StatusOr<Finding> Examine(const std::string& entry, const Group& group,
                             bool trusts_names = false);
-  void Move(const std::string& from, const std::string& to, pb::Manifest& manifest);
+  // For each entry that the job has trained and that is elsewhere now: its new spelling.
+  StatusOr<std::map<std::string, std::string>> FindMoved(pb::Manifest& manifest);
+  Status CompareOwn(pb::Manifest& manifest, Review& review);
+  Status CompareParents(pb::Manifest& manifest, std::vector<NextPartition>& late);
 
   pb::DataConfig data_;
   JobFiles files_;

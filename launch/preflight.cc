@@ -20,7 +20,10 @@ namespace {
 
 // Whether the folder holds nothing that training has made, and that could not be made again.
 bool IsUnclaimed(Storage& storage, const std::string& job_dir,
-                 const CheckpointStore::Usable& usable, const pb::Manifest& saved) {
+                 const CheckpointStore::Usable& usable) {
+  if (!usable.manifest || ReadJobEnd(storage, job_dir).value_or(JobEnd()).state == "finished")
+    return false;
+  const pb::Manifest& saved = *usable.manifest;
   const StatusOr<std::vector<std::string>> tags =
       CheckpointStore(&storage, CheckpointDir(job_dir)).Tags();
   if (saved.progress().step() > 0 || !saved.damaged_manifests().empty() || !usable.damage.empty() ||
@@ -82,29 +85,37 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
   std::error_code error;
   if (std::filesystem::exists(job_dir, error) && !std::filesystem::is_directory(job_dir, error))
     return Mistake("--out must be a folder, but ", request.out, " is a file");
-  const auto replace = [&] {
+  const auto replace = [&](JobPlan::Replaces what) {
     StatusOr<JobPlan> plan = Plan(request, ops, storage, std::nullopt);
-    if (plan.ok()) plan->replaces_job = true;
+    if (plan.ok()) plan->replaces = what;
     return plan;
   };
-  if (request.overwrite) return replace();
+  if (request.overwrite) return replace(JobPlan::Replaces::kAnyJob);
   OARLOCK_ASSIGN(const CheckpointStore::Usable usable,
                  CheckpointStore(&storage, CheckpointDir(job_dir)).LatestUsable());
-  const std::string state = ReadJobEnd(storage, job_dir).value_or(JobEnd()).state;
-  if (!usable.manifest || request.is_restart || state == "finished" ||
-      !IsUnclaimed(storage, job_dir, usable, *usable.manifest)) {
+  if (request.is_restart || !IsUnclaimed(storage, job_dir, usable))
     return Plan(request, ops, storage, usable.manifest);
-  }
   // What a failed run has fitted or listed may be the very cause of its failure.
-  if (state == "failed") return replace();
-  StatusOr<JobPlan> resumed = Plan(request, ops, storage, usable.manifest);
-  return resumed.ok() ? resumed : replace();
+  if (ReadJobEnd(storage, job_dir).value_or(JobEnd()).state != "failed") {
+    if (StatusOr<JobPlan> resumed = Plan(request, ops, storage, usable.manifest); resumed.ok())
+      return resumed;
+  }
+  return replace(JobPlan::Replaces::kUnclaimedJob);
 }
 
 Status PrepareFolder(Storage& storage, const JobPlan& plan) {
+  const std::string& job_dir = plan.config.job_dir;
   // Of a job in S3, only a launcher keeps anything on this machine.
-  OARLOCK_TRY(IsRemote(plan.config.job_dir) ? OkStatus() : MakePrivateFolder(plan.config.job_dir));
-  return plan.replaces_job ? RemoveJob(storage, plan.config.job_dir) : OkStatus();
+  OARLOCK_TRY(IsRemote(job_dir) ? OkStatus() : MakePrivateFolder(job_dir));
+  if (plan.replaces == JobPlan::Replaces::kNothing) return OkStatus();
+  if (plan.replaces == JobPlan::Replaces::kUnclaimedJob) {
+    // When the plan was made, that job may still have been running.
+    OARLOCK_ASSIGN(const CheckpointStore::Usable usable,
+                   CheckpointStore(&storage, CheckpointDir(job_dir)).LatestUsable());
+    if (!IsUnclaimed(storage, job_dir, usable))
+      return Mistake("another job has trained in ", job_dir, " meanwhile; give another --out");
+  }
+  return RemoveJob(storage, job_dir);
 }
 
 }  // namespace oarlock

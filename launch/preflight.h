@@ -24,7 +24,9 @@ struct JobRequest {
 struct JobPlan {
   MasterConfig config;
   Places places;
-  bool replaces_job = false;  // That in the folder is to go first.
+  // Whether the job in the folder is to go first.
+  enum class Replaces : uint8_t { kNothing, kUnclaimedJob, kAnyJob };
+  Replaces replaces = Replaces::kNothing;
 
   std::vector<std::string> notes;  // For the user.
 };

@@ -35,27 +35,37 @@ Paths Without(Paths these, const Paths& those) {
   return these;
 }
 
-// What the job took its first values from is not read again, so it only has to be the same thing:
-// of the same name, and either moved or a copy.
+// Whether `address` is the job's parent at another place. If nothing is there, nothing is mistaken.
+bool IsSameParent(Storage& storage, const pb::Parent& parent, const std::string& address) {
+  const CheckpointAddress named = CheckpointAddress::Parse(storage, address);
+  const auto has_it = [&](const CheckpointAddress& where) {
+    const StatusOr<pb::Manifest> model = FindModel(storage, where);
+    return model.ok() && ModelDigest(*model) == parent.model_digest();
+  };
+  // It may have trained on since.
+  return has_it(named) || (!named.when && has_it({named.job_dir, Cat(parent.step())})) ||
+         !FindModel(storage, {named.job_dir}).ok();
+}
+
+// What the job took its first values from is not read again, so it only has to be the same thing,
+// moved or copied.
 void KeepSources(Storage& storage, const pb::Manifest& saved, pb::Job& job) {
-  const auto keep = [](const std::string& before, std::string& now, const auto& content_of) {
-    if (before == now || LastName(before) != LastName(now)) return;
-    const auto content = content_of(before);
-    if (!content.ok() || content == content_of(now)) now = before;
+  const auto has_moved = [](const std::string& before, const std::string& now) {
+    return before != now && !now.empty() && LastName(before) == LastName(now);
   };
-  const auto digest_of = [&](const std::string& address) -> StatusOr<std::string> {
-    OARLOCK_ASSIGN(const pb::Manifest model,
-                   FindModel(storage, CheckpointAddress::Parse(storage, address)));
-    return ModelDigest(model);
-  };
-  const auto checksum_of = [&](const std::string& path) { return FileChecksum(storage, path); };
-  if (job.train().has_init_from())
-    keep(saved.job().train().init_from(), *job.mutable_train()->mutable_init_from(), digest_of);
-  const pb::DataConfig& before = saved.job().data();
+  const std::string& parent = saved.job().train().init_from();
+  if (has_moved(parent, job.train().init_from()) &&
+      IsSameParent(storage, saved.parent(), job.train().init_from()))
+    job.mutable_train()->set_init_from(parent);
+  const pb::DataConfig& data = saved.job().data();
   for (pb::SparseColumn& feature : *job.mutable_data()->mutable_sparse()) {
-    const int position = FindSparse(before, feature.name());
-    if (position >= 0 && feature.has_init_from())
-      keep(before.sparse(position).init_from(), *feature.mutable_init_from(), checksum_of);
+    const int position = FindSparse(data, feature.name());
+    if (position < 0 || !has_moved(data.sparse(position).init_from(), feature.init_from()))
+      continue;
+    const std::string& before = data.sparse(position).init_from();
+    const StatusOr<uint64_t> checksum = FileChecksum(storage, before);
+    if (!checksum.ok() || checksum == FileChecksum(storage, feature.init_from()))
+      feature.set_init_from(before);
   }
 }
 
@@ -135,9 +145,11 @@ Status CheckSameList(const StatusOr<Paths>& matching, const Paths& own) {
   }
   const Paths fewer = Without(own, *matching);
   if (fewer.empty()) return OkStatus();
-  return Mistake("the job trains files that data.train no longer has: ", SomeOf(fewer),
-                 ". Put them back in the list, or leave them out from here on with data.exclude, "
-                 "or start anew with --overwrite");
+  return Mistake(
+      "the job trains files that data.train no longer has, or that data.eval takes from it: ",
+      SomeOf(fewer),
+      ". Name them in data.train, or leave them out from here on with data.exclude, "
+      "or start anew with --overwrite");
 }
 
 Status ResumeShuffled(Storage& storage, bool is_restart, pb::Manifest& saved, JobPlan& plan) {
@@ -167,7 +179,9 @@ StatusOr<bool> ResumePartitions(Storage& storage, bool is_restart, pb::Manifest&
                                 JobPlan& plan) {
   MasterConfig& config = plan.config;
   const auto history = std::make_shared<PartitionHistory>(config.job.data(), config.job_dir);
-  OARLOCK_TRY(history->Locate(saved));
+  OARLOCK_ASSIGN(const int64_t moved, history->Locate(saved));
+  if (moved > 0)
+    plan.notes.push_back(Cat("known as trained under another path: ", Count(moved, "partition")));
   history->moves().FollowExclusions(*config.job.mutable_data());
   OARLOCK_TRY(CheckExclusions(saved, *history, plan));
   OARLOCK_ASSIGN(const PartitionHistory::Review review, history->Compare(saved));
@@ -192,20 +206,30 @@ StatusOr<bool> ResumePartitions(Storage& storage, bool is_restart, pb::Manifest&
                    ", or start a new job with train.init_from");
   }
   const pb::DataPartition& last = CurrentPartition(saved);
-  if (IsAccepted(config.job.data(), last)) return true;
+  if (IsAccepted(config.job.data(), last, ":gate")) return true;
   OARLOCK_TRY(CheckGate(
       storage, config.job_dir, saved,
       Cat("No further partition is trained on it. Go back with `oarlock rewind ", config.job_dir,
           "@WHEN`, and correct or exclude what was wrong; or go "
           "on from this model with data.accept: ",
-          Escape(last.name()))));
+          Escape(last.name()), ":gate")));
   return true;
 }
 
-Status CheckChangesApply(const pb::Job& job, const pb::Manifest& saved) {
-  const int64_t end =
-      TotalSteps(job.train(), EpochRows(saved), CurrentPartition(saved).first_step());
-  if (saved.progress().step() < end && !HasStoppedEarly(job, saved.verdicts())) return OkStatus();
+Status CheckChangesApply(const pb::Job& job, const pb::Manifest& saved,
+                         const std::string& job_dir) {
+  const auto end_of = [&](const pb::Job& of) {
+    return TotalSteps(of.train(), EpochRows(saved), CurrentPartition(saved).first_step());
+  };
+  const int64_t step = saved.progress().step();
+  if (step < end_of(job) && !HasStoppedEarly(job, saved.verdicts())) return OkStatus();
+  // A job that was cut short may be ended where it stands by a lower limit.
+  if (step == end_of(saved.job()) && step > end_of(job)) {
+    return Mistake("the job has trained ", Count(step, "step"),
+                   ", but train.epochs and train.max_steps now ask for ", WithCommas(end_of(job)),
+                   ". To keep its model, set them as in ", UsedJobPath(job_dir),
+                   ". For the shorter training, give --overwrite or another --out");
+  }
   const std::vector<std::string> changes = ChangesToTraining(saved.job(), job);
   if (changes.empty()) return OkStatus();
   return Mistake("the job has no step left to train, so this would change nothing: ",
@@ -228,7 +252,8 @@ Status PlanResume(Storage& storage, bool is_restart, pb::Manifest& saved, JobPla
     OARLOCK_TRY(ResumeShuffled(storage, is_restart, saved, plan));
   }
   if (is_restart) return OkStatus();
-  OARLOCK_TRY(has_partitions_to_come ? OkStatus() : CheckChangesApply(job, saved));
+  OARLOCK_TRY(has_partitions_to_come ? OkStatus()
+                                     : CheckChangesApply(job, saved, plan.config.job_dir));
   return job.evaluation().keep_best()
              ? CheckBestModel(storage, CheckpointDir(plan.config.job_dir), saved)
              : OkStatus();

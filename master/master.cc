@@ -74,11 +74,16 @@ StatusOr<Seat*> Master::FindTraining(const pb::Caller& caller, int64_t task) {
 }
 
 void Master::Note(Seat& seat, int64_t task, const pb::Report& report) {
-  seat.report = report;
+  const pb::Report before = std::exchange(seat.report, report);
   if (seat.role != pb::TRAINER) return;
   summary_.Note(report);
-  now_.set_saw_positive(now_.saw_positive() || report.saw_positive());
-  now_.set_saw_negative(now_.saw_negative() || report.saw_negative());
+  // A trainer counts anew in each view.
+  const bool goes_on =
+      report.positives() >= before.positives() && report.negatives() >= before.negatives();
+  now_.set_positives_seen(now_.positives_seen() + report.positives() -
+                          (goes_on ? before.positives() : 0));
+  now_.set_negatives_seen(now_.negatives_seen() + report.negatives() -
+                          (goes_on ? before.negatives() : 0));
   const bool current = phase_ == Phase::kTraining && seat.task && seat.task->id() == task;
   if (current) recent_loss_ = report.recent_loss();
   if (is_async()) return;

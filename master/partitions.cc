@@ -50,6 +50,10 @@ Status Master::BeginPartition() {
   if (pending_.empty()) return Mistake("data.exclude leaves nothing of data.train");
   const NextPartition next = pending_.front();
   OARLOCK_ASSIGN(const std::vector<std::string> paths, FilesOf(next));
+  // New exclusions and moves are stored now, as the job may stop before this partition.
+  if (!saver_.busy() && !saver_.committed().parts().empty() && step() > FirstStep()) {
+    OARLOCK_TRY(saver_.Amend(saver_.committed().verdicts()));
+  }
   pending_.erase(pending_.begin());
   DropDealers(paths);
   pb::Manifest& committed = saver_.committed();
@@ -58,7 +62,7 @@ Status Master::BeginPartition() {
   pb::Progress& progress = *committed.mutable_progress();
   progress.set_epoch(EpochsBegun(progress));
   progress.set_epoch_row(0);
-  const std::string name = PartitionName(committed, next.entry);
+  const std::string name = PartitionName(committed, next.entry, !next.late_files.empty());
   pb::DataPartition& partition = *committed.add_data_partitions();
   partition.set_entry(next.entry);
   partition.set_is_late(!next.late_files.empty());

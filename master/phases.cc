@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "checkpoint/part.h"
+#include "master/lost_classes.h"
 #include "master/master.h"
 #include "master/verdicts.h"
 
@@ -116,6 +117,8 @@ bool Master::IsCutDue() {
 }
 
 Status Master::GoOn() {
+  OARLOCK_TRY(stop_signal_ == 0 ? CheckLostClasses(now_, config_.job_dir + "/rejected.tsv")
+                                : OkStatus());
   if (IsCutDue()) {
     phase_ = Phase::kMeasuring;
     if (!roster_.IsElastic()) return OkStatus();
@@ -157,6 +160,8 @@ Status Master::GoOn() {
 }
 
 Status Master::StartCutting() {
+  // Or else the parts would make a folder that is gone anew.
+  if (Status owned = saver_.store().CheckOwned(); absl::IsDataLoss(owned)) return owned;
   phase_ = Phase::kCutting;
   save_due_ = false;
   cut_seconds_ = clock_->NowSeconds();

@@ -17,6 +17,11 @@ Status RejectLog::Add(const Rows& rows, DataFiles& files) {
     }
     pb::DataFile& file = files[row.file()];
     file.set_rows_rejected(file.rows_rejected() + 1);
+    if (row.is_positive()) {
+      file.set_positives_rejected(file.positives_rejected() + 1);
+    } else if (row.has_is_positive()) {
+      file.set_negatives_rejected(file.negatives_rejected() + 1);
+    }
     lines += Cat(Escape(file.path()), "\t", row.line(), "\t", row.reason(), "\n");
     within_limit.Update(limit_.Check(file.path(), file.rows(), file.rows_rejected(),
                                      Cat(row.line(), ": ", row.reason(), ". See ", path_)));

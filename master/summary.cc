@@ -13,8 +13,8 @@ namespace oarlock {
 void Summary::Note(const pb::Report& report) {
   longest_step_seconds = std::max(longest_step_seconds, report.longest_step_seconds());
   longest_pause_seconds = std::max(longest_pause_seconds, report.longest_pause_seconds());
-  saw_positive |= report.saw_positive();
-  saw_negative |= report.saw_negative();
+  saw_positive |= report.positives() > 0;
+  saw_negative |= report.negatives() > 0;
 }
 
 std::string Summary::ToJson(const Timeline& timeline) const {

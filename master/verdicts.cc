@@ -45,13 +45,15 @@ int64_t EvaluationClock(const pb::Manifest& manifest, int64_t epoch_rows) {
 
 int64_t NextEvaluation(const pb::Manifest& manifest, int64_t epoch_rows) {
   const int64_t period = EvaluationPeriod(manifest.job(), epoch_rows);
-  if (period == 0) return INT64_MAX;
+  if (period == 0 || CurrentPartition(manifest).is_late()) return INT64_MAX;
   return manifest.progress().step() + period - EvaluationClock(manifest, epoch_rows) % period;
 }
 
 bool IsEvaluationDue(const pb::Manifest& manifest, int64_t epoch_rows) {
   const int64_t period = EvaluationPeriod(manifest.job(), epoch_rows);
-  return period > 0 && EvaluationClock(manifest, epoch_rows) % period == 0 &&
+  // A few late rows cannot be expected to improve a model, so they must not use up its patience.
+  return period > 0 && !CurrentPartition(manifest).is_late() &&
+         EvaluationClock(manifest, epoch_rows) % period == 0 &&
          manifest.progress().step() > manifest.verdicts().step();
 }
 

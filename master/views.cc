@@ -44,10 +44,10 @@ Status Master::OpenCheckpoint() {
   NoteExclusions(config_.job, manifest);
   *manifest.mutable_job() = config_.job;
   // A job that did not note its labels from the start may have seen any.
-  if (manifest.progress().rows_trained() > 0 && !manifest.saw_positive() &&
-      !manifest.saw_negative()) {
-    manifest.set_saw_positive(true);
-    manifest.set_saw_negative(true);
+  if (manifest.progress().rows_trained() > 0 &&
+      manifest.positives_seen() + manifest.negatives_seen() == 0) {
+    manifest.set_positives_seen(1);
+    manifest.set_negatives_seen(1);
   }
   first_own_partition_ = manifest.data_partitions_size() - (EndsPartition(manifest) ? 0 : 1);
   return OpenBestModel();

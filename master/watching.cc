@@ -64,7 +64,7 @@ Summary Master::Summarize() {
   if (const int64_t lost = outages_.reached() - saved.step(); lost > 0) {
     Warn(Cat("not saved, and to be replayed by the next run: ", Count(lost, "step")));
   }
-  if (summary_.saw_positive != summary_.saw_negative && config_.job.data().objective().empty()) {
+  if (summary_.saw_positive != summary_.saw_negative) {
     Warn(Cat("every row of this run had label ", summary_.saw_positive ? 1 : 0,
              "; check data.label and data.positive"));
   }

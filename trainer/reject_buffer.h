@@ -12,6 +12,7 @@ inline void AddRejections(const PackedBatch& batch,
     rejection.set_file(row.origin.file);
     rejection.set_line(row.origin.line);
     rejection.set_reason(row.reason);
+    if (row.is_positive) rejection.set_is_positive(*row.is_positive);
   }
 }
 

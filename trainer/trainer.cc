@@ -264,13 +264,6 @@ StatusOr<const StepInput*> Trainer::BeginStep(InputSource& source, Member& membe
   timer_.BeginStep(session_->job().train().trace() ? &member : nullptr);
   OARLOCK_ASSIGN(const StepInput* input, source.Next());
   timer_.SetStep(input->step + 1);
-  const pb::DataConfig& data = session_->job().data();
-  // A limit that the user has set says that these rows may go.
-  if (input->step >= 0 && input->step < session_->first_epoch_end() &&
-      data.max_bad_rows() == "auto") {
-    OARLOCK_TRY(
-        session_->lost_classes.Add(input->batch.labels, LabelCount(data), input->batch.bad_rows));
-  }
   timer_.End(pb::READING);
   return input;
 }
@@ -297,8 +290,14 @@ void Trainer::RecordStep(const PackedBatch& batch, const StepTotals& totals, boo
   } else {
     LogInfo("first step done: step ", report.progress().step() + 1);
   }
-  report.set_saw_positive(report.saw_positive() || std::ranges::count(batch.labels, 1) > 0);
-  report.set_saw_negative(report.saw_negative() || std::ranges::count(batch.labels, 0) > 0);
+  if (const pb::DataConfig& data = session_->job().data(); !IsRegression(data, 0)) {
+    const size_t labels = LabelCount(data);
+    int64_t positives = 0;
+    for (size_t i = 0; i < batch.labels.size(); i += labels)
+      positives += batch.labels[i] > 0 ? 1 : 0;
+    report.set_positives(report.positives() + positives);
+    report.set_negatives(report.negatives() + std::ssize(batch.origins) - positives);
+  }
   if (totals.rows == 0) return;
   constexpr double kSmoothing = 0.05;
   const double loss = totals.loss_sum / static_cast<double>(totals.rows);

@@ -8,7 +8,6 @@
 #include "rpc/member.h"
 #include "trainer/batch_reader.h"
 #include "trainer/index_ahead.h"
-#include "trainer/lost_classes.h"
 #include "trainer/step_runner.h"
 
 namespace oarlock {
@@ -51,7 +50,6 @@ class Trainer final : public Worker {
     std::unique_ptr<InputSource> source;  // In sync training.
     pb::Report report;
     std::optional<double> step_end_seconds;
-    LostClasses lost_classes;
 
     const pb::Job& job() const { return task.manifest().job(); }
     // Of the first epoch over the files. Later ones meet the same bad rows again.

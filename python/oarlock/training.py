@@ -104,12 +104,15 @@ def train(
     device: str | None = None,
     gpus_per_trainer: int | None = None,
     trace: bool = False,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Trains `model` in the folder `out`, or resumes the job there, and returns its summary.
 
     The mappings are the sections of a job file, and override those of `job`. Their paths are
     relative to the working folder. data.dense and data.sparse default to the model's inputs,
     and data.objective to the model's. If you give them, they must keep the inputs' settings.
+
+    With `overwrite`, it replaces the job in `out` instead of resuming it.
 
     Ctrl-C saves a checkpoint, and the summary's state is then "stopped". If it comes before the job
     has started, or a second time, KeyboardInterrupt is raised.
@@ -147,8 +150,8 @@ def train(
     with tempfile.TemporaryDirectory(prefix="oarlock-") as scratch:
         arguments = settings.job_arguments(job, sections, Path(scratch))
         arguments += [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
-        if trace:
-            arguments.append("--trace")
+        switches = {"--trace": trace, "--overwrite": overwrite}
+        arguments += [switch for switch, is_on in switches.items() if is_on]
         try:
             return _launch(arguments, folder, program)
         except Error as error:

@@ -68,13 +68,13 @@ def test_a_job_with_nothing_to_train_on_says_so(job, rows, message):
     assert message in job.run(status=2, trainers=2, pservers=1).stderr
 
 
-def test_a_resume_keeps_its_files_and_mentions_new_ones(job):
+def test_a_resume_takes_touched_files_and_refuses_new_ones(job):
     job.train(train__max_steps=20)
     extra = write_csv(job.file.with_name("train-new.csv"), click_rows(50))
     os.utime(job.file.with_name("train.csv"))
     changes = {"optimizer__dense__lr": 0.01, "optimizer__sparse__lr": 0.01, "checkpoint__keep": 1}
-    assert f"are not used: {extra}" in job.run(train__epochs=2, **changes).stderr
-    assert job.summary()["rows_trained"] == 2 * 10007
+    assert f"did not begin with: {extra}" in job.run(status=2, train__epochs=2, **changes).stderr
+    assert job.train(train__epochs=2, data__exclude=extra, **changes)["rows_trained"] == 2 * 10007
 
 
 def test_a_changed_file_or_another_model_is_refused_and_nothing_is_touched(job):
@@ -152,7 +152,8 @@ def test_a_folder_may_hold_links_the_jobs_own_output_and_later_junk(job):
     job.out = folder / "run"
     assert job.train(pservers=1, data__train="logs", data__eval="logs")["rows_trained"] == 300
     (folder / "a.csv.gz").write_bytes(b"\x1f\x8b")
-    assert job.train(pservers=1, data__train="logs", train__epochs=2)["rows_trained"] == 600
+    settings = {"data__train": "logs", "data__exclude": "logs/a.csv.gz", "train__epochs": 2}
+    assert job.train(pservers=1, **settings)["rows_trained"] == 600
 
 
 def test_labels_of_one_class_get_a_warning(job):

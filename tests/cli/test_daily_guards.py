@@ -96,6 +96,41 @@ def test_late_files_are_trained_once_under_the_name_of_their_day(week):
     assert week.train(data__train=THREE_DAYS)["model_digest"] == summary["model_digest"]
 
 
+def test_a_job_for_each_day_trains_the_late_files_of_the_days_before(week):
+    logs = week.file.parent / "logs"
+    write_csv(logs / DAYS[0] / "junk.csv", rows_of(5))
+    week.at("day0").run(data__train=entries(0), data__exclude=f"logs/{DAYS[0]}/junk.csv")
+    write_csv(logs / DAYS[0] / "late.csv", rows_of(6)[:50])
+    for day, late in ((1, 50), (2, 0)):
+        job = week.at(f"day{day}")
+        summary = job.train(data__train=entries(day), train__init_from=f"day{day - 1}", pservers=1)
+        assert summary["rows_trained"] == rows_in(day) + late
+
+
+def test_late_files_use_up_no_patience(week):
+    settings = {"evaluation": "{patience: 3, min_delta: 1}"}
+    week.run(data__train=entries(0, 1), **settings)
+    for day in range(2):
+        write_csv(week.file.parent / "logs" / DAYS[day] / "late.csv", rows_of(5 + day)[:3])
+    assert week.train(data__train=THREE_DAYS, **settings)["rows_trained"] == rows_in(0, 1, 2) + 6
+
+
+def test_an_exclusion_holds_although_the_next_day_stops_the_job(week):
+    for day in (1, 2):
+        write_day(week, day, with_cell(rows_of(day), 0, "0"))
+    week.run(status=LOOKS_WRONG)
+    week.run(status=LOOKS_WRONG, data__exclude=entries(1))
+    assert week.train(data__exclude=entries(2))["rows_trained"] == rows_in(0, 3, 4, 5, 6)
+
+
+def test_another_parent_of_the_same_name_is_not_taken_for_a_moved_one(job):
+    job.at("parent").run(train__max_steps=5)
+    job.run(train__init_from="parent", train__max_steps=5)
+    shutil.rmtree(job.at("parent").out)
+    Job(job.file, job.out.with_name("other") / "parent").run(train__max_steps=9)
+    assert "train.init_from was" in job.run(status=2, train__init_from="other/parent").stderr
+
+
 def test_a_trained_day_may_be_compressed_but_not_rewritten(week):
     before = week.train(data__train=entries(0, 1))
     for path in week.file.parent.glob(f"logs/{DAYS[1]}/*.csv"):
@@ -103,7 +138,8 @@ def test_a_trained_day_may_be_compressed_but_not_rewritten(week):
         path.unlink()
     assert week.train(data__train=entries(0, 1))["model_digest"] == before["model_digest"]
     write_day(week, 0, rows_of(5))
-    assert "rewritten" in week.run(status=LOOKS_WRONG, data__train=THREE_DAYS).stderr
+    said = week.run(status=LOOKS_WRONG, data__train=THREE_DAYS, data__accept=DAYS[0]).stderr
+    assert f"data.accept: {DAYS[0]}:rewritten" in said
     summary = week.train(data__train=THREE_DAYS, data__exclude=entries(0))
     assert summary["rows_trained"] == rows_in(0, 1, 2)
 
@@ -206,7 +242,10 @@ def test_a_model_with_wrong_probabilities_fails_the_gate_and_is_not_built_on(wee
         return subprocess.run(["sh", "-euc", script], cwd=home, env=variables).returncode
 
     (home / "holdout").mkdir()
-    week.file.write_text(week.file.read_text() + "optimizer: {dense: {lr: 0.02}}\n")
+    week.file.write_text(
+        week.file.read_text().replace("100}", "100, exact: true}")
+        + "optimizer: {dense: {lr: 0.02}}\n"
+    )
     assert night(1) == 0
     shipped = oarlock("predict", home / "model", home / "test.csv").stdout
     # Half of the clicks are lost. That is too mild to stop the job, and leaves the ranking good.
@@ -216,6 +255,7 @@ def test_a_model_with_wrong_probabilities_fails_the_gate_and_is_not_built_on(wee
     failed = digest_of(home / "run")
     oarlock("export", home / "run", "--out", home / "model", "--overwrite", status=LOOKS_WRONG)
     assert night(3) == LOOKS_WRONG
+    week.at("run").run(status=LOOKS_WRONG, data__accept=DAYS[2])
     week.run(status=LOOKS_WRONG, data__train=entries(3), train__init_from="run")
     assert digest_of(home / "run") == failed
     assert oarlock("predict", home / "model", home / "test.csv").stdout == shipped

@@ -100,10 +100,11 @@ def test_a_reader_gets_the_old_model_or_the_new_while_they_swap(job):
         swaps.result()
 
 
-def test_an_untrained_job_exports(job):
+def test_an_untrained_checkpoint_exports(job):
     job.train(train__max_steps=0)
     rows = job.file.with_name("test.csv")
-    assert scores(export(job), rows) == scores(job.out, rows)
+    named = job.at("out@0")
+    assert scores(export(named), rows) == scores(job.out, rows)
 
 
 def test_nothing_is_replaced_unasked_and_a_failure_leaves_the_old_model(job):

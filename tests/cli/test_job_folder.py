@@ -85,12 +85,23 @@ def test_a_new_rate_for_a_finished_job_is_refused_and_overwrite_trains_with_it(j
     before = contents(job.out)
     assert "--overwrite" in job.run(status=2, optimizer__dense__lr=0.1).stderr
     oarlock("train", *job.arguments(data__label="nothing"), "--overwrite", status=2)
+    assert "--overwrite" in job.run(status=2, train__max_steps=50).stderr
     assert contents(job.out) == before
     oarlock("train", *job.arguments(optimizer__dense__lr=0.1, pservers=1), "--overwrite")
     fresh = job.at("fresh").train(optimizer__dense__lr=0.1)
     assert job.summary()["model_digest"] == fresh["model_digest"] != first["model_digest"]
     assert (job.out / "notes.txt").read_text() == "mine"
     oarlock("inspect", job.out, "--verify")
+
+
+def test_the_best_model_of_a_failed_job_can_be_named(job):
+    settings = {"evaluation": "{every_steps: 10, keep_best: true, min_delta: 1}"}
+    best = job.train(**settings)
+    job.run(status=1, train__epochs=2, optimizer__dense__lr=1e30, **settings)
+    model = job.out.with_name("model")
+    assert f"{job.out}@10" in oarlock("export", job.out, "--out", model, status=2).stderr
+    oarlock("export", f"{job.out}@10", "--out", model)
+    assert best["model_digest"] in oarlock("inspect", model).stdout
 
 
 def test_overwrite_leaves_a_running_job_alone(job):
@@ -105,7 +116,7 @@ def test_overwrite_leaves_a_running_job_alone(job):
     [
         (["broken"] * 500 + click_rows(500), {}, 2, "has failed"),
         (click_rows(500), {"train__max_steps": 0}, 0, "has trained no row"),
-        (with_cell(click_rows(500), 0, "0"), {}, 0, "only rows with label 0"),
+        (with_cell(click_rows(1000), 0, "0"), {}, 0, "only rows with label 0"),
     ],
     ids=["failed", "untrained", "one-class"],
 )
@@ -120,7 +131,7 @@ def test_an_unfit_job_replaces_no_model_unless_its_checkpoint_is_named(
     write_csv(job.file.with_name("train.csv"), lines)
     unfit.run(status=status, **settings)
     assert told in oarlock("export", unfit.out, "--out", model, "--overwrite", status=2).stderr
-    assert told in oarlock("predict", unfit.out, test, status=2).stderr
+    oarlock("predict", unfit.out, test, status=0 if "train__max_steps" in settings else 2)
     assert oarlock("predict", model, test).stdout == good
     oarlock("export", f"{unfit.out}@{unfit.summary()['steps']}", "--out", model, "--overwrite")
 

@@ -142,7 +142,9 @@ def test_a_job_does_not_lose_half_of_a_rare_class_under_the_default_limit(job):
     lines = [f"{int(row % 100 == 0)}{line[1:]}" for row, line in enumerate(click_rows(10000))]
     lines[::200] = [f"{line},more" for line in lines[::200]]
     write_csv(job.file.with_name("train.csv"), lines)
-    assert "of the positive rows are bad" in job.run(status=2).stderr
+    assert "50% of the positive rows are bad" in job.run(status=2, trainers=4).stderr
+    for _ in range(2):
+        job.run(status=2, checkpoint__every_steps=10)
     assert job.train(data__max_bad_rows="1%")["rows_rejected"] == 50
     lines = [
         f"{line},more" if row % 199 == 0 else line for row, line in enumerate(click_rows(10000))

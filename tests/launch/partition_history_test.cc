@@ -127,10 +127,11 @@ TEST_F(PartitionHistoryTest, APartitionWithNoListOfFilesIsKnownByItsFingerprint)
   fs::rename(At("logs"), At("moved"));
   EXPECT_THAT(Review("moved/d{1..2}"), IsEmpty());
   forget();
-  Write("moved/d1/late", "late");
+  Write("moved/d1/aa", "late");
+  fs::last_write_time(At("moved/d1/aa"), fs::file_time_type::clock::now() + std::chrono::hours(1));
   Write("moved/d2/a", "other");
   EXPECT_THAT(Review("moved/d{1..2}"),
-              ElementsAre(HasSubstr("d2 has been rewritten"), "moved/d1/late"));
+              ElementsAre(HasSubstr("d2 has been rewritten"), "moved/d1/aa"));
 }
 
 TEST(DataMoves, MovesWhatLiesAroundAndOnlyOnce) {

@@ -125,7 +125,7 @@ def test_built_in_models_agree(tmp_path, kind, columns):
 def test_a_table_with_no_rows_reads_as_zeros(tmp_path):
     run = train_built_in(tmp_path, "deepfm", COLUMNS["all"], max_steps=0)
     assert json.loads((run / "summary.json").read_text())["table_rows"] == 0
-    assert_agrees(run)
+    assert_agrees(run.with_name("run@0"))
 
 
 def two_towers(model):
