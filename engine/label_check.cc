@@ -1,6 +1,6 @@
-// A column of the prediction is trained on a label if some op, such as a loss, pairs what each of
-// the two was made from. Where no op shows that, the order in which the program names its labels
-// counts.
+// A column of the prediction is for the label whose loss is made from the most of what sets that
+// column apart from the others. Where that leaves a choice, the program is refused: no order is
+// guessed.
 #include "engine/label_check.h"
 
 #include <algorithm>
@@ -8,100 +8,96 @@
 
 #include <absl/strings/str_join.h>
 
+#include "engine/column_graph.h"
 #include "models/conventions.h"
 #include "proto/features.h"
 
 namespace oarlock {
 namespace {
 
-// Numbers the columns of the first block's variables. A column keeps its number when it is moved,
-// or passed through a function of that column alone.
-class ColumnTracer {
- public:
-  ColumnTracer(const pb::BlockDesc& block, Names labels)
-      : labels_(std::move(labels)), next_(std::ssize(labels_)) {
-    for (const pb::VarDesc& var : block.vars()) {
-      const Shape shape = Describe(var).value_or(Tensor()).shape;
-      // A prediction has at most one column for each label, but may be cut from a wider layer.
-      constexpr int64_t kMostTraced = 1024;
-      const bool is_traced = !shape.empty() && shape.size() <= 2 && !var.persistable() &&
-                             Product(shape, 1) > 0 && Product(shape, 1) <= kMostTraced;
-      widths_[var.name()] = is_traced ? Product(shape, 1) : 0;
-    }
-    for (const pb::OpDesc& op : block.ops()) Trace(op);
+using Nodes = ColumnGraph::Nodes;
+using LabelSet = ColumnGraph::LabelSet;
+
+Nodes Common(const Nodes& a, const Nodes& b) {
+  Nodes common;
+  std::ranges::set_intersection(a, b, std::back_inserter(common));
+  return common;
+}
+
+// For each label that the program trains on, the columns that are compared with it. There are none
+// for a label that is used in a way that the graph does not show.
+std::map<size_t, Nodes> ScoresByLabel(const ColumnGraph& graph) {
+  Nodes loss_scores;
+  for (const ColumnGraph::Meeting& meeting : graph.meetings()) {
+    if (meeting.is_loss) loss_scores.push_back(meeting.score);
   }
-
-  // For each column of `name`, the positions of the labels that it meets.
-  std::vector<std::set<int64_t>> LabelsOf(const std::string& name) {
-    std::vector<std::set<int64_t>> labels;
-    for (const int64_t column : columns_[name]) labels.push_back(met_[column]);
-    return labels;
-  }
-  // The positions of the labels, in the order in which the program takes them.
-  const std::vector<int64_t>& named() const { return named_; }
-
- private:
-  using Columns = std::vector<int64_t>;
-
-  void Trace(const pb::OpDesc& op) {
-    if (op.type() == "fetch") return;
-    const Names inputs = InputNames(op);
-    const Names outputs = OutputNames(op);
-    Columns moved = op.type() == "feed" ? OfFeed(outputs[0]) : Moved(op, inputs);
-    static const std::set<std::string> unpaired = {"concat", "matmul_v2", "mul"};
-    if (inputs.size() == 2 && !unpaired.contains(op.type()))
-      Pair(columns_[inputs[0]], columns_[inputs[1]]);
-    size_t taken = 0;
-    for (const std::string& name : outputs) {
-      const size_t width = widths_[name];
-      const bool is_moved =
-          op.type() == "split" ? taken + width <= moved.size() : width == moved.size();
-      Columns& columns = columns_[name] = Columns(width);
-      for (int64_t& column : columns) column = is_moved ? moved[taken++] : next_++;
-      if (op.type() != "split") moved.clear();
+  const Nodes before_losses = graph.Ancestors(loss_scores);
+  std::map<size_t, Nodes> scores;
+  LabelSet unexplained = graph.labels_read();
+  for (const ColumnGraph::Meeting& meeting : graph.meetings()) {
+    // A label that is applied to a loss's score, or to its result, is a mask or a weight.
+    const bool is_mask =
+        !meeting.is_loss &&
+        (meeting.follows_loss || std::ranges::binary_search(before_losses, meeting.result));
+    for (const size_t label : meeting.labels) {
+      unexplained.erase(label);
+      if (!is_mask) scores[label].push_back(meeting.score);
     }
   }
+  for (const size_t label : unexplained) scores[label] = {};
+  return scores;
+}
 
-  Columns OfFeed(const std::string& feed) {
-    Columns columns;
-    for (int64_t i = 0; i < std::ssize(labels_); ++i) {
-      if (feed != kLabelFeed && FoldCase(feed) != LabelFeed(labels_[i])) continue;
-      columns.push_back(i);
-      if (std::ranges::count(named_, i) == 0) named_.push_back(i);
-    }
-    return columns;
-  }
+// For each of `columns`, the labels that it may be for.
+std::vector<LabelSet> Candidates(const ColumnGraph& graph, const Nodes& columns) {
+  std::map<size_t, Nodes> trained = ScoresByLabel(graph);
+  for (auto& [label, nodes] : trained) nodes = graph.Ancestors(nodes);
+  Nodes shared = columns.size() > 1 ? graph.Ancestors({columns[0]}) : Nodes();
+  for (const size_t column : columns) shared = Common(shared, graph.Ancestors({column}));
 
-  // The columns that `op` passes on, side by side.
-  Columns Moved(const pb::OpDesc& op, const Names& inputs) {
-    Columns columns;
-    if (op.type() != "concat" && inputs.size() != 1) return columns;
-    for (const std::string& name : inputs) {
-      if (columns_[name].empty()) return {};
-      std::ranges::copy(columns_[name], std::back_inserter(columns));
-    }
-    if (op.type() != "select_columns") return columns;
-    Columns selected;
-    for (const int32_t i : AttrOr(op, "columns", std::vector<int32_t>())) {
-      if (i >= 0 && i < std::ssize(columns)) selected.push_back(columns[i]);
-    }
-    return selected;
-  }
-
-  void Pair(const Columns& a, const Columns& b) {
-    for (size_t i = 0; i < a.size() && a.size() == b.size(); ++i) {
-      const auto [label, other] = std::minmax(a[i], b[i]);
-      if (label < std::ssize(labels_)) met_[other].insert(label);
+  std::vector<LabelSet> candidates;
+  for (const size_t column : columns) {
+    Nodes own;
+    std::ranges::set_difference(graph.Ancestors({column}), shared, std::back_inserter(own));
+    std::map<size_t, Nodes> parts;
+    for (const auto& [label, nodes] : trained) parts[label] = Common(own, nodes);
+    LabelSet& labels = candidates.emplace_back();
+    for (const auto& part : parts) {
+      const auto has_more = [&](const auto& other) {
+        return other.second.size() > part.second.size() &&
+               std::ranges::includes(other.second, part.second);
+      };
+      if (trained[part.first].empty() || std::ranges::none_of(parts, has_more))
+        labels.insert(part.first);
     }
   }
+  return candidates;
+}
 
-  Names labels_;
-  std::map<std::string, size_t> widths_;
-  std::map<std::string, Columns> columns_;
-  std::map<int64_t, std::set<int64_t>> met_;  // By column.
-  std::vector<int64_t> named_;
-  int64_t next_;  // The number for a new column. A label's is its position.
-};
+// Drops the labels that are another column's only choice, and in their right place there.
+void DropTaken(std::vector<LabelSet>& candidates) {
+  for (bool has_dropped = true; std::exchange(has_dropped, false);) {
+    for (size_t taken = 0; taken < candidates.size(); ++taken) {
+      if (candidates[taken] != LabelSet{taken}) continue;
+      for (LabelSet& labels : candidates)
+        has_dropped |= labels.size() > 1 && labels.erase(taken) > 0;
+    }
+  }
+}
+
+// A loss on the column itself settles a choice.
+void PreferOwnLosses(const ColumnGraph& graph, const Nodes& columns,
+                     std::vector<LabelSet>& candidates) {
+  for (size_t i = 0; i < columns.size(); ++i) {
+    LabelSet own;
+    for (const ColumnGraph::Meeting& meeting : graph.meetings()) {
+      if (meeting.is_loss && meeting.score == columns[i])
+        own.insert(meeting.labels.begin(), meeting.labels.end());
+    }
+    if (candidates[i].size() > 1 && !own.empty())
+      candidates[i] = own.contains(i) ? LabelSet{i} : own;
+  }
+}
 
 Status CheckReadsNoTarget(const pb::ProgramDesc& program) {
   OARLOCK_ASSIGN(const pb::ProgramDesc part, Prune(program, {std::string(kPredictionFetch)}));
@@ -119,19 +115,27 @@ Status CheckReadsNoTarget(const pb::ProgramDesc& program) {
 Status CheckPredictedLabels(const pb::ProgramDesc& program, const pb::DataConfig& data) {
   OARLOCK_TRY(CheckReadsNoTarget(program));
   const Names labels = LabelNames(data);
-  ColumnTracer tracer(program.blocks(0), labels);
-  std::vector<std::set<int64_t>> met = tracer.LabelsOf(std::string(kPredictionFetch));
-  if (met.size() > labels.size()) return OkStatus();  // Planning the model refuses it.
-  if (std::ranges::all_of(met, [](const auto& each) { return each.empty(); })) {
-    for (size_t i = 0; i < std::min(met.size(), tracer.named().size()); ++i)
-      met[i] = {tracer.named()[i]};
-  }
-  for (int64_t i = 0; i < std::ssize(met); ++i) {
-    if (met[i].empty() || met[i].contains(i)) continue;
+  if (labels.size() == 1) return OkStatus();
+  const ColumnGraph graph(program.blocks(0), labels);
+  const Nodes columns = graph.ColumnsOf(std::string(kPredictionFetch));
+  if (columns.size() > labels.size()) return OkStatus();  // Planning the model refuses it.
+  std::vector<LabelSet> candidates = Candidates(graph, columns);
+  DropTaken(candidates);
+  PreferOwnLosses(graph, columns, candidates);
+  DropTaken(candidates);
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (candidates[i].empty() || candidates[i].contains(i)) continue;
     return Mistake("column ", i + 1, " of 'prediction' is for the label ",
-                   Quote(labels[*met[i].begin()]), ", but would be evaluated and served as ",
+                   Quote(labels[*candidates[i].begin()]), ", but would be evaluated and served as ",
                    Quote(labels[i]), ", since data.label is [", Escape(absl::StrJoin(labels, ", ")),
                    "]. Name the labels in one order in data.label, the model and its prediction");
+  }
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (candidates[i].size() <= 1) continue;
+    return Mistake("the loss does not show which label column ", i + 1,
+                   " of 'prediction' is for. It would be served as ", Quote(labels[i]),
+                   ". If that is right, say so by adding to the loss a term such as 0 * ",
+                   "squared_error(column, label), with that column and that label");
   }
   return OkStatus();
 }

@@ -1,6 +1,7 @@
 #include "launch/job_model.h"
 
 #include "engine/label_check.h"
+#include "engine/probability_check.h"
 #include "engine/row_check.h"
 #include "framework/placement.h"
 #include "launch/declared_inputs.h"
@@ -14,6 +15,8 @@ namespace {
 // Every trainer holds the dense parameters several times over.
 constexpr int64_t kMostDenseFloats = int64_t{1} << 30;
 constexpr int kMostTableWidth = 16384;
+// What CorrectForSampling renames the prediction to.
+constexpr const char* kSampled = "prediction@SAMPLED";
 
 // Paddle's batch norm writes its running statistics in place. In a job, the trainer moves them.
 void DetachStatistics(pb::BlockDesc& block) {
@@ -77,10 +80,21 @@ StatusOr<pb::ProgramDesc> StartupPart(const OpRegistry& ops, const pb::ProgramDe
   return part;
 }
 
+// The correction has a pole above 1, so it would change the order of other scores.
+Status CheckCanBeCorrected(const pb::Job& job, const pb::ProgramDesc& program,
+                           const std::string& prediction) {
+  if (!job.data().has_negative_rate() || IsProbability(program.blocks(0), prediction))
+    return OkStatus();
+  return Mistake(
+      "data.negative_rate corrects probabilities, and nothing keeps 'prediction' within [0, 1]. "
+      "End it in sigmoid or, if it is a probability, in clip(p, 0, 1). For raw scores, leave "
+      "data.negative_rate out");
+}
+
 // Makes `prediction` what it would be had the logs kept every negative. The loss stays as it is.
 Status CorrectForSampling(const OpRegistry& ops, float negative_rate, pb::ProgramDesc& program) {
   const std::string corrected(kPredictionFetch);
-  const std::string sampled = corrected + "@SAMPLED";
+  const std::string sampled = kSampled;
   for (pb::BlockDesc& block : *program.mutable_blocks()) {
     for (pb::VarDesc& var : *block.mutable_vars()) {
       if (var.name() == corrected) var.set_name(sampled);
@@ -121,6 +135,7 @@ StatusOr<pb::Model> OwnModel(const OpRegistry& ops, Storage& storage, const pb::
   OARLOCK_TRY(CheckDeclaredInputs(storage, job, placement));
   OARLOCK_TRY(CheckPredictedLabels(model.main(), job.data()));
   OARLOCK_TRY(CheckRowsAreIndependent(ops, model.main(), placement, job.data()));
+  OARLOCK_TRY(CheckCanBeCorrected(job, model.main(), std::string(kPredictionFetch)));
   SeedRandomOps(job.train().seed(), *model.mutable_main());
   SeedRandomOps(job.train().seed(), *model.mutable_startup());
   return model;
@@ -138,6 +153,7 @@ Status CheckStoredProgram(const OpRegistry& ops, const pb::Job& job, const pb::P
   OARLOCK_TRY(CheckProgram(ops, main));
   OARLOCK_ASSIGN(const Placement placement, PlanPlacement(main));
   OARLOCK_TRY(CheckPredictedLabels(main, job.data()));
+  OARLOCK_TRY(CheckCanBeCorrected(job, main, kSampled));
   return CheckRowsAreIndependent(ops, main, placement, job.data());
 }
 

@@ -2,6 +2,7 @@
 #include "engine/row_check.h"
 
 #include "engine/label_check.h"
+#include "engine/probability_check.h"
 #include "kernels/registry.h"
 #include "models/zoo.h"
 #include "tests/support/check.h"
@@ -73,6 +74,20 @@ class OwnProgramTest : public testing::Test {
   Status CheckMeanOf(const std::string& losses) { return CheckLoss(Of("mean", losses)); }
   Status CheckLabels(const std::string& prediction) {
     return CheckPredictedLabels(With(prediction, prediction), data_);
+  }
+
+  std::string Entropy(const std::string& logit, const std::string& label) {
+    return Op("sigmoid_cross_entropy_with_logits", {{"X", {logit}}, {"Label", {label}}});
+  }
+  std::string LogLoss(const std::string& probability, const std::string& label) {
+    return Op("log_loss", {{"Predicted", {probability}}, {"Labels", {label}}});
+  }
+  std::string Times(const std::string& x, const std::string& y) {
+    return Both("elementwise_mul", x, y);
+  }
+  void ExpectOnlyThisOrder(const std::string& a, const std::string& b) {
+    EXPECT_EQ(CheckLabels(Join({a, b})), OkStatus());
+    EXPECT_THAT(CheckLabels(Join({b, a})), IsMistake("is for the label"));
   }
 
   const OpRegistry registry_ = BuiltinOps();
@@ -167,8 +182,7 @@ TEST_F(OwnProgramTest, EachColumnOfThePredictionIsForItsLabel) {
     Op("sigmoid_cross_entropy_with_logits", {{"X", {logit}}, {"Label", {label}}});
     return Of("sigmoid", logit);
   };
-  // Without a loss to tell, the order of the feeds does.
-  EXPECT_THAT(CheckLabels(Column()), IsMistake("column 1 of 'prediction' is for the label 'b'"));
+  EXPECT_THAT(CheckLabels(Column()), IsMistake("does not show which label column 1"));
   const std::string a = trained_on(Column(), "label.a");
   const std::string b = trained_on(Column(), "label.b");
   EXPECT_EQ(CheckLabels(a), OkStatus());
@@ -179,6 +193,72 @@ TEST_F(OwnProgramTest, EachColumnOfThePredictionIsForItsLabel) {
   EXPECT_EQ(CheckLabels(trained_on(wide(), Join({"label.a", "label.b"}))), OkStatus());
   EXPECT_THAT(CheckLabels(trained_on(wide(), Join({"label.b", "label.a"}))), IsMistake("'b'"));
   EXPECT_THAT(CheckLabels(Both("elementwise_add", a, "label.b")), IsMistake("only in the loss"));
+}
+
+TEST_F(OwnProgramTest, ABiasThatTheLossesShareHidesNoOrder) {
+  const std::string a = Column();
+  const std::string b = Column();
+  const std::string bias = Column();
+  Entropy(Both("elementwise_add", b, bias), "label.b");
+  Entropy(Both("elementwise_add", a, bias), "label.a");
+  ExpectOnlyThisOrder(Of("sigmoid", a), Of("sigmoid", b));
+  EXPECT_EQ(CheckLabels(a), OkStatus());
+  EXPECT_THAT(CheckLabels(b), IsMistake("is for the label 'b'"));
+}
+
+TEST_F(OwnProgramTest, ALabelThatMasksALossIsNotItsLabel) {
+  const std::string a = Of("sigmoid", Column());
+  const std::string b = Of("sigmoid", Column());
+  LogLoss(Times(a, "label.b"), "label.a");
+  EXPECT_EQ(CheckLabels(a), OkStatus());
+  Times(LogLoss(b, "label.b"), "label.a");
+  ExpectOnlyThisOrder(a, b);
+}
+
+TEST_F(OwnProgramTest, AProductOfTwoHeadsIsForTheLabelThatTrainsBoth) {
+  const std::string click = Of("sigmoid", Column());
+  const std::string conversion = Of("sigmoid", Column());
+  LogLoss(click, "label.a");
+  LogLoss(Times(click, conversion), Times("label.a", "label.b"));
+  LogLoss(Times(click, conversion), "label.b");
+  EXPECT_EQ(CheckLabels(click), OkStatus());
+  ExpectOnlyThisOrder(click, Times(click, conversion));
+  ExpectOnlyThisOrder(click, conversion);
+}
+
+TEST_F(OwnProgramTest, ALossThatIsSpelledOutShowsTheOrder) {
+  const std::string a = Of("sigmoid", Column());
+  const std::string b = Of("sigmoid", Both("matmul_v2", Join({x_, a}), Constant({7, 1})));
+  Times(Join({"label.b", "label.a"}), Of("log", Join({b, a})));
+  ExpectOnlyThisOrder(a, b);
+}
+
+TEST_F(OwnProgramTest, AnOrderThatNothingShowsMustBeDeclared) {
+  const std::string a = Column();
+  const std::string b = Column();
+  Entropy(Reshape(Join({a, b}), {-1}), Reshape(Join({"label.a", "label.b"}), {-1}));
+  EXPECT_THAT(CheckLabels(Join({a, b})), IsMistake("does not show"));
+  Both("elementwise_sub", Join({a, b}), Join({"label.a", "label.b"}));
+  ExpectOnlyThisOrder(a, b);
+}
+
+TEST_F(OwnProgramTest, OnlyWhatCannotLeaveZeroToOneIsAProbability) {
+  const std::string raw = Column();
+  const std::string p = Of("sigmoid", raw);
+  const auto scaled = [&](const std::string& x, float scale, float bias = 0) {
+    return Of("scale", x, {{"scale", scale}, {"bias", bias}});
+  };
+  for (const std::string& name :
+       {Join({p, Times(p, p)}), scaled(p, -1, 1), scaled(Of("tanh", raw), 0.5F, 0.5F),
+        Both("elementwise_add", scaled(p, 0.1F), scaled(p, 0.9F)), Of("softmax", x_),
+        Of("clip", raw, {{"min", 0.0F}, {"max", 1.0F}})}) {
+    EXPECT_TRUE(IsProbability(program_.blocks(0), name)) << name;
+  }
+  for (const std::string& name :
+       {raw, Join({p, raw}), Times(p, raw), scaled(p, 2), Both("elementwise_add", p, p),
+        Both("elementwise_sub", p, Of("sigmoid", Column())), Of("clip", raw, {{"min", 0.0F}})}) {
+    EXPECT_FALSE(IsProbability(program_.blocks(0), name)) << name;
+  }
 }
 
 TEST(BuiltInModelsTest, PassTheChecksOfOwnPrograms) {

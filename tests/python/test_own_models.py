@@ -70,6 +70,44 @@ def test_labels_in_another_order_are_refused(train):
         assert auc(LABELS[label].tolist(), scores.tolist()) > 0.99
 
 
+def two_heads(losses):
+    model = ol.Model()
+    up, down = (ol.dense(model.dense_input("x", transform="none"), 1) for _ in range(2))
+    model.output(ol.sigmoid(ol.concat([down, up])), losses(model, up, down))
+    return model
+
+
+def with_a_shared_bias(model, up, down):
+    bias = ol.embedding(model.sparse_input("item"), 1)
+    first = ol.sigmoid_cross_entropy(up + bias, model.label("up"))
+    return first + ol.sigmoid_cross_entropy(down + bias, model.label("down"))
+
+
+def with_a_mask(model, up, down):
+    mask = model.label("down")
+    masked = ol.log_loss(ol.sigmoid(up) * (1 - mask), model.label("up"))
+    return ol.sigmoid_cross_entropy(down, mask) + masked
+
+
+@pytest.mark.parametrize("losses", [with_a_shared_bias, with_a_mask])
+def test_the_order_of_the_labels_is_that_of_the_heads(losses):
+    assert_refused(from_python, two_heads(losses), "for the label 'down'", label=["up", "down"])
+    from_python(two_heads(losses), label=["down", "up"])
+    assert auc(LABELS["down"].tolist(), ol.predict("out", "rows.csv")[:, 0].tolist()) > 0.99
+
+
+def test_only_a_probability_is_corrected_for_sampling():
+    def model(finish):
+        model = ol.Model()
+        value = ol.dense(model.dense_input("x", transform="none"), 1)
+        model.output(finish(value), 0.1 * ol.squared_error(value, model.label()))
+        return model
+
+    assert_refused(from_python, model(lambda x: x), "negative_rate.*clip", negative_rate=0.1)
+    from_python(model(lambda x: ol.clip(x, 0, 1)), negative_rate=0.1)
+    assert auc(LABELS["up"].tolist(), ol.predict("out", "rows.csv").tolist()) > 0.99
+
+
 def item_and_history(tables, **history):
     model = ol.Model()
     keys = [model.sparse_input("item"), model.sparse_input("history", split="|", **history)]
