@@ -154,14 +154,17 @@ StatusOr<BadRowPlan> JudgeBadRows(const Survey& survey, const LabelChoice& label
     return plan;
   }
   // It leaves room for the sample's error.
-  const auto percent = std::min(static_cast<int>(std::ceil(200 * share - kRounding)), 100);
-  const bool needs_limit = 2 * share > kDefaultShare;
+  const auto limit_for = [&](double sampled) {
+    return Cat(std::clamp(static_cast<int>(std::ceil(200 * sampled - kRounding)), 1, 100), "%");
+  };
   if (!problem.empty()) {
+    // Under `auto`, training stops at a lost class too. A share must also do for the small files,
+    // which `auto` allows 10 bad rows.
     return Mistake(problem, ". Mend those rows. To train without them, give --max-bad-rows ",
-                   needs_limit ? Cat(percent, "%") : "auto");
+                   limit_for(tally.files[0].share));
   }
-  if (needs_limit) {
-    plan.limit = Cat(percent, "%");
+  if (2 * share > kDefaultShare) {
+    plan.limit = limit_for(share);
     plan.note = "Twice what the sample has";
   }
   return plan;

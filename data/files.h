@@ -12,15 +12,18 @@
 namespace oarlock {
 
 // The files that `entry` stands for, each once and in name order: itself, all below a folder, or a
-// glob's matches. Folders and wildcards pass over names that start with '.' or '_'. In a Delta Lake
-// table they see only the files of its latest version.
+// glob's matches. Folders and wildcards pass over names that start with '.' or '_', but `*.csv`
+// finds the file `_b.csv`. In a Delta Lake table they see only the files of its latest version.
 //
 // No file is a Mistake. So is whatever would make the list wrong: a folder that cannot be read or
 // is still being written, or a table whose log Oarlock does not read.
 StatusOr<std::vector<std::string>> ExpandFiles(const std::string& entry);
 
-// The same for several entries. It looks at each folder and table once, which saves requests to S3,
-// and so does not see later changes. Not thread-safe.
+// Whether `entry` stands for a file, or for a folder that ExpandFiles refuses.
+bool NamesAnything(const std::string& entry);
+
+// As ExpandFiles, for several entries. It looks at each folder and table once, which saves requests
+// to S3, and so does not see later changes. Not thread-safe.
 class FileFinder {
  public:
   FileFinder() = default;
@@ -28,6 +31,11 @@ class FileFinder {
   FileFinder& operator=(const FileFinder&) = delete;
 
   StatusOr<std::vector<std::string>> Expand(const std::string& entry);
+
+  // From now on, a folder that one of `exclusions` covers is no cause for a Mistake. Its files are
+  // still listed, as far as they can be.
+  void ForgiveFolders(std::vector<std::string> exclusions) { exclusions_ = std::move(exclusions); }
+  bool has_forgiven() const { return has_forgiven_; }
 
  private:
   using Names = std::span<const std::string>;
@@ -40,11 +48,16 @@ class FileFinder {
   Status AddFolder(const std::string& folder);
   // The folder's names, if it is whole. Of those in a table, none is hidden.
   StatusOr<TableView> Contents(const std::string& folder);
+  // `status`, unless it is a Mistake and `folder` is excluded.
+  Status Forgive(const std::string& folder, Status status);
 
+  std::vector<std::string> exclusions_;
+  bool has_forgiven_ = false;
   Folders folders_;
   LakeTables tables_{&folders_};
   std::vector<std::string> files_;      // Of the entry at hand.
   std::vector<std::string> enclosing_;  // The real paths of the folders that AddFolder is in.
+  bool is_past_wildcard_ = false;
 };
 
 }  // namespace oarlock

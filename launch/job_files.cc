@@ -30,6 +30,7 @@ JobFiles::JobFiles(const pb::DataConfig& data, std::string job_dir)
 }
 
 StatusOr<Paths> JobFiles::OfEntry(const std::string& entry, FileFinder& finder) const {
+  finder.ForgiveFolders({data_.exclude().begin(), data_.exclude().end()});
   return List({&entry, 1}, "data.train", held_out_, finder);
 }
 
@@ -38,6 +39,7 @@ StatusOr<Paths> JobFiles::First() const {
   Paths entries(data_.train().begin(), data_.train().end());
   std::erase_if(entries, is_excluded);
   FileFinder finder;
+  finder.ForgiveFolders({data_.exclude().begin(), data_.exclude().end()});
   const size_t at_once = IsByPartition(data_) ? 1 : entries.size();
   for (size_t first = 0; first < entries.size(); first += at_once) {
     OARLOCK_ASSIGN(Paths files, List(std::span(entries).subspan(first, at_once), "data.train",

@@ -21,7 +21,8 @@ class JobFiles {
  public:
   JobFiles(const pb::DataConfig& data, std::string job_dir);
 
-  // Of one entry of data.train, with those that are excluded.
+  // Of one entry of data.train, with those that are excluded, as far as their folders can be
+  // listed. It has `finder` forgive the folders that the job excludes.
   StatusOr<Paths> OfEntry(const std::string& entry, FileFinder& finder) const;
   // Those of data.train that are not excluded. With partitions, only those of the first that has
   // any.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pyarrow as pa
@@ -98,6 +99,14 @@ def test_a_glob_takes_no_hidden_name_and_no_unfinished_folder(job, tmp_path):
     assert job.train(data__train="logs/*")["rows_trained"] == 400
 
 
+@pytest.mark.parametrize("order", [{}, {"data__order": "by_partition"}])
+def test_an_unfinished_folder_can_be_excluded(job, tmp_path, order):
+    for seed, name in enumerate(["1/part-0", "2/part-0", "2/_temporary/0/part-1"]):
+        write_parquet(tmp_path / "logs" / name, 200, seed)
+    for _ in range(2):
+        assert job.train(data__train="logs", data__exclude="logs/2", **order)["rows_trained"] == 200
+
+
 def test_a_glob_does_not_skip_a_folder_that_it_cannot_read(job, tmp_path):
     for day in (1, 2):
         write_parquet(tmp_path / f"logs/{day}/rows.parquet", 200, day)
@@ -106,6 +115,10 @@ def test_a_glob_does_not_skip_a_folder_that_it_cannot_read(job, tmp_path):
     command = [*as_user, OARLOCK, "train", *map(str, job.arguments(data__train="logs/*/*.parquet"))]
     (tmp_path / "logs/2").chmod(0)
     done = subprocess.run(command, capture_output=True, text=True)
+    excluding = [*command, "--set", "data.exclude=logs/2"]
+    assert subprocess.run(excluding, capture_output=True).returncode == 0
+    assert job.summary()["rows_trained"] == 200
+    shutil.rmtree(job.out)
     (tmp_path / "logs/2").chmod(0o700)
     assert done.returncode == 2 and "logs/2/: Permission denied" in done.stderr
     assert job.train(data__train="logs/*/*.parquet")["rows_trained"] == 400
@@ -127,6 +140,14 @@ def test_init_does_not_hide_the_loss_of_a_class(tmp_path, one_in, spoil, cause):
     refused = oarlock("init", path, status=2)
     assert cause in refused.stderr and "--max-bad-rows" in refused.stderr and refused.stdout == ""
     assert "  max_bad_rows: 30%\n" in oarlock("init", path, "--max-bad-rows", "30%").stdout
+
+
+def test_a_job_trains_under_the_limit_that_init_advises(tmp_path):
+    rows = [f"{int(i % 100 == 0)},c{i % 3}" + ",stray" * (i % 200 == 0) for i in range(6000)]
+    path = write_csv(tmp_path / "rows.csv", rows, "y,colour")
+    limit = oarlock("init", path, status=2).stderr.split()[-1]
+    (tmp_path / "job.yaml").write_text(oarlock("init", path, "--max-bad-rows", limit).stdout)
+    oarlock("train", tmp_path / "job.yaml", "--out", tmp_path / "out")
 
 
 def test_init_allows_for_a_few_bad_rows_of_both_classes_but_not_for_many(tmp_path):

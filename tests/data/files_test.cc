@@ -45,6 +45,35 @@ TEST_F(FolderTest, OnlyAPatternThatSpellsItOutFindsAHiddenName) {
   EXPECT_THAT(Must(Expand("*/_y")), ElementsAre("a/_y"));
 }
 
+TEST_F(FolderTest, APatternWithALiteralPartFindsAFileThatStartsWithAnUnderscore) {
+  Touch({"a.csv", "_b.csv", ".c.csv", "_d.csv/x.csv", "_SUCCESS", "_committed_1", "_metadata"});
+  EXPECT_THAT(Must(Expand("*.csv")), ElementsAre("_b.csv", "a.csv"));
+  EXPECT_THAT(Must(Expand("[!a]?*.csv")), ElementsAre("_b.csv"));
+  for (const char* entry : {"*", "?*[a-z]", "*a*"})
+    EXPECT_THAT(Must(Expand(entry)), ElementsAre("a.csv")) << entry;
+  for (const char* entry : {"*S", "*_1", "*.csv/x.csv"})
+    EXPECT_THAT(Expand(entry), IsMistake("no file matches")) << entry;
+}
+
+TEST_F(FolderTest, AGlobThatEndsInANameIsRefusedWhileOneOfItsFoldersIsWritten) {
+  Touch({"t/1/part-0", "t/2/_temporary/0/task_1/part-0"});
+  EXPECT_THAT(Expand("t/*/part-0"), IsMistake("t/2/ is still being written"));
+  Touch({"t/2/part-0"});
+  EXPECT_THAT(Expand("t/*/part-0"), IsMistake("t/2/ is still being written"));
+}
+
+TEST_F(FolderTest, AnExcludedFolderIsListedAsFarAsItCanBe) {
+  Touch({"t/1/x", "t/2/x", "t/2/_temporary/0/y", "t/3/.hoodie/x"});
+  FileFinder finder;
+  finder.ForgiveFolders({Path("t/2/_temporary"), Path("t/3")});
+  EXPECT_THAT(finder.Expand(Path("t")), IsMistake("still being written"));
+  finder.ForgiveFolders({Path("t/[23]")});
+  for (const char* entry : {"t", "t/*/*", "t/*/x"})
+    EXPECT_THAT(Must(finder.Expand(Path(entry))), ElementsAre(Path("t/1/x"), Path("t/2/x")));
+  EXPECT_TRUE(NamesAnything(Path("t/2")) && NamesAnything(Path("t/3")));
+  EXPECT_FALSE(NamesAnything(Path("t/4")));
+}
+
 TEST_F(FolderTest, LinksAreFollowedOnceAndNeverSkipped) {
   Touch({"logs/1/x"});
   Link("logs/latest", "1");
