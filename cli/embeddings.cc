@@ -16,7 +16,8 @@ Status Write(const Embeddings& embeddings, const std::string& path) {
   const std::vector<std::string>& ids = embeddings.ids;
   ResultColumns columns = {{"id", std::ranges::all_of(ids, IsUtf8) ? Type::kText : Type::kBytes}};
   for (size_t i = 0; i < embeddings.dim; ++i) columns.push_back({Cat("v", i)});
-  OARLOCK_ASSIGN(const auto writer, OpenResults(path, std::move(columns)));
+  OARLOCK_ASSIGN(const auto writer, OpenResults(path, columns));
+  OARLOCK_TRY(ids.empty() ? CheckLosesNoRows(path, columns) : OkStatus());
   for (size_t first = 0; first < ids.size(); first += kRowsAtOnce) {
     const size_t count = std::min(kRowsAtOnce, ids.size() - first);
     ResultRows rows{std::vector<bool>(count, true)};

@@ -36,6 +36,25 @@ void InputCheck::Tally::Merge(const Tally& other, const std::string& path) {
   coverage.Merge(other.coverage);
 }
 
+bool InputCheck::WantsCoverage() const {
+  constexpr double kLeastCountedRows = 16384;
+  // It keeps worse rows to come from making End read the input again.
+  constexpr double kMargin = 4;
+  if (settings_.cold_start) return false;
+  const pb::Export& model = *predictor_->origin();
+  const pb::Coverage& of_file = file_.coverage.counts;
+  if (of_file.rows() == 0 || (file_.names_columns && LacksEveryFeature(model.recipe(), of_file)))
+    return true;
+  const pb::Coverage& counts = so_far_.coverage.counts;
+  return counts.rows() < kLeastCountedRows ||
+         !KnowsEnoughFor(model, counts, static_cast<double>(so_far_.good_rows()), kMargin);
+}
+
+void InputCheck::Add(const ScoredBatch& scored, const Layout& layout) {
+  file_.Add(scored, layout);
+  so_far_.Add(scored, layout);
+}
+
 Status InputCheck::EndFile(const FileShare& share) {
   const Tally own = std::exchange(file_, {});
   input_.Merge(own, share.path);
@@ -48,11 +67,29 @@ Status InputCheck::EndFile(const FileShare& share) {
 }
 
 Status InputCheck::End() {
+  const pb::Coverage& counts = input_.coverage.counts;
+  const auto good_rows = static_cast<double>(input_.good_rows());
+  const bool is_counted_enough = settings_.cold_start || counts.rows() == good_rows ||
+                                 KnowsEnoughFor(*predictor_->origin(), counts, good_rows, 1);
   Status verdict = JudgeInput(input_);
-  if (!settings_.is_sharded || (verdict.ok() && input_.coverage.counts.rows() >= kLeastJudgedRows))
+  if (is_counted_enough &&
+      (!settings_.is_sharded || (verdict.ok() && good_rows >= kLeastJudgedRows)))
     return verdict;
-  OARLOCK_ASSIGN(const Tally sample, SampleOfInput());
-  return JudgeInput(sample);
+  if (settings_.is_sharded && JudgeTotal(input_).ok()) {
+    OARLOCK_ASSIGN(const Tally sample, SampleOfInput());
+    if (JudgeTotal(sample).ok()) return JudgeInput(sample);
+  }
+  OARLOCK_ASSIGN(const Tally whole, WholeInput());
+  return JudgeInput(whole);
+}
+
+StatusOr<bool> InputCheck::HasRows() const {
+  if (input_.rows > 0 || !settings_.is_sharded) return input_.rows > 0;
+  for (const std::string& path : settings_.paths) {
+    OARLOCK_ASSIGN(const Tally tally, TallyOf(path, 1));
+    if (tally.rows > 0) return true;
+  }
+  return false;
 }
 
 Status InputCheck::JudgeFile(const std::string& path, const Tally& tally, double part) const {
@@ -73,15 +110,24 @@ Status InputCheck::JudgeFile(const std::string& path, const Tally& tally, double
   return OkStatus();
 }
 
+Status InputCheck::JudgeTotal(const Tally& tally) const {
+  if (!settings_.limits_total || settings_.limit.Check("", tally.rows, tally.bad_rows, "").ok())
+    return OkStatus();
+  return Mistake("the files together have ", Count(tally.bad_rows, "bad row"), " in ",
+                 WithCommas(tally.rows), ", which is more than data.max_bad_rows (auto) allows. ",
+                 "One is ", tally.example, ". Mend the rows, or allow more with --max-bad-rows");
+}
+
 Status InputCheck::JudgeInput(const Tally& tally) const {
   if (tally.rows > 0 && tally.bad_rows == tally.rows)
     return Mistake("every row is bad, so there is nothing to score. One is ", tally.example);
+  OARLOCK_TRY(JudgeTotal(tally));
   if (settings_.cold_start) return OkStatus();
   const pb::Export& model = *predictor_->origin();
   const pb::Coverage& counts = tally.coverage.counts;
   if (tally.names_columns && LacksEveryFeature(model.recipe(), counts))
     return LacksFeatures(settings_.paths.size() == 1 ? settings_.paths[0] : "the files");
-  if (model.coverage().empty() && model.step() > 0 && KnowsNoFeature(counts)) {
+  if (!HasKeyCoverage(model) && model.step() > 0 && KnowsNoFeature(counts)) {
     return Mistake("the model knows under 2% of the values of each of its features, such as ",
                    Quote(*InputColumns(model.recipe())[0].name),
                    ", so the rows would all get about the same score. Check that the columns are ",
@@ -147,6 +193,7 @@ Status InputCheck::Scan(const std::string& path, const std::vector<std::string>&
                  FindKeptLayout(*storage_, path, ScoringData(*predictor_), settings_.labels, kept));
   OARLOCK_ASSIGN(ShareReader reader, ShareReader::Open(*storage_, whole[0], layout.layout));
   FileScorer scorer(predictor_, pool_, path, std::move(reader), layout, kept);
+  scorer.set_counts_coverage(!settings_.cold_start);
   while (true) {
     OARLOCK_ASSIGN(const ScoredBatch* const scored, scorer.Next());
     if (scored == nullptr || !take(*scored, layout.layout)) return OkStatus();
@@ -174,6 +221,15 @@ StatusOr<InputCheck::Tally> InputCheck::SampleOfInput() const {
     sample.Merge(tally, path);
   }
   return sample;
+}
+
+StatusOr<InputCheck::Tally> InputCheck::WholeInput() const {
+  Tally whole;
+  for (const std::string& path : settings_.paths) {
+    OARLOCK_ASSIGN(const Tally tally, TallyOf(path, INT64_MAX));
+    whole.Merge(tally, path);
+  }
+  return whole;
 }
 
 }  // namespace oarlock

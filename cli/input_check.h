@@ -18,7 +18,8 @@ class InputCheck {
     std::vector<std::string> paths;  // Of all shards.
     Labels labels = Labels::kIgnored;
     BadRowLimit limit;
-    bool cold_start = false;  // Only bad rows count.
+    bool limits_total = false;  // `limit` is also for all files together.
+    bool cold_start = false;    // Only bad rows count.
     bool is_sharded = false;
   };
 
@@ -26,15 +27,21 @@ class InputCheck {
   InputCheck(const Predictor* predictor, ThreadPool* pool, Storage* storage, Settings settings)
       : predictor_(predictor), pool_(pool), storage_(storage), settings_(std::move(settings)) {}
 
-  void Add(const ScoredBatch& scored, const Layout& layout) { file_.Add(scored, layout); }
+  // Whether the next batches need their coverage counted. They do not while the counted ones have
+  // enough known values for all rows so far.
+  bool WantsCoverage() const;
+  void Add(const ScoredBatch& scored, const Layout& layout);
   // After the last batch of each share, and then after the last share.
   Status EndFile(const FileShare& share);
   Status End();
+  // Whether any shard has a row. Call End first.
+  StatusOr<bool> HasRows() const;
 
  private:
   struct Tally {
     void Add(const ScoredBatch& scored, const Layout& layout);
     void Merge(const Tally& other, const std::string& path);
+    int64_t good_rows() const { return rows - bad_rows; }
 
     int64_t rows = 0;
     int64_t bad_rows = 0;
@@ -45,6 +52,7 @@ class InputCheck {
 
   // `part` is the share of the file's bytes that was tallied.
   Status JudgeFile(const std::string& path, const Tally& tally, double part) const;
+  Status JudgeTotal(const Tally& tally) const;
   Status JudgeInput(const Tally& tally) const;
   Status JudgeFeatures(const CoverageTally& coverage) const;
   StatusOr<bool> IsNewEveryDay(const std::string& column) const;
@@ -56,13 +64,15 @@ class InputCheck {
   StatusOr<Tally> TallyOf(const std::string& path, int64_t most_rows) const;
   // The same for every shard.
   StatusOr<Tally> SampleOfInput() const;
+  StatusOr<Tally> WholeInput() const;
 
   const Predictor* predictor_;
   ThreadPool* pool_;
   Storage* storage_;
   Settings settings_;
   Tally file_;
-  Tally input_;
+  Tally input_;   // Of the shares that have ended.
+  Tally so_far_;  // Of those and of `file_`.
 };
 
 }  // namespace oarlock

@@ -7,6 +7,7 @@
 #include "cli/scored_files.h"
 #include "launch/job_result.h"
 #include "models/conventions.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
@@ -48,6 +49,12 @@ ResultColumns ColumnsOf(const Predictor& predictor, const std::vector<std::strin
     const auto width = static_cast<size_t>(Product(output.shape, 1));
     columns.push_back({output.name, type, width > 1 ? width : 0});
   }
+  return columns;
+}
+
+ModelColumns ModelColumnsOf(const pb::DataConfig& recipe) {
+  ModelColumns columns{.labels = LabelNames(recipe)};
+  for (const InputColumn& column : InputColumns(recipe)) columns.features.push_back(*column.name);
   return columns;
 }
 
@@ -96,12 +103,18 @@ StatusOr<int> PredictCommand(const ScoreOptions& options) {
   ThreadPool pool(options.threads > 0 ? options.threads : UsableCores());
   OARLOCK_ASSIGN(const auto files,
                  ScoredFiles::Open(predictor.get(), &pool, paths, options, settings));
-  OARLOCK_ASSIGN(const auto writer, OpenResults(options.out, ColumnsOf(*predictor, options.kept),
-                                                /*has_header=*/is_named && settings.shard == 0));
+  const ResultColumns columns = ColumnsOf(*predictor, options.kept);
+  const bool has_header = is_named && settings.shard == 0;
+  OARLOCK_ASSIGN(const auto writer, OpenResults(options.out, columns, has_header,
+                                                ModelColumnsOf(predictor->origin()->recipe())));
   while (true) {
     OARLOCK_ASSIGN(ScoredBatch* const scored, files->Next());
     if (scored == nullptr) break;
     OARLOCK_TRY(writer->Add(RowsOf(*predictor, *scored)));
+  }
+  if (!options.out.empty()) {
+    OARLOCK_ASSIGN(const bool has_rows, files->InputHasRows());
+    OARLOCK_TRY(has_rows ? OkStatus() : CheckLosesNoRows(options.out, columns, has_header));
   }
   OARLOCK_TRY(writer->Finish());
   return 0;

@@ -10,7 +10,6 @@
 #include "base/any_storage.h"
 #include "base/descriptor.h"
 #include "base/object_store.h"
-#include "cli/earlier_result.h"
 #include "cli/output.h"
 
 namespace oarlock {
@@ -84,13 +83,26 @@ StatusOr<std::unique_ptr<FileWriter>> OpenFile(const std::string& path) {
   return store->Overwrite(path);
 }
 
-Status CheckMayReplace(const std::string& path, const ResultColumns& columns, bool has_header) {
-  if (path.empty()) return OkStatus();
+// Where there is no file, it is as if there were an empty one.
+StatusOr<Occupant> OccupantOfOut(const std::string& path, const ResultColumns& columns,
+                                 bool has_header, const ModelColumns& model) {
+  if (path.empty()) return Occupant::kEmptyResult;
   AnyStorage storage;
-  const StatusOr<bool> is_result = IsEarlierResult(storage, path, columns, has_header);
-  if (absl::IsNotFound(is_result.status())) return OkStatus();
-  if (!is_result.ok()) return UnreadableFile(Annotate(is_result.status(), "--out"));
-  if (*is_result) return OkStatus();
+  const StatusOr<Occupant> occupant = OccupantOf(storage, path, columns, has_header, model);
+  if (absl::IsNotFound(occupant.status())) return Occupant::kEmptyResult;
+  if (!occupant.ok()) return UnreadableFile(Annotate(occupant.status(), "--out"));
+  return *occupant;
+}
+
+Status CheckMayReplace(const std::string& path, const ResultColumns& columns, bool has_header,
+                       const ModelColumns& model) {
+  OARLOCK_ASSIGN(const Occupant occupant, OccupantOfOut(path, columns, has_header, model));
+  if (occupant == Occupant::kModelData) {
+    return Mistake("--out ", path, " has label or feature columns of the model that --keep does ",
+                   "not name, so it may be training data; give another --out, or remove the file ",
+                   "first");
+  }
+  if (occupant != Occupant::kOther) return OkStatus();
   return Mistake("--out ", path, " exists, and is no earlier result with such columns; give ",
                  "another --out, or remove the file first");
 }
@@ -126,12 +138,19 @@ Status CheckResultPath(const std::string& path, const std::vector<std::string>& 
 }
 
 StatusOr<std::unique_ptr<ResultWriter>> OpenResults(const std::string& path, ResultColumns columns,
-                                                    bool has_header) {
+                                                    bool has_header, const ModelColumns& model) {
   OARLOCK_TRY(CheckNamesDiffer(columns, IsParquetName(path)));
-  OARLOCK_TRY(CheckMayReplace(path, columns, has_header));
+  OARLOCK_TRY(CheckMayReplace(path, columns, has_header, model));
   OARLOCK_ASSIGN(std::unique_ptr<FileWriter> file, OpenFile(path));
   if (IsParquetName(path)) return WriteParquet(std::move(file), columns);
   return WriteTsv(std::move(file), std::move(columns), has_header);
+}
+
+Status CheckLosesNoRows(const std::string& path, const ResultColumns& columns, bool has_header) {
+  OARLOCK_ASSIGN(const Occupant occupant, OccupantOfOut(path, columns, has_header, {}));
+  if (occupant == Occupant::kEmptyResult) return OkStatus();
+  return Mistake("the input has no rows, and --out ", path, " holds an earlier result that has ",
+                 "some. Check the input; to write an empty result, remove that file first");
 }
 
 }  // namespace oarlock

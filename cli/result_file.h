@@ -1,6 +1,7 @@
 // Where a command's named columns go.
 #pragma once
 
+#include "cli/earlier_result.h"
 #include "data/result_writer.h"
 
 namespace oarlock {
@@ -13,6 +14,11 @@ Status CheckResultPath(const std::string& path, const std::vector<std::string>& 
 // TSV on standard output if `path` is empty. A file appears only when the writer is finished. It
 // may replace an earlier result, and no other file.
 StatusOr<std::unique_ptr<ResultWriter>> OpenResults(const std::string& path, ResultColumns columns,
-                                                    bool has_header = true);
+                                                    bool has_header = true,
+                                                    const ModelColumns& model = {});
+
+// For a run that had no rows at all, before it finishes its writer. Refuses a result that has some.
+Status CheckLosesNoRows(const std::string& path, const ResultColumns& columns,
+                        bool has_header = true);
 
 }  // namespace oarlock

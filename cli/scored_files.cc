@@ -39,11 +39,12 @@ StatusOr<std::unique_ptr<ScoredFiles>> ScoredFiles::Open(const Predictor* predic
   AnyStorage& storage = files->storage_;
   const pb::DataConfig data = ScoringData(*predictor);
   const bool has_own_limit = !options.max_bad_rows.empty();
-  const StatusOr<BadRowLimit> limit =
-      BadRowLimit::Parse(has_own_limit ? options.max_bad_rows : data.max_bad_rows());
+  const std::string& setting = has_own_limit ? options.max_bad_rows : data.max_bad_rows();
+  const StatusOr<BadRowLimit> limit = BadRowLimit::Parse(setting);
   OARLOCK_TRY(has_own_limit ? Annotate(limit.status(), "--max-bad-rows") : limit.status());
   files->check_.emplace(predictor, pool, &storage,
-                        InputCheck::Settings{paths, settings.labels, *limit, options.cold_start,
+                        InputCheck::Settings{paths, settings.labels, *limit,
+                                             /*limits_total=*/setting == "auto", options.cold_start,
                                              /*is_sharded=*/settings.shards > 1});
   OARLOCK_ASSIGN(files->shares_, ShareOfFiles(storage, paths, settings.shard, settings.shards));
   for (const FileShare& share : files->shares_) {
@@ -70,6 +71,7 @@ StatusOr<ScoredBatch*> ScoredFiles::Next() {
                      ShareReader::Open(storage_, shares_[file_], layout.layout));
       scorer_.emplace(predictor_, pool_, path(), std::move(reader), layout, settings_.kept);
     }
+    scorer_->set_counts_coverage(check_->WantsCoverage());
     OARLOCK_ASSIGN(ScoredBatch* const scored, scorer_->Next());
     if (scored != nullptr) {
       Tally(*scored);

@@ -39,6 +39,9 @@ class ScoredFiles {
   // without an error.
   StatusOr<ScoredBatch*> Next();
 
+  // After the end: whether this shard or another has a row.
+  StatusOr<bool> InputHasRows() const { return check_->HasRows(); }
+
   // Of the last batch.
   const std::string& path() const { return shares_[file_].path; }
   int64_t bad_rows() const { return bad_rows_; }

@@ -73,7 +73,8 @@ Status FileScorer::Score(Task& task) const {
     if (!scored.kept.empty()) task.kept_cells.Append(record, scored.kept);
     begin = end;
   }
-  OARLOCK_ASSIGN(scored.outputs, predictor_->RunBatch(scored.batch, &scored.coverage));
+  OARLOCK_ASSIGN(scored.outputs,
+                 predictor_->RunBatch(scored.batch, counts_coverage_ ? &scored.coverage : nullptr));
   return CheckNumbers(scored);
 }
 

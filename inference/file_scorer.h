@@ -17,7 +17,7 @@ struct ScoredBatch {
   std::vector<HostTensor> outputs;  // The predictor's, for the good rows.
   // For each kept column, the text of every row, good or bad.
   std::vector<std::vector<std::string>> kept;
-  CoverageTally coverage;  // Of the good rows.
+  CoverageTally coverage;  // Of the good rows, if the batch was counted.
   int64_t position = 0;    // In its file: see FileShare.
 
   size_t records() const { return batch.rows() + batch.bad_rows.size(); }
@@ -43,6 +43,9 @@ class FileScorer {
   // error.
   StatusOr<ScoredBatch*> Next();
 
+  // For the batches that it scores from now on. It may be one batch for each thread ahead.
+  void set_counts_coverage(bool counts) { counts_coverage_ = counts; }
+
  private:
   struct Task {
     RowParser parser;
@@ -63,6 +66,7 @@ class FileScorer {
   ShareReader reader_;
   pb::DataConfig data_;
   std::vector<std::unique_ptr<Task>> tasks_;  // One for each thread.
+  bool counts_coverage_ = true;
   int filled_ = 0;
   int given_ = 0;
 };

@@ -35,6 +35,19 @@ double KnownShare(const pb::FeatureCoverage& shares) {
   return (1 - shares.missing_share()) * (1 - shares.new_share());
 }
 
+// For each feature of the recipe, its stored coverage. Null unless it was mostly known then, and is
+// not new every day.
+std::vector<const pb::FeatureCoverage*> JudgedFeatures(const pb::Export& model) {
+  std::map<std::string_view, const pb::FeatureCoverage*> stored;
+  for (const pb::FeatureCoverage& feature : model.coverage()) {
+    if (!feature.is_new_daily() && KnownShare(feature) > kMostlyKnown)
+      stored[feature.name()] = &feature;
+  }
+  std::vector<const pb::FeatureCoverage*> judged;
+  for (const std::string& name : FeatureNames(model.recipe())) judged.push_back(stored[name]);
+  return judged;
+}
+
 // A survey sees a partition as a model that is served on the next day does. One such partition may
 // be the day on which the keys changed their spelling, so it takes two.
 bool WasNewInEachPartition(const pb::Manifest& manifest, const std::string& name) {
@@ -129,17 +142,16 @@ std::vector<UnknownFeature> FindUnknownFeatures(const pb::Export& model,
   std::vector<UnknownFeature> unknown;
   const double rows = tally.counts.rows();
   if (rows < kLeastJudgedRows) return unknown;
-  std::map<std::string, const pb::FeatureCoverage*> stored;
-  for (const pb::FeatureCoverage& feature : model.coverage()) stored[feature.name()] = &feature;
-  const std::vector<std::string> names = FeatureNames(model.recipe());
-  for (int i = 0; i < std::ssize(names); ++i) {
-    const pb::FeatureCoverage* trained = stored[names[i]];
-    if (trained == nullptr || trained->is_new_daily()) continue;
+  const std::vector<const pb::FeatureCoverage*> judged = JudgedFeatures(model);
+  for (int i = 0; i < std::ssize(judged); ++i) {
+    const pb::FeatureCoverage* trained = judged[i];
+    if (trained == nullptr) continue;
     pb::FeatureCoverage now = SharesOf(tally.counts, i);
     if (!trained->has_new_share()) now.clear_new_share();
-    if (KnownShare(*trained) > kMostlyKnown && KnownShare(now) < kHardlyKnown &&
+    if (KnownShare(now) < kHardlyKnown &&
         !ChanceExplains(*trained, now, rows, tally.new_keys[i].size())) {
-      unknown.push_back({names[i], KnownShare(*trained), now.missing_share(), KnownShare(now)});
+      unknown.push_back(
+          {trained->name(), KnownShare(*trained), now.missing_share(), KnownShare(now)});
     }
   }
   return unknown;
@@ -154,6 +166,30 @@ bool LacksEveryFeature(const pb::DataConfig& recipe, const pb::Coverage& counts)
     ++lacking;
   }
   return lacking > 0 && counts.rows() > 0;
+}
+
+bool HasKeyCoverage(const pb::Export& model) {
+  const auto has_keys = [&](const pb::FeatureCoverage& feature) {
+    return feature.missing_share() < 1 && FindSparse(model.recipe(), feature.name()) >= 0;
+  };
+  return std::ranges::any_of(model.coverage(), &pb::FeatureCoverage::has_new_share) ||
+         (!model.coverage().empty() && std::ranges::none_of(model.coverage(), has_keys));
+}
+
+bool KnowsEnoughFor(const pb::Export& model, const pb::Coverage& counts, double rows,
+                    double margin) {
+  if (counts.rows() <= 0) return false;
+  const double least = margin * kHardlyKnown * rows / counts.rows();
+  const std::vector<const pb::FeatureCoverage*> judged = JudgedFeatures(model);
+  bool knows_one = false;
+  for (int i = 0; i < std::ssize(judged); ++i) {
+    pb::FeatureCoverage now = SharesOf(counts, i);
+    knows_one |= KnownShare(now) >= least;
+    if (judged[i] == nullptr) continue;
+    if (!judged[i]->has_new_share()) now.clear_new_share();
+    if (KnownShare(now) < least) return false;
+  }
+  return knows_one || HasKeyCoverage(model);
 }
 
 bool KnowsNoFeature(const pb::Coverage& counts) {

@@ -32,8 +32,16 @@ std::vector<UnknownFeature> FindUnknownFeatures(const pb::Export& model,
 
 // Whether there are rows, and no feature but a cross has a value in any.
 bool LacksEveryFeature(const pb::DataConfig& recipe, const pb::Coverage& counts);
+// False for a model with no coverage, and for one whose training counted no key, as when the first
+// epoch is one step. Only KnowsNoFeature can tell that such a model's keys were respelled.
+bool HasKeyCoverage(const pb::Export& model);
 // Whether there are enough rows to judge, and every feature is under 2% known.
 bool KnowsNoFeature(const pb::Coverage& counts);
+
+// Whether `counts`, which are of some of `rows` rows, have `margin` times the known values that all
+// those rows need to pass FindUnknownFeatures and KnowsNoFeature. The others need no counting then.
+bool KnowsEnoughFor(const pb::Export& model, const pb::Coverage& counts, double rows,
+                    double margin);
 
 // The columns that a sparse feature is made from. None for a name that no sparse feature has.
 std::vector<std::string> ColumnsOfSparse(const pb::DataConfig& recipe, const std::string& name);

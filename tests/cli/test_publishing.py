@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 
 import oarlock as ol
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from formats import WRITERS, typed_rows
 from harness import CLICK_JOB, OARLOCK, Job, auc, click_rows, oarlock, write_csv
@@ -75,6 +77,50 @@ def test_bad_rows_past_the_limit_publish_nothing(clicks, tmp_path):
     assert out.read_bytes() == before
     scores = oarlock("predict", model, many_bad, "--max-bad-rows", "50%").stdout.split()
     assert [score == "nan" for score in scores] == [False] * 50 + [True] * 50
+
+
+def test_the_default_limit_holds_for_all_files_together(clicks, tmp_path):
+    good = click_rows(10)
+    for i in range(8):
+        write_csv(tmp_path / f"{i}.csv", [good[0], *changed(good[1:4], "n", "x")])
+    command = ["predict", clicks / "model", tmp_path]
+    for shard in ([], ["--shard", "7/8"]):
+        done = oarlock(*command, *shard, status=2)
+        assert done.stdout == "" and "24 bad rows in 32" in done.stderr
+    assert oarlock(*command, "--max-bad-rows", 3).stdout.count("nan") == 24
+    for shard in ("0/1", "0/100"):
+        oarlock(*command, clicks / "train.csv", "--shard", shard)
+
+
+@pytest.mark.parametrize("name", ["scores.tsv", "scores.parquet"])
+def test_an_input_without_rows_replaces_no_scores(clicks, tmp_path, name):
+    command, out = ["predict", clicks / "model"], tmp_path / name
+    empty, few = write_csv(tmp_path / "empty.csv", []), write_csv(tmp_path / "few", click_rows(5))
+    for rows in (empty, empty, few):
+        oarlock(*command, rows, "--out", out)
+    before = out.read_bytes()
+    for shard in ("0/1", "1/2"):
+        done = oarlock(*command, empty, "--shard", shard, "--out", out, status=2)
+        assert "has no rows" in done.stderr and out.read_bytes() == before
+    oarlock(*command, few, "--shard", "1/2", "--out", out)
+    assert out.read_bytes() != before
+
+
+def test_a_model_whose_epoch_is_one_step_notices_respelled_keys(clicks, tmp_path):
+    settings = {"train__batch_size": 3000, "train__epochs": 2, "data__sparse": "[user]"}
+    Job(clicks / "job.yaml", tmp_path / "out").run(data__dense="[]", **settings)
+    oarlock("predict", tmp_path / "out", clicks / "test.csv")
+    rows = write_csv(tmp_path / "rows.csv", changed(click_rows(1000), "user", "u{}"))
+    assert "knows under 2%" in oarlock("predict", tmp_path / "out", rows, status=2).stderr
+
+
+def test_rows_that_are_not_counted_change_no_verdict(clicks, tmp_path):
+    good = write_csv(tmp_path / "good.csv", click_rows(2000) * 11)
+    new = write_csv(tmp_path / "new.csv", ["0,1,new,1,a"] * 100_000)
+    command = ["predict", clicks / "model", "--threads", 2, "--out", tmp_path / "scores", good]
+    # Of the first 22,000 rows, those that were counted are under 2% of all.
+    oarlock(*command, *[new] * 10)
+    assert "feature 'user'" in oarlock(*command, *[new] * 11, status=2).stderr
 
 
 @pytest.mark.parametrize("kind", ["tfrecord", "slots"])
@@ -171,6 +217,21 @@ def test_out_replaces_only_an_earlier_result(clicks, tmp_path):
         oarlock(*commands[1], "--out", folder / name)
         assert (folder / name).stat().st_size > 0 and (folder / name).stat().st_mode & 0o77 == 0
     assert (folder / "scores.tsv").read_text().startswith("user\tprediction\n")
+
+
+def test_out_does_not_replace_training_rows_that_end_in_a_prediction(clicks, tmp_path):
+    command = ["predict", clicks / "model", clicks / "test.csv", "--out"]
+    oarlock(*command, tmp_path / "all.tsv", "--keep", ",".join(COLUMNS))
+    (tmp_path / "some.tsv").write_text("y\tuser\tprediction\n1\t7\t0.25\n")
+    pq.write_table(pa.table({"user": [7], "prediction": [0.25]}), tmp_path / "some.parquet")
+    for name in ("all.tsv", "some.tsv", "some.parquet"):
+        before = (tmp_path / name).read_bytes()
+        assert "may be training data" in oarlock(*command, tmp_path / name, status=2).stderr
+        assert (tmp_path / name).read_bytes() == before
+    oarlock(*command, tmp_path / "all.tsv", "--keep", ",".join(COLUMNS))
+    for name in ("scores.tsv", "scores.parquet"):
+        for kept in (["--keep", "y,n,user"], ["--keep", "user"], []):
+            oarlock(*command, tmp_path / name, *kept)
 
 
 def predict_into_a_store(clicks, scratch):

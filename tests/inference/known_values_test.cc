@@ -96,6 +96,27 @@ TEST(KnownValues, WithNoStoredCoverageOnlyKnowingNothingCounts) {
   EXPECT_FALSE(KnowsNoFeature(counts));
 }
 
+TEST(KnownValues, AModelWhoseTrainingCountedNoKeyHasNoKeyCoverage) {
+  const auto has = [](const std::string& coverage) {
+    return HasKeyCoverage(Parsed<pb::Export>("recipe { sparse { name: 'user' } } " + coverage));
+  };
+  EXPECT_FALSE(has("") || has("coverage { name: 'user' }"));
+  EXPECT_TRUE(has("coverage { name: 'user' new_share: 0 }") && has("coverage { name: 'n' }"));
+}
+
+TEST(KnownValues, RowsThatWereNotCountedAreTakenToBeUnknown) {
+  auto model = Parsed<pb::Export>(
+      "recipe { sparse { name: 'item' } sparse { name: 'user' } } "
+      "coverage { name: 'item' new_share: 0.5 } coverage { name: 'user' new_share: 0 }");
+  const auto counts = Parsed<pb::Coverage>(
+      "rows: 1000 missing_rows: [0, 0] keys: [1000, 1000] new_keys: [1000, 500]");
+  for (int pass = 0; pass < 2; ++pass, model.clear_coverage()) {
+    EXPECT_TRUE(KnowsEnoughFor(model, counts, 24'000, 1));
+    EXPECT_FALSE(KnowsEnoughFor(model, counts, 26'000, 1));
+    EXPECT_FALSE(KnowsEnoughFor(model, counts, 24'000, 2));
+  }
+}
+
 TEST(Coverage, FewStepsAreMeasuredAndTheFirstOnesFade) {
   pb::Coverage sum;
   int measured = 0;
