@@ -20,6 +20,13 @@ Status AlreadyTrained(const std::string& what, const std::string& job_dir) {
       job_dir, "@WHEN`");
 }
 
+// So logs/2 counts as a part of logs/*/part-0.
+std::string CutToDepthOf(const std::string& path, std::string entry) {
+  while (std::ranges::count(entry, '/') > std::ranges::count(path, '/'))
+    entry.resize(entry.rfind('/'));
+  return entry;
+}
+
 Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved,
                          PartitionHistory& history, JobPlan& plan) {
   const auto is_covered = [&](const pb::DataFile& file) { return Covers(path, file.path()); };
@@ -41,14 +48,15 @@ Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved,
                              " stays in the model, unless you rewind first"));
   }
   // An entry may be excluded because it is missing; a file within one must exist.
-  const bool exists = ExpandFiles(path).ok();
+  const bool exists = NamesAnything(path);
   for (const pb::DataPartition& partition : saved.parent().partitions()) {
     // It may be a late file.
     if (Covers(RootOf(partition.entry()), path) || Covers(path, partition.entry()))
       return OkStatus();
   }
   for (const std::string& entry : data.train()) {
-    if (Covers(path, entry) || (exists && Covers(entry, path))) return OkStatus();
+    if (Covers(path, entry) || (exists && Covers(CutToDepthOf(path, entry), path)))
+      return OkStatus();
   }
   return Mistake(path, " is no part of data.train");
 }
