@@ -216,13 +216,18 @@ StatusOr<bool> ResumePartitions(Storage& storage, bool is_restart, pb::Manifest&
   return true;
 }
 
-Status CheckChangesApply(const pb::Job& job, const pb::Manifest& saved,
+Status CheckChangesApply(Storage& storage, const pb::Job& job, const pb::Manifest& saved,
                          const std::string& job_dir) {
   const auto end_of = [&](const pb::Job& of) {
     return TotalSteps(of.train(), EpochRows(saved), CurrentPartition(saved).first_step());
   };
   const int64_t step = saved.progress().step();
   if (step < end_of(job) && !HasStoppedEarly(job, saved.verdicts())) return OkStatus();
+  // From a damaged checkpoint, the job goes back and has steps to train again.
+  for (const pb::Part& part : saved.parts()) {
+    if (absl::IsDataLoss(PartReader::Open(storage, CheckpointDir(job_dir), part).status()))
+      return OkStatus();
+  }
   // A job that was cut short may be ended where it stands by a lower limit.
   if (step == end_of(saved.job()) && step > end_of(job)) {
     return Mistake("the job has trained ", Count(step, "step"),
@@ -253,7 +258,7 @@ Status PlanResume(Storage& storage, bool is_restart, pb::Manifest& saved, JobPla
   }
   if (is_restart) return OkStatus();
   OARLOCK_TRY(has_partitions_to_come ? OkStatus()
-                                     : CheckChangesApply(job, saved, plan.config.job_dir));
+                                     : CheckChangesApply(storage, job, saved, plan.config.job_dir));
   return job.evaluation().keep_best()
              ? CheckBestModel(storage, CheckpointDir(plan.config.job_dir), saved)
              : OkStatus();

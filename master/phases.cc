@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "checkpoint/part.h"
-#include "master/lost_classes.h"
+#include "master/lost_rows.h"
 #include "master/master.h"
 #include "master/verdicts.h"
 
@@ -117,7 +117,7 @@ bool Master::IsCutDue() {
 }
 
 Status Master::GoOn() {
-  OARLOCK_TRY(stop_signal_ == 0 ? CheckLostClasses(now_, config_.job_dir + "/rejected.tsv")
+  OARLOCK_TRY(stop_signal_ == 0 ? CheckLostRows(now_, config_.job_dir + "/rejected.tsv")
                                 : OkStatus());
   if (IsCutDue()) {
     phase_ = Phase::kMeasuring;

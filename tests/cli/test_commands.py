@@ -150,6 +150,7 @@ def test_predict_keeps_lines_aligned_and_needs_no_label(job):
 
 def test_predict_reads_a_job_that_is_pruning_its_checkpoints(job):
     launcher = job.start(checkpoint__every_steps=5, checkpoint__keep=1)
+    job.await_status(lambda status: status["checkpoint_step"])
     for _ in range(10):
         assert (
             len(oarlock("predict", job.out, job.file.with_name("test.csv")).stdout.split()) == 2000

@@ -172,3 +172,10 @@ def test_a_job_does_not_lose_half_of_a_rare_class_under_the_default_limit(job):
     ]
     write_csv(job.file.with_name("train.csv"), lines)
     assert job.at("even").train()["rows_rejected"] == 51
+
+
+def test_many_small_files_cannot_each_lose_their_ten_rows(job):
+    for number, line in enumerate(click_rows(30)):
+        write_csv(job.file.with_name(f"small{number}.csv"), [line] * 11 + ["broken"] * 9)
+    assert "270 of the 600 rows" in job.run(status=2, data__train="small*").stderr
+    assert job.train(data__train="small*", data__max_bad_rows=9)["rows_trained"] == 330

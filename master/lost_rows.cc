@@ -1,4 +1,4 @@
-#include "master/lost_classes.h"
+#include "master/lost_rows.h"
 
 #include <array>
 
@@ -6,14 +6,27 @@
 
 #include "data/partitions.h"
 #include "data/schedule.h"
+#include "master/reject_log.h"
 
 namespace oarlock {
+namespace {
 
-Status CheckLostClasses(const pb::Manifest& manifest, const std::string& rejected_path) {
+Status CheckTotal(const pb::Manifest& manifest, const std::string& rejected_path) {
+  constexpr int64_t kLeastLost = 100;
+  constexpr int64_t kRowsForEachLost = 20;
+  const int64_t lost = RowsRejected(manifest.files());
+  const int64_t rows = EpochRows(manifest);
+  if (lost <= std::max(kLeastLost, rows / kRowsForEachLost)) return OkStatus();
+  return Mistake(WithCommas(lost), " of the ", Count(rows, "row"), " in ",
+                 Count(manifest.files_size(), "file"), " are bad; see ", rejected_path,
+                 ". To train without them, set data.max_bad_rows to a count for each file");
+}
+
+Status CheckClasses(const pb::Manifest& manifest, const std::string& rejected_path) {
   constexpr double kLeastLost = 20;
   constexpr double kMostExtraShare = 0.05;
   const auto seen = static_cast<double>(manifest.positives_seen() + manifest.negatives_seen());
-  if (manifest.job().data().max_bad_rows() != "auto" || seen == 0) return OkStatus();
+  if (seen == 0) return OkStatus();
   // Bad rows are counted in the first epoch over the files.
   const pb::Progress& progress = manifest.progress();
   int64_t good = progress.epoch() > CurrentPartition(manifest).first_epoch() ? EpochRows(manifest)
@@ -40,6 +53,14 @@ Status CheckLostClasses(const pb::Manifest& manifest, const std::string& rejecte
       "a "
       "count or a share, such as 1%%",
       100 * share, rare == 1 ? "positive" : "negative", 100 * other_share, rejected_path));
+}
+
+}  // namespace
+
+Status CheckLostRows(const pb::Manifest& manifest, const std::string& rejected_path) {
+  if (manifest.job().data().max_bad_rows() != "auto") return OkStatus();
+  OARLOCK_TRY(CheckTotal(manifest, rejected_path));
+  return CheckClasses(manifest, rejected_path);
 }
 
 }  // namespace oarlock
