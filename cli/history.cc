@@ -61,8 +61,8 @@ StatusOr<std::string> KeepBeforeRewind(Storage& storage, CheckpointStore& store,
                                        const std::string& manifest_path) {
   OARLOCK_ASSIGN(const std::string manifest, storage.ReadAll(manifest_path));
   for (int number = 1;; ++number) {
-    const std::string name = Cat("before-rewind", number > 1 ? Cat("-", number) : "");
-    const Status tagged = store.Tag(manifest_path, name);
+    std::string name = Cat("before-rewind", number > 1 ? Cat("-", number) : "");
+    Status tagged = store.Tag(manifest_path, name);
     if (tagged.ok() || storage.ReadAll(store.TagPath(name)).value_or("") == manifest) return name;
     if (!absl::IsAlreadyExists(tagged)) return tagged;
   }

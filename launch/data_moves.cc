@@ -1,6 +1,7 @@
 #include "launch/data_moves.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 namespace oarlock {
@@ -18,8 +19,7 @@ bool DataMoves::Learn(const std::string& from, const std::string& to) {
 }
 
 std::optional<std::string> DataMoves::PlaceOf(const std::string& path) const {
-  for (auto move = starts_.rbegin(); move != starts_.rend(); ++move) {
-    const auto& [from, to] = *move;
+  for (const auto& [from, to] : std::views::reverse(starts_)) {
     // After a move into a subfolder, a path may be at its new place already.
     if (to.size() > from.size() && (path + "/").starts_with(to + "/")) continue;
     if ((path + "/").starts_with(from + "/")) return to + path.substr(from.size());

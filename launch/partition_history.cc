@@ -79,7 +79,7 @@ StatusOr<int64_t> PartitionHistory::RecordFiles(const std::string& entry,
   std::iota(order.begin(), order.end(), 0);
   int64_t rows = 0;
   for (const bool is_by_time : {false, true}) {
-    if (is_by_time) std::ranges::stable_sort(order, {}, [&](size_t i) { return times[i]; });
+    if (is_by_time) std::ranges::sort(order, {}, [&](size_t i) { return std::pair(times[i], i); });
     std::set<size_t> taken;
     rows = 0;
     for (const size_t next : order) {

@@ -48,6 +48,13 @@ def test_a_night_ships_a_good_model_and_holds_back_a_bad_one(job, node):  # noqa
         flipped = [f"{1 - int(line[0])}{line[1:]}" for line in days.rows_of(0, 9000)]
         write_csv(volume / "logs" / str(dates[0]) / "rows.csv", flipped)
         kubectl("apply", "-f", "-", text=manifest.replace("2026-01-01", str(dates[0])))
+        assert run_a_night("stopped") == {"Failed"}
+        ended = [each for name, each in node.containers.items() if name.startswith("stopped")]
+        assert [each.process.returncode for each in ended] == [4]
+        assert days.digest_of(volume / "run") == shipped
+
+        accepted = f"  accept: {dates[0]}\n  order:"
+        job.file.write_text(job.file.read_text().replace("  order:", accepted))
         assert run_a_night("second") == {"Failed"}
         ended = [each for name, each in node.containers.items() if name.startswith("second")]
         assert [each.process.returncode for each in ended] == [3]
