@@ -263,7 +263,7 @@ def test_a_long_list_of_rejected_rows_is_appended_to_and_cut(job, store, tmp_pat
     stored.train(train__max_steps=20, **settings)
     assert len(stored.read("rejected.tsv")) > 8 << 20
     # An evaluation's bad rows are listed too, and cut off again by the next run.
-    stored.train(train__max_steps=22, data__eval="train.csv", **settings)
+    stored.train(train__max_steps=22, data__train="train.csv", data__eval="train.csv", **settings)
     stored.train(**settings)
     listed = [int(line.split("\t")[1]) for line in io.StringIO(stored.read("rejected.tsv"))]
     assert sorted(listed) == [number for number, line in enumerate(lines, 2) if line[0] == "x"]
