@@ -21,12 +21,7 @@ std::string FolderOf(const std::string& path) {
   return folder.empty() ? "." : folder.string();
 }
 
-Status SyncFolderOf(const std::string& path) {
-  const std::string folder = FolderOf(path);
-  const Descriptor fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!fd.valid() || fsync(fd.get()) != 0) return SystemError("sync", folder);
-  return OkStatus();
-}
+Status SyncFolderOf(const std::string& path) { return SyncFolder(FolderOf(path)); }
 
 Status MakeFolder(const std::string& folder) {
   if (access(folder.c_str(), F_OK) == 0) return OkStatus();
@@ -116,6 +111,11 @@ Status WriteAside(const std::string& path, std::string_view bytes, bool sync,
 }
 
 }  // namespace
+
+Status SyncFolder(const std::string& folder) {
+  const Descriptor fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return fd.valid() && fsync(fd.get()) == 0 ? OkStatus() : SystemError("sync", folder);
+}
 
 Status SystemError(std::string_view action, std::string_view path) {
   const int number = errno;

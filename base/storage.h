@@ -66,6 +66,9 @@ class LocalStorage final : public Storage {
   Status Remove(const std::string& path) override;
 };
 
+// Makes the names in a local folder survive a power cut.
+Status SyncFolder(const std::string& folder);
+
 // The error in errno, as "cannot `action` `path`: reason".
 Status SystemError(std::string_view action, std::string_view path);
 

@@ -10,6 +10,7 @@
 #include "checkpoint/store.h"
 #include "data/parquet.h"
 #include "inference/known_values.h"
+#include "launch/job_folder.h"
 #include "models/conventions.h"
 
 namespace oarlock {
@@ -162,7 +163,7 @@ bool IsInAJobsFolder(const std::string& path) {
   fs::path folder = fs::weakly_canonical(path, error);
   for (int depth = 0; depth < 3; ++depth) {
     folder = folder.parent_path();
-    if (fs::is_regular_file(folder / "job.used.yaml", error) &&
+    if (fs::is_regular_file(UsedJobPath(folder), error) &&
         fs::is_directory(CheckpointDir(folder), error)) {
       return true;
     }

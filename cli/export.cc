@@ -1,13 +1,11 @@
 #include "inference/export.h"
 
-#include <fcntl.h>
-
+#include <cstdio>
 #include <filesystem>
 
 #include <absl/cleanup/cleanup.h>
 
 #include "base/any_storage.h"
-#include "base/descriptor.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
 #include "inference/export_folder.h"
@@ -60,8 +58,7 @@ StatusOr<fs::path> MakeStagingFolder(const fs::path& out) {
 Status Publish(const fs::path& staged, const fs::path& out) {
   if (rename(staged.c_str(), out.c_str()) != 0)
     return SystemError("put the export at", out.string());
-  const Descriptor folder(open(out.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  return fsync(folder.get()) == 0 ? OkStatus() : SystemError("sync", out.parent_path().string());
+  return SyncFolder(out.parent_path());
 }
 
 Status WriteOnnx(const std::string& export_dir, const std::string& path) {

@@ -47,12 +47,12 @@ Status PrintRows(StoredRows& stored, const std::string& name, const pb::Manifest
     features[FeatureId(KeySpaceOf(column))] = EscapeUnquotedCell(KeySpaceOf(column));
   const RowLayout& layout = stored.layouts().at(name);
   std::vector<float> weights(layout.width());
+  const std::string table = EscapeUnquotedCell(name);
   std::string lines;
   OARLOCK_TRY(stored.ForEach(name, [&](const char* record) {
     layout.ReadWeights(record, 1, weights.data());
-    lines +=
-        Cat(EscapeUnquotedCell(name), "\t", features[RowRecord::Feature(record)], "\t",
-            RowRecord::Key(record), "\t", Numbers(weights), "\t", Numbers(layout.State(record)));
+    lines += Cat(table, "\t", features[RowRecord::Feature(record)], "\t", RowRecord::Key(record),
+                 "\t", Numbers(weights), "\t", Numbers(layout.State(record)));
     if (layout.tracks_use()) {
       const RowUse use = layout.Use(record);
       lines += Cat("\t", use.steps, "\t", use.IdleSteps(LifetimeSteps(manifest)));

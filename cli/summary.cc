@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/output.h"
+#include "master/reject_log.h"
 
 namespace oarlock {
 namespace {
@@ -55,8 +56,7 @@ Status PrintSummary(Json summary, const std::string& job_dir, const std::set<std
   const Json eval = summary["eval"];
   const int64_t rejected =
       count(summary["rows_rejected"]) + (eval.is_null() ? 0 : count(eval["rows_rejected"]));
-  if (rejected > 0)
-    Tell("skipped ", Count(rejected, "bad row"), "; see ", job_dir, "/rejected.tsv");
+  if (rejected > 0) Tell("skipped ", Count(rejected, "bad row"), "; see ", RejectedPath(job_dir));
   if (summary["state"] == "stopped") Tell("run the same command again to go on");
   if (summary["stopped_early"] == true)
     Tell("stopped early, as the evaluations no longer improved");

@@ -159,10 +159,6 @@ StatusOr<std::vector<std::string>> FileFinder::Expand(const std::string& entry) 
   return files;
 }
 
-StatusOr<std::vector<std::string>> ExpandFiles(const std::string& entry) {
-  return FileFinder().Expand(entry);
-}
-
 bool NamesAnything(const std::string& entry) {
   FileFinder finder;
   finder.ForgiveFolders({entry});

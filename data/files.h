@@ -11,25 +11,23 @@
 
 namespace oarlock {
 
-// The files that `entry` stands for, each once and in name order: itself, all below a folder, or a
-// glob's matches. Folders and wildcards pass over names that start with '.' or '_', but `*.csv`
-// finds the file `_b.csv`. In a Delta Lake table they see only the files of its latest version.
-//
-// No file is a Mistake. So is whatever would make the list wrong: a folder that cannot be read or
-// is still being written, or a table whose log Oarlock does not read.
-StatusOr<std::vector<std::string>> ExpandFiles(const std::string& entry);
-
-// Whether `entry` stands for a file, or for a folder that ExpandFiles refuses.
+// Whether `entry` stands for a file, or for a folder that FileFinder refuses.
 bool NamesAnything(const std::string& entry);
 
-// As ExpandFiles, for several entries. It looks at each folder and table once, which saves requests
-// to S3, and so does not see later changes. Not thread-safe.
+// It looks at each folder and table once, which saves requests to S3, and so does not see later
+// changes. Not thread-safe.
 class FileFinder {
  public:
   FileFinder() = default;
   FileFinder(const FileFinder&) = delete;
   FileFinder& operator=(const FileFinder&) = delete;
 
+  // The files that `entry` stands for, each once and in name order: itself, all below a folder, or
+  // a glob's matches. Folders and wildcards pass over names that start with '.' or '_', but `*.csv`
+  // finds the file `_b.csv`. In a Delta Lake table they see only the files of its latest version.
+  //
+  // No file is a Mistake. So is whatever would make the list wrong: a folder that cannot be read or
+  // is still being written, or a table whose log Oarlock does not read.
   StatusOr<std::vector<std::string>> Expand(const std::string& entry);
 
   // From now on, a folder that one of `exclusions` covers is no cause for a Mistake. Its files are

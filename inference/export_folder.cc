@@ -60,11 +60,6 @@ Status Link(const fs::path& file, const fs::path& name) {
   return link(file.c_str(), name.c_str()) == 0 ? OkStatus() : SystemError("create", name.string());
 }
 
-Status SyncFolder(const fs::path& dir) {
-  const Descriptor fd(open(dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  return fd.valid() && fsync(fd.get()) == 0 ? OkStatus() : SystemError("sync", dir.string());
-}
-
 // Two exports at once would remove each other's files. Some file systems have no locks.
 StatusOr<Descriptor> TakeTurn(const fs::path& dir) {
   const std::string path = dir / kLock;

@@ -36,6 +36,12 @@ class LoadedTable final : public RowSource {
   int width_;
 };
 
+void SetRecipe(pb::DataConfig recipe, pb::Export& origin) {
+  origin.clear_inputs();
+  for (const auto& [name, like] : RecipeInputs(recipe)) *origin.add_inputs() = MakeVar(name, like);
+  *origin.mutable_recipe() = std::move(recipe);
+}
+
 pb::Export OriginOf(const std::string& job_dir, const pb::Manifest& manifest) {
   pb::Export origin;
   std::error_code error;
@@ -44,8 +50,7 @@ pb::Export OriginOf(const std::string& job_dir, const pb::Manifest& manifest) {
   origin.set_step(manifest.progress().step());
   origin.set_model_digest(ModelDigest(manifest));
   origin.set_key_version(manifest.key_version());
-  const pb::DataConfig& recipe = *origin.mutable_recipe() = RecipeOf(manifest.job().data());
-  for (const auto& [name, like] : RecipeInputs(recipe)) *origin.add_inputs() = MakeVar(name, like);
+  SetRecipe(RecipeOf(manifest.job().data()), origin);
   for (pb::FeatureCoverage& feature : CoverageOf(manifest))
     *origin.add_coverage() = std::move(feature);
   return origin;
@@ -56,9 +61,7 @@ void KeepOnlyFeaturesOf(const pb::ProgramDesc& program, pb::Export& origin) {
   pb::DataConfig recipe = origin.recipe();
   NarrowRecipe(FeedNames(program.blocks(0)), recipe);
   if (recipe.dense().empty() && recipe.sparse().empty()) return;  // Nothing would count the rows.
-  origin.clear_inputs();
-  for (const auto& [name, like] : RecipeInputs(recipe)) *origin.add_inputs() = MakeVar(name, like);
-  *origin.mutable_recipe() = std::move(recipe);
+  SetRecipe(std::move(recipe), origin);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "data/spool.h"
 #include "launch/job_folder.h"
 #include "launch/job_result.h"
+#include "master/reject_log.h"
 #include "master/summary.h"
 
 namespace oarlock {
@@ -51,7 +52,7 @@ Status MakePrivateFolder(const std::string& folder) {
   // If others are kept out and the group is not, the owner has chosen to share the job.
   if (stat(path.c_str(), &info) != 0 || (info.st_mode & S_IRWXO) == 0) return OkStatus();
   OARLOCK_TRY(MakeFolder(CheckpointDir(folder), withheld));
-  const std::string rejected = folder + "/rejected.tsv";
+  const std::string rejected = RejectedPath(folder);
   const Descriptor file(
       open(rejected.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE & ~withheld));
   TakeAway(rejected, withheld);

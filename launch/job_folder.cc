@@ -24,13 +24,6 @@ using Json = nlohmann::json;
 
 std::string LockPath(const std::string& job_dir) { return LocalDir(job_dir) + "/launch.lock"; }
 
-// An empty object if there is no such file, or it holds something else.
-Json ReadObject(Storage& storage, const std::string& path) {
-  const Json json =
-      Json::parse(storage.ReadAll(path).value_or(""), nullptr, /*allow_exceptions=*/false);
-  return json.is_object() ? json : Json::object();
-}
-
 // An error is kNotFound if no master is there, and kDeadlineExceeded if it is silent. If something
 // listens, but not to this caller, it is kUnauthenticated, or kUnavailable after a failed
 // handshake.
@@ -58,6 +51,12 @@ StatusOr<pb::JobStatus> AskMaster(Storage& storage, const std::string& job_dir, 
 }
 
 }  // namespace
+
+Json ReadObject(Storage& storage, const std::string& path) {
+  const Json json =
+      Json::parse(storage.ReadAll(path).value_or(""), nullptr, /*allow_exceptions=*/false);
+  return json.is_object() ? json : Json::object();
+}
 
 Status AlreadyRunning(const std::string& job_dir) {
   return Mistake("a job is already running in ", job_dir,

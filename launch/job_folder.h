@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "base/descriptor.h"
 #include "base/storage.h"
 #include "proto/master.pb.h"
@@ -25,6 +27,9 @@ inline std::string ContactPath(const std::string& job_dir) { return job_dir + "/
 inline std::string LogPath(const std::string& job_dir, const std::string& process) {
   return Cat(LocalDir(job_dir), "/logs/", process, ".log");
 }
+
+// A JSON file of the folder. An empty object if there is no such file, or it holds something else.
+nlohmann::json ReadObject(Storage& storage, const std::string& path);
 
 Status AlreadyRunning(const std::string& job_dir);
 // Makes the folder, and holds it until the descriptor closes. A Mistake if a job runs there. This

@@ -4,6 +4,7 @@
 
 #include "checkpoint/address.h"
 #include "checkpoint/part.h"
+#include "launch/job_folder.h"
 #include "launch/process.h"
 #include "master/summary.h"
 #include "proto/features.h"
@@ -11,14 +12,9 @@
 namespace oarlock {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 
-Json ReadJson(Storage& storage, const std::string& path) {
-  Json json = Json::parse(storage.ReadAll(path).value_or(""), nullptr, /*allow_exceptions=*/false);
-  return json.is_object() ? json : Json::object();
-}
-
-std::string Dump(const Json& json) {
+std::string Dump(const nlohmann::ordered_json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
@@ -43,7 +39,7 @@ std::string FaultOf(const pb::Manifest& manifest, bool is_exported) {
 }  // namespace
 
 std::optional<JobEnd> ReadJobEnd(Storage& storage, const std::string& job_dir) {
-  Json summary = ReadJson(storage, SummaryPath(job_dir));
+  Json summary = ReadObject(storage, SummaryPath(job_dir));
   if (!summary["state"].is_string()) return std::nullopt;
   JobEnd end{summary["state"]};
   if (end.state != "failed") return end;
@@ -78,7 +74,7 @@ Status RecordGate(Storage& storage, const std::string& address, const std::strin
 
 Status CheckGate(Storage& storage, const std::string& job_dir, const pb::Manifest& manifest,
                  std::string_view advice) {
-  Json gate = ReadJson(storage, GatePath(job_dir));
+  Json gate = ReadObject(storage, GatePath(job_dir));
   if (gate["model_digest"] != ModelDigest(Served(manifest)) || !gate["failure"].is_string())
     return OkStatus();
   return Error(StatusCode::kFailedPrecondition, "the model in ", job_dir,

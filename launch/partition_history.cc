@@ -174,7 +174,7 @@ StatusOr<std::map<std::string, std::string>> PartitionHistory::FindMoved(pb::Man
       unlisted.emplace(WithoutPacking(name.substr(name.rfind('/') + 1)), entry);
   }
   std::map<std::string, std::string> moved;
-  for (const std::string& entry : Paths(data_.train().begin(), data_.train().end())) {
+  for (const std::string& entry : data_.train()) {
     for (const auto part : absl::StrSplit(entry, '/')) {
       const auto [begin, end] = unlisted.equal_range(WithoutPacking(std::string(part)));
       for (auto each = begin; each != end && !met.contains(entry); ++each) {
@@ -202,17 +202,15 @@ StatusOr<std::map<std::string, std::string>> PartitionHistory::FindMoved(pb::Man
 StatusOr<int64_t> PartitionHistory::Locate(pb::Manifest& manifest) {
   OARLOCK_ASSIGN(const auto moved, FindMoved(manifest));
   if (moved.empty()) return 0;
-  const auto follow = [&](std::string& entry) {
-    entry = moved.contains(entry) ? moved.at(entry) : moves_.PlaceOf(entry).value_or(entry);
-  };
   const std::string root = RootOf(CurrentPartition(manifest).entry());
   for (pb::DataPartition& partition : *manifest.mutable_data_partitions()) {
-    if (moved.contains(partition.entry())) follow(*partition.mutable_entry());
+    if (moved.contains(partition.entry())) partition.set_entry(moved.at(partition.entry()));
   }
   for (pb::DataFile& file : *manifest.mutable_files())
     file.mutable_path()->replace(0, root.size(), RootOf(CurrentPartition(manifest).entry()));
   pb::DataConfig& saved = *manifest.mutable_job()->mutable_data();
-  for (std::string& entry : *saved.mutable_train()) follow(entry);
+  for (std::string& entry : *saved.mutable_train())
+    entry = moved.contains(entry) ? moved.at(entry) : moves_.PlaceOf(entry).value_or(entry);
   moves_.FollowExclusions(saved);
   return std::ssize(moved);
 }
@@ -244,8 +242,7 @@ Status PartitionHistory::CompareOwn(pb::Manifest& manifest, Review& review) {
       review.rewritten.push_back(
           Cat("partition ", name, " has been rewritten since it was trained: ", found.change,
               ". To train it in place of the old rows, rewind to before it. To keep the model as "
-              "it is, "
-              "set data.exclude: ",
+              "it is, set data.exclude: ",
               Escape(entry), ". To train its changed files on top, set data.accept: ", name,
               ":rewritten"));
     } else if (!found.untrained.empty()) {

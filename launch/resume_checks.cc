@@ -148,8 +148,8 @@ Status CheckSameList(const StatusOr<Paths>& matching, const Paths& own) {
   return Mistake(
       "the job trains files that data.train no longer has, or that data.eval takes from it: ",
       SomeOf(fewer),
-      ". Name them in data.train, or leave them out from here on with data.exclude, "
-      "or start anew with --overwrite");
+      ". Name them in data.train, or leave them out from here on with data.exclude, or start anew "
+      "with --overwrite");
 }
 
 Status ResumeShuffled(Storage& storage, bool is_restart, pb::Manifest& saved, JobPlan& plan) {
@@ -210,8 +210,8 @@ StatusOr<bool> ResumePartitions(Storage& storage, bool is_restart, pb::Manifest&
   OARLOCK_TRY(CheckGate(
       storage, config.job_dir, saved,
       Cat("No further partition is trained on it. Go back with `oarlock rewind ", config.job_dir,
-          "@WHEN`, and correct or exclude what was wrong; or go "
-          "on from this model with data.accept: ",
+          "@WHEN`, and correct or exclude what was wrong; or go on from this model with "
+          "data.accept: ",
           Escape(last.name()), ":gate")));
   return true;
 }

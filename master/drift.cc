@@ -40,16 +40,11 @@ double MeanLabel(const pb::Survey& survey, int label) {
   return survey.label_sums(label) / static_cast<double>(survey.rows());
 }
 
-std::string OfLabel(const pb::DataConfig& data, int label) {
-  return LabelCount(data) > 1 ? " of " + Quote(data.labels(label)) : "";
-}
-
 void AddLabelMeasures(const pb::DataConfig& data, const pb::Survey& survey, int label,
                       Measures& measures) {
   const std::string of = OfLabel(data, label);
   const double mean = MeanLabel(survey, label);
-  const pb::Figures& figures =
-      label < survey.figures_size() ? survey.figures(label) : pb::Figures::default_instance();
+  const pb::Figures& figures = FiguresOf(survey, label);
   const double root = std::sqrt(static_cast<double>(survey.rows()));
   if (IsRegression(data, label)) {
     if (!figures.has_rmse()) return;
@@ -128,6 +123,14 @@ int64_t RepeatedRows(const pb::DataPartition& partition, const pb::DataPartition
   return rows;
 }
 
+std::string OfLabel(const pb::DataConfig& data, int label) {
+  return LabelCount(data) > 1 ? " of " + Quote(data.labels(label)) : "";
+}
+
+const pb::Figures& FiguresOf(const pb::Survey& survey, int label) {
+  return label < survey.figures_size() ? survey.figures(label) : pb::Figures::default_instance();
+}
+
 Status MergeSurvey(const pb::Survey& part, pb::Survey& sum) {
   if (sum.features().empty()) {
     sum = part;
@@ -190,8 +193,7 @@ nlohmann::ordered_json ToJson(const pb::DataConfig& data, const pb::DataPartitio
   const bool is_trained = partition.end_step() > 0;
   const auto if_set = [](bool is_set, auto value) { return is_set ? Json(value) : Json(); };
   const auto of_label = [&](int label) -> Json {
-    const pb::Figures& figures =
-        label < survey.figures_size() ? survey.figures(label) : pb::Figures::default_instance();
+    const pb::Figures& figures = FiguresOf(survey, label);
     return {{"label_rate", survey.rows() > 0 ? Json(MeanLabel(survey, label)) : Json()},
             {"logloss", if_set(figures.has_logloss(), figures.logloss())},
             {"auc", if_set(figures.has_auc(), figures.auc())},

@@ -18,6 +18,11 @@ std::vector<pb::DataPartition> RecentPartitions(const pb::Manifest& manifest, in
 // The rows of `partition` that lie in files which `earlier` had too, under any name.
 int64_t RepeatedRows(const pb::DataPartition& partition, const pb::DataPartition& earlier);
 
+// For a message: " of" and the label's name, or nothing if the job has one label.
+std::string OfLabel(const pb::DataConfig& data, int label);
+// Empty if the model was untrained.
+const pb::Figures& FiguresOf(const pb::Survey& survey, int label);
+
 Status MergeSurvey(const pb::Survey& part, pb::Survey& sum);
 
 // About the manifest's last partition, from what is known of it so far. They name it.

@@ -50,8 +50,7 @@ Status CheckClasses(const pb::Manifest& manifest, const std::string& rejected_pa
   return Mistake(absl::StrFormat(
       "%.3g%% of the %s rows are bad, but %.3g%% of the others, so the model would predict that "
       "class too seldom. Mend those rows; see %s. To train without them, set data.max_bad_rows to "
-      "a "
-      "count or a share, such as 1%%",
+      "a count or a share, such as 1%%",
       100 * share, rare == 1 ? "positive" : "negative", 100 * other_share, rejected_path));
 }
 

@@ -20,7 +20,7 @@ Master::Master(MasterConfig config, const Sizes& sizes, Storage* storage, Clock*
       clock_(clock),
       saver_(storage, config_.job_dir),
       roster_(sizes, clock->NowSeconds()),
-      rejects_(storage, config_.job_dir + "/rejected.tsv", std::move(limit)),
+      rejects_(storage, RejectedPath(config_.job_dir), std::move(limit)),
       ids_(storage, CheckpointDir(config_.job_dir)),
       metrics_log_(storage, clock, config_.job_dir),
       timeline_(clock->NowSeconds()),

@@ -87,12 +87,6 @@ class Judge {
   }
 
  private:
-  std::string OfLabel(int label) const {
-    return LabelCount(data_) > 1 ? " of " + Quote(data_.labels(label)) : "";
-  }
-  static const pb::Figures& FiguresOf(const pb::Survey& survey, int label) {
-    return label < survey.figures_size() ? survey.figures(label) : pb::Figures::default_instance();
-  }
   static Share RateOf(const pb::Survey& survey, int label) {
     return {survey.label_sums(label), static_cast<double>(survey.rows())};
   }
@@ -136,7 +130,7 @@ class Judge {
     Shares before;
     for (const pb::DataPartition& each : recent_) before.push_back(RateOf(each.survey(), label));
     const bool is_one_class = now.hits == 0 || now.hits == now.rows;
-    const std::string all = Cat("every label", OfLabel(label), " is ", now.value(), " in ",
+    const std::string all = Cat("every label", OfLabel(data_, label), " is ", now.value(), " in ",
                                 Count(survey_.rows(), "row"));
     if (before.empty()) {
       if (is_one_class && label == 0 && survey_.rows() >= kLeastRowsAlone) faults_.push_back(all);
@@ -147,8 +141,8 @@ class Judge {
     if (is_one_class) {
       faults_.push_back(all);
     } else if (std::ranges::all_of(before, std::bind_front(AreOddsFarApart, now))) {
-      faults_.push_back(Cat("the label rate", OfLabel(label), " is ", now.Text(), ", and was ",
-                            usual.Text(), " before"));
+      faults_.push_back(Cat("the label rate", OfLabel(data_, label), " is ", now.Text(),
+                            ", and was ", usual.Text(), " before"));
     }
   }
 
@@ -170,7 +164,7 @@ class Judge {
     if (figures.auc() >= std::min(most, 0.5 - kStandardErrors * noise)) return;
     faults_.push_back(
         absl::StrFormat("the model's AUC%s on it is %.3f, as if its labels were flipped",
-                        OfLabel(label), figures.auc()));
+                        OfLabel(data_, label), figures.auc()));
   }
 
   // The model's errors stand for the spread of the labels.
@@ -192,7 +186,7 @@ class Judge {
     }
     if (!usual) return;
     faults_.push_back(absl::StrFormat("the mean label%s is %.4g, and was %.4g before",
-                                      OfLabel(label), mean, *usual));
+                                      OfLabel(data_, label), mean, *usual));
   }
 
   void CheckPresence(const pb::Survey::Feature& feature) {

@@ -179,11 +179,13 @@ Status Master::FinishSurveying() {
   if (LifetimeSteps(now_) > 0) *survey.mutable_figures() = result.labels();
   // A sample is of whole shards. In files that are sorted, say by label, it can be far off by
   // chance.
-  pb::Manifest trial = now_;
-  *trial.mutable_data_partitions()->rbegin()->mutable_survey() = survey;
-  if (!is_survey_whole_ && !PartitionFaults(trial).empty()) {
-    StartSurveying(/*is_whole=*/true);
-    return OkStatus();
+  if (!is_survey_whole_) {
+    pb::Manifest trial = now_;
+    *trial.mutable_data_partitions()->rbegin()->mutable_survey() = survey;
+    if (!PartitionFaults(trial).empty()) {
+      StartSurveying(/*is_whole=*/true);
+      return OkStatus();
+    }
   }
   for (pb::Manifest* manifest : {&now_, &saver_.committed()}) {
     *manifest->mutable_data_partitions()->rbegin()->mutable_survey() = survey;
@@ -202,8 +204,8 @@ Status Master::CheckPartition() const {
                      ? "the job"
                      : "partition " + Escape(CurrentPartition(now_).name()),
                  " would be trained at a learning rate of 0. Go on in a new job with "
-                 "train.init_from, and give "
-                 "it a schedule.final_factor above 0, or train.reset: schedule");
+                 "train.init_from, and give it a schedule.final_factor above 0, or "
+                 "train.reset: schedule");
 }
 
 }  // namespace oarlock

@@ -117,8 +117,7 @@ bool Master::IsCutDue() {
 }
 
 Status Master::GoOn() {
-  OARLOCK_TRY(stop_signal_ == 0 ? CheckLostRows(now_, config_.job_dir + "/rejected.tsv")
-                                : OkStatus());
+  OARLOCK_TRY(stop_signal_ == 0 ? CheckLostRows(now_, RejectedPath(config_.job_dir)) : OkStatus());
   if (IsCutDue()) {
     phase_ = Phase::kMeasuring;
     if (!roster_.IsElastic()) return OkStatus();
@@ -133,7 +132,7 @@ Status Master::GoOn() {
   const bool trained = IsTrained();
   if ((trained || !is_async()) && now_.progress().epoch() > 0 &&
       now_.progress().rows_trained() == 0) {
-    return Mistake("every row of data.train is bad; see ", config_.job_dir, "/rejected.tsv");
+    return Mistake("every row of data.train is bad; see ", RejectedPath(config_.job_dir));
   }
   if (tables_full_ && !trained && stop_signal_ == 0)
     return Error(StatusCode::kResourceExhausted, FullTablesAdvice());

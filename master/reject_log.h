@@ -12,6 +12,8 @@ namespace oarlock {
 
 using DataFiles = google::protobuf::RepeatedPtrField<pb::DataFile>;
 
+inline std::string RejectedPath(const std::string& job_dir) { return job_dir + "/rejected.tsv"; }
+
 // rejected.tsv. A checkpoint records its length, and a replay cuts it back to that, so that each
 // row is listed once.
 class RejectLog {

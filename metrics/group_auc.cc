@@ -31,11 +31,11 @@ void GroupAuc::DropABit() {
 Status GroupAuc::Merge(const pb::GroupAucState& other) {
   const int count = other.groups_size();
   Status malformed = Error(StatusCode::kInternal, "malformed metrics");
-  if (other.scores_size() < count || other.dropped_bits() > kMostDroppedBits) return malformed;
+  if (other.scores_size() != count || other.dropped_bits() > kMostDroppedBits) return malformed;
   std::vector<bool> is_negative(count);
-  for (int i = count; i < other.scores_size(); ++i) {
-    if (other.scores(i) >= is_negative.size()) return malformed;
-    is_negative[other.scores(i)] = true;
+  for (const uint32_t row : other.rows_below_zero()) {
+    if (row >= is_negative.size()) return malformed;
+    is_negative[row] = true;
   }
   while (dropped_bits_ < other.dropped_bits()) DropABit();
   for (int i = 0; i < count; ++i) {
@@ -49,11 +49,9 @@ pb::GroupAucState GroupAuc::State() const {
   pb::GroupAucState state;
   state.set_dropped_bits(dropped_bits_);
   for (const auto& [group, prediction, positive] : rows_) {
+    if (prediction < 0) state.add_rows_below_zero(state.groups_size());
     state.add_groups(group);
     state.add_scores(std::bit_cast<uint32_t>(prediction) << 1 | (positive ? 1 : 0));
-  }
-  for (uint32_t i = 0; i < rows_.size(); ++i) {
-    if (rows_[i].prediction < 0) state.add_scores(i);
   }
   return state;
 }

@@ -19,8 +19,6 @@ class GroupAuc {
   // `group` must be a hash.
   void Add(uint64_t group, float prediction, bool positive);
   Status Merge(const pb::GroupAucState& other);
-  // A row's word in `scores` is its prediction's bits without the sign, and then its label's bit.
-  // After those words come the positions of the rows whose predictions are negative.
   pb::GroupAucState State() const;
 
   // None unless a group has both classes, and every prediction is a number.

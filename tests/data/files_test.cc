@@ -26,7 +26,7 @@ class FolderTest : public testing::Test {
   std::string Path(const std::string& name) const { return Cat(dir_.path(), "/", name); }
 
   StatusOr<Names> Expand(const std::string& entry) const {
-    OARLOCK_ASSIGN(Names files, ExpandFiles(Path(entry)));
+    OARLOCK_ASSIGN(Names files, FileFinder().Expand(Path(entry)));
     for (std::string& file : files) file.erase(0, dir_.path().size() + 1);
     return files;
   }

@@ -201,9 +201,9 @@ TEST(Files, FoldersAndGlobsExpandInNameOrder) {
   const std::string a = dir.Write("logs[1]/a/x.txt", "");
   dir.Write("logs[1]/_SUCCESS", "");
   dir.Write("logs[1]/.b.csv.crc", "");
-  EXPECT_THAT(Must(ExpandFiles(dir.path() + "/logs[1]")), ElementsAre(a, b));
-  EXPECT_THAT(Must(ExpandFiles(dir.path() + "/logs[1]/*.csv")), ElementsAre(b));
-  EXPECT_THAT(ExpandFiles(dir.path() + "/*.tsv"), IsMistake("no file matches"));
+  EXPECT_THAT(Must(FileFinder().Expand(dir.path() + "/logs[1]")), ElementsAre(a, b));
+  EXPECT_THAT(Must(FileFinder().Expand(dir.path() + "/logs[1]/*.csv")), ElementsAre(b));
+  EXPECT_THAT(FileFinder().Expand(dir.path() + "/*.tsv"), IsMistake("no file matches"));
 }
 
 }  // namespace
