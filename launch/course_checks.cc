@@ -27,6 +27,16 @@ std::string CutToDepthOf(const std::string& path, std::string entry) {
   return entry;
 }
 
+// What `path` covers of `entry`, as an exclusion that reaches no further than the entry's folder.
+// Of logs/*/junk, logs/2 has logs/2/junk.
+std::optional<std::string> PartOf(const std::string& entry, const std::string& path) {
+  const std::string root = RootOf(entry);
+  if (Covers(path, entry)) return entry;
+  const std::string start = CutToDepthOf(root, path);
+  if (!Covers(start, root)) return std::nullopt;
+  return root + path.substr(start.size());
+}
+
 Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved,
                          PartitionHistory& history, JobPlan& plan) {
   const auto is_covered = [&](const pb::DataFile& file) { return Covers(path, file.path()); };
@@ -50,12 +60,11 @@ Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved,
   // An entry may be excluded because it is missing; a file within one must exist.
   const bool exists = NamesAnything(path);
   for (const pb::DataPartition& partition : saved.parent().partitions()) {
-    // It may be a late file.
-    if (Covers(RootOf(partition.entry()), path) || Covers(path, partition.entry()))
-      return OkStatus();
+    if (PartOf(partition.entry(), path)) return OkStatus();  // It may be a late file.
   }
   for (const std::string& entry : data.train()) {
-    if (Covers(path, entry) || (exists && Covers(CutToDepthOf(path, entry), path)))
+    const std::optional<std::string> part = PartOf(entry, path);
+    if (Covers(path, entry) || (exists && part && Covers(CutToDepthOf(*part, entry), *part)))
       return OkStatus();
   }
   return Mistake(path, " is no part of data.train");
@@ -66,8 +75,8 @@ void InheritExclusions(const pb::Manifest& parent, pb::DataConfig& data) {
   for (const pb::DataPartition& partition : RecentPartitions(parent, /*skipped=*/0)) {
     if (std::ranges::count(data.train(), partition.entry()) > 0) continue;
     for (const std::string& path : parent.job().data().exclude()) {
-      if (Covers(RootOf(partition.entry()), path) || Covers(path, partition.entry()))
-        paths.insert(path);
+      if (std::optional<std::string> part = PartOf(partition.entry(), path))
+        paths.insert(*std::move(part));
     }
   }
   data.mutable_exclude()->Assign(paths.begin(), paths.end());
@@ -116,7 +125,15 @@ Status PlanStart(Storage& storage, bool is_restart, JobPlan& plan) {
   if (!IsByPartition(config.job.data())) return OkStatus();
   OARLOCK_ASSIGN(const PartitionHistory::Review review, history->Compare(none));
   plan.notes.insert(plan.notes.end(), review.notes.begin(), review.notes.end());
+  OARLOCK_TRY(CheckRewritten(review, is_restart, plan));
   return PlanPartitions(history, review.pending, plan);
+}
+
+Status CheckRewritten(const PartitionHistory::Review& review, bool is_restart, JobPlan& plan) {
+  if (!is_restart && !review.rewritten.empty())
+    return Error(StatusCode::kFailedPrecondition, review.rewritten[0]);
+  plan.config.warnings = review.rewritten;
+  return OkStatus();
 }
 
 Status CheckParent(const OpRegistry& ops, JobPlan& plan) {

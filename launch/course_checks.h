@@ -14,6 +14,10 @@ Status PlanStart(Storage& storage, bool is_restart, JobPlan& plan);
 // Once the job has its model. It notes what is kept, added and dropped.
 Status CheckParent(const OpRegistry& ops, JobPlan& plan);
 
+// A rewritten partition stops a run before it begins. A restart of its master only warns, and the
+// next run stops.
+Status CheckRewritten(const PartitionHistory::Review& review, bool is_restart, JobPlan& plan);
+
 // `saved` is empty for a new job.
 Status CheckExclusions(const pb::Manifest& saved, PartitionHistory& history, JobPlan& plan);
 

@@ -150,12 +150,16 @@ StatusOr<PartitionHistory::Finding> PartitionHistory::Examine(const std::string&
     }
     if (begin != end) found.change = Cat(Escape(path), " has other rows");
     if (!read.ok() || read->rows() > 0) found.untrained.push_back(path);
+    if (read.ok()) found.more_rows += read->rows();
   }
   // Files that are only gone may have been archived. With others in their place, as after a
   // compaction, nothing tells which rows are new.
-  const bool has_lost_one = std::ranges::any_of(by_name, [&](const auto& each) {
-    return !names.contains(each.first) && !found.trained.contains(each.second->fingerprint());
-  });
+  bool has_lost_one = false;
+  for (const auto& [name, file] : by_name) {
+    if (names.contains(name) || found.trained.contains(file->fingerprint())) continue;
+    has_lost_one = true;
+    found.more_rows -= file->rows();
+  }
   if (found.change.empty() && has_lost_one && !found.untrained.empty())
     found.change = Cat("a file is gone, and ", Escape(found.untrained[0]), " is new");
   return found;
@@ -215,6 +219,24 @@ StatusOr<int64_t> PartitionHistory::Locate(pb::Manifest& manifest) {
   return std::ssize(moved);
 }
 
+void PartitionHistory::Report(const pb::DataPartition& first, Finding found,
+                              std::vector<NextPartition>& late, Review& review) {
+  const std::string& entry = first.entry();
+  const std::string name = Escape(first.name());
+  if (!found.listed.ok() && !storage_.List(RootOf(entry)).value_or(Paths()).empty())
+    review.notes.push_back(Cat("not looked at for late files: ", Message(found.listed)));
+  if (!found.change.empty() && !IsAccepted(data_, first, ":rewritten")) {
+    review.rewritten.push_back(
+        Cat("partition ", name, " has been rewritten since it was trained: ", found.change,
+            ". To train it in place of the old rows, first rewind the job that trained it. To keep "
+            "the model as it is, set data.exclude: ",
+            Escape(entry), ". To train its changed files on top, set data.accept: ", name,
+            ":rewritten"));
+  } else if (!found.untrained.empty()) {
+    late.push_back({entry, std::move(found.untrained)});
+  }
+}
+
 Status PartitionHistory::CompareOwn(pb::Manifest& manifest, Review& review) {
   std::map<std::string, Group> groups = GroupsOf(manifest);
   const auto& begun = manifest.data_partitions();
@@ -235,33 +257,26 @@ Status PartitionHistory::CompareOwn(pb::Manifest& manifest, Review& review) {
           file.set_path(found.trained[file.fingerprint()]);
       }
     }
-    const std::string name = Escape(group[0]->name());
-    if (!found.listed.ok() && !storage_.List(RootOf(entry)).value_or(Paths()).empty())
-      review.notes.push_back(Cat("not looked at for late files: ", Message(found.listed)));
-    if (!found.change.empty() && !IsAccepted(data_, *group[0], ":rewritten")) {
-      review.rewritten.push_back(
-          Cat("partition ", name, " has been rewritten since it was trained: ", found.change,
-              ". To train it in place of the old rows, rewind to before it. To keep the model as "
-              "it is, set data.exclude: ",
-              Escape(entry), ". To train its changed files on top, set data.accept: ", name,
-              ":rewritten"));
-    } else if (!found.untrained.empty()) {
-      review.pending.push_back({entry, std::move(found.untrained)});
-    }
+    Report(*group[0], std::move(found), review.pending, review);
   }
   return OkStatus();
 }
 
 // With a job for each day, no other job would train the late files of the days before. The parent
 // may have had other features, and so other fingerprints; its files are known by their names.
-Status PartitionHistory::CompareParents(pb::Manifest& manifest, std::vector<NextPartition>& late) {
+Status PartitionHistory::CompareParents(pb::Manifest& manifest, std::vector<NextPartition>& late,
+                                        Review& review) {
   if (!manifest.has_parent()) return OkStatus();
   std::map<std::string, Group> groups;
   for (auto* list :
        {manifest.mutable_parent()->mutable_partitions(), manifest.mutable_data_partitions()}) {
     for (pb::DataPartition& partition : *list) groups[partition.entry()].push_back(&partition);
   }
-  for (const std::string& entry : data_.train()) groups.erase(entry);
+  // A listed entry is the job's own, unless the job first met it for its late files.
+  const std::map<std::string, Group> own = GroupsOf(manifest);
+  for (const std::string& entry : data_.train()) {
+    if (!own.contains(entry) || !own.at(entry)[0]->is_late()) groups.erase(entry);
+  }
   for (const pb::DataPartition& partition : manifest.parent().partitions()) {
     const std::string& entry = partition.entry();
     const auto node = groups.extract(entry);
@@ -270,8 +285,9 @@ Status PartitionHistory::CompareParents(pb::Manifest& manifest, std::vector<Next
       continue;
     OARLOCK_ASSIGN(Finding found, Examine(entry, node.mapped(), /*trusts_names=*/true));
     for (const pb::DataFile& file : manifest.files()) std::erase(found.untrained, file.path());
-    if (found.change.empty() && !found.untrained.empty())
-      late.push_back({entry, std::move(found.untrained)});
+    // The job was not given this entry, so a compaction that keeps the count of rows is let be.
+    if (found.change.empty() || found.more_rows != 0)
+      Report(partition, std::move(found), late, review);
   }
   return OkStatus();
 }
@@ -282,7 +298,7 @@ StatusOr<PartitionHistory::Review> PartitionHistory::Compare(pb::Manifest& manif
   for (std::string& entry : PendingEntries(data_, manifest))
     review.pending.push_back({std::move(entry)});
   std::vector<NextPartition> late;
-  OARLOCK_TRY(CompareParents(manifest, late));
+  OARLOCK_TRY(CompareParents(manifest, late, review));
   // A job's first partition is the one that new features are fitted on.
   const bool is_new = manifest.data_partitions().empty() && !review.pending.empty();
   review.pending.insert(review.pending.begin() + (is_new ? 1 : 0), late.begin(), late.end());

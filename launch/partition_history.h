@@ -44,7 +44,8 @@ class PartitionHistory {
   struct Finding {
     std::map<uint64_t, std::string> trained;  // The files that are there, by fingerprint.
     Paths untrained;
-    std::string change;  // In words, if trained files were replaced.
+    std::string change;     // In words, if trained files were replaced.
+    int64_t more_rows = 0;  // Those of `untrained`, less those of the trained files that are gone.
     Status listed;
   };
 
@@ -57,8 +58,11 @@ class PartitionHistory {
                             bool trusts_names = false);
   // For each entry that the job has trained and that is elsewhere now: its new spelling.
   StatusOr<std::map<std::string, std::string>> FindMoved(pb::Manifest& manifest);
+  // Adds a rewrite or a note to `review`, or else the late files to `late`.
+  void Report(const pb::DataPartition& first, Finding found, std::vector<NextPartition>& late,
+              Review& review);
   Status CompareOwn(pb::Manifest& manifest, Review& review);
-  Status CompareParents(pb::Manifest& manifest, std::vector<NextPartition>& late);
+  Status CompareParents(pb::Manifest& manifest, std::vector<NextPartition>& late, Review& review);
 
   pb::DataConfig data_;
   JobFiles files_;

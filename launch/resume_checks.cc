@@ -188,11 +188,8 @@ StatusOr<bool> ResumePartitions(Storage& storage, bool is_restart, pb::Manifest&
   OARLOCK_TRY(CheckNeededFiles(storage, saved, plan));
   plan.notes.insert(plan.notes.end(), review.notes.begin(), review.notes.end());
   OARLOCK_TRY(PlanPartitions(history, review.pending, plan));
-  if (is_restart) {
-    config.warnings = review.rewritten;
-    return !review.pending.empty();
-  }
-  if (!review.rewritten.empty()) return Error(StatusCode::kFailedPrecondition, review.rewritten[0]);
+  OARLOCK_TRY(CheckRewritten(review, is_restart, plan));
+  if (is_restart) return !review.pending.empty();
   if (review.pending.empty()) return false;
   const auto& listed = saved.job().data().train();
   const std::set<std::string> before(listed.begin(), listed.end());
