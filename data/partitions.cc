@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include <absl/strings/numbers.h>
@@ -71,6 +72,21 @@ StatusOr<Texts> ValuesOf(const std::string& first, const std::string& last) {
 }
 
 Texts Components(const std::string& path) { return absl::StrSplit(path, '/', absl::SkipEmpty()); }
+
+// So logs/2 counts as a part of logs/*/part-0.
+std::string CutToDepthOf(const std::string& other, std::string path) {
+  while (std::ranges::count(path, '/') > std::ranges::count(other, '/'))
+    path.resize(path.rfind('/'));
+  return path;
+}
+
+// What is left of `path` after the entry's root. Of logs/*/junk, logs/2 leaves /junk.
+std::optional<std::string> AfterRoot(const std::string& path, const std::string& entry) {
+  if (Covers(path, entry)) return "";
+  const std::string start = CutToDepthOf(RootOf(entry), path);
+  if (!Covers(start, RootOf(entry))) return std::nullopt;
+  return path.substr(start.size());
+}
 
 }  // namespace
 
@@ -181,6 +197,18 @@ bool IsAccepted(const pb::DataConfig& data, const pb::DataPartition& partition,
 std::string RootOf(const std::string& entry) {
   const size_t wild = entry.find_first_of("*?[");
   return entry.substr(0, wild == kNone ? entry.find_last_not_of('/') + 1 : entry.rfind('/', wild));
+}
+
+bool Reaches(const std::string& path, const std::string& entry) {
+  const std::optional<std::string> rest = AfterRoot(path, entry);
+  if (!rest) return false;
+  const std::string part = RootOf(entry) + *rest;
+  return Covers(CutToDepthOf(part, entry), part);
+}
+
+void LeaveOut(const std::string& path, pb::DataPartition& partition) {
+  const std::optional<std::string> rest = AfterRoot(path, partition.entry());
+  if (rest && std::ranges::count(partition.left_out(), *rest) == 0) partition.add_left_out(*rest);
 }
 
 pb::TrainedFile RecordOf(const std::string& entry, const pb::DataFile& file) {

@@ -48,6 +48,10 @@ bool IsAccepted(const pb::DataConfig& data, const pb::DataPartition& partition,
 
 // The folder or file that holds all files of `entry`: the entry up to its first pattern.
 std::string RootOf(const std::string& entry);
+// Whether `path`, which may be a folder or a glob, leads to or into `entry`, by their names alone.
+bool Reaches(const std::string& path, const std::string& entry);
+// Notes that what `path` covers of the partition's entry is not to be trained later.
+void LeaveOut(const std::string& path, pb::DataPartition& partition);
 // `file` must be one of `entry`.
 pb::TrainedFile RecordOf(const std::string& entry, const pb::DataFile& file);
 // Folds the next file, in the order of names, into the fingerprint of a partition.

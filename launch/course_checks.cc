@@ -1,5 +1,7 @@
 #include "launch/course_checks.h"
 
+#include <functional>
+
 #include "base/any_storage.h"
 #include "checkpoint/address.h"
 #include "data/files.h"
@@ -7,7 +9,6 @@
 #include "engine/inheritance.h"
 #include "launch/job_folder.h"
 #include "launch/job_result.h"
-#include "master/drift.h"
 #include "master/lineage.h"
 #include "proto/features.h"
 
@@ -20,21 +21,17 @@ Status AlreadyTrained(const std::string& what, const std::string& job_dir) {
       job_dir, "@WHEN`");
 }
 
-// So logs/2 counts as a part of logs/*/part-0.
-std::string CutToDepthOf(const std::string& path, std::string entry) {
-  while (std::ranges::count(entry, '/') > std::ranges::count(path, '/'))
-    entry.resize(entry.rfind('/'));
-  return entry;
-}
-
-// What `path` covers of `entry`, as an exclusion that reaches no further than the entry's folder.
-// Of logs/*/junk, logs/2 has logs/2/junk.
-std::optional<std::string> PartOf(const std::string& entry, const std::string& path) {
-  const std::string root = RootOf(entry);
-  if (Covers(path, entry)) return entry;
-  const std::string start = CutToDepthOf(root, path);
-  if (!Covers(start, root)) return std::nullopt;
-  return root + path.substr(start.size());
+// An entry may be excluded because it is missing; a file within one must exist.
+bool IsPartOfAny(const std::string& path, const Paths& entries) {
+  if (std::ranges::any_of(entries, std::bind_front(Covers, path))) return true;
+  if (NamesAnything(path) && std::ranges::any_of(entries, std::bind_front(Reaches, path)))
+    return true;
+  // Only their files tell whether two globs overlap.
+  return std::ranges::any_of(
+      FileFinder().Expand(path).value_or(Paths()), [&](const std::string& file) {
+        return std::ranges::any_of(entries,
+                                   [&](const std::string& entry) { return Covers(entry, file); });
+      });
 }
 
 Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved,
@@ -57,29 +54,11 @@ Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved,
     plan.notes.push_back(Cat("what was trained of partition ", Escape(partition.name()),
                              " stays in the model, unless you rewind first"));
   }
-  // An entry may be excluded because it is missing; a file within one must exist.
-  const bool exists = NamesAnything(path);
-  for (const pb::DataPartition& partition : saved.parent().partitions()) {
-    if (PartOf(partition.entry(), path)) return OkStatus();  // It may be a late file.
-  }
-  for (const std::string& entry : data.train()) {
-    const std::optional<std::string> part = PartOf(entry, path);
-    if (Covers(path, entry) || (exists && part && Covers(CutToDepthOf(*part, entry), *part)))
-      return OkStatus();
-  }
-  return Mistake(path, " is no part of data.train");
-}
-
-void InheritExclusions(const pb::Manifest& parent, pb::DataConfig& data) {
-  std::set<std::string> paths(data.exclude().begin(), data.exclude().end());
-  for (const pb::DataPartition& partition : RecentPartitions(parent, /*skipped=*/0)) {
-    if (std::ranges::count(data.train(), partition.entry()) > 0) continue;
-    for (const std::string& path : parent.job().data().exclude()) {
-      if (std::optional<std::string> part = PartOf(partition.entry(), path))
-        paths.insert(*std::move(part));
-    }
-  }
-  data.mutable_exclude()->Assign(paths.begin(), paths.end());
+  Paths entries(data.train().begin(), data.train().end());
+  // It may be a late file.
+  for (const pb::DataPartition& partition : saved.parent().partitions())
+    entries.push_back(partition.entry());
+  return IsPartOfAny(path, entries) ? OkStatus() : Mistake(path, " is no part of data.train");
 }
 
 // It gives the job what that leaves open.
@@ -94,8 +73,6 @@ Status FindParent(Storage& storage, bool is_restart, JobPlan& plan) {
   OARLOCK_TRY(is_restart ? OkStatus()
                          : Annotate(CheckFit(storage, job.train().init_from(), ModelUse::kStart),
                                     "train.init_from"));
-  // What the parent has left out of its partitions would otherwise pass for late files.
-  if (IsByPartition(job.data())) InheritExclusions(*parent, *job.mutable_data());
   if (!Resets(job.train(), "statistics")) TakeFitted(parent->job().data(), *job.mutable_data());
   if (!job.train().has_batch_size()) TakeLength(parent->job().train(), *job.mutable_train());
   plan.notes.push_back(
@@ -118,8 +95,13 @@ Status PlanStart(Storage& storage, bool is_restart, JobPlan& plan) {
                                                  : OkStatus());
   const auto history = std::make_shared<PartitionHistory>(config.job.data(), config.job_dir);
   pb::Manifest none;
-  if (config.parent)
+  if (config.parent) {
     TakeOver(config.parent->checkpoint_dir, config.parent->manifest, config.job, none);
+    // An exclusion may stay in the job file of a chain after its day has passed.
+    *none.mutable_job()->mutable_data()->mutable_exclude() =
+        config.parent->manifest.job().data().exclude();
+  }
+  OARLOCK_TRY(IsByPartition(config.job.data()) ? history->Locate(none).status() : OkStatus());
   OARLOCK_TRY(CheckExclusions(none, *history, plan));
   OARLOCK_ASSIGN(config.train_files, history->files().First());
   if (!IsByPartition(config.job.data())) return OkStatus();

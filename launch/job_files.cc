@@ -29,8 +29,10 @@ JobFiles::JobFiles(const pb::DataConfig& data, std::string job_dir)
   }
 }
 
-StatusOr<Paths> JobFiles::OfEntry(const std::string& entry, FileFinder& finder) const {
-  finder.ForgiveFolders({data_.exclude().begin(), data_.exclude().end()});
+StatusOr<Paths> JobFiles::OfEntry(const std::string& entry, FileFinder& finder,
+                                  Paths left_out) const {
+  left_out.insert(left_out.end(), data_.exclude().begin(), data_.exclude().end());
+  finder.ForgiveFolders(std::move(left_out));
   return List({&entry, 1}, "data.train", held_out_, finder);
 }
 

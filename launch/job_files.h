@@ -22,8 +22,8 @@ class JobFiles {
   JobFiles(const pb::DataConfig& data, std::string job_dir);
 
   // Of one entry of data.train, with those that are excluded, as far as their folders can be
-  // listed. It has `finder` forgive the folders that the job excludes.
-  StatusOr<Paths> OfEntry(const std::string& entry, FileFinder& finder) const;
+  // listed. It has `finder` forgive the folders that the job excludes, and those of `left_out`.
+  StatusOr<Paths> OfEntry(const std::string& entry, FileFinder& finder, Paths left_out = {}) const;
   // Those of data.train that are not excluded. With partitions, only those of the first that has
   // any.
   StatusOr<Paths> First() const;

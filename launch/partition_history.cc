@@ -1,18 +1,13 @@
 #include "launch/partition_history.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <numeric>
 #include <ranges>
 #include <set>
 
-#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
-#include "base/hash.h"
 #include "checkpoint/store.h"
-#include "data/index.h"
-#include "launch/job_folder.h"
 
 namespace oarlock {
 namespace {
@@ -40,134 +35,57 @@ bool AreOfOneSeries(std::string a, std::string b) {
   return a == b;
 }
 
-}  // namespace
+// Where `entry` lies if it has moved to the series of `sibling`: it keeps the names at its end that
+// are like the sibling's.
+std::string Beside(const std::string& entry, const std::string& sibling) {
+  const Paths own = absl::StrSplit(entry, '/');
+  Paths names = absl::StrSplit(sibling, '/');
+  const auto unlike =
+      std::mismatch(own.rbegin(), own.rend(), names.rbegin(), names.rend(), AreOfOneSeries);
+  if (unlike.first == own.rbegin()) return entry;
+  std::copy(own.rbegin(), unlike.first, names.rbegin());
+  return absl::StrJoin(names, "/");
+}
 
-std::map<std::string, PartitionHistory::Group> PartitionHistory::GroupsOf(pb::Manifest& manifest) {
-  std::map<std::string, Group> groups;
-  for (pb::DataPartition& partition : *manifest.mutable_data_partitions())
-    groups[partition.entry()].push_back(&partition);
+using Groups = std::map<std::string, PartitionGroup>;  // By entry.
+using PartitionList = google::protobuf::RepeatedPtrField<pb::DataPartition>;
+
+Groups GroupsOf(PartitionList& partitions, Groups earlier = {}) {
+  for (pb::DataPartition& partition : partitions) earlier[partition.entry()].push_back(&partition);
+  return earlier;
+}
+
+Groups OwnGroups(pb::Manifest& manifest) { return GroupsOf(*manifest.mutable_data_partitions()); }
+
+// The entries that the job knows from its parent, with the late files that it has trained of them.
+Groups InheritedGroups(pb::Manifest& manifest) {
+  if (!manifest.has_parent()) return {};
+  Groups groups = GroupsOf(*manifest.mutable_data_partitions(),
+                           GroupsOf(*manifest.mutable_parent()->mutable_partitions()));
+  for (const pb::DataPartition& partition : manifest.data_partitions()) {
+    if (!partition.is_late()) groups.erase(partition.entry());
+  }
+  std::erase_if(groups, [](const auto& each) {
+    return each.second[0]->is_late() || each.second[0]->files().empty();
+  });
   return groups;
 }
 
-StatusOr<pb::DataFile> PartitionHistory::Read(const std::string& path) {
-  OARLOCK_ASSIGN(const FileInfo info, storage_.Stat(path));
-  pb::DataFile& file = read_[path];
-  if (file.stamp() == info.stamp) return file;
-  OARLOCK_ASSIGN(const pb::FileIndex index,
-                 IndexFile(storage_, path, data_, {.cache_dir = CacheDir()}));
-  return file = index.file();
+Paths ExclusionsOf(const pb::DataConfig& data) {
+  return {data.exclude().begin(), data.exclude().end()};
 }
 
-// For a partition that has only its fingerprint. Late files are the newest, or the last by name, so
-// its own are the first in one of those orders that have as many rows.
-StatusOr<int64_t> PartitionHistory::RecordFiles(const std::string& entry,
-                                                pb::DataPartition& partition) {
-  // It may have trained files that data.eval has too.
-  OARLOCK_ASSIGN(const Paths paths, finder_.Expand(entry));
-  std::vector<pb::DataFile> files;
-  std::vector<std::filesystem::file_time_type> times;
-  for (const std::string& path : paths) {
-    if (IsExcluded(data_, path)) continue;
-    const StatusOr<pb::DataFile> file = Read(path);
-    if (absl::IsInvalidArgument(file.status())) continue;
-    OARLOCK_TRY(file.status());
-    files.push_back(*file);
-    std::error_code error;
-    times.push_back(std::filesystem::last_write_time(path, error));
-  }
-  std::vector<size_t> order(files.size());
-  std::iota(order.begin(), order.end(), 0);
-  int64_t rows = 0;
-  for (const bool is_by_time : {false, true}) {
-    if (is_by_time) std::ranges::sort(order, {}, [&](size_t i) { return std::pair(times[i], i); });
-    std::set<size_t> taken;
-    rows = 0;
-    for (const size_t next : order) {
-      taken.insert(next);
-      rows += files[next].rows();
-      if (rows != partition.rows()) continue;
-      uint64_t fingerprint = 0;
-      for (const size_t i : taken) fingerprint = WithFile(fingerprint, files[i]);
-      if (fingerprint != partition.fingerprint()) continue;
-      for (const size_t i : taken) *partition.add_files() = RecordOf(entry, files[i]);
-      return rows;
-    }
-  }
-  return rows;
-}
+}  // namespace
 
 StatusOr<PartitionHistory::Finding> PartitionHistory::Examine(const std::string& entry,
-                                                              const Group& group,
+                                                              const PartitionGroup& group,
                                                               bool trusts_names) {
-  Finding found;
-  const StatusOr<Paths> paths = files_.OfEntry(entry, finder_);
-  if (absl::IsInvalidArgument(paths.status())) return Finding{.listed = paths.status()};
-  OARLOCK_TRY(paths.status());
-  if (pb::DataPartition& first = *group[0]; first.rows() > 0 && first.files().empty()) {
-    OARLOCK_ASSIGN(const int64_t rows, RecordFiles(entry, first));
-    if (first.files().empty() && group.size() == 1) {
-      if (rows < first.rows())
-        return Finding{.listed = Mistake(Escape(entry), " has fewer rows than were trained")};
-      found.change = "its files differ, and as the job has no list of them, all count as changed";
-    }
-  }
-  std::multimap<uint64_t, pb::TrainedFile*> by_name;
-  std::multimap<uint64_t, pb::TrainedFile*> by_fingerprint;
-  for (pb::DataPartition* partition : group) {
-    for (pb::TrainedFile& file : *partition->mutable_files()) {
-      if (file.rows() == 0) continue;
-      by_name.emplace(file.name(), &file);
-      by_fingerprint.emplace(file.fingerprint(), &file);
-    }
-  }
-  std::set<uint64_t> names;
-  for (const std::string& path : *paths) {
-    pb::DataFile file;
-    file.set_path(path);
-    const uint64_t name = RecordOf(entry, file).name();
-    names.insert(name);
-    if (IsExcluded(data_, path)) continue;
-    const auto [begin, end] = by_name.equal_range(name);
-    const uint64_t stamp =
-        trusts_names ? 0 : Hash64(storage_.Stat(path).value_or(FileInfo()).stamp);
-    const auto same = std::find_if(begin, end, [&](const auto& each) {
-      return trusts_names || each.second->stamp() == stamp;
-    });
-    if (same != end) {
-      found.trained[same->second->fingerprint()] = path;
-      continue;
-    }
-    // A file that cannot be read is told of when its turn comes.
-    const StatusOr<pb::DataFile> read = Read(path);
-    OARLOCK_TRY(IsTransient(read.status()) ? read.status() : OkStatus());
-    if (read.ok() && by_fingerprint.contains(read->fingerprint())) {
-      found.trained.emplace(read->fingerprint(), path);
-      for (auto each = begin; each != end; ++each) {
-        if (each->second->fingerprint() == read->fingerprint())
-          *each->second = RecordOf(entry, *read);
-      }
-      continue;
-    }
-    if (begin != end) found.change = Cat(Escape(path), " has other rows");
-    if (!read.ok() || read->rows() > 0) found.untrained.push_back(path);
-    if (read.ok()) found.more_rows += read->rows();
-  }
-  // Files that are only gone may have been archived. With others in their place, as after a
-  // compaction, nothing tells which rows are new.
-  bool has_lost_one = false;
-  for (const auto& [name, file] : by_name) {
-    if (names.contains(name) || found.trained.contains(file->fingerprint())) continue;
-    has_lost_one = true;
-    found.more_rows -= file->rows();
-  }
-  if (found.change.empty() && has_lost_one && !found.untrained.empty())
-    found.change = Cat("a file is gone, and ", Escape(found.untrained[0]), " is new");
-  return found;
+  return examiner_.Examine(entry, group, ExclusionsOf(data_), trusts_names);
 }
 
 StatusOr<std::map<std::string, std::string>> PartitionHistory::FindMoved(pb::Manifest& manifest) {
   const std::set<std::string> listed(data_.train().begin(), data_.train().end());
-  const std::map<std::string, Group> groups = GroupsOf(manifest);
+  const Groups groups = OwnGroups(manifest);
   std::set<std::string> met;
   // The entries that the job no longer lists, by the last part of their name.
   std::multimap<std::string, std::string> unlisted;
@@ -183,7 +101,7 @@ StatusOr<std::map<std::string, std::string>> PartitionHistory::FindMoved(pb::Man
       const auto [begin, end] = unlisted.equal_range(WithoutPacking(std::string(part)));
       for (auto each = begin; each != end && !met.contains(entry); ++each) {
         const std::string& before = each->second;
-        const Group& group = groups.at(before);
+        const PartitionGroup& group = groups.at(before);
         if (listed.contains(moved[before]) || !HasName(entry, group[0]->name())) continue;
         OARLOCK_ASSIGN(const Finding found, Examine(entry, group));
         if (found.trained.empty() && RootOf(before) != RootOf(entry)) continue;
@@ -200,6 +118,13 @@ StatusOr<std::map<std::string, std::string>> PartitionHistory::FindMoved(pb::Man
     }
   }
   std::erase_if(moved, [](const auto& each) { return each.second.empty(); });
+  for (const auto& [entry, group] : InheritedGroups(manifest)) {
+    if (AreOfOneSeries(entry, data_.train(0))) continue;
+    const std::string place = Beside(entry, data_.train(0));
+    if (place == entry || NamesAnything(entry)) continue;
+    OARLOCK_ASSIGN(const Finding found, Examine(place, group));
+    if (!found.trained.empty()) moved[entry] = place;
+  }
   return moved;
 }
 
@@ -207,11 +132,16 @@ StatusOr<int64_t> PartitionHistory::Locate(pb::Manifest& manifest) {
   OARLOCK_ASSIGN(const auto moved, FindMoved(manifest));
   if (moved.empty()) return 0;
   const std::string root = RootOf(CurrentPartition(manifest).entry());
-  for (pb::DataPartition& partition : *manifest.mutable_data_partitions()) {
-    if (moved.contains(partition.entry())) partition.set_entry(moved.at(partition.entry()));
-  }
+  const auto follow = [&](PartitionList& partitions) {
+    for (pb::DataPartition& partition : partitions) {
+      if (moved.contains(partition.entry())) partition.set_entry(moved.at(partition.entry()));
+    }
+  };
+  follow(*manifest.mutable_data_partitions());
+  if (manifest.has_parent()) follow(*manifest.mutable_parent()->mutable_partitions());
   for (pb::DataFile& file : *manifest.mutable_files())
     file.mutable_path()->replace(0, root.size(), RootOf(CurrentPartition(manifest).entry()));
+  if (!manifest.has_job()) return std::ssize(moved);
   pb::DataConfig& saved = *manifest.mutable_job()->mutable_data();
   for (std::string& entry : *saved.mutable_train())
     entry = moved.contains(entry) ? moved.at(entry) : moves_.PlaceOf(entry).value_or(entry);
@@ -219,7 +149,7 @@ StatusOr<int64_t> PartitionHistory::Locate(pb::Manifest& manifest) {
   return std::ssize(moved);
 }
 
-void PartitionHistory::Report(const pb::DataPartition& first, Finding found,
+void PartitionHistory::Report(const pb::DataPartition& first, bool can_rewind, Finding found,
                               std::vector<NextPartition>& late, Review& review) {
   const std::string& entry = first.entry();
   const std::string name = Escape(first.name());
@@ -228,25 +158,27 @@ void PartitionHistory::Report(const pb::DataPartition& first, Finding found,
   if (!found.change.empty() && !IsAccepted(data_, first, ":rewritten")) {
     review.rewritten.push_back(
         Cat("partition ", name, " has been rewritten since it was trained: ", found.change,
-            ". To train it in place of the old rows, first rewind the job that trained it. To keep "
-            "the model as it is, set data.exclude: ",
-            Escape(entry), ". To train its changed files on top, set data.accept: ", name,
-            ":rewritten"));
+            ". To train it in place of the old rows, ",
+            can_rewind ? "rewind to before it"
+                       : "give --overwrite to the job that trained it, and to any that came after",
+            ". To keep the model as it is, set data.exclude: ", Escape(entry),
+            ". To train its changed files on top, set data.accept: ", name, ":rewritten"));
   } else if (!found.untrained.empty()) {
+    for (pb::TrainedFile* file : found.gone) file->set_is_replaced(true);
     late.push_back({entry, std::move(found.untrained)});
   }
 }
 
 Status PartitionHistory::CompareOwn(pb::Manifest& manifest, Review& review) {
-  std::map<std::string, Group> groups = GroupsOf(manifest);
+  Groups groups = OwnGroups(manifest);
   const auto& begun = manifest.data_partitions();
   const int64_t watched_step = begun.size() > kWatchedRemotePartitions
                                    ? begun[begun.size() - kWatchedRemotePartitions].first_step()
                                    : 0;
   for (const std::string& entry : data_.train()) {
     const auto node = groups.extract(entry);
-    if (!node || IsExcluded(data_, entry) || node.mapped()[0]->is_late()) continue;
-    const Group& group = node.mapped();
+    if (!node || node.mapped()[0]->is_late()) continue;
+    const PartitionGroup& group = node.mapped();
     const bool trusts_names = IsRemote(entry) && group.back()->first_step() < watched_step;
     OARLOCK_ASSIGN(Finding found, Examine(entry, group, trusts_names));
     if (entry == CurrentPartition(manifest).entry()) {
@@ -257,37 +189,36 @@ Status PartitionHistory::CompareOwn(pb::Manifest& manifest, Review& review) {
           file.set_path(found.trained[file.fingerprint()]);
       }
     }
-    Report(*group[0], std::move(found), review.pending, review);
+    Report(*group[0], /*can_rewind=*/group[0]->first_step() > 0, std::move(found), review.pending,
+           review);
   }
   return OkStatus();
 }
 
-// With a job for each day, no other job would train the late files of the days before. The parent
-// may have had other features, and so other fingerprints; its files are known by their names.
+// With a job for each day, no other job would train the late files of the days before.
 Status PartitionHistory::CompareParents(pb::Manifest& manifest, std::vector<NextPartition>& late,
                                         Review& review) {
-  if (!manifest.has_parent()) return OkStatus();
-  std::map<std::string, Group> groups;
-  for (auto* list :
-       {manifest.mutable_parent()->mutable_partitions(), manifest.mutable_data_partitions()}) {
-    for (pb::DataPartition& partition : *list) groups[partition.entry()].push_back(&partition);
-  }
-  // A listed entry is the job's own, unless the job first met it for its late files.
-  const std::map<std::string, Group> own = GroupsOf(manifest);
-  for (const std::string& entry : data_.train()) {
-    if (!own.contains(entry) || !own.at(entry)[0]->is_late()) groups.erase(entry);
-  }
+  Groups groups = InheritedGroups(manifest);
+  // Those that the job has yet to train as its own.
+  for (const std::string& entry : PendingEntries(data_, manifest)) groups.erase(entry);
   for (const pb::DataPartition& partition : manifest.parent().partitions()) {
     const std::string& entry = partition.entry();
     const auto node = groups.extract(entry);
-    if (!node || partition.is_late() || partition.files().empty() || IsExcluded(data_, entry) ||
-        !AreOfOneSeries(entry, data_.train(0)))
-      continue;
-    OARLOCK_ASSIGN(Finding found, Examine(entry, node.mapped(), /*trusts_names=*/true));
-    for (const pb::DataFile& file : manifest.files()) std::erase(found.untrained, file.path());
-    // The job was not given this entry, so a compaction that keeps the count of rows is let be.
-    if (found.change.empty() || found.more_rows != 0)
-      Report(partition, std::move(found), late, review);
+    if (!node || !AreOfOneSeries(entry, data_.train(0))) continue;
+    const PartitionGroup& group = node.mapped();
+    OARLOCK_ASSIGN(Finding found, Examine(entry, group));
+    // The job was not given this entry, so it lets a compaction be. A file that the parent read for
+    // other features has another fingerprint, and is known in this way too.
+    if (!found.change.empty() && found.more_rows == 0) {
+      review.notes.push_back(Cat("partition ", Escape(partition.name()),
+                                 " has other files with as many rows, which count as trained"));
+      examiner_.Adopt(found, *group[0]);
+      OARLOCK_ASSIGN(found, Examine(entry, group));
+    }
+    for (const pb::DataFile& file : manifest.files()) {
+      if (!IsIndexed(file)) std::erase(found.untrained, file.path());
+    }
+    Report(partition, /*can_rewind=*/false, std::move(found), late, review);
   }
   return OkStatus();
 }
@@ -312,13 +243,11 @@ StatusOr<PartitionHistory::Review> PartitionHistory::Compare(pb::Manifest& manif
 }
 
 StatusOr<bool> PartitionHistory::IsTrained(const std::string& path, pb::Manifest manifest) {
-  // The files are seen as they would be without this exclusion.
-  const pb::DataConfig data = data_;
-  *data_.mutable_exclude() = manifest.job().data().exclude();
-  const absl::Cleanup restore = [&] { data_ = data; };
-  for (const auto& [entry, group] : GroupsOf(manifest)) {
+  for (const auto& [entry, group] : OwnGroups(manifest)) {
     if (group[0]->end_step() == 0 || (!Covers(path, entry) && !Covers(entry, path))) continue;
-    OARLOCK_ASSIGN(const Finding found, Examine(entry, group));
+    // The files are seen as they would be without this exclusion.
+    OARLOCK_ASSIGN(const Finding found,
+                   examiner_.Examine(entry, group, ExclusionsOf(manifest.job().data())));
     if (!found.change.empty()) continue;
     const auto is_covered = [&](const std::string& file) { return Covers(path, file); };
     if (std::ranges::none_of(found.untrained, is_covered) ||

@@ -233,12 +233,20 @@ Status CheckLooksRight(const pb::Manifest& manifest) {
   if (faults.empty()) return OkStatus();
   const pb::DataPartition& partition = CurrentPartition(manifest);
   const std::string left_out = partition.is_late() ? manifest.files(0).path() : partition.entry();
+  // A job needs some rows to train.
+  const bool is_all = !partition.is_late() && manifest.job().data().train_size() == 1;
+  std::string advice = "Correct its files and run again";
+  if (!is_all) {
+    advice += ", or leave it out with data.exclude: " + Escape(left_out);
+  } else if (manifest.has_parent()) {
+    advice +=
+        ", or leave it out by starting the next job from " + Escape(manifest.parent().job_dir());
+  }
+  if (!is_all || partition.rows() > 0)
+    advice += ", or train it anyway with data.accept: " + Escape(partition.name());
   return Error(StatusCode::kFailedPrecondition, "stopped before partition ",
                Escape(partition.name()), ", which looks wrong: ", absl::StrJoin(faults, "; "),
-               ". None of it is trained. Correct its files and run again, or leave it out with "
-               "data.exclude: ",
-               Escape(left_out),
-               ", or train it anyway with data.accept: ", Escape(partition.name()));
+               ". None of it is trained. ", advice);
 }
 
 }  // namespace oarlock

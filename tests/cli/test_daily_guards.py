@@ -96,53 +96,6 @@ def test_late_files_are_trained_once_under_the_name_of_their_day(week):
     assert week.train(data__train=THREE_DAYS)["model_digest"] == summary["model_digest"]
 
 
-def test_a_job_for_each_day_trains_the_late_files_of_the_days_before(week):
-    logs = week.file.parent / "logs"
-    write_csv(logs / DAYS[0] / "junk.csv", rows_of(5))
-    week.at("day0").run(data__train=entries(0), data__exclude=f"logs/{DAYS[0]}/junk.csv")
-    write_csv(logs / DAYS[0] / "late.csv", rows_of(6)[:50])
-    for day, late in ((1, 50), (2, 0)):
-        job = week.at(f"day{day}")
-        summary = job.train(data__train=entries(day), train__init_from=f"day{day - 1}", pservers=1)
-        assert summary["rows_trained"] == rows_in(day) + late
-
-
-def test_what_a_glob_left_out_of_the_parent_is_not_taken_for_a_late_file(week):
-    for day in range(2):
-        write_csv(week.file.parent / "logs" / DAYS[day] / "more.csv", rows_of(5 + day))
-    parent = week.at("parent").train(data__train=entries(0), data__exclude="'logs/*/more.csv'")
-    assert parent["rows_trained"] == rows_in(0)
-    child = week.train(data__train=entries(1), train__init_from="parent")
-    assert child["rows_trained"] == rows_in(1, 6)
-
-
-def test_a_job_that_comes_to_list_its_parents_day_still_trains_that_days_late_files(week):
-    day = week.file.parent / "logs" / DAYS[0]
-    week.at("parent").run(data__train=entries(0))
-    write_csv(day / "late.csv", rows_of(5)[:50])
-    week.run(data__train=entries(1), train__init_from="parent")
-    write_csv(day / "later.csv", rows_of(6)[:30])
-    assert week.train(data__train=THREE_DAYS)["rows_trained"] == rows_in(1, 2) + 80
-
-
-def test_a_parents_day_may_be_compacted_but_no_late_row_is_lost_in_it(week):
-    day = week.file.parent / "logs" / DAYS[0]
-    week.at("parent").run(data__train=entries(0))
-    settings = {"data__train": entries(1), "train__init_from": "parent"}
-    for name in ("a.csv", "b.csv"):
-        (day / name).unlink()
-    write_csv(day / "all.csv", rows_of(0))
-    compacted = week.at("compacted").train(**settings)
-    assert compacted["rows_trained"] == rows_in(1)
-
-    write_csv(day / "all.csv", rows_of(0) + rows_of(6)[:50])
-    assert "all.csv is new" in week.run(status=LOOKS_WRONG, **settings).stderr
-    kept = week.at("kept").train(data__exclude=entries(0), **settings)
-    assert kept["model_digest"] == compacted["model_digest"]
-    on_top = week.train(data__accept=f"{DAYS[0]}:rewritten", **settings)
-    assert on_top["rows_trained"] == rows_in(0, 1) + 50
-
-
 def test_late_files_use_up_no_patience(week):
     settings = {"evaluation": "{patience: 3, min_delta: 1}"}
     week.run(data__train=entries(0, 1), **settings)

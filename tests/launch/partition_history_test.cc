@@ -99,6 +99,16 @@ TEST_F(PartitionHistoryTest, AChangedFileAndACompactionAreRewrites) {
   EXPECT_FALSE(IsTrained("logs/d1"));
 }
 
+TEST_F(PartitionHistoryTest, AFileThatAnAcceptedRewriteReplacedIsNotMissedAgain) {
+  fs::remove(At("logs/d1/a"));
+  Write("logs/d1/all", "joined");
+  pb::DataConfig data = Load("logs/d{1..2}").data();
+  data.add_accept("d1:rewritten");
+  EXPECT_THAT(Must(PartitionHistory(data, "").Compare(manifest_)).rewritten, IsEmpty());
+  Write("logs/d1/late", "late");
+  EXPECT_THAT(Review(), ElementsAre("logs/d1/all", "logs/d1/late", "logs/d3"));
+}
+
 TEST_F(PartitionHistoryTest, APartitionIsTheSameWhereverItLiesAndHoweverItIsSpelt) {
   fs::copy(At("logs"), At("copy"), fs::copy_options::recursive);
   fs::create_directory(At("deep"));
