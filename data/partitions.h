@@ -52,6 +52,11 @@ std::string RootOf(const std::string& entry);
 bool Reaches(const std::string& path, const std::string& entry);
 // Notes that what `path` covers of the partition's entry is not to be trained later.
 void LeaveOut(const std::string& path, pb::DataPartition& partition);
+// The same for an entry of data.eval, unless that has the whole partition and so shares its files.
+inline void HoldOut(const std::string& path, pb::DataPartition& partition) {
+  if (!Covers(path, partition.entry()) && !Covers(path, partition.entry() + "/"))
+    LeaveOut(path, partition);
+}
 // `file` must be one of `entry`.
 pb::TrainedFile RecordOf(const std::string& entry, const pb::DataFile& file);
 // Folds the next file, in the order of names, into the fingerprint of a partition.

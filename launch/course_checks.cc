@@ -61,6 +61,27 @@ Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved,
   return IsPartOfAny(path, entries) ? OkStatus() : Mistake(path, " is no part of data.train");
 }
 
+// No later job of a chain would train the rest of a day whose job was stopped, or is still running.
+Status CheckParentIsDone(Storage& storage, const CheckpointAddress& address,
+                         const pb::DataConfig& data) {
+  if (address.when || !IsByPartition(data) ||
+      ReadJobEnd(storage, address.job_dir).value_or(JobEnd()).state == "finished")
+    return OkStatus();
+  OARLOCK_ASSIGN(const std::optional<pb::Manifest> parent,
+                 CheckpointStore(&storage, CheckpointDir(address.job_dir)).Latest());
+  if (!parent || parent->data_partitions().empty()) return OkStatus();
+  Paths rest = PendingEntries(parent->job().data(), *parent);
+  if (!EndsPartition(*parent)) rest.insert(rest.begin(), CurrentPartition(*parent).entry());
+  for (const std::string& entry : rest) {
+    if (std::ranges::count(data.train(), entry) > 0) continue;
+    return Mistake("the job in ", address.job_dir, " has yet to finish ", Escape(entry),
+                   ". Wait for it, or run it again. To go on without the rest of its rows, name "
+                   "its checkpoint as ",
+                   address.job_dir, "@", parent->progress().step());
+  }
+  return OkStatus();
+}
+
 // It gives the job what that leaves open.
 Status FindParent(Storage& storage, bool is_restart, JobPlan& plan) {
   pb::Job& job = plan.config.job;
@@ -70,9 +91,11 @@ Status FindParent(Storage& storage, bool is_restart, JobPlan& plan) {
     return Mistake("train.init_from is the job's own folder; give another --out");
   StatusOr<pb::Manifest> parent = FindModel(storage, address);
   OARLOCK_TRY(Annotate(parent.status(), "train.init_from"));
-  OARLOCK_TRY(is_restart ? OkStatus()
-                         : Annotate(CheckFit(storage, job.train().init_from(), ModelUse::kStart),
-                                    "train.init_from"));
+  if (!is_restart) {
+    OARLOCK_TRY(
+        Annotate(CheckFit(storage, job.train().init_from(), ModelUse::kStart), "train.init_from"));
+    OARLOCK_TRY(Annotate(CheckParentIsDone(storage, address, job.data()), "train.init_from"));
+  }
   if (!Resets(job.train(), "statistics")) TakeFitted(parent->job().data(), *job.mutable_data());
   if (!job.train().has_batch_size()) TakeLength(parent->job().train(), *job.mutable_train());
   plan.notes.push_back(

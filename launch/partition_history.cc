@@ -28,23 +28,31 @@ bool HasName(const std::string& entry, const std::string& name) {
          std::string::npos;
 }
 
-// Such as two days of one log: they differ only in digits.
-bool AreOfOneSeries(std::string a, std::string b) {
-  for (std::string* entry : {&a, &b})
-    std::erase_if(*entry, [](char c) { return c >= '0' && c <= '9'; });
+bool DifferOnlyInDigits(std::string a, std::string b) {
+  for (std::string* text : {&a, &b})
+    std::erase_if(*text, [](char c) { return c >= '0' && c <= '9'; });
   return a == b;
 }
 
-// Where `entry` lies if it has moved to the series of `sibling`: it keeps the names at its end that
-// are like the sibling's.
-std::string Beside(const std::string& entry, const std::string& sibling) {
+// Such as two days of one log, however the files in each day's folder are named.
+bool AreOfOneSeries(const std::string& a, const std::string& b) {
+  return DifferOnlyInDigits(a, b) ||
+         (RootOf(a) != RootOf(b) && DifferOnlyInDigits(RootOf(a), RootOf(b)));
+}
+
+// Where `entry` may lie if it has moved to the series of `sibling`. It keeps one or more of the
+// names at its end that are like the sibling's.
+Paths PlacesBeside(const std::string& entry, const std::string& sibling) {
   const Paths own = absl::StrSplit(entry, '/');
   Paths names = absl::StrSplit(sibling, '/');
-  const auto unlike =
-      std::mismatch(own.rbegin(), own.rend(), names.rbegin(), names.rend(), AreOfOneSeries);
-  if (unlike.first == own.rbegin()) return entry;
-  std::copy(own.rbegin(), unlike.first, names.rbegin());
-  return absl::StrJoin(names, "/");
+  Paths places;
+  for (size_t kept = 1; kept <= std::min(own.size(), names.size()); ++kept) {
+    std::string& name = names[names.size() - kept];
+    if (!DifferOnlyInDigits(name, own[own.size() - kept])) break;
+    name = own[own.size() - kept];
+    places.push_back(absl::StrJoin(names, "/"));
+  }
+  return places;
 }
 
 using Groups = std::map<std::string, PartitionGroup>;  // By entry.
@@ -80,6 +88,9 @@ Paths ExclusionsOf(const pb::DataConfig& data) {
 StatusOr<PartitionHistory::Finding> PartitionHistory::Examine(const std::string& entry,
                                                               const PartitionGroup& group,
                                                               bool trusts_names) {
+  for (const std::string& path : data_.eval()) {
+    if (Reaches(path, group[0]->entry())) HoldOut(path, *group[0]);
+  }
   return examiner_.Examine(entry, group, ExclusionsOf(data_), trusts_names);
 }
 
@@ -119,11 +130,13 @@ StatusOr<std::map<std::string, std::string>> PartitionHistory::FindMoved(pb::Man
   }
   std::erase_if(moved, [](const auto& each) { return each.second.empty(); });
   for (const auto& [entry, group] : InheritedGroups(manifest)) {
-    if (AreOfOneSeries(entry, data_.train(0))) continue;
-    const std::string place = Beside(entry, data_.train(0));
-    if (place == entry || NamesAnything(entry)) continue;
-    OARLOCK_ASSIGN(const Finding found, Examine(place, group));
-    if (!found.trained.empty()) moved[entry] = place;
+    if (NamesAnything(entry)) continue;
+    for (const std::string& place : PlacesBeside(entry, data_.train(0))) {
+      OARLOCK_ASSIGN(const Finding found, Examine(place, group));
+      if (found.trained.empty()) continue;
+      moved[entry] = place;
+      break;
+    }
   }
   return moved;
 }
@@ -153,6 +166,10 @@ void PartitionHistory::Report(const pb::DataPartition& first, bool can_rewind, F
                               std::vector<NextPartition>& late, Review& review) {
   const std::string& entry = first.entry();
   const std::string name = Escape(first.name());
+  // A file that is an entry of its own has its own turn.
+  std::erase_if(found.untrained, [&](const std::string& path) {
+    return path != entry && std::ranges::count(data_.train(), path) > 0;
+  });
   if (!found.listed.ok() && !storage_.List(RootOf(entry)).value_or(Paths()).empty())
     review.notes.push_back(Cat("not looked at for late files: ", Message(found.listed)));
   if (!found.change.empty() && !IsAccepted(data_, first, ":rewritten")) {
@@ -160,7 +177,7 @@ void PartitionHistory::Report(const pb::DataPartition& first, bool can_rewind, F
         Cat("partition ", name, " has been rewritten since it was trained: ", found.change,
             ". To train it in place of the old rows, ",
             can_rewind ? "rewind to before it"
-                       : "give --overwrite to the job that trained it, and to any that came after",
+                       : "train it anew from a model before it, as by --overwrite for its own job",
             ". To keep the model as it is, set data.exclude: ", Escape(entry),
             ". To train its changed files on top, set data.accept: ", name, ":rewritten"));
   } else if (!found.untrained.empty()) {
@@ -201,10 +218,13 @@ Status PartitionHistory::CompareParents(pb::Manifest& manifest, std::vector<Next
   Groups groups = InheritedGroups(manifest);
   // Those that the job has yet to train as its own.
   for (const std::string& entry : PendingEntries(data_, manifest)) groups.erase(entry);
+  std::string unwatched;
   for (const pb::DataPartition& partition : manifest.parent().partitions()) {
     const std::string& entry = partition.entry();
     const auto node = groups.extract(entry);
-    if (!node || !AreOfOneSeries(entry, data_.train(0))) continue;
+    const bool is_of_series = AreOfOneSeries(entry, data_.train(0));
+    if (!is_of_series || (partition.files().empty() && partition.rows() > 0)) unwatched = entry;
+    if (!node || !is_of_series) continue;
     const PartitionGroup& group = node.mapped();
     OARLOCK_ASSIGN(Finding found, Examine(entry, group));
     // The job was not given this entry, so it lets a compaction be. A file that the parent read for
@@ -219,6 +239,10 @@ Status PartitionHistory::CompareParents(pb::Manifest& manifest, std::vector<Next
       if (!IsIndexed(file)) std::erase(found.untrained, file.path());
     }
     Report(partition, /*can_rewind=*/false, std::move(found), late, review);
+  }
+  if (!unwatched.empty()) {
+    review.notes.push_back(Cat("not looked at for late files: the parent's ", Escape(unwatched),
+                               ", which is of another series or has no list of its files"));
   }
   return OkStatus();
 }

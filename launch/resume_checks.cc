@@ -138,10 +138,11 @@ Status LocateFiles(Storage& storage, const Paths& matching, pb::Manifest& saved,
 Status CheckSameList(const StatusOr<Paths>& matching, const Paths& own) {
   OARLOCK_TRY(matching.status());
   if (const Paths more = Without(*matching, own); !more.empty()) {
-    return Mistake("data.train has files that the job did not begin with: ", SomeOf(more),
-                   ". A shuffled job cannot take them in. To go on without them, list them in "
-                   "data.exclude. To train them, start a new job with train.init_from, or start "
-                   "anew with --overwrite");
+    return Mistake(
+        "data.train has files that the job did not begin with: ", SomeOf(more),
+        ". A shuffled job cannot take them in. To go on without them, list them in "
+        "data.exclude. To train them, start a job of only those with train.init_from, or start "
+        "anew with --overwrite");
   }
   const Paths fewer = Without(own, *matching);
   if (fewer.empty()) return OkStatus();
@@ -197,10 +198,13 @@ StatusOr<bool> ResumePartitions(Storage& storage, bool is_restart, pb::Manifest&
     return !next.late_files.empty() || !before.contains(next.entry);
   });
   if (const std::string limit = LimitReached(config.job, saved); !limit.empty()) {
-    if (added == review.pending.end()) return false;
+    if (added == review.pending.end()) {
+      plan.notes.push_back("none of them is trained, as " + limit);
+      return false;
+    }
     return Mistake(Escape(added->late_files.empty() ? added->entry : added->late_files[0]),
                    " would not be trained, as ", limit,
-                   ", or start a new job with train.init_from");
+                   ", or start a new job of only the new entries with train.init_from");
   }
   const pb::DataPartition& last = CurrentPartition(saved);
   if (IsAccepted(config.job.data(), last, ":gate")) return true;

@@ -70,9 +70,7 @@ Status Master::BeginPartition() {
   partition.set_first_step(progress.step());
   partition.set_first_epoch(progress.epoch());
   // What is held out stays so when data.eval moves on.
-  for (const std::string& path : config_.job.data().eval()) {
-    if (!Covers(path, next.entry) && !Covers(path, next.entry + "/")) LeaveOut(path, partition);
-  }
+  for (const std::string& path : config_.job.data().eval()) HoldOut(path, partition);
   committed.clear_files();
   for (const std::string& path : paths) committed.add_files()->set_path(path);
   TakeCommitted();

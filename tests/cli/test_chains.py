@@ -117,14 +117,44 @@ def test_late_files_do_not_push_the_recent_days_out_of_sight(week):
     assert train_day(week, 6) == rows_in(6) + 50
 
 
-def test_the_late_files_of_a_day_that_has_moved_are_trained(week):
+@pytest.mark.parametrize("home", ["data", "logs2"])
+def test_the_late_files_of_a_day_that_has_moved_are_trained(week, home):
     train_day(week, 0)
     write_csv(folder_of(week, 0) / "late.csv", rows_of(6)[:50])
     write_csv(folder_of(week, 0) / "junk.csv", rows_of(5))
-    shutil.move(week.file.parent / "logs", week.file.parent / "data")
-    junk = f"data/{DAYS[0]}/junk.csv"
-    assert train_day(week, 1, data__train=f"data/{DAYS[1]}", data__exclude=junk) == rows_in(1) + 50
-    assert train_day(week, 2, data__train=f"data/{DAYS[2]}") == rows_in(2)
+    shutil.move(week.file.parent / "logs", week.file.parent / home)
+    junk = {"data__exclude": f"{home}/{DAYS[0]}/junk.csv"}
+    assert train_day(week, 1, data__train=f"{home}/{DAYS[1]}", **junk) == rows_in(1) + 50
+    assert train_day(week, 2, data__train=f"{home}/{DAYS[2]}") == rows_in(2)
+
+
+@pytest.mark.parametrize("ending", ["/", "/*.csv"])
+def test_the_days_of_a_chain_may_be_spelt_in_several_ways(week, ending):
+    train_day(week, 0)
+    write_csv(folder_of(week, 0) / "late.csv", rows_of(6)[:50])
+    assert train_day(week, 1, data__train=f"'logs/{DAYS[1]}{ending}'") == rows_in(1) + 50
+
+
+def test_a_late_file_that_is_an_entry_is_trained_once_and_one_that_is_held_out_never(week):
+    train_day(week, 0)
+    write_csv(folder_of(week, 0) / "late.csv", rows_of(6)[:50])
+    write_csv(folder_of(week, 0) / "held.csv", rows_of(5))
+    assert train_day(week, 1, data__eval=f"logs/{DAYS[0]}/held.csv") == rows_in(1) + 50
+    write_csv(folder_of(week, 1) / "late.csv", rows_of(6)[50:80])
+    named = f"[logs/{DAYS[2]}, logs/{DAYS[1]}/late.csv]"
+    assert train_day(week, 2, data__train=named) == rows_in(2) + 30
+
+
+def test_no_job_starts_from_one_that_is_in_the_middle_of_its_day(week):
+    train_day(week, 0)
+    parent = week.at("day1")
+    launcher = parent.start(**link(1))
+    assert "has yet to finish" in week.at("day2").run(status=2, **link(2)).stderr
+    oarlock("stop", parent.out)
+    launcher.communicate()
+    named = f"day1@{parent.summary()['steps']}"
+    assert named in week.at("day2").run(status=2, **link(2)).stderr
+    assert train_day(week, 2, train__init_from=named) == rows_in(2)
 
 
 def test_a_file_that_was_held_out_is_no_late_file_when_evaluation_moves_on(week):
