@@ -39,8 +39,9 @@ def test_a_job_whose_folder_was_given_to_another_leaves_it_alone(job, pservers):
     assert digest_of(job.out) == other["model_digest"]
 
 
-def test_a_job_whose_folder_is_renamed_ends_and_resumes_under_the_new_name(job):
-    launcher = job.start(checkpoint__every_steps=20)
+@pytest.mark.parametrize("every_steps", [20, 100000], ids=["saving", "between-saves"])
+def test_a_job_whose_folder_is_renamed_ends_and_resumes_under_the_new_name(job, every_steps):
+    launcher = job.start(checkpoint__every_steps=every_steps)
     moved = job.at("moved")
     job.out.rename(moved.out)
     launcher.send_signal(signal.SIGINT)
