@@ -70,10 +70,7 @@ class Judge {
   Texts Faults() && {
     CheckRows();
     if (survey_.rows() < kLeastRows) return faults_;
-    std::erase_if(recent_, [&](const pb::DataPartition& earlier) {
-      return earlier.survey().rows() < kLeastRows ||
-             earlier.survey().label_sums_size() != survey_.label_sums_size();
-    });
+    KeepStandards();
     for (int label = 0; label < survey_.label_sums_size(); ++label) {
       if (IsRegression(data_, label)) {
         CheckMean(label);
@@ -89,6 +86,19 @@ class Judge {
  private:
   static Share RateOf(const pb::Survey& survey, int label) {
     return {survey.label_sums(label), static_cast<double>(survey.rows())};
+  }
+
+  // After a quiet spell, the last partition that was large enough sets the standard.
+  void KeepStandards() {
+    const auto is_standard = [&](const pb::DataPartition& earlier) {
+      return &earlier != &partition_ && earlier.survey().rows() >= kLeastRows &&
+             earlier.survey().label_sums_size() == survey_.label_sums_size();
+    };
+    std::erase_if(recent_, std::not_fn(is_standard));
+    for (const auto* list : {&manifest_.data_partitions(), &manifest_.parent().partitions()}) {
+      const auto last = std::find_if(list->rbegin(), list->rend(), is_standard);
+      if (recent_.empty() && last != list->rend()) recent_.push_back(*last);
+    }
   }
 
   void CheckRows() {

@@ -94,7 +94,8 @@ TEST_F(PartitionFaultsTest, ChanceAloneStopsNoDay) {
     manifest_.clear_data_partitions();
     Add({.rows = 100'000, .rate = rate});
     for (int day = 0; day < 300; ++day) {
-      const int64_t rows = 1 + static_cast<int64_t>(random() % (uint64_t{2} << (random() % 14)));
+      const uint64_t most_rows = uint64_t{2} << (random() % 14);
+      const int64_t rows = 1 + static_cast<int64_t>(random() % most_rows);
       const auto drawn = [&](double share) {
         return static_cast<double>(std::binomial_distribution<int64_t>(rows, share)(random)) /
                static_cast<double>(rows);
@@ -102,6 +103,15 @@ TEST_F(PartitionFaultsTest, ChanceAloneStopsNoDay) {
       EXPECT_THAT(Add({.rows = rows, .rate = drawn(rate), .missing = drawn(0.9)}), IsEmpty())
           << day;
     }
+  }
+}
+
+TEST_F(PartitionFaultsTest, AQuietSpellDoesNotEraseWhatIsUsual) {
+  for (const auto& [rate, faults] : {std::pair{0.0005, 0U}, {0.1, 1U}}) {
+    manifest_.clear_data_partitions();
+    Add({.rows = 100'000, .rate = rate});
+    for (int day = 0; day < 8; ++day) Add({.rows = 30, .rate = rate});
+    EXPECT_EQ(Add({.rows = 2000, .rate = 0}).size(), faults);
   }
 }
 
