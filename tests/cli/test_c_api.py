@@ -12,15 +12,12 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from c_api import BUILD, DEFINED, LIBRARY, PROTOTYPES, Api, ApiError
+from c_api import DEFINED, LIBRARY, PROTOTYPES, Api, ApiError
 from harness import CLICK_JOB, Job, click_rows, oarlock, stored_values, write_csv
+from marks import needs_c_library
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
-pytestmark = pytest.mark.skipif(
-    re.search(r"^OARLOCK_SANITIZE:\w+=.", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)
-    is not None,
-    reason="a build with sanitizers has no C library",
-)
+pytestmark = needs_c_library
 
 COLUMNS = ["y", "n", "user", "item", "tags"]
 LINES = click_rows(300, seed=2)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from bare import run
 from harness import OARLOCK, ROOT
+from marks import needs_c_library
 
 BUILD = Path(OARLOCK).resolve().parents[1]
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
@@ -179,6 +180,7 @@ def test_the_python_package_finds_those_of_its_interpreter(host):
     host.assert_takes(files, programs / "python3", "-c", code, status=1, PYTHONPATH=path)
 
 
+@needs_c_library
 def test_the_c_api_finds_them(host, job):
     files = host.install("site")
     job.train(train__max_steps=1)

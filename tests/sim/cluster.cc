@@ -12,7 +12,7 @@ namespace {
 
 class SimPserver final : public PserverWorker {
  public:
-  SimPserver(World& world, Process& process)
+  SimPserver(World& world, SimProcess& process)
       : PserverWorker(process.storage.get()), world_(world), process_(process) {}
 
  private:
@@ -23,10 +23,10 @@ class SimPserver final : public PserverWorker {
   }
 
   World& world_;
-  Process& process_;
+  SimProcess& process_;
 };
 
-std::shared_ptr<Worker> MakeWorker(World& world, Process& process) {
+std::shared_ptr<Worker> MakeWorker(World& world, SimProcess& process) {
   if (process.role == pb::PSERVER) return std::make_shared<SimPserver>(world, process);
   return std::make_shared<Trainer>(TrainerEnv{
       .ops = &world.ops,
@@ -54,7 +54,7 @@ void StartMember(World& world, pb::Role role, int index) {
   identity.set_address(Cat(world.processes.size()));
   identity.set_elastic(!world.faults.old_trainer || role != pb::TRAINER || index > 0);
   identity.set_recipe_version(identity.elastic() ? kRecipeVersion : 0);
-  Process& process = world.processes.emplace_back(Process{role, index});
+  SimProcess& process = world.processes.emplace_back(SimProcess{role, index});
   process.storage = world.disk.Mount([&] {
     if (world.Chance(0.03F)) world.fibers.Sleep(0.3);  // Longer than a regrouping takes.
     return world.Pass(process);
@@ -88,7 +88,7 @@ void StartMember(World& world, pb::Role role, int index) {
 }
 
 void StartMaster(World& world) {
-  Process& process = *(world.master = &world.processes.emplace_back(Process{pb::MASTER}));
+  SimProcess& process = *(world.master = &world.processes.emplace_back(SimProcess{pb::MASTER}));
   // A master's calls take no time, but it can crash between two of their writes.
   process.storage = world.disk.Mount([&] {
     process.crashed |= world.Chance(world.faults.crash);
@@ -113,7 +113,7 @@ void FillPlaces(World& world) {
     }
     const pb::JobStatus status = Must(world.master->master->GetStatus({}));
     for (const pb::ProcessStatus& place : status.places()) {
-      const auto fills = [&](const Process& p) {
+      const auto fills = [&](const SimProcess& p) {
         return p.role == place.role() && p.index == place.index() && !p.crashed && !p.ended &&
                !p.given_up;
       };
@@ -121,7 +121,7 @@ void FillPlaces(World& world) {
         StartMember(world, place.role(), place.index());
     }
   }
-  for (Process& process : world.processes) process.crashed |= &process != world.master;
+  for (SimProcess& process : world.processes) process.crashed |= &process != world.master;
 }
 
 }  // namespace

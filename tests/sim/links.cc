@@ -5,13 +5,13 @@ namespace {
 
 Status Lost() { return absl::UnavailableError("the message was lost"); }
 
-bool Answers(World& world, const Process& process) {
+bool Answers(World& world, const SimProcess& process) {
   return !process.crashed && !process.ended && world.fibers.NowSeconds() >= process.thaw_seconds;
 }
 
 class MasterLink final : public MasterForwarder<MasterLink> {
  public:
-  MasterLink(World& world, Process& process) : world_(world), process_(process) {}
+  MasterLink(World& world, SimProcess& process) : world_(world), process_(process) {}
 
   template <typename Request, typename Reply>
   StatusOr<Reply> Forward(StatusOr<Reply> (MasterApi::*method)(const Request&),
@@ -20,7 +20,7 @@ class MasterLink final : public MasterForwarder<MasterLink> {
     if (!world_.Carry(process_)) return Lost();
     // A member may still reach a master that has been given up.
     if (target_ == nullptr || !Answers(world_, *target_)) target_ = world_.master;
-    const Process& target = *target_;
+    const SimProcess& target = *target_;
     if (!Answers(world_, target) || target.master == nullptr) return Lost();
     if (world_.Chance(world_.faults.repeated)) {
       world_.fibers.Spawn([&world = world_, &target, method, request] {
@@ -41,13 +41,13 @@ class MasterLink final : public MasterForwarder<MasterLink> {
 
  private:
   World& world_;
-  Process& process_;
-  const Process* target_ = nullptr;
+  SimProcess& process_;
+  const SimProcess* target_ = nullptr;
 };
 
 class TableLinks final : public TableTransport {
  public:
-  TableLinks(World& world, Process& process, const pb::LoadTask& task, StillWanted wanted)
+  TableLinks(World& world, SimProcess& process, const pb::LoadTask& task, StillWanted wanted)
       : world_(world), process_(process), wanted_(std::move(wanted)) {
     for (const std::string& address : task.pservers())
       servers_.push_back(&world.processes[std::stoi(address)]);
@@ -64,7 +64,7 @@ class TableLinks final : public TableTransport {
   }
 
  private:
-  Status Await(absl::FunctionRef<bool()> condition, const Process& server) {
+  Status Await(absl::FunctionRef<bool()> condition, const SimProcess& server) {
     while (!condition()) {
       if (server.crashed || server.ended || process_.crashed) return Lost();
       OARLOCK_TRY(wanted_());
@@ -75,7 +75,7 @@ class TableLinks final : public TableTransport {
 
   Status Deliver(std::span<TableCall> calls, std::span<TableCall> repeats) {
     for (size_t i = 0; i < calls.size(); ++i) {
-      const Process& server = *servers_[i];
+      const SimProcess& server = *servers_[i];
       if (!world_.Carry(process_)) return Lost();
       OARLOCK_TRY(Await([&] { return Answers(world_, server); }, server));
       server.pserver->Submit(&calls[i]);
@@ -90,7 +90,7 @@ class TableLinks final : public TableTransport {
   }
 
   // The copy's sender is gone at once, so it joins no round that it cannot complete.
-  void RepeatLate(const TableCall& call, const Process& server) {
+  void RepeatLate(const TableCall& call, const SimProcess& server) {
     struct Arrays {
       std::vector<uint64_t> keys;
       std::vector<uint32_t> features;
@@ -116,14 +116,14 @@ class TableLinks final : public TableTransport {
   }
 
   World& world_;
-  Process& process_;
+  SimProcess& process_;
   StillWanted wanted_;
-  std::vector<Process*> servers_;
+  std::vector<SimProcess*> servers_;
 };
 
 class SimCollective final : public HostCollective {
  public:
-  SimCollective(World& world, Process& process, Group group, std::string name)
+  SimCollective(World& world, SimProcess& process, Group group, std::string name)
       : world_(world), process_(process), group_(std::move(group)), name_(std::move(name)) {}
 
  private:
@@ -143,7 +143,7 @@ class SimCollective final : public HostCollective {
   }
 
   World& world_;
-  Process& process_;
+  SimProcess& process_;
   Group group_;
   std::string name_;
   int rounds_ = 0;
@@ -151,16 +151,16 @@ class SimCollective final : public HostCollective {
 
 }  // namespace
 
-std::unique_ptr<MasterApi> LinkToMaster(World& world, Process& process) {
+std::unique_ptr<MasterApi> LinkToMaster(World& world, SimProcess& process) {
   return std::make_unique<MasterLink>(world, process);
 }
 
-std::unique_ptr<TableTransport> LinkToTables(World& world, Process& process,
+std::unique_ptr<TableTransport> LinkToTables(World& world, SimProcess& process,
                                              const pb::LoadTask& task, StillWanted wanted) {
   return std::make_unique<TableLinks>(world, process, task, std::move(wanted));
 }
 
-StatusOr<std::unique_ptr<Collective>> LinkToGroup(World& world, Process& process,
+StatusOr<std::unique_ptr<Collective>> LinkToGroup(World& world, SimProcess& process,
                                                   const Group& group) {
   OARLOCK_TRY(group.rank == 0 ? group.set("name", Cat(world.random.Next())) : OkStatus());
   OARLOCK_ASSIGN(std::string name, group.get("name"));

@@ -6,11 +6,11 @@
 
 namespace oarlock {
 
-std::unique_ptr<MasterApi> LinkToMaster(World& world, Process& process);
-std::unique_ptr<TableTransport> LinkToTables(World& world, Process& process,
+std::unique_ptr<MasterApi> LinkToMaster(World& world, SimProcess& process);
+std::unique_ptr<TableTransport> LinkToTables(World& world, SimProcess& process,
                                              const pb::LoadTask& task, StillWanted wanted);
 // It can end on some ranks and fail on others, as a real one can.
-StatusOr<std::unique_ptr<Collective>> LinkToGroup(World& world, Process& process,
+StatusOr<std::unique_ptr<Collective>> LinkToGroup(World& world, SimProcess& process,
                                                   const Group& group);
 
 }  // namespace oarlock

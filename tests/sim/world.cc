@@ -6,7 +6,7 @@
 
 namespace oarlock {
 
-bool World::Pass(const Process& process) {
+bool World::Pass(const SimProcess& process) {
   fibers.Sleep(0);
   Strike();
   while (!process.crashed && fibers.NowSeconds() < process.thaw_seconds) fibers.Sleep(0.05);
@@ -22,12 +22,12 @@ bool World::IsOver() {
 void World::Strike() {
   float draw = random.Uniform(0, 1);
   if (draw >= faults.crash + faults.freeze + faults.power_cut + faults.resize || IsOver()) return;
-  std::vector<Process*> living;
-  for (Process& process : processes) {
+  std::vector<SimProcess*> living;
+  for (SimProcess& process : processes) {
     if (!process.crashed && !process.ended) living.push_back(&process);
   }
   if (living.empty()) return;
-  Process& victim = *living[random.Below(living.size())];
+  SimProcess& victim = *living[random.Below(living.size())];
   const auto drawn = [&](float chance) { return (draw -= chance) < 0; };
   if (drawn(faults.crash)) {
     victim.crashed = true;
@@ -37,7 +37,7 @@ void World::Strike() {
         Chance(0.5) && (victim.role == pb::MASTER || victim.caller.generation() != 0);
     victim.thaw_seconds = fibers.NowSeconds() + random.Uniform(0, 2);
   } else if (drawn(faults.power_cut)) {
-    for (Process* process : living) process->crashed = true;
+    for (SimProcess* process : living) process->crashed = true;
     disk.CutPower(random);
   } else if (master->crashed || master->master == nullptr) {
     return;

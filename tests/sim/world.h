@@ -13,7 +13,7 @@
 namespace oarlock {
 
 // A crashed process is cut off from the network and the disk, and unwinds on its own.
-struct Process {
+struct SimProcess {
   pb::Role role;
   int index = 0;
   bool crashed = false;
@@ -32,9 +32,9 @@ struct World {
 
   bool Chance(float chance) { return random.Uniform(0, 1) < chance; }
   // Lets a moment pass, in which anything may happen. False if the process has crashed.
-  bool Pass(const Process& process);
+  bool Pass(const SimProcess& process);
   // One message's trip. False if it does not arrive.
-  bool Carry(const Process& process) { return Pass(process) && !Chance(faults.lost); }
+  bool Carry(const SimProcess& process) { return Pass(process) && !Chance(faults.lost); }
   bool IsOver();
   void Strike();
 
@@ -45,8 +45,8 @@ struct World {
   Disk disk;
   OpRegistry ops = BuiltinOps();
   ThreadPool pool{1};
-  std::deque<Process> processes;  // A pserver's address is its position here.
-  Process* master = nullptr;
+  std::deque<SimProcess> processes;  // A pserver's address is its position here.
+  SimProcess* master = nullptr;
   std::map<std::string, std::map<int, std::vector<float>>> rounds;  // Of all-reduces, by rank.
 };
 
