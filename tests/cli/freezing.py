@@ -7,11 +7,13 @@ import time
 from pathlib import Path
 
 from harness import PATIENCE_SECONDS
+from tracing import stop_at_name
 
 # A thread has one of these names while it does that.
 ACTIVITIES = ("push", "commit", "save", "load")
 # An activity can be over in well under a millisecond, so wait_for() is too slow to see it.
 GLANCE_SECONDS = 0.0005
+TRACE_SECONDS = 0.05
 
 
 def read_threads(pid, file):
@@ -47,8 +49,12 @@ def freeze_in(activity, pids, give_up):
     while not give_up():
         assert time.monotonic() < deadline, f"the job stood still, and no {activity} came"
         for pid in pids:
-            # A commit is over before it can be seen and stopped, so that is tried blindly.
-            if activity == "commit" or activity in activities(pid):
+            # A commit is over in microseconds, before it can be seen and stopped.
+            if (
+                stop_at_name(pid, activity, TRACE_SECONDS)
+                if activity == "commit"
+                else activity in activities(pid)
+            ):
                 if activity in freeze(pid):
                     return pid
                 wake(pid)
