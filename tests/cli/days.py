@@ -6,6 +6,7 @@ from harness import Job, click_rows, oarlock, write_csv
 
 DAYS = [f"2026-{day}" for day in ("01-29", "01-30", "01-31", "02-01", "02-02", "02-03", "02-04")]
 WEEK = f"logs/{{{DAYS[0]}..{DAYS[-1]}}}"
+LOOKS_WRONG = 4  # The exit status.
 DAILY_JOB = f"""
 data:
   train: "{WEEK}"
@@ -21,6 +22,10 @@ train: {{batch_size: 100}}
 
 def rows_of(day, rows=1500):
     return click_rows(rows + 37 * day, seed=10 + day)
+
+
+def rows_in(*days):
+    return sum(len(rows_of(day)) for day in days)
 
 
 def write_day(job, day, lines):
@@ -41,6 +46,9 @@ def write_week(job):
 
 def entries(*days):
     return json.dumps([f"logs/{DAYS[day]}" for day in days])
+
+
+THREE_DAYS = entries(0, 1, 2)
 
 
 def with_cell(lines, column, value):

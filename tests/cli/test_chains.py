@@ -4,15 +4,8 @@ import gzip
 import shutil
 
 import pytest
-from days import DAYS, entries, rows_of, with_cell, write_day
+from days import DAYS, LOOKS_WRONG, THREE_DAYS, entries, rows_in, rows_of, with_cell, write_day
 from harness import oarlock, write_csv
-
-LOOKS_WRONG = 4
-THREE_DAYS = entries(0, 1, 2)
-
-
-def rows_in(*days):
-    return sum(len(rows_of(day)) for day in days)
 
 
 def folder_of(week, day):

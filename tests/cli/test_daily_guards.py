@@ -8,19 +8,22 @@ from pathlib import Path
 
 import pytest
 from curves import curve
-from days import DAYS, digest_of, entries, rows_of, with_cell, write_day
+from days import (
+    DAYS,
+    LOOKS_WRONG,
+    THREE_DAYS,
+    digest_of,
+    entries,
+    rows_in,
+    rows_of,
+    with_cell,
+    write_day,
+)
 from harness import OARLOCK, ROOT, Job, click_rows, oarlock, write_csv
-
-LOOKS_WRONG = 4
-THREE_DAYS = entries(0, 1, 2)
 
 
 def flipped(lines):
     return [f"{1 - int(line[0])}{line[1:]}" for line in lines]
-
-
-def rows_in(*days):
-    return sum(len(rows_of(day)) for day in days)
 
 
 @pytest.mark.parametrize(
