@@ -4,10 +4,10 @@
 #include <cstdio>
 #include <numeric>
 
-#include "data/index.h"
-#include "data/lane_reader.h"
-#include "launch/job_file.h"
-#include "launch/job_files.h"
+#include "data/order/index.h"
+#include "data/order/lane_reader.h"
+#include "job/job_file.h"
+#include "job/job_files.h"
 
 namespace oarlock {
 namespace {

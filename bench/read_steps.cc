@@ -7,14 +7,14 @@
 
 #include <absl/strings/numbers.h>
 
-#include "data/index.h"
-#include "engine/model_plan.h"
-#include "engine/step_reader.h"
+#include "data/order/index.h"
+#include "engine/plan/model_plan.h"
+#include "engine/step/step_reader.h"
+#include "job/job_file.h"
+#include "job/job_files.h"
 #include "kernels/registry.h"
-#include "launch/job_file.h"
-#include "launch/job_files.h"
-#include "launch/prefetch.h"
 #include "models/zoo.h"
+#include "runtime/prefetch.h"
 
 namespace oarlock {
 namespace {

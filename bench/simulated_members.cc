@@ -8,13 +8,13 @@
 
 #include "base/log.h"
 #include "checkpoint/part.h"
-#include "data/index.h"
-#include "data/lanes.h"
-#include "data/schedule.h"
-#include "launch/job_folder.h"
-#include "launch/member_threads.h"
-#include "launch/security.h"
+#include "data/order/index.h"
+#include "data/order/lanes.h"
+#include "job/schedule.h"
 #include "rpc/grpc.h"
+#include "runtime/job_folder.h"
+#include "runtime/member_threads.h"
+#include "runtime/security.h"
 
 namespace oarlock {
 namespace {

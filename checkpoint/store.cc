@@ -10,7 +10,7 @@
 #include "base/activity.h"
 #include "base/log.h"
 #include "base/sealed.h"
-#include "data/keys.h"
+#include "data/features/keys.h"
 #include "proto/features.h"
 #include "table/partition.h"
 

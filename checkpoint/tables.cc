@@ -6,7 +6,7 @@
 #include <absl/strings/numbers.h>
 
 #include "checkpoint/store.h"
-#include "data/keys.h"
+#include "data/features/keys.h"
 #include "models/conventions.h"
 #include "proto/features.h"
 #include "table/partition.h"

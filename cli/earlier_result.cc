@@ -8,10 +8,10 @@
 #include <absl/strings/str_format.h>
 
 #include "checkpoint/store.h"
-#include "data/parquet.h"
+#include "data/formats/parquet.h"
 #include "inference/known_values.h"
-#include "launch/job_folder.h"
 #include "models/conventions.h"
+#include "runtime/job_folder.h"
 
 namespace oarlock {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/result_writer.h"
+#include "data/results/result_writer.h"
 
 namespace oarlock {
 

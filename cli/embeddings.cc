@@ -4,8 +4,8 @@
 #include "cli/model_commands.h"
 #include "cli/output.h"
 #include "cli/result_file.h"
-#include "data/unicode.h"
-#include "launch/job_result.h"
+#include "data/formats/unicode.h"
+#include "runtime/job_result.h"
 
 namespace oarlock {
 namespace {

@@ -5,7 +5,7 @@
 #include "cli/eval_slices.h"
 #include "cli/output.h"
 #include "cli/scored_files.h"
-#include "launch/job_result.h"
+#include "runtime/job_result.h"
 
 namespace oarlock {
 namespace {

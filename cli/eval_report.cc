@@ -3,7 +3,7 @@
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 
-#include "data/cell_escape.h"
+#include "data/results/cell_escape.h"
 #include "metrics/evaluation.h"
 
 namespace oarlock {

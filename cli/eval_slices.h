@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "data/key_encoder.h"
+#include "data/features/key_encoder.h"
 #include "inference/file_scorer.h"
 #include "metrics/comparison.h"
 #include "metrics/evaluation.h"

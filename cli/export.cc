@@ -9,8 +9,8 @@
 #include "cli/model_commands.h"
 #include "cli/output.h"
 #include "inference/export_folder.h"
-#include "inference/onnx.h"
-#include "launch/job_result.h"
+#include "interop/onnx/onnx.h"
+#include "runtime/job_result.h"
 
 namespace oarlock {
 namespace {

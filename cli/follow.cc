@@ -7,11 +7,11 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/summary.h"
-#include "launch/process.h"
+#include "runtime/process.h"
 
 namespace oarlock {
 
-Status Insist(absl::FunctionRef<Status()> ask) {
+Status Retry(absl::FunctionRef<Status()> ask) {
   constexpr double kPatienceSeconds = 60;
   SystemClock clock;
   StopSignal signal;
@@ -30,7 +30,7 @@ StatusOr<pb::JobStatus> AwaitStatus(JobHandle& job,
   for (StopSignal signal; signal.number() == 0;) {
     const double began = clock.NowSeconds();
     StatusOr<pb::JobStatus> status;
-    OARLOCK_TRY(Insist([&] { return (status = job.GetStatus()).status(); }));
+    OARLOCK_TRY(Retry([&] { return (status = job.GetStatus()).status(); }));
     if (HasEnded(*status) || is_wanted(*status)) return status;
     // Asking takes a fifth of the time at most, as it may start other programs.
     const double now = clock.NowSeconds();

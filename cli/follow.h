@@ -8,7 +8,7 @@
 namespace oarlock {
 
 // Has `ask` try until it gives no transient error, for a minute at most.
-Status Insist(absl::FunctionRef<Status()> ask);
+Status Retry(absl::FunctionRef<Status()> ask);
 
 // The first status that `is_wanted`, or that of the job's end. Call HoldSignals first: a signal
 // gives kCancelled.

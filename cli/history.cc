@@ -6,9 +6,9 @@
 #include "checkpoint/address.h"
 #include "checkpoint/part.h"
 #include "cli/output.h"
-#include "data/partitions.h"
-#include "launch/job_folder.h"
+#include "data/files/partitions.h"
 #include "master/summary.h"
+#include "runtime/job_folder.h"
 
 namespace oarlock {
 namespace {

@@ -1,7 +1,7 @@
 #include "base/any_storage.h"
 #include "cli/commands.h"
-#include "cli/init_yaml.h"
 #include "cli/output.h"
+#include "init/yaml.h"
 
 namespace oarlock {
 

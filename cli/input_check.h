@@ -2,7 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "data/bad_rows.h"
+#include "data/features/bad_rows.h"
 #include "inference/file_scorer.h"
 
 namespace oarlock {

@@ -13,7 +13,7 @@
 #include "cli/output.h"
 #include "cli/print_values.h"
 #include "cli/program_file.h"
-#include "data/partitions.h"
+#include "data/files/partitions.h"
 #include "framework/placement.h"
 #include "inference/export.h"
 #include "kernels/registry.h"

@@ -1,10 +1,10 @@
 // The commands that start jobs, or reach running ones: see commands.h.
 #pragma once
 
-#include "launch/compute.h"
 #include "launch/job_handle.h"
-#include "launch/preflight.h"
-#include "launch/security.h"
+#include "preflight/preflight.h"
+#include "runtime/compute.h"
+#include "runtime/security.h"
 
 namespace oarlock {
 

@@ -5,9 +5,9 @@
 #include "base/any_storage.h"
 #include "cli/result_file.h"
 #include "cli/scored_files.h"
-#include "launch/job_result.h"
 #include "models/conventions.h"
 #include "proto/features.h"
+#include "runtime/job_result.h"
 
 namespace oarlock {
 namespace {

@@ -6,8 +6,8 @@
 #include "checkpoint/store.h"
 #include "checkpoint/stored_rows.h"
 #include "cli/output.h"
-#include "data/cell_escape.h"
-#include "data/keys.h"
+#include "data/features/keys.h"
+#include "data/results/cell_escape.h"
 #include "framework/placement.h"
 #include "proto/features.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/earlier_result.h"
-#include "data/result_writer.h"
+#include "data/results/result_writer.h"
 
 namespace oarlock {
 

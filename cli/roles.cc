@@ -5,11 +5,11 @@
 #include "cli/output.h"
 #include "kernels/registry.h"
 #include "launch/control.h"
-#include "launch/job_folder.h"
-#include "launch/job_result.h"
-#include "launch/monitor.h"
-#include "launch/ssh_site.h"
+#include "launch/ssh/ssh_site.h"
 #include "rpc/endpoint.h"
+#include "runtime/job_folder.h"
+#include "runtime/job_result.h"
+#include "runtime/monitor.h"
 
 namespace oarlock {
 namespace {

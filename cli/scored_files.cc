@@ -4,7 +4,7 @@
 
 #include "cli/output.h"
 #include "cli/terminal.h"
-#include "data/files.h"
+#include "data/files/files.h"
 
 namespace oarlock {
 

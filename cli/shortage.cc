@@ -21,7 +21,7 @@
 
 #include "base/limits.h"
 #include "base/memory.h"
-#include "launch/process.h"
+#include "runtime/process.h"
 
 namespace oarlock {
 namespace {

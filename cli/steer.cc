@@ -3,7 +3,7 @@
 #include "cli/follow.h"
 #include "cli/job_commands.h"
 #include "cli/output.h"
-#include "launch/process.h"
+#include "runtime/process.h"
 
 namespace oarlock {
 namespace {
@@ -43,7 +43,7 @@ StatusOr<int> ScaleCommand(const JobAddress& address, const pb::ScaleRequest& re
   if (HasEnded(status))
     return Mistake(
         "the job is not running; run `oarlock train` again with the sizes that you want");
-  OARLOCK_TRY(Insist([&] { return job->Scale(request); }));
+  OARLOCK_TRY(Retry([&] { return job->Scale(request); }));
   OARLOCK_TRY(wait ? AwaitSizes(*job, request) : OkStatus());
   return 0;
 }
@@ -52,7 +52,7 @@ StatusOr<int> StopCommand(const JobAddress& address, bool wait) {
   HoldSignals();
   OARLOCK_ASSIGN(const auto job, OpenJobHandle(address));
   OARLOCK_ASSIGN(pb::JobStatus status, job->GetStatus());
-  OARLOCK_TRY(HasEnded(status) ? OkStatus() : Insist([&] { return job->Stop(); }));
+  OARLOCK_TRY(HasEnded(status) ? OkStatus() : Retry([&] { return job->Stop(); }));
   // With only its address, nothing tells how a master has ended.
   if (!wait || address.dir.empty()) return 0;
   OARLOCK_ASSIGN(status, AwaitStatus(*job, [](const pb::JobStatus&) { return false; }));

@@ -4,15 +4,15 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/summary.h"
+#include "job/job_file.h"
+#include "job/job_yaml.h"
 #include "kernels/registry.h"
-#include "launch/job_file.h"
-#include "launch/job_folder.h"
-#include "launch/job_yaml.h"
-#include "launch/kubernetes.h"
-#include "launch/launcher.h"
-#include "launch/monitor.h"
-#include "launch/ssh_site.h"
+#include "launch/k8s/kubernetes.h"
+#include "launch/local/launcher.h"
+#include "launch/ssh/ssh_site.h"
 #include "models/zoo.h"
+#include "runtime/job_folder.h"
+#include "runtime/monitor.h"
 
 namespace oarlock {
 namespace {

@@ -33,7 +33,7 @@ set(CMAKE_CUDA_EXTENSIONS OFF)
 set(CMAKE_CUDA_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # The tests link these objects to emulated libraries too.
-file(GLOB host_sources CONFIGURE_DEPENDS kernels/cuda/*.cc rpc/nccl/*.cc engine/cuda/*.cc)
+file(GLOB host_sources CONFIGURE_DEPENDS kernels/cuda/*.cc rpc/nccl/*.cc engine/gpu/cuda/*.cc)
 add_library(oarlock_cuda_host OBJECT ${host_sources})
 target_include_directories(oarlock_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS}
                            ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})

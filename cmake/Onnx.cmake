@@ -1,4 +1,4 @@
-# ONNX's messages, for inference/onnx*.cc. They are compiled from ONNX's own definitions into the
+# ONNX's messages, for interop/onnx. They are compiled from ONNX's own definitions into the
 # static library, so only what calls ToOnnx holds them, and nothing needs ONNX at run time.
 find_path(ONNX_PROTO_DIR onnx/onnx.proto)
 if(NOT ONNX_PROTO_DIR)
@@ -14,5 +14,5 @@ add_custom_command(
           ${ONNX_PROTO_DIR}/onnx/onnx.proto
   DEPENDS ${ONNX_PROTO_DIR}/onnx/onnx.proto
   VERBATIM)
-target_sources(oarlock_inference PRIVATE ${onnx_messages})
-target_link_libraries(oarlock_inference PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_sources(oarlock_onnx PRIVATE ${onnx_messages})
+target_link_libraries(oarlock_onnx PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -4,7 +4,7 @@
 
 #include "checkpoint/ids.h"
 #include "checkpoint/sorted_rows.h"
-#include "data/keys.h"
+#include "data/features/keys.h"
 #include "inference/embeddings.h"
 #include "inference/export.h"
 #include "inference/feature_rows.h"

@@ -2,8 +2,8 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "checkpoint/sorted_rows.h"
-#include "data/cell_escape.h"
-#include "data/key_encoder.h"
+#include "data/features/key_encoder.h"
+#include "data/results/cell_escape.h"
 #include "inference/embeddings.h"
 #include "inference/export.h"
 #include "inference/feature_rows.h"

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/sealed.h"
 #include "checkpoint/sorted_rows.h"
-#include "data/keys.h"
+#include "data/features/keys.h"
 #include "framework/placement.h"
 #include "framework/tensor_file.h"
 #include "inference/trained_model.h"

@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_join.h>
 
-#include "data/keys.h"
+#include "data/features/keys.h"
 #include "models/conventions.h"
 #include "proto/features.h"
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "base/thread_pool.h"
-#include "data/file_share.h"
-#include "data/kept_cells.h"
-#include "data/row_parser.h"
-#include "engine/coverage_counter.h"
+#include "data/features/row_parser.h"
+#include "data/formats/file_share.h"
+#include "data/results/kept_cells.h"
+#include "engine/step/coverage_counter.h"
 #include "inference/predictor.h"
 
 namespace oarlock {

@@ -8,7 +8,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/time/time.h>
 
-#include "data/keys.h"
+#include "data/features/keys.h"
 #include "proto/features.h"
 
 namespace oarlock {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/coverage_counter.h"
+#include "engine/step/coverage_counter.h"
 #include "proto/export.pb.h"
 
 namespace oarlock {

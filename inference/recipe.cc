@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "data/row_parser.h"
+#include "data/features/row_parser.h"
 #include "models/conventions.h"
 #include "proto/features.h"
 

@@ -1,6 +1,6 @@
 #include "inference/session.h"
 
-#include "engine/replica.h"
+#include "engine/step/replica.h"
 
 namespace oarlock {
 namespace {

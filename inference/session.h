@@ -3,12 +3,12 @@
 #include <memory>
 #include <optional>
 
-#include "engine/coverage_counter.h"
-#include "engine/feeder.h"
-#include "engine/gpu_feeds.h"
-#include "engine/gpu_module.h"
-#include "engine/input_planner.h"
-#include "engine/pinned_batches.h"
+#include "engine/gpu/gpu_feeds.h"
+#include "engine/gpu/gpu_module.h"
+#include "engine/gpu/pinned_batches.h"
+#include "engine/step/coverage_counter.h"
+#include "engine/step/feeder.h"
+#include "engine/step/input_planner.h"
 #include "framework/executor.h"
 #include "inference/analysis.h"
 

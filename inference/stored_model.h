@@ -6,14 +6,11 @@
 #include <optional>
 #include <string>
 
-#include "framework/host_tensor.h"
+#include "framework/analysis.h"
 #include "proto/export.pb.h"
 #include "table/row_source.h"
 
 namespace oarlock {
-
-// Parameters by name. The values never change, so any number of predictors may share them.
-using Weights = std::map<std::string, std::shared_ptr<const HostTensor>>;
 
 // Give one of `path`, `program_file` and `program_bytes`. The buffers are copied.
 struct ModelSource {

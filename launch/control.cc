@@ -7,12 +7,12 @@
 
 #include "base/log.h"
 #include "kernels/registry.h"
-#include "launch/folder_setup.h"
-#include "launch/job_folder.h"
-#include "launch/master_trail.h"
-#include "launch/monitor.h"
-#include "launch/process.h"
 #include "rpc/grpc.h"
+#include "runtime/folder_setup.h"
+#include "runtime/job_folder.h"
+#include "runtime/master_trail.h"
+#include "runtime/monitor.h"
+#include "runtime/process.h"
 
 namespace oarlock {
 namespace {

@@ -4,13 +4,13 @@
 
 #include "base/any_storage.h"
 #include "base/log.h"
-#include "launch/job_folder.h"
-#include "launch/job_result.h"
-#include "launch/kubernetes.h"
-#include "launch/security.h"
+#include "launch/k8s/kubernetes.h"
 #include "master/summary.h"
 #include "rpc/grpc.h"
 #include "rpc/master_api.h"
+#include "runtime/job_folder.h"
+#include "runtime/job_result.h"
+#include "runtime/security.h"
 
 namespace oarlock {
 namespace {

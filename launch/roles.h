@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "launch/compute.h"
-#include "launch/preflight.h"
+#include "preflight/preflight.h"
 #include "rpc/access.h"
+#include "runtime/compute.h"
 
 namespace oarlock {
 

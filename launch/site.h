@@ -1,8 +1,8 @@
 #pragma once
 
-#include "launch/compute.h"
-#include "launch/process.h"
 #include "proto/master.pb.h"
+#include "runtime/compute.h"
+#include "runtime/process.h"
 
 namespace oarlock {
 

@@ -6,7 +6,7 @@
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 
-#include "data/partitions.h"
+#include "data/files/partitions.h"
 #include "proto/features.h"
 
 namespace oarlock {

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "checkpoint/ids.h"
-#include "data/keys.h"
-#include "data/vector_file.h"
+#include "data/features/keys.h"
+#include "data/features/vector_file.h"
 #include "proto/features.h"
 
 namespace oarlock {

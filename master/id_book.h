@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/storage.h"
-#include "data/id_set.h"
+#include "data/features/id_set.h"
 #include "proto/checkpoint.pb.h"
 
 namespace oarlock {

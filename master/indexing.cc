@@ -1,5 +1,5 @@
 #include "base/log.h"
-#include "data/spool.h"
+#include "data/formats/spool.h"
 #include "framework/placement.h"
 #include "master/master.h"
 #include "master/partition_faults.h"

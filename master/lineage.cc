@@ -4,7 +4,7 @@
 
 #include "checkpoint/part.h"
 #include "checkpoint/store.h"
-#include "data/partitions.h"
+#include "data/files/partitions.h"
 #include "master/drift.h"
 #include "proto/features.h"
 

@@ -4,8 +4,8 @@
 
 #include <absl/strings/str_format.h>
 
-#include "data/partitions.h"
-#include "data/schedule.h"
+#include "data/files/partitions.h"
+#include "job/schedule.h"
 #include "master/reject_log.h"
 
 namespace oarlock {

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "checkpoint/ids.h"
-#include "data/spool.h"
+#include "data/formats/spool.h"
 #include "master/sizes_file.h"
 #include "metrics/coverage.h"
 

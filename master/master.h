@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "data/fit.h"
-#include "data/lanes.h"
-#include "data/partitions.h"
-#include "data/schedule.h"
+#include "data/features/fit.h"
+#include "data/files/partitions.h"
+#include "data/order/lanes.h"
+#include "job/schedule.h"
 #include "master/id_book.h"
 #include "master/ledger.h"
 #include "master/metrics_log.h"

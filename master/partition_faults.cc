@@ -10,7 +10,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
-#include "data/partitions.h"
+#include "data/files/partitions.h"
 #include "master/drift.h"
 #include "proto/features.h"
 

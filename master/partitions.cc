@@ -1,7 +1,7 @@
 // A partition begins only when the end of the one before is committed. The checkpoint in memory
 // then takes on the new partition too, so going back to it never leaves the partition. The one on
 // disk does not, and a new master takes the same turn again.
-#include "data/partitions.h"
+#include "data/files/partitions.h"
 
 #include <nlohmann/json.hpp>
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/storage.h"
-#include "data/bad_rows.h"
+#include "data/features/bad_rows.h"
 #include "proto/data.pb.h"
 
 namespace oarlock {

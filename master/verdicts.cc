@@ -1,8 +1,8 @@
 #include "master/verdicts.h"
 
 #include "base/hash.h"
-#include "data/lanes.h"
-#include "data/partitions.h"
+#include "data/files/partitions.h"
+#include "data/order/lanes.h"
 #include "metrics/evaluation.h"
 
 namespace oarlock {

@@ -3,7 +3,7 @@
 // none before all trainers have.
 #include "base/log.h"
 #include "base/thread_pool.h"
-#include "data/lane_tree.h"
+#include "engine/step/lane_tree.h"
 #include "framework/placement.h"
 #include "master/lineage.h"
 #include "master/master.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/activity.h"
-#include "data/lanes.h"
-#include "engine/loading.h"
+#include "data/order/lanes.h"
+#include "engine/restore/loading.h"
 #include "kernels/registry.h"
 #include "pserver/async_steps.h"
 #include "pserver/sync_steps.h"

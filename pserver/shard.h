@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "checkpoint/tables.h"
-#include "data/schedule.h"
-#include "engine/dense_state.h"
+#include "engine/restore/dense_state.h"
+#include "job/schedule.h"
 #include "proto/master.pb.h"
 #include "pserver/memory_watch.h"
 #include "rpc/table_call.h"

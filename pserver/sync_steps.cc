@@ -5,7 +5,7 @@
 
 #include "base/activity.h"
 #include "base/simd.h"
-#include "data/keys.h"
+#include "data/features/keys.h"
 #include "proto/features.h"
 
 namespace oarlock {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/lane_tree.h"
+#include "engine/step/lane_tree.h"
 #include "pserver/gradient_sum.h"
 #include "pserver/shard.h"
 

@@ -22,7 +22,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 Python_add_library(oarlock_python MODULE WITH_SOABI ${sources})
-target_link_libraries(oarlock_python PRIVATE oarlock_launch oarlock_models oarlock_inference pybind11::headers)
+target_link_libraries(oarlock_python PRIVATE oarlock_launch oarlock_onnx pybind11::headers)
 target_compile_options(oarlock_python PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_options(oarlock_python PRIVATE LINKER:--exclude-libs,ALL)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/oarlock)

@@ -9,7 +9,7 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "base/clock.h"
-#include "engine/gpu_module.h"
+#include "engine/gpu/gpu_module.h"
 #include "framework/runner.h"
 #include "python/handles.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/version.h"
 #include "framework/tensor_file.h"
-#include "launch/job_yaml.h"
+#include "job/job_yaml.h"
 #include "models/model_folder.h"
 #include "python/attributes.h"
 #include "python/machine.h"

@@ -11,8 +11,8 @@ Member::Member(MasterApi* master, Clock* clock, pb::JoinRequest identity, Spawne
 }
 
 template <typename Request, typename Reply>
-StatusOr<Reply> Member::Insist(StatusOr<Reply> (MasterApi::*method)(const Request&),
-                               const Request& request) {
+StatusOr<Reply> Member::Retry(StatusOr<Reply> (MasterApi::*method)(const Request&),
+                              const Request& request) {
   std::unique_lock lock(mutex_);
   const double grace_seconds = recovery_.grace_seconds();
   lock.unlock();
@@ -48,7 +48,7 @@ Status Member::Join() {
   pb::JoinRequest request = identity_;
   request.set_step(report_.progress().step());
   lock.unlock();
-  OARLOCK_ASSIGN(const pb::JoinReply reply, Insist(&MasterApi::Join, request));
+  OARLOCK_ASSIGN(const pb::JoinReply reply, Retry(&MasterApi::Join, request));
   LogInfo("joined ", reply.job_dir(), " as ", RoleName(reply.caller().role()), " ",
           reply.caller().index(), ", in generation ", reply.caller().generation());
   lock.lock();
@@ -62,7 +62,7 @@ Status Member::Join() {
 
 Status Member::RunTasks(Worker& worker) {
   for (;;) {
-    OARLOCK_ASSIGN(const pb::Task task, Insist(&MasterApi::NextTask, caller()));
+    OARLOCK_ASSIGN(const pb::Task task, Retry(&MasterApi::NextTask, caller()));
     if (task.has_exit()) return OkStatus();
     if (task.id() == 0) {
       clock_->Sleep(0.001);
@@ -84,7 +84,7 @@ Status Member::RunTasks(Worker& worker) {
     result.set_task(task.id());
     const NoteCounts sent = CopyNotes(*result.mutable_notes());
     lock.unlock();
-    OARLOCK_TRY(Insist(&MasterApi::FinishTask, result).status());
+    OARLOCK_TRY(Retry(&MasterApi::FinishTask, result).status());
     lock.lock();
     ForgetNotes(sent);
   }
@@ -107,7 +107,7 @@ Status Member::Save(const pb::Task& task, std::function<StatusOr<pb::Part>()> wr
     *written.mutable_part() = part.value_or(pb::Part());
     *written.mutable_failure() = ToFailure(part.status());
     // If this does not arrive, the master has lost this member too, and gives the save up.
-    Insist(&MasterApi::FinishTask, written).IgnoreError();
+    Retry(&MasterApi::FinishTask, written).IgnoreError();
   });
   return OkStatus();
 }

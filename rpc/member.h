@@ -75,8 +75,8 @@ class Member {
 
   // Tries again for the grace period.
   template <typename Request, typename Reply>
-  StatusOr<Reply> Insist(StatusOr<Reply> (MasterApi::*method)(const Request&),
-                         const Request& request);
+  StatusOr<Reply> Retry(StatusOr<Reply> (MasterApi::*method)(const Request&),
+                        const Request& request);
   Status Join();
   // Both need the lock. The first returns how many points and spans were ever noted.
   using NoteCounts = std::pair<int64_t, int64_t>;

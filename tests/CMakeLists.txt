@@ -2,7 +2,7 @@ find_package(GTest CONFIG REQUIRED)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(oarlock_test_support STATIC ${support})
-target_link_libraries(oarlock_test_support PUBLIC oarlock_launch oarlock_inference GTest::gmock)
+target_link_libraries(oarlock_test_support PUBLIC oarlock_launch oarlock_init oarlock_onnx GTest::gmock)
 target_compile_options(oarlock_test_support PUBLIC $<$<CONFIG:Release>:-O0>)
 add_subdirectory(fuzz)
 
@@ -14,8 +14,8 @@ target_link_libraries(oarlock_tests PRIVATE oarlock_fuzz_support GTest::gtest_ma
 
 # The linker keeps the first copy of an inline function, and the tests' copies are not optimized.
 # With the product's libraries ahead of them, its code runs as it does in the program.
-set(product base proto framework kernels models data table metrics rpc checkpoint engine pserver
-            master trainer inference)
+set(product base proto framework kernels models data table metrics rpc checkpoint job paddle engine
+            pserver master trainer inference)
 list(TRANSFORM product REPLACE ".+" "$<TARGET_FILE:oarlock_\\0>")
 target_link_options(oarlock_tests PRIVATE -Wl,--whole-archive ${product} -Wl,--no-whole-archive)
 

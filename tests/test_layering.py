@@ -9,9 +9,12 @@ LINES = [
     {"framework"},
     {"kernels"},
     {"data", "models", "table", "metrics", "rpc"},
-    {"checkpoint"},
-    {"engine"},
+    {"checkpoint", "interop/paddle"},
+    {"job"},
+    {"engine", "init"},
     {"pserver", "master", "trainer", "inference"},
+    {"runtime", "interop/onnx"},
+    {"preflight"},
     {"launch"},
     {"cli", "capi", "python"},
 ]
@@ -28,17 +31,16 @@ def test_includes_point_only_upwards():
     for line in LINES:
         for folder in line:
             for path in sources(folder):
-                included = set(re.findall(r'^#include "(\w+)/', path.read_text(), re.MULTILINE))
-                assert included <= allowed | {folder}, path
+                for header in re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE):
+                    assert any(map(Path(header).is_relative_to, allowed | {folder})), (path, header)
         allowed |= line
 
 
-def test_every_folder_of_sources_is_on_a_line():
-    folders = {path.name for path in ROOT.iterdir() if path.is_dir()}
-    with_sources = {
-        name for name in folders if not name.startswith(("build", ".")) and sources(name)
-    }
-    assert with_sources - NOT_PRODUCT == set().union(*LINES)
+def test_every_source_is_in_a_folder_on_a_line():
+    listed = {path for folder in set().union(*LINES) for path in sources(folder)}
+    for folder in ROOT.iterdir():
+        if folder.name not in NOT_PRODUCT and not folder.name.startswith(("build", ".")):
+            assert set(sources(folder.name)) <= listed
 
 
 def test_only_the_cuda_back_end_includes_nvidias_headers():

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/step_reader.h"
+#include "engine/step/step_reader.h"
 #include "rpc/member.h"
 #include "trainer/input_source.h"
 

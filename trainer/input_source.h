@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/status.h"
-#include "engine/step_input.h"
+#include "engine/step/step_input.h"
 
 namespace oarlock {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/packed_batch.h"
+#include "engine/step/packed_batch.h"
 #include "rpc/member.h"
 
 namespace oarlock {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "data/schedule.h"
+#include "job/schedule.h"
 #include "trainer/phase_timer.h"
 #include "trainer/table_client.h"
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "engine/coverage_counter.h"
-#include "engine/replica.h"
+#include "engine/step/coverage_counter.h"
+#include "engine/step/replica.h"
 #include "rpc/table_call.h"
 
 namespace oarlock {

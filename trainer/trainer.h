@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "data/partitions.h"
+#include "data/files/partitions.h"
 #include "rpc/member.h"
 #include "trainer/batch_reader.h"
 #include "trainer/index_ahead.h"

@@ -221,6 +221,6 @@ def test_held_out_rows_can_stop_a_job(job):
 
 
 def test_a_bad_setting_is_refused_by_name(job):
-    """tests/launch/job_settings_test.cc has the other cases."""
+    """tests/job/job_settings_test.cc has the other cases."""
     said = job.run(status=2, evaluation__metric="accuracy").stderr
     assert "evaluation.metric" in said and "logloss" in said, said

@@ -423,6 +423,6 @@ def test_a_resume_refuses_another_recipe(new_job):
 
 
 def test_a_bad_setting_is_refused(new_job):
-    """tests/launch/job_settings_test.cc has the other cases."""
+    """tests/job/job_settings_test.cc has the other cases."""
     job = new_job({"dense": [{"name": "price", "transform": "standardise"}]}, ROWS[:20])
     assert re.search("price.*standardize", job.run(status=2).stderr)

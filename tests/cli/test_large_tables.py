@@ -203,7 +203,7 @@ def test_damage_to_the_removed_keys_is_found(stream):
 
 
 def test_a_bad_setting_is_named(stream):
-    """tests/launch/job_settings_test.cc has the other cases."""
+    """tests/job/job_settings_test.cc has the other cases."""
     said = stream.run(status=2, tables="{memory: 8}").stderr
     assert "needs at least 163,840" in said
     assert not stream.out.exists()

@@ -150,6 +150,6 @@ def test_an_undefined_metric_stops_no_job_early(job):
 
 
 def test_a_bad_setting_is_refused_by_name(job):
-    """tests/launch/job_settings_test.cc has the other cases."""
+    """tests/job/job_settings_test.cc has the other cases."""
     said = job.run(status=2, data__group="usr").stderr
     assert "usr" in said and "user" in said, said

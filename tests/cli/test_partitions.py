@@ -252,6 +252,6 @@ def test_an_excluded_file_or_step_is_left_out_in_the_middle_of_an_epoch(job):
 
 
 def test_mistakes_are_named(week):
-    """tests/launch/job_settings_test.cc has the other cases."""
+    """tests/job/job_settings_test.cc has the other cases."""
     said = week.run(status=2, data__exclude="logs").stderr
     assert "leaves nothing" in said

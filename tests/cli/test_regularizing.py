@@ -97,7 +97,7 @@ def test_reading_a_decayed_table_changes_nothing(fm):
 
 
 def test_a_bad_setting_is_refused_by_name(job):
-    """tests/launch/job_settings_test.cc has the other cases."""
+    """tests/job/job_settings_test.cc has the other cases."""
     said = job.run(status=2, optimizer__dense__decay=0.1).stderr
     assert "optimizer.dense" in said and "decay" in said, said
 

@@ -100,6 +100,6 @@ def test_the_logged_loss_is_the_mean_since_the_last_line(first, fm):
 
 
 def test_a_bad_schedule_is_refused_by_name(job):
-    """tests/launch/job_settings_test.cc has the other cases."""
+    """tests/job/job_settings_test.cc has the other cases."""
     said = job.run(status=2, schedule__decay="cosin").stderr
     assert "schedule.decay" in said and "cosine" in said, said

@@ -1,8 +1,8 @@
-#include "data/cell_escape.h"
+#include "data/results/cell_escape.h"
 
 #include "base/printable.h"
 #include "base/random.h"
-#include "data/records.h"
+#include "data/formats/records.h"
 #include "tests/support/check.h"
 
 namespace oarlock {

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "data/limits.h"
+#include "data/formats/limits.h"
 #include "tests/support/check.h"
 #include "tests/support/memory_storage.h"
 #include "tests/support/random_files.h"

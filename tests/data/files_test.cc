@@ -1,5 +1,5 @@
 // Which files an entry stands for. tests/cluster/test_s3.py has the same for S3.
-#include "data/files.h"
+#include "data/files/files.h"
 
 #include <absl/strings/str_format.h>
 

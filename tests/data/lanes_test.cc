@@ -1,9 +1,9 @@
 #include <numeric>
 
 #include "base/random.h"
-#include "data/index.h"
-#include "data/lane_reader.h"
-#include "data/lane_tree.h"
+#include "data/order/index.h"
+#include "data/order/lane_reader.h"
+#include "engine/step/lane_tree.h"
 #include "tests/support/check.h"
 
 namespace oarlock {

@@ -1,4 +1,4 @@
-#include "data/partitions.h"
+#include "data/files/partitions.h"
 
 #include "tests/support/check.h"
 

@@ -1,10 +1,10 @@
 #include <cmath>
 
 #include "base/random.h"
-#include "data/bad_rows.h"
-#include "data/files.h"
-#include "data/keys.h"
-#include "data/records.h"
+#include "data/features/bad_rows.h"
+#include "data/features/keys.h"
+#include "data/files/files.h"
+#include "data/formats/records.h"
 #include "tests/support/check.h"
 #include "tests/support/read_back.h"
 #include "tests/support/saving.h"

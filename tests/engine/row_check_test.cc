@@ -1,8 +1,8 @@
 // The checks that a user's own program passes before it is trained.
-#include "engine/row_check.h"
+#include "engine/plan/row_check.h"
 
-#include "engine/label_check.h"
-#include "engine/probability_check.h"
+#include "engine/plan/label_check.h"
+#include "engine/plan/probability_check.h"
 #include "kernels/registry.h"
 #include "models/zoo.h"
 #include "tests/support/check.h"

@@ -1,4 +1,4 @@
-#include "engine/step_reader.h"
+#include "engine/step/step_reader.h"
 
 #include <latch>
 #include <mutex>
@@ -6,8 +6,8 @@
 
 #include <google/protobuf/text_format.h>
 
-#include "data/index.h"
-#include "engine/model_plan.h"
+#include "data/order/index.h"
+#include "engine/plan/model_plan.h"
 #include "table/partition.h"
 #include "tests/support/check.h"
 

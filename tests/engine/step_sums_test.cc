@@ -1,4 +1,4 @@
-#include "engine/step_sums.h"
+#include "engine/step/step_sums.h"
 
 #include "base/random.h"
 #include "tests/support/check.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/model_plan.h"
+#include "engine/plan/model_plan.h"
 #include "framework/backward.h"
 #include "framework/runner.h"
 #include "inference/analysis.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "data/cells.h"
-#include "data/streams.h"
+#include "data/formats/cells.h"
+#include "data/formats/streams.h"
 #include "tests/support/memory_storage.h"
 #include "tests/support/saving.h"
 

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "engine/gpu_module.h"
+#include "engine/gpu/gpu_module.h"
 #include "kernels/registry.h"
 #include "tests/gpu/emulator/controls.h"
 #include "tests/support/check.h"

@@ -1,5 +1,5 @@
-#include "engine/exact.h"
-#include "engine/gpu_replica.h"
+#include "engine/gpu/gpu_replica.h"
+#include "engine/step/exact.h"
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/small_model.h"
 

@@ -1,10 +1,10 @@
-#include "engine/self_check.h"
+#include "engine/gpu/self_check.h"
 
 #include <absl/cleanup/cleanup.h>
 
-#include "engine/exact.h"
-#include "engine/forwarding_replica.h"
-#include "engine/gpu_replica.h"
+#include "engine/gpu/gpu_replica.h"
+#include "engine/step/exact.h"
+#include "engine/step/forwarding_replica.h"
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/small_model.h"
 

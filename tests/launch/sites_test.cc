@@ -1,8 +1,8 @@
 // What a launcher reads about where to run: the host list, and the job file's cluster section.
 #include "base/random.h"
-#include "launch/host_list.h"
-#include "launch/job_yaml.h"
-#include "launch/process.h"
+#include "job/job_yaml.h"
+#include "launch/ssh/host_list.h"
+#include "runtime/process.h"
 #include "tests/support/check.h"
 
 namespace oarlock {

@@ -1,8 +1,8 @@
-#include "launch/ssh_settings.h"
+#include "launch/ssh/ssh_settings.h"
 
 #include <absl/cleanup/cleanup.h>
 
-#include "launch/job_yaml.h"
+#include "job/job_yaml.h"
 #include "tests/support/check.h"
 
 namespace oarlock {

@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "kernels/registry.h"
-#include "launch/member_threads.h"
-#include "launch/preflight.h"
+#include "preflight/preflight.h"
+#include "runtime/member_threads.h"
 #include "tests/support/check.h"
 
 namespace oarlock {

@@ -5,7 +5,7 @@
 #include "checkpoint/part.h"
 #include "checkpoint/store.h"
 #include "kernels/registry.h"
-#include "launch/preflight.h"
+#include "preflight/preflight.h"
 #include "proto/features.h"
 #include "tests/sim/cluster.h"
 #include "tests/support/check.h"

@@ -5,9 +5,9 @@
 #include <absl/strings/str_join.h>
 #include <google/protobuf/text_format.h>
 
-#include "data/index.h"
-#include "data/row_parser.h"
-#include "data/shard_reader.h"
+#include "data/features/row_parser.h"
+#include "data/formats/shard_reader.h"
+#include "data/order/index.h"
 #include "proto/features.h"
 
 namespace oarlock {

@@ -7,7 +7,7 @@
 
 #include "base/storage.h"
 #include "data/batch.h"
-#include "data/layout.h"
+#include "data/formats/layout.h"
 
 namespace oarlock {
 

@@ -2,7 +2,7 @@
 
 #include <google/protobuf/text_format.h>
 
-#include "engine/input_planner.h"
+#include "engine/step/input_planner.h"
 #include "models/zoo.h"
 #include "tests/support/check.h"
 #include "tests/support/program_run.h"

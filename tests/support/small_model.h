@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/replica.h"
+#include "engine/step/replica.h"
 #include "kernels/registry.h"
 
 namespace oarlock {

@@ -40,7 +40,7 @@ Memory& memory() {
   return *memory;
 }
 
-void Insist(bool done) {
+void Retry(bool done) {
   if (done) return;
   std::perror("emulated GPU: cannot map device memory");
   std::abort();
@@ -60,7 +60,7 @@ char* TakeBlock(int gpu, size_t bytes) {
   if (region.begin == nullptr) {
     void* mapped = mmap(nullptr, kRegionBytes + kHugePageBytes, PROT_NONE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    Insist(mapped != MAP_FAILED);
+    Retry(mapped != MAP_FAILED);
     const auto address = reinterpret_cast<uintptr_t>(mapped);
     region.begin = static_cast<char*>(mapped) + (RoundUp(address, kHugePageBytes) - address);
     madvise(region.begin, kRegionBytes, MADV_HUGEPAGE);  // mprotect's cost is by the page.
@@ -155,7 +155,7 @@ void OpenOnly(unsigned gpu_bits) {
     const Region& region = memory().regions[gpu];
     if (region.begin == nullptr) continue;
     const int access = (gpu_bits & GpuBit(gpu)) != 0 ? PROT_READ | PROT_WRITE : PROT_NONE;
-    Insist(mprotect(region.begin, RoundUp(region.carved_bytes, kHugePageBytes), access) == 0);
+    Retry(mprotect(region.begin, RoundUp(region.carved_bytes, kHugePageBytes), access) == 0);
   }
   memory().open_bits = gpu_bits;
 }

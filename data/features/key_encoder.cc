@@ -1,0 +1,163 @@
+#include "data/features/key_encoder.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "data/features/id_set.h"
+#include "proto/features.h"
+
+namespace oarlock {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+
+bool IsControl(char c) { return static_cast<unsigned char>(c) < ' ' && (c < '\t' || c > '\r'); }
+
+// Where the comma of "-2,5" is.
+size_t DecimalComma(std::string_view text) {
+  const size_t first = text.starts_with('-') ? 1 : 0;
+  const size_t comma = text.find_first_not_of("0123456789", first);
+  const bool is_number = comma != kNone && comma > first && text[comma] == ',' &&
+                         comma + 1 < text.size() &&
+                         text.find_first_not_of("0123456789", comma + 1) == kNone;
+  return is_number ? comma : kNone;
+}
+
+// Cuts the row that starts at key `first` to its feature's length, and records where it ends.
+void EndList(const pb::SparseColumn& column, size_t first, SparseValues& out) {
+  const auto length = static_cast<int64_t>(out.keys.size() - first);
+  if (column.has_max_length() && length > column.max_length()) {
+    const auto cut = [&](auto& items) {
+      const auto begin = items.begin() + first + (column.has_keep() ? column.max_length() : 0);
+      items.erase(begin, begin + length - column.max_length());
+    };
+    cut(out.keys);
+    if (column.weighted()) cut(out.values);
+  }
+  if (out.offsets.empty()) {
+    if (!IsList(column) && out.keys.size() == first + 1) return;
+    out.offsets.resize(first + 1);
+    std::iota(out.offsets.begin(), out.offsets.end(), 0);
+  }
+  out.offsets.push_back(std::ssize(out.keys));
+}
+
+std::string TooMany(std::string_view column) {
+  return InColumn(column, "it has more than ", Count(kMostValues, "value"));
+}
+
+}  // namespace
+
+void SplitAt(std::string_view text, std::string_view split, std::vector<std::string_view>& items,
+             bool keeps_empty) {
+  for (bool more = !text.empty(); more && items.size() <= kMostValues;) {
+    const size_t end = split.size() == 1 ? text.find(split[0]) : text.find(split);
+    if (keeps_empty || (end > 0 && !text.empty())) items.push_back(text.substr(0, end));
+    more = end != kNone;
+    if (more) text.remove_prefix(end + split.size());
+  }
+}
+
+std::span<const uint64_t> LastKeys(const SparseValues& values) {
+  const std::span keys(values.keys);
+  return values.offsets.empty() ? keys.last(1) : keys.subspan(values.offsets.rbegin()[1]);
+}
+
+KeyEncoder::KeyEncoder(Encoding encoding, const Layout& layout)
+    : encoding_(encoding),
+      decimal_(layout.decimal),
+      refuses_controls_(encoding != Encoding::kBytes && layout.is_text_file) {}
+
+std::optional<std::string_view> KeyEncoder::Canonical(std::string_view value) {
+  if (refuses_controls_ && !takes_controls_ && std::ranges::any_of(value, IsControl)) return {};
+  if (encoding_ == Encoding::kBytes) return CanonicalText(value);
+  value = Trim(value);
+  if (!IsAscii(value)) {
+    if (!ToUnicode(value, encoding_, scratch_)) return {};
+    value = scratch_;
+  }
+  if (const size_t comma = decimal_ == Decimal::kComma ? DecimalComma(value) : kNone;
+      comma != kNone) {
+    scratch_.assign(value)[comma] = '.';
+    value = scratch_;
+  }
+  return CanonicalText(value);
+}
+
+std::string KeyEncoder::Append(const pb::SparseColumn& column, uint64_t seed, Values values,
+                               SparseValues& out, IdSet* ids) {
+  if (IsList(column)) {
+    items_.clear();
+    for (const std::string_view value : values)
+      SplitAt(value, column.split(), items_, /*keeps_empty=*/false);
+    values = items_;
+  }
+  if (values.size() > kMostValues) return TooMany(SourceOf(column));
+  const size_t first = out.keys.size();
+  for (const std::string_view value : values) {
+    if (std::string reason = AppendValue(column, seed, value, out, ids); !reason.empty())
+      return InColumn(SourceOf(column), reason);
+  }
+  if (out.keys.size() == first) {
+    out.keys.push_back(KeyOf(seed, ""));
+    if (column.weighted()) out.values.push_back(0);
+  }
+  EndList(column, first, out);
+  return {};
+}
+
+std::string KeyEncoder::AppendValue(const pb::SparseColumn& column, uint64_t seed,
+                                    std::string_view value, SparseValues& out, IdSet* ids) {
+  Number number{Number::kFinite, 1};
+  if (const size_t colon = column.weighted() ? value.rfind(':') : kNone; colon != kNone) {
+    number = ParseNumber(value.substr(colon + 1), decimal_);
+    const bool is_missing = number.kind == Number::kMissing && colon + 1 < value.size();
+    if ((number.kind != Number::kFinite && !is_missing) ||
+        std::abs(number.value) > std::numeric_limits<float>::max()) {
+      return Cat(Quote(value), " does not end in a finite number");
+    }
+    value = value.substr(0, colon);
+  }
+  const bool is_plain = decimal_ != Decimal::kComma && HasPlainBytes(value);
+  const std::optional<std::string_view> text = is_plain ? value : Canonical(value);
+  if (!text) return Cat(Quote(value), " is not text; if it is meant so, set data.encoding: bytes");
+  if (text->empty()) return {};
+  uint64_t& key = out.keys.emplace_back(KeyOf(seed, *text));
+  if (ids != nullptr) ids->Add(key, static_cast<uint32_t>(seed), *text);
+  if (column.weighted()) out.values.push_back(static_cast<float>(number.value));
+  if (!column.raw()) return {};
+  const char* const begin = text->data();
+  const char* const end = begin + text->size();
+  const auto [stop, error] = std::from_chars(begin, end, key);
+  if (error == std::errc() && stop == end) return {};
+  return Cat("the raw key ", Quote(*text), " is not a whole number from 0 to 2^64-1");
+}
+
+std::string KeyEncoder::AppendCross(const pb::SparseColumn& column,
+                                    std::span<const std::span<const uint64_t>> members,
+                                    SparseValues& out) {
+  size_t count = 1;
+  for (const auto keys : members) {
+    count *= keys.size();
+    if (count > kMostValues) return TooMany(column.name());
+  }
+  const uint64_t seed = FeatureSeed(KeySpaceOf(column));
+  const size_t first = out.keys.size();
+  combination_.resize(members.size());
+  const std::string_view bytes(reinterpret_cast<const char*>(combination_.data()),
+                               members.size() * sizeof(uint64_t));
+  for (size_t number = 0; number < count; ++number) {
+    size_t rest = number;
+    for (size_t i = members.size(); i-- > 0; rest /= members[i].size()) {
+      combination_[i] = members[i][rest % members[i].size()];
+    }
+    out.keys.push_back(KeyOf(seed, bytes));
+  }
+  EndList(column, first, out);
+  return {};
+}
+
+}  // namespace oarlock

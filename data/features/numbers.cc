@@ -1,0 +1,114 @@
+#include "data/features/numbers.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <string>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+
+#include "data/features/keys.h"
+#include "data/formats/unicode.h"
+
+namespace oarlock {
+namespace {
+
+bool IsOneOf(std::string_view cell, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return absl::EqualsIgnoreCase(AbslView(cell), AbslView(word));
+  });
+}
+
+std::optional<double> ParsePlain(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(value)) return {};
+  return value;
+}
+
+// The ASCII for a sign, mark or digit of another script; 0 if `code` is none.
+char AsciiOf(char32_t code) {
+  constexpr std::u32string_view kMarks =
+      U"\u2212\u2013\uFF0D\uFF0B\uFF0E\u066B\u00A0\u2009\u202F\u2019\u066C";
+  constexpr std::string_view kAscii = "---+..     ";
+  if (const size_t mark = kMarks.find(code); mark != std::u32string_view::npos) return kAscii[mark];
+  // Full-width, Arabic, Persian, Devanagari, Bengali and Thai.
+  for (const char32_t zero : std::u32string_view(U"\uFF10\u0660\u06F0\u0966\u09E6\u0E50")) {
+    if (code >= zero && code < zero + 10) return static_cast<char>('0' + code - zero);
+  }
+  return code < 0x80 ? static_cast<char>(code) : '\0';
+}
+
+std::string ToAscii(std::string_view cell) {
+  std::string ascii;
+  std::string text;
+  if (!ToUnicode(cell, Encoding::kAuto, text)) return {'\0'};
+  for (std::string_view rest = text; !rest.empty();) ascii += AsciiOf(TakeCodePoint(rest));
+  return ascii;
+}
+
+// With `mark` before the fraction, and the other of point and comma, a space or an apostrophe
+// between thousands.
+std::optional<double> ParseWith(std::string_view text, char mark) {
+  const size_t sign = text.starts_with('-') || text.starts_with('+') ? 1 : 0;
+  const size_t whole_end = std::min(text.find(mark), text.size());
+  std::string plain(text.substr(0, sign));
+  std::string_view whole = text.substr(sign, whole_end - sign);
+  if (const size_t first = whole.find_first_of(".,' "); first != std::string_view::npos) {
+    if (first < 1 || first > 3 || whole[0] == '0' || (whole.size() - first) % 4 != 0) return {};
+    for (size_t i = 0; i < whole.size(); ++i) {
+      const bool is_gap = i >= first && (i - first) % 4 == 0;
+      if (is_gap ? whole[i] != whole[first] : !absl::ascii_isdigit(whole[i])) return {};
+      if (!is_gap) plain += whole[i];
+    }
+  } else {
+    plain += whole;
+  }
+  if (whole_end < text.size()) plain.append(".").append(text.substr(whole_end + 1));
+  return ParsePlain(plain);
+}
+
+}  // namespace
+
+Number ParseNumber(std::string_view cell, Decimal decimal) {
+  constexpr size_t kLongestSpelledOut = 400;
+  cell = Trim(cell);
+  if (decimal != Decimal::kComma) {
+    if (const std::optional<double> plain = ParsePlain(cell)) return {Number::kFinite, *plain};
+  }
+  if (IsOneOf(cell,
+              {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n", "?", "-"})) {
+    return {Number::kMissing};
+  }
+  if (IsOneOf(cell, {"true", "false"})) return {Number::kFinite, cell.size() == 4 ? 1.0 : 0.0};
+  if (cell.size() > kLongestSpelledOut) return {};
+  if (!IsAscii(cell)) return ParseNumber(ToAscii(cell), decimal);
+  const std::optional<double> with_point =
+      decimal != Decimal::kComma ? ParseWith(cell, '.') : std::nullopt;
+  const std::optional<double> with_comma =
+      decimal != Decimal::kPoint ? ParseWith(cell, ',') : std::nullopt;
+  if (with_point && with_comma && *with_point != *with_comma) return {Number::kAmbiguous};
+  if (!with_point && !with_comma) return {};
+  return {Number::kFinite, with_point ? *with_point : *with_comma};
+}
+
+Decimal DecimalShownBy(std::string_view cell) {
+  if (cell.find_first_of(".,") == std::string_view::npos) return Decimal::kUnknown;
+  const bool with_point = ParseNumber(cell, Decimal::kPoint).kind == Number::kFinite;
+  const bool with_comma = ParseNumber(cell, Decimal::kComma).kind == Number::kFinite;
+  if (with_point == with_comma) return Decimal::kUnknown;
+  return with_point ? Decimal::kPoint : Decimal::kComma;
+}
+
+std::optional<bool> ParseLabel(std::string_view cell) {
+  if (IsOneOf(cell, {"1", "+1", "true", "yes", "t", "y"})) return true;
+  if (IsOneOf(cell, {"0", "-1", "false", "no", "f", "n"})) return false;
+  const Number number = ParseNumber(cell, Decimal::kUnknown);
+  if (number.kind != Number::kFinite || (number.value != 0 && std::abs(number.value) != 1))
+    return {};
+  return number.value == 1;
+}
+
+}  // namespace oarlock

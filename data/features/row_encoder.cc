@@ -1,0 +1,414 @@
+#include "data/features/row_encoder.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "base/simd.h"
+#include "data/formats/number_text.h"
+#include "proto/features.h"
+
+namespace oarlock {
+namespace {
+
+float Squash(double value) {
+  return value == 0 ? 0 : static_cast<float>(std::copysign(std::log1p(std::abs(value)), value));
+}
+
+// Most numbers in click logs are small counts.
+using SmallCounts = std::array<float, 4096>;
+const SmallCounts& SquashedCounts() {
+  static const SmallCounts table = [] {
+    SmallCounts values{};
+    for (size_t i = 0; i < values.size(); ++i) values[i] = Squash(static_cast<double>(i));
+    return values;
+  }();
+  return table;
+}
+
+// False unless the cell is a few digits, or empty.
+inline bool SquashCount(std::string_view cell, const SmallCounts& counts, float& squashed) {
+  if (cell.size() > 9) return false;
+  uint32_t count = 0;
+  for (const char c : cell) {
+    const auto digit = static_cast<uint32_t>(c - '0');
+    if (digit > 9) return false;
+    count = count * 10 + digit;
+  }
+  squashed = count < counts.size() ? counts[count] : Squash(count);
+  return true;
+}
+
+// The two kinds of row. A value that is plain is canonical as it stands.
+struct TextRow {
+  static constexpr bool IsSingle(int /*cell*/) { return true; }
+  std::string_view First(int cell) const { return cells[cell]; }
+  bool IsPlain(std::string_view value) const { return cells.plain() || HasPlainBytes(value); }
+  Values All(int cell) const { return {&(held = cells[cell]), 1}; }
+
+  const CellSplitter& cells;
+  mutable std::string_view held;
+};
+
+struct ListRow {
+  bool IsSingle(int cell) const { return cells.count(cell) == 1; }
+  std::string_view First(int cell) const { return cells.value(cell, 0); }
+  static bool IsPlain(std::string_view value) { return HasPlainBytes(value); }
+  Values All(int cell) const { return cells.values(cell); }
+
+  const Cells& cells;
+};
+
+// "[1, 2]", "1 2" and "1|2" are two numbers each.
+void SplitNumbers(std::string_view text, Decimal decimal, std::vector<std::string_view>& items) {
+  if (text.size() > 1 && ((text.front() == '[' && text.back() == ']') ||
+                          (text.front() == '(' && text.back() == ')'))) {
+    text = Trim(text.substr(1, text.size() - 2));
+  }
+  const size_t mark = text.find_first_of(decimal == Decimal::kComma ? "|;" : "|;,");
+  if (mark != std::string_view::npos) {
+    SplitAt(text, text.substr(mark, 1), items);
+    return;
+  }
+  while (!text.empty()) {
+    items.push_back(text.substr(0, text.find_first_of(" \t\n")));
+    text = Trim(text.substr(items.back().size()));
+  }
+}
+
+}  // namespace
+
+RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout)
+    : data_(data),
+      decimal_(layout.decimal),
+      keys_(EncodingOf(data.encoding()).value_or(Encoding::kBytes), layout),
+      label_names_(LabelNames(data)) {
+  if (layout.positions.empty()) return;  // The file has no rows.
+  const std::vector<InputColumn> columns = InputColumns(data);
+  member_columns_.reserve(columns.size());
+  auto cell = layout.positions.begin();
+  for (const auto& [name, dense, sparse] : columns) {
+    if (dense != nullptr) {
+      Transform transform = dense->has_transform() ? Transform::kStandardize : Transform::kLog1p;
+      if (dense->transform() == "none") transform = Transform::kNone;
+      dense_.push_back({*cell++, transform, !dense->has_transform() && !dense->has_size(), dense});
+      continue;
+    }
+    const pb::SparseColumn* column = sparse;
+    auto slot = static_cast<int>(data.sparse_size() + member_columns_.size());
+    if (sparse == nullptr) {
+      member_columns_.emplace_back().set_name(*name);
+      column = &member_columns_.back();
+    } else {
+      slot = sparse_.empty() ? 0 : sparse_.back().slot + 1;
+      while (&data.sparse(slot) != sparse) ++slot;
+    }
+    const bool simple = !IsList(*column) && !column->raw() && !column->weighted() &&
+                        !IsBucketed(*column) && decimal_ != Decimal::kComma;
+    sparse_.push_back({*cell++, slot, simple, FeatureSeed(KeySpaceOf(*column)), column});
+  }
+  members_.resize(member_columns_.size());
+  for (int slot = 0; slot < data.sparse_size(); ++slot) {
+    if (data.sparse(slot).cross().empty()) continue;
+    Cross& cross = crosses_.emplace_back(Cross{slot, {}, &data.sparse(slot)});
+    for (const std::string& member : cross.column->cross()) {
+      const auto is_it = [&](const Sparse& feature) { return feature.column->name() == member; };
+      cross.members.push_back(std::ranges::find_if(sparse_, is_it)->slot);
+    }
+  }
+  if (layout.labels == Labels::kIgnored) return;
+  label_cells_.assign(cell, cell + LabelCount(data));
+  if (data.has_weight()) weight_cell_ = cell[LabelCount(data)];
+  if (data.has_group()) group_cell_ = layout.positions.back();
+  for (const std::string& value : data.positive()) {
+    positives_.emplace_back(keys_.Canonical(value).value_or(value));
+  }
+}
+
+void RowEncoder::GatherIds(IdSet* ids) {
+  for (Sparse& feature : sparse_) {
+    if (!KeepsIds(data_, *feature.column)) continue;
+    feature.simple = false;
+    feature.ids = ids;
+  }
+}
+
+std::string RowEncoder::Encode(const CellSplitter& cells, Batch& batch) {
+  return EncodeRow(TextRow{cells}, batch);
+}
+
+std::string RowEncoder::Encode(const Cells& cells, Batch& batch) {
+  return EncodeRow(ListRow{cells}, batch);
+}
+
+void RowEncoder::EndRow(RowOrigin origin, std::string reason, Batch& batch) const {
+  if (reason.empty()) {
+    batch.origins.push_back(origin);
+    return;
+  }
+  const size_t rows = batch.rows();
+  batch.labels.resize(rows * label_names_.size());
+  batch.weights.resize(std::min(batch.weights.size(), rows));
+  batch.groups.resize(std::min(batch.groups.size(), rows));
+  batch.dense.resize(rows * DenseWidth(data_));
+  for (SparseValues& values : batch.sparse) {
+    if (!values.offsets.empty()) values.offsets.resize(rows + 1);
+    values.keys.resize(values.offsets.empty() ? rows : values.offsets.back());
+    values.values.resize(std::min(values.values.size(), values.keys.size()));
+  }
+  batch.bad_rows.push_back({origin, std::move(reason), rows});
+}
+
+inline SparseValues& RowEncoder::Slot(int slot, Batch& batch) {
+  return slot < data_.sparse_size() ? batch.sparse[slot] : members_[slot - data_.sparse_size()];
+}
+
+OARLOCK_CLONED size_t RowEncoder::EncodeCounts(const CellSplitter& cells,
+                                               std::vector<float>& numbers) const {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  const char* text = cells.text();
+  const uint32_t* starts = cells.starts();
+  const uint32_t bytes = starts[cells.size()] - 1;
+  if (bytes < sizeof(uint64_t)) return 0;
+  const SmallCounts& counts = SquashedCounts();
+  const size_t before = numbers.size();
+  numbers.resize(before + dense_.size());
+  float* const first = numbers.data() + before;
+  float* out = first;
+  for (const Dense& feature : dense_) {
+    // A count's length cannot be predicted, so all its digits are taken as one word.
+    const uint32_t start = starts[feature.cell];
+    const uint32_t size = starts[feature.cell + 1] - start - 1;
+    if (!feature.simple || size >= sizeof(uint64_t)) break;
+    const uint32_t from = std::min<uint32_t>(start, bytes - sizeof(uint64_t));
+    uint64_t digits = 0;
+    std::memcpy(&digits, text + from, sizeof(digits));
+    digits = (digits ^ '0' * kEachByte) >> (8 * (start - from) % 64) << (56 - 8 * size) << 8;
+    if (((digits | (digits + (0x80 - 10) * kEachByte)) & 0x80 * kEachByte) != 0) break;
+    digits = (digits * (10 << 8 | 1)) >> 8 & 0x00FF00FF00FF00FF;
+    digits = (digits * (100 << 16 | 1)) >> 16 & 0x0000FFFF0000FFFF;
+    const uint64_t count = (digits * (uint64_t{10000} << 32 | 1)) >> 32;
+    *out++ = count < counts.size() ? counts[count] : Squash(static_cast<double>(count));
+  }
+  numbers.resize(before + (out - first));
+  return out - first;
+}
+
+OARLOCK_CLONED size_t RowEncoder::EncodeWords(const CellSplitter& cells, Batch& batch) const {
+  const char* text = cells.text();
+  const uint32_t* starts = cells.starts();
+  SparseValues* const slots = batch.sparse.data();
+  const int slot_count = data_.sparse_size();
+  for (const Sparse& feature : sparse_) {
+    if (!feature.simple || feature.slot >= slot_count || !slots[feature.slot].offsets.empty())
+      return &feature - sparse_.data();
+    const uint32_t start = starts[feature.cell];
+    std::vector<uint64_t>& keys = slots[feature.slot].keys;
+    // There are more of these arrays than the processor follows on its own.
+    __builtin_prefetch(keys.data() + keys.size() + 16, /*write=*/1);
+    keys.push_back(KeyOf(feature.seed, {text + start, starts[feature.cell + 1] - start - 1}));
+  }
+  return sparse_.size();
+}
+
+template <typename Row>
+std::string RowEncoder::EncodeRow(const Row& row, Batch& batch) {
+  unfitted_.clear();
+  for (SparseValues& member : members_) member = {};
+  if (std::string reason = EncodeTargets(row, batch); !reason.empty()) return reason;
+  size_t dense_taken = 0;
+  size_t sparse_taken = 0;
+  if constexpr (std::is_same_v<Row, TextRow>) {
+    dense_taken = EncodeCounts(row.cells, batch.dense);
+    if (row.cells.plain()) sparse_taken = EncodeWords(row.cells, batch);
+  }
+  const SmallCounts& counts = SquashedCounts();
+  for (const Dense& feature : std::span(dense_).subspan(dense_taken)) {
+    float squashed = 0;
+    if (feature.simple && row.IsSingle(feature.cell) &&
+        SquashCount(row.First(feature.cell), counts, squashed)) {
+      batch.dense.push_back(squashed);
+    } else if (std::string reason = EncodeDense(feature, row.All(feature.cell), batch.dense);
+               !reason.empty()) {
+      return reason;
+    }
+  }
+  for (const Sparse& feature : std::span(sparse_).subspan(sparse_taken)) {
+    SparseValues& out = Slot(feature.slot, batch);
+    if (feature.simple && row.IsSingle(feature.cell) && out.offsets.empty() &&
+        row.IsPlain(row.First(feature.cell))) {
+      out.keys.push_back(KeyOf(feature.seed, row.First(feature.cell)));
+      // There are more of these arrays than the processor follows on its own.
+      __builtin_prefetch(out.keys.data() + out.keys.size() + 16, /*write=*/1);
+    } else if (std::string reason = EncodeSparse(feature, row.All(feature.cell), out);
+               !reason.empty()) {
+      return reason;
+    }
+  }
+  std::string reason = crosses_.empty() ? std::string() : EncodeCrosses(batch);
+  if (!batch.missing_rows.empty() && reason.empty()) CountMissing(row, batch);
+  return reason;
+}
+
+template <typename Row>
+void RowEncoder::CountMissing(const Row& row, Batch& batch) const {
+  const auto count = [&](int cell, size_t feature) {
+    const auto is_missing = [&](std::string_view value) {
+      if (value.empty()) return true;
+      if (value[0] >= '0' && value[0] <= '9') return false;
+      return ParseNumber(value, decimal_).kind == Number::kMissing;
+    };
+    batch.missing_rows[feature] += std::ranges::all_of(row.All(cell), is_missing) ? 1 : 0;
+  };
+  for (size_t i = 0; i < dense_.size(); ++i) count(dense_[i].cell, i);
+  if (batch.missing_rows.size() == dense_.size()) return;
+  for (const Sparse& feature : sparse_) {
+    if (feature.slot < data_.sparse_size()) count(feature.cell, dense_.size() + feature.slot);
+  }
+}
+
+template <typename Row>
+std::string RowEncoder::EncodeTargets(const Row& row, Batch& batch) {
+  if (label_cells_.empty()) batch.labels.resize(batch.labels.size() + label_names_.size());
+  for (size_t i = 0; i < label_cells_.size(); ++i) {
+    const Values values = row.All(label_cells_[i]);
+    if (values.size() > 1) return Cat("the label has ", values.size(), " values");
+    const std::string_view cell = values.empty() ? "" : values[0];
+    float& label = batch.labels.emplace_back();
+    if (positives_.empty() && cell.size() == 1 && (cell[0] | 1) == '1') {
+      label = static_cast<float>(cell[0] - '0');
+    } else if (std::string reason = EncodeLabel(cell, i, label); !reason.empty()) {
+      return label_cells_.size() > 1 ? InColumn(label_names_[i], reason) : reason;
+    }
+  }
+  if (group_cell_ >= 0) {
+    const Values values = row.All(group_cell_);
+    const std::string_view text = values.empty() ? "" : values[0];
+    batch.groups.push_back(Hash64(keys_.Canonical(text).value_or(text)));
+  }
+  if (weight_cell_ < 0) return {};
+  const Values values = row.All(weight_cell_);
+  double weight = 0;
+  std::string reason = ReadNumber(data_.weight(), values.empty() ? "" : values[0], weight);
+  if (!reason.empty()) return reason;
+  if (values.size() > 1 || weight < 0 || weight > std::numeric_limits<float>::max()) {
+    return InColumn(data_.weight(), "the weight ", Quote(values[0]),
+                    " is not one number from 0 up");
+  }
+  batch.weights.push_back(std::isnan(weight) ? 1 : static_cast<float>(weight));
+  return {};
+}
+
+std::optional<size_t> RowEncoder::class_cell() const {
+  if (label_cells_.empty() || IsRegression(data_, 0)) return std::nullopt;
+  return label_cells_[0];
+}
+
+std::optional<bool> RowEncoder::ClassOf(std::string_view cell) {
+  float label = 0;
+  return EncodeLabel(cell, 0, label).empty() ? std::optional(label > 0) : std::nullopt;
+}
+
+std::string RowEncoder::EncodeLabel(std::string_view cell, size_t index, float& label) {
+  if (IsRegression(data_, index)) {
+    const auto [kind, value] = ParseNumber(cell, decimal_);
+    if (kind != Number::kFinite || std::abs(value) > std::numeric_limits<float>::max()) {
+      return Cat("the label ", Quote(cell),
+                 kind == Number::kAmbiguous ? kAmbiguousNumber : " is not a finite number");
+    }
+    label = static_cast<float>(value) + 0.0F;
+    return {};
+  }
+  const std::optional<std::string_view> text = keys_.Canonical(cell);
+  if (!text) return Cat("the label ", Quote(cell), " is not text");
+  if (text->empty()) return "the label is empty";
+  if (!positives_.empty()) {
+    label = std::ranges::count(positives_, *text) > 0 ? 1 : 0;
+    if (label == 1 || !data_.has_encoding() || FoldCase(*text) != label_names_[index]) return {};
+    return "the row repeats the header";
+  }
+  const std::optional<bool> is_positive = ParseLabel(*text);
+  label = is_positive.value_or(false) ? 1 : 0;
+  if (is_positive) return {};
+  return Cat("the label ", Quote(*text),
+             " is not 0/1, -1/1, true/false or yes/no; for other values, set data.positive, or "
+             "data.objective: regression");
+}
+
+std::string RowEncoder::ReadNumber(const std::string& column, std::string_view cell,
+                                   double& number) const {
+  const auto [kind, value] = ParseNumber(cell, decimal_);
+  number = kind == Number::kFinite ? value : std::numeric_limits<double>::quiet_NaN();
+  if (kind == Number::kFinite || kind == Number::kMissing) return {};
+  if (kind == Number::kAmbiguous) return InColumn(column, Quote(cell), kAmbiguousNumber);
+  const bool has_other_mark = DecimalShownBy(cell) != Decimal::kUnknown;
+  return InColumn(column, Quote(cell),
+                  has_other_mark ? " has another decimal mark than its file; see data.decimal"
+                                 : " is not a finite number");
+}
+
+std::string RowEncoder::EncodeDense(const Dense& feature, Values values,
+                                    std::vector<float>& numbers) {
+  const pb::DenseColumn& column = *feature.column;
+  const int size = SizeOf(column);
+  if (size > 1 && values.size() == 1) {
+    items_.clear();
+    const std::string_view text = Trim(values[0]);
+    column.has_split() ? SplitAt(text, column.split(), items_)
+                       : SplitNumbers(text, decimal_, items_);
+    values = items_;
+  }
+  const bool is_missing =
+      values.empty() ||
+      (size > 1 && values.size() == 1 && ParseNumber(values[0], decimal_).kind == Number::kMissing);
+  if (!is_missing && std::ssize(values) != size) {
+    return InColumn(SourceOf(column), "it has ", Count(std::ssize(values), "value"),
+                    ", and the feature's size is ", size);
+  }
+  for (int i = 0; i < size; ++i) {
+    double x = 0;
+    std::string reason = ReadNumber(SourceOf(column), is_missing ? "" : values[i], x);
+    if (!reason.empty()) return reason;
+    if (feature.transform == Transform::kStandardize) {
+      if (column.mean().empty()) unfitted_.push_back(x);
+      x = column.mean().empty() ? 0 : (x - column.mean(i)) / column.stddev(i);
+    }
+    if (std::isnan(x)) x = 0;
+    if (feature.transform != Transform::kLog1p && std::abs(x) > std::numeric_limits<float>::max()) {
+      return InColumn(SourceOf(column), Quote(values[i]), " is too large for a 32-bit float");
+    }
+    // Adding zero turns -0, which only some formats can write, into 0.
+    numbers.push_back(feature.transform == Transform::kLog1p ? Squash(x)
+                                                             : static_cast<float>(x) + 0.0F);
+  }
+  return {};
+}
+
+std::string RowEncoder::EncodeSparse(const Sparse& feature, Values values, SparseValues& out) {
+  const pb::SparseColumn& column = *feature.column;
+  if (!IsBucketed(column)) return keys_.Append(column, feature.seed, values, out, feature.ids);
+  if (values.size() > 1)
+    return InColumn(SourceOf(column), "it has ", values.size(), " values, not 1");
+  double x = 0;
+  std::string reason = ReadNumber(SourceOf(column), values.empty() ? "" : values[0], x);
+  if (column.boundaries().empty()) unfitted_.push_back(x);
+  NumberBuffer buffer;
+  const int64_t bucket =
+      std::ranges::upper_bound(column.boundaries(), x) - column.boundaries().begin();
+  out.keys.push_back(KeyOf(feature.seed, std::isnan(x) ? "" : NumberText(bucket, buffer)));
+  return reason;
+}
+
+std::string RowEncoder::EncodeCrosses(Batch& batch) {
+  for (const Cross& cross : crosses_) {
+    member_keys_.clear();
+    for (const int slot : cross.members) member_keys_.push_back(LastKeys(Slot(slot, batch)));
+    std::string reason = keys_.AppendCross(*cross.column, member_keys_, batch.sparse[cross.slot]);
+    if (!reason.empty()) return reason;
+  }
+  return {};
+}
+
+}  // namespace oarlock

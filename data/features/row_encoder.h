@@ -1,0 +1,101 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/batch.h"
+#include "data/features/key_encoder.h"
+#include "data/formats/cells.h"
+#include "data/formats/layout.h"
+
+namespace oarlock {
+
+// Applies a job's recipe to rows of cells. Not thread-safe.
+class RowEncoder {
+ public:
+  // `data` must outlive the encoder.
+  RowEncoder(const pb::DataConfig& data, const Layout& layout);
+
+  // From now on, `ids` gets the texts of the features with keep_ids. It must outlive the encoder.
+  void GatherIds(IdSet* ids);
+
+  // As in KeyEncoder, for the rows from now on.
+  void TakeControls(bool takes) { keys_.TakeControls(takes); }
+
+  // Both add a row's values to `batch`, and return why the row is bad, or nothing.
+  std::string Encode(const CellSplitter& cells, Batch& batch);
+  std::string Encode(const Cells& cells, Batch& batch);
+  // Must follow each Encode, and any row that is bad before it gets there.
+  void EndRow(RowOrigin origin, std::string reason, Batch& batch) const;
+
+  // The cell of the first label, if that is read and is binary.
+  std::optional<size_t> class_cell() const;
+  // None unless `cell` is a value of that label.
+  std::optional<bool> ClassOf(std::string_view cell);
+
+  // The last good row's numbers of the features that are not fitted yet: the dense ones, and then
+  // the bucketed. A missing one is NaN.
+  std::span<const double> unfitted() const { return unfitted_; }
+
+ private:
+  enum class Transform : uint8_t { kLog1p, kNone, kStandardize };
+
+  struct Dense {
+    int cell;
+    Transform transform;
+    bool simple;  // One number, with log1p.
+    const pb::DenseColumn* column;
+  };
+  struct Sparse {
+    int cell;
+    int slot;     // In the batch's features, or past them in `members_`.
+    bool simple;  // One hashed value a cell.
+    uint64_t seed;
+    const pb::SparseColumn* column;
+    IdSet* ids = nullptr;
+  };
+  struct Cross {
+    int slot;
+    std::vector<int> members;  // Their slots.
+    const pb::SparseColumn* column;
+  };
+
+  // The usual case; the second needs plain cells. Both stop at the first feature that needs more,
+  // and return how many they took.
+  size_t EncodeCounts(const CellSplitter& cells, std::vector<float>& numbers) const;
+  size_t EncodeWords(const CellSplitter& cells, Batch& batch) const;
+  template <typename Row>
+  std::string EncodeRow(const Row& row, Batch& batch);
+  template <typename Row>
+  std::string EncodeTargets(const Row& row, Batch& batch);
+  template <typename Row>
+  void CountMissing(const Row& row, Batch& batch) const;
+  std::string EncodeLabel(std::string_view cell, size_t index, float& label);
+  std::string EncodeDense(const Dense& feature, Values values, std::vector<float>& numbers);
+  std::string EncodeSparse(const Sparse& feature, Values values, SparseValues& out);
+  std::string EncodeCrosses(Batch& batch);
+  // A missing number is NaN.
+  std::string ReadNumber(const std::string& column, std::string_view cell, double& number) const;
+  SparseValues& Slot(int slot, Batch& batch);
+
+  const pb::DataConfig& data_;
+  Decimal decimal_;
+  KeyEncoder keys_;
+  std::vector<std::string> label_names_;
+  std::vector<std::string> positives_;
+  std::vector<int> label_cells_;  // Empty if labels are ignored.
+  int weight_cell_ = -1;
+  int group_cell_ = -1;
+  std::vector<Dense> dense_;
+  std::vector<Sparse> sparse_;
+  std::vector<Cross> crosses_;
+  // The columns that only crosses read, and their keys in this row.
+  std::vector<pb::SparseColumn> member_columns_;
+  std::vector<SparseValues> members_;
+  std::vector<double> unfitted_;
+  std::vector<std::string_view> items_;
+  std::vector<std::span<const uint64_t>> member_keys_;
+};
+
+}  // namespace oarlock

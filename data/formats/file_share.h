@@ -1,0 +1,58 @@
+// Dividing files among processes that score them. A matrix product rounds by its batch's shape, so
+// every process must make the batches that a single one would: kScoredBatchRows records at a time,
+// from each file's first. A batch has a position among its file's bytes, and belongs to the share
+// that holds that position.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+
+#include "data/formats/layout.h"
+
+namespace oarlock {
+
+inline constexpr int64_t kScoredBatchRows = 2048;
+
+struct FileShare {
+  std::string path;
+  int64_t bytes = 0;  // Of the file, and at least 1.
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+// Part `index` of `count` equal ones of all the files' bytes, in their order. No share is empty.
+StatusOr<std::vector<FileShare>> ShareOfFiles(Storage& storage,
+                                              const std::vector<std::string>& paths, int index,
+                                              int count);
+
+// The records before its share are only counted, or in Parquet passed over by whole row groups.
+class ShareReader {
+ public:
+  static StatusOr<ShareReader> Open(Storage& storage, const FileShare& share, const Layout& layout);
+
+  // Gives each record of the next batch to `take`. False if the share has no more.
+  StatusOr<bool> ReadBatch(absl::FunctionRef<void(const Record&)> take);
+
+  // Of the last batch.
+  int64_t position() const { return position_; }
+
+ private:
+  ShareReader() = default;
+  Status StartParquet(Storage& storage, const Layout& layout);
+  Status StartStream(Storage& storage, const Layout& layout);
+  int64_t PositionOfRecord() const;
+
+  FileShare share_;
+  std::unique_ptr<RecordSource> source_;  // Null at the end.
+  // A position comes from the file's number of rows, if that is known; or else from how far a
+  // compressed file was read; or else from the record's offset.
+  int64_t file_rows_ = 0;
+  std::shared_ptr<const int64_t> read_bytes_;
+  int64_t row_ = 0;
+  int64_t position_ = 0;
+};
+
+}  // namespace oarlock

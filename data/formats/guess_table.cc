@@ -1,0 +1,182 @@
+#include "data/formats/guess_table.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <span>
+
+#include "data/features/keys.h"
+#include "data/features/numbers.h"
+#include "data/formats/syntax.h"
+
+namespace oarlock {
+namespace {
+
+using Row = std::vector<std::string>;  // Empty if its quoting is broken.
+
+constexpr size_t kMostRecords = 200;
+constexpr size_t kMostCells = 500'000;
+constexpr size_t kMostTitles = 20;
+
+std::vector<Row> FirstRows(const Head& head, Dialect dialect) {
+  RecordCursor cursor = head.Records(dialect);
+  CellSplitter splitter(dialect);
+  std::vector<Row> rows;
+  for (size_t cells = 0; rows.size() < kMostRecords && cells < kMostCells;) {
+    const std::optional<Record> record = cursor.Next();
+    if (!record) break;
+    Row& row = rows.emplace_back();
+    if (!splitter.Split(record->text)) continue;
+    const size_t size = std::min(splitter.size(), kMostColumns + 1);
+    for (size_t i = 0; i < size; ++i) row.emplace_back(Trim(splitter[i]));
+    cells += size;
+  }
+  return rows;
+}
+
+bool IsNumber(const std::string& cell) {
+  const Number::Kind kind = ParseNumber(cell, Decimal::kUnknown).kind;
+  return kind == Number::kFinite || kind == Number::kAmbiguous;
+}
+
+bool IsWord(const std::string& cell) {
+  return ParseNumber(cell, Decimal::kUnknown).kind == Number::kBad;
+}
+
+size_t Filled(const Row& row) { return row.size() - std::ranges::count(row, ""); }
+
+// The number of cells that most rows have; the larger on a tie.
+size_t UsualWidth(const std::vector<Row>& rows) {
+  std::map<size_t, int, std::greater<>> counts;
+  for (const Row& row : rows) counts[row.size()] += row.empty() ? 0 : 1;
+  const auto most = std::ranges::max_element(counts, {}, [](auto entry) { return entry.second; });
+  return most == counts.end() ? 0 : most->first;
+}
+
+// Mainly the share of rows that are equally wide. Lists and decimal commas can make that high for
+// a wrong delimiter too, but it then misses the header, or leaves tabs and no number in the cells.
+double Fitness(const std::vector<Row>& rows) {
+  const size_t width = UsualWidth(rows);
+  if (width < 2) return 0;
+  const auto has_tab = [](const std::string& cell) { return cell.find('\t') != std::string::npos; };
+  double sum = 0;
+  for (const Row& row : rows) {
+    if (row.size() != width) continue;
+    sum += 1 + (std::ranges::any_of(row, IsNumber) ? 0.1 : 0) -
+           (std::ranges::any_of(row, has_tab) ? 0.3 : 0);
+  }
+  return sum / static_cast<double>(rows.size()) + (rows[0].size() == width ? 0.15 : 0);
+}
+
+Dialect GuessDialect(const Head& head) {
+  constexpr double kClearLead = 0.004;
+  Dialect best;
+  double best_fitness = 0;
+  const auto consider = [&](Dialect dialect) {
+    const double fitness = Fitness(FirstRows(head, dialect));
+    if (fitness < best_fitness + kClearLead) return;
+    best = dialect;
+    best_fitness = fitness;
+  };
+  for (const char delimiter : {'\t', ';', ',', '|'}) consider({.delimiter = delimiter});
+  if (best_fitness == 0) {
+    // Prose has spaces too, so they must fit nearly every row.
+    best_fitness = 1;
+    consider({.delimiter = ' '});
+  }
+  // One cut line is no reason to give quoting up.
+  best_fitness += 0.02;
+  consider({.delimiter = best.delimiter, .quoting = false});
+  return best;
+}
+
+// Above 0 if `cell` looks like the name of a column of `values`, and below if like one of them.
+int NameVote(const std::string& cell, const Row& values) {
+  const auto numbers = std::ranges::count_if(values, IsNumber);
+  const auto words = std::ranges::count_if(values, IsWord);
+  if (numbers > 4 * words) return IsWord(cell) ? 1 : 0;
+  if (!IsWord(cell)) return 0;
+  if (std::ranges::count(values, cell) > 0) return -1;
+  return 4 * std::set(values.begin(), values.end()).size() <= values.size() ? 1 : 0;
+}
+
+// Numbers can be names where they count up, as years and the default names of data frames do.
+bool CountsUp(const Row& numbers) {
+  const auto value = [](const std::string& cell) {
+    return ParseNumber(cell, Decimal::kUnknown).value;
+  };
+  const auto breaks = [](double a, double b) { return b != a + 1; };
+  return numbers.size() > 1 && std::ranges::adjacent_find(numbers, breaks, value) == numbers.end();
+}
+
+bool IsHeader(const Row& row, std::span<const Row> below, size_t width) {
+  int votes = 0;
+  for (size_t column = 0; column < std::min(row.size(), width); ++column) {
+    Row values;
+    for (const Row& other : below) {
+      if (other.size() == width && other != row) values.push_back(other[column]);
+    }
+    votes += NameVote(row[column], values);
+  }
+  Row numbers;
+  std::ranges::copy_if(row, std::back_inserter(numbers), IsNumber);
+  if (numbers.empty()) return votes >= 0;
+  if (!CountsUp(numbers)) return votes >= std::ssize(numbers);
+  return votes > 0 || (numbers.size() == Filled(row) && numbers.size() > 3 && numbers[0] == "0");
+}
+
+// R writes the rows' numbers as a first column that the header leaves out.
+bool HasRowNames(const std::vector<Row>& rows, size_t width) {
+  int64_t number = 0;
+  const auto is_counted = [&](const Row& row) {
+    return row.size() == width && row[0] == Cat(++number);
+  };
+  const auto below = std::span(rows).subspan(1);
+  const auto is_full = [](const Row& row) { return !row.back().empty(); };
+  return width > 2 && rows[0].size() + 1 == width && std::ranges::all_of(below, is_counted) &&
+         std::ranges::any_of(below, is_full);
+}
+
+// Titles may stand above it, also padded with delimiters, but they fill few cells.
+std::optional<size_t> FindHeader(const std::vector<Row>& rows, size_t width) {
+  size_t most_filled = 0;
+  for (const Row& row : rows) {
+    if (row.size() == width) most_filled = std::max(most_filled, Filled(row));
+  }
+  for (size_t i = 0; i < std::min(rows.size(), kMostTitles); ++i) {
+    const Row& row = rows[i];
+    if (row.size() < most_filled || 2 * Filled(row) <= most_filled || Filled(row) > width) continue;
+    if (IsHeader(row, std::span(rows).subspan(i + 1), width)) return i;
+    if (row.size() == width) break;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+TableGuess GuessTable(const Head& head) {
+  TableGuess guess{.dialect = GuessDialect(head)};
+  std::vector<Row> rows = FirstRows(head, guess.dialect);
+  const size_t width = UsualWidth(rows);
+  if (width == 0) return guess;
+  if (HasRowNames(rows, width)) rows[0].insert(rows[0].begin(), "");
+  if (const std::optional<size_t> header = FindHeader(rows, width)) {
+    guess.names = rows[*header];
+    while (guess.names.back().empty()) guess.names.pop_back();
+    guess.records_above = *header + 1;
+    return guess;
+  }
+  guess.is_headerless = true;
+  for (size_t i = 1; i <= width; ++i) guess.names.push_back(Cat("c", i));
+  while (rows[guess.records_above].size() != width) ++guess.records_above;
+  return guess;
+}
+
+TableGuess GuessCriteoTable(const Head& head) {
+  TableGuess guess{.dialect = {.delimiter = '\t', .quoting = false}, .names = CriteoColumns()};
+  const std::optional<Record> first = head.Records(guess.dialect).Next();
+  if (first && FoldCase(first->text).starts_with("label\t")) guess.records_above = 1;
+  return guess;
+}
+
+}  // namespace oarlock

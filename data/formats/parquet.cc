@@ -1,0 +1,25 @@
+#include "data/formats/parquet.h"
+
+#include "base/module.h"
+#include "data/formats/parquet_module.h"
+
+namespace oarlock {
+
+StatusOr<std::unique_ptr<ParquetFile>> ParquetFile::Open(Storage& storage,
+                                                         const std::string& path) {
+  constexpr Module kModule = {"Parquet reader", "liboarlock_parquet.so", "OARLOCK_PARQUET_MODULE",
+                              "OarlockParquetModule"};
+  static const StatusOr<ParquetOpener> open = kModule.Load<ParquetOpener>();
+  if (!open.ok()) return Mistake(path, " is Parquet, but ", Message(open.status()), ".");
+  return (*open)(storage, path);
+}
+
+StatusOr<std::unique_ptr<ResultWriter>> WriteParquet(std::unique_ptr<FileWriter> file,
+                                                     const ResultColumns& columns) {
+  constexpr Module kModule = {"Parquet writer", "liboarlock_parquet.so", "OARLOCK_PARQUET_MODULE",
+                              "OarlockParquetWriter"};
+  OARLOCK_ASSIGN(const ParquetCreator create, kModule.Load<ParquetCreator>());
+  return create(std::move(file), columns);
+}
+
+}  // namespace oarlock

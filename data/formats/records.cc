@@ -1,0 +1,242 @@
+#include "data/formats/records.h"
+
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "data/results/cell_escape.h"
+
+namespace oarlock {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+
+size_t SkipSpaces(std::string_view text, size_t at, char delimiter) {
+  while (at < text.size() && text[at] != delimiter &&
+         (text[at] == ' ' || text[at] == '\t' || text[at] == '\r')) {
+    ++at;
+  }
+  return at;
+}
+
+// The quote that closes the one at `open`; a doubled quote stands for one.
+size_t ClosingQuote(std::string_view text, size_t open) {
+  size_t at = text.find('"', open + 1);
+  while (at != kNone && at + 1 < text.size() && text[at + 1] == '"') at = text.find('"', at + 2);
+  return at;
+}
+
+// Where the record that starts `text` ends if its quotes are honoured: at a line feed, or at
+// text.size(). kNone if a quote is not closed, and 0 if one is closed in mid-cell.
+size_t QuotedEnd(std::string_view text, char delimiter) {
+  const std::array stops = {delimiter, '\n'};
+  for (size_t at = 0;; ++at) {
+    at = SkipSpaces(text, at, delimiter);
+    if (at < text.size() && text[at] == '"') {
+      const size_t close = ClosingQuote(text, at);
+      if (close == kNone) return kNone;
+      at = SkipSpaces(text, close + 1, delimiter);
+      if (at < text.size() && text[at] != delimiter && text[at] != '\n') return 0;
+    } else {
+      at = std::min(text.find_first_of(stops.data(), at, stops.size()), text.size());
+    }
+    if (at == text.size() || text[at] == '\n') return at;
+  }
+}
+
+bool IsBlank(std::string_view line, Dialect dialect) {
+  if (dialect.skips_comments && line.substr(SkipSpaces(line, 0, '#')).starts_with('#')) return true;
+  return std::ranges::all_of(line, [&](char c) {
+    return c == dialect.delimiter ? dialect.skips_empty_rows : c == ' ' || c == '\t' || c == '\r';
+  });
+}
+
+Status TooLong(const std::string& path, int64_t line) {
+  return Mistake(path, ":", line, ": the line is longer than ", kMaxRecordBytes >> 20,
+                 " MiB; is this a text file?");
+}
+
+// One bit for each of 64 bytes.
+struct Marks {
+  uint64_t delimiters = 0;
+  uint64_t specials = 0;  // Controls, space, '!', the quote, the point, and bytes beyond ASCII.
+};
+
+Marks MarkBytes(const char* bytes, char delimiter) {
+  Marks marks;
+#if defined(__SSE2__)
+  // NOLINTBEGIN(portability-simd-intrinsics): the plain loop below serves other processors.
+  for (int i = 0; i < 64; i += 16) {
+    const __m128i v = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + i));
+    const __m128i low = _mm_cmplt_epi8(v, _mm_set1_epi8('"' + 1));
+    const __m128i special = _mm_or_si128(low, _mm_cmpeq_epi8(v, _mm_set1_epi8('.')));
+    const auto bits = [&](__m128i mask) {
+      return static_cast<uint64_t>(_mm_movemask_epi8(mask)) << i;
+    };
+    marks.delimiters |= bits(_mm_cmpeq_epi8(v, _mm_set1_epi8(delimiter)));
+    marks.specials |= bits(special);
+  }
+  // NOLINTEND(portability-simd-intrinsics)
+#else
+  for (int i = 0; i < 64; ++i) {
+    marks.delimiters |= uint64_t{bytes[i] == delimiter} << i;
+    marks.specials |= uint64_t{static_cast<signed char>(bytes[i]) <= '"' || bytes[i] == '.'} << i;
+  }
+#endif
+  return marks;
+}
+
+// Gives the cells of `text` with the escape undone, and moves `starts` to their new places.
+std::string Unescaped(const char* text, std::span<uint32_t> starts, char delimiter) {
+  std::string cells;
+  uint32_t start = 0;
+  for (uint32_t& next : starts.subspan(1)) {
+    const std::string_view cell(text + start, next - start - 1);
+    const std::optional<std::string> meant = UnescapeCell(cell);
+    cells.append(meant ? *meant : cell) += delimiter;
+    start = std::exchange(next, static_cast<uint32_t>(cells.size()));
+  }
+  return cells;
+}
+
+}  // namespace
+
+std::optional<Record> RecordCursor::Next() {
+  while (!rest_.empty()) {
+    size_t end = std::min(rest_.find('\n'), rest_.size());
+    int64_t lines = 1;
+    if (dialect_.quoting && rest_.substr(0, end).find('"') != kNone) {
+      const bool can_grow = !complete_ && rest_.size() <= kMaxRecordBytes;
+      const size_t quoted = QuotedEnd(rest_.substr(0, kMaxRecordBytes + 1), dialect_.delimiter);
+      if (can_grow && quoted >= rest_.size()) return std::nullopt;
+      if (quoted > end && quoted <= kMaxRecordBytes) {
+        lines += std::ranges::count(rest_.substr(0, quoted), '\n');
+        end = quoted;
+      }
+    }
+    if (end == rest_.size() && !complete_) return std::nullopt;
+    Record record{rest_.substr(0, end), line_};
+    rest_.remove_prefix(std::min(end + 1, rest_.size()));
+    line_ += lines;
+    if (record.text.ends_with('\r')) record.text.remove_suffix(1);
+    if (!IsBlank(record.text, dialect_)) return record;
+  }
+  return std::nullopt;
+}
+
+StatusOr<Head> Head::Peek(Input& input, const std::string& path, int64_t least) {
+  for (size_t bytes = size_t{64} << 10;; bytes *= 2) {
+    OARLOCK_ASSIGN(const std::string_view text, input.Peek(bytes));
+    const Head head{text, text.starts_with("\xEF\xBB\xBF") ? size_t{3} : 0, text.size() < bytes};
+    if (head.complete) return head;
+    // Quotes can join lines, and which are quotes depends on the delimiter.
+    int64_t fewest = least;
+    RecordCursor cursor = head.Records({});
+    for (const char delimiter : std::string_view(",\t;|")) {
+      cursor = head.Records({delimiter});
+      int64_t records = 0;
+      while (records < fewest && cursor.Next()) ++records;
+      fewest = records;
+    }
+    if (fewest == least) return head;
+    if (bytes <= kMaxRecordBytes) continue;
+    if (fewest > 0) return head;
+    if (cursor.rest().size() > kMaxRecordBytes) return TooLong(path, cursor.line());
+    return Mistake(path, " has no row in its first ", bytes >> 20, " MiB");
+  }
+}
+
+RecordScanner::RecordScanner(Input input, std::string path, Dialect dialect, int64_t offset,
+                             int64_t line, size_t block_bytes)
+    : input_(std::move(input)),
+      path_(std::move(path)),
+      dialect_(dialect),
+      read_offset_(offset),
+      buffer_(block_bytes, '\0'),
+      cursor_({}, dialect, line, false) {}
+
+StatusOr<std::optional<Record>> RecordScanner::Next() {
+  for (;;) {
+    const std::optional<Record> record = cursor_.Next();
+    const size_t kept = cursor_.rest().size();
+    if ((record ? record->text.size() : kept) > kMaxRecordBytes) {
+      return TooLong(path_, record ? record->line : cursor_.line());
+    }
+    if (record) record_offset_ = offset() - (cursor_.rest().data() - record->text.data());
+    if (record || at_end_) return record;
+    if (kept > 0) std::memmove(buffer_.data(), cursor_.rest().data(), kept);
+    if (kept > buffer_.size() / 2) buffer_.resize(buffer_.size() * 2);
+    OARLOCK_ASSIGN(const size_t count, input_.Read(std::span(buffer_).subspan(kept)));
+    read_offset_ += static_cast<int64_t>(count);
+    at_end_ = kept + count < buffer_.size();
+    cursor_ = RecordCursor({buffer_.data(), kept + count}, dialect_, cursor_.line(), at_end_);
+  }
+}
+
+bool CellSplitter::Split(std::string_view record) {
+  if (starts_.size() < record.size() + 2) starts_.resize(record.size() + 2);
+  uint32_t* next = starts_.data() + 1;
+  uint64_t specials = 0;
+  for (size_t at = 0; at < record.size(); at += 64) {
+    const size_t left = record.size() - at;
+    Marks marks;
+    if (left >= 64) {
+      marks = MarkBytes(record.data() + at, dialect_.delimiter);
+    } else {
+      std::array<char, 64> last{};
+      std::memcpy(last.data(), record.data() + at, left);
+      marks = MarkBytes(last.data(), dialect_.delimiter);
+      marks.specials &= (uint64_t{1} << left) - 1;
+    }
+    specials |= marks.specials & ~marks.delimiters;
+    for (uint64_t bits = marks.delimiters; bits != 0; bits &= bits - 1) {
+      *next++ = static_cast<uint32_t>(at + std::countr_zero(bits) + 1);
+    }
+  }
+  plain_ = specials == 0;
+  *next = static_cast<uint32_t>(record.size() + 1);
+  count_ = next - starts_.data();
+  text_ = record.data();
+  if (plain_) return true;
+  if (dialect_.quoting && record.find('"') != kNone && !SplitQuoted(record)) return false;
+  if (record.find(kEscapeMark) != kNone) {
+    unquoted_ = Unescaped(text_, std::span(starts_).first(count_ + 1), dialect_.delimiter);
+    text_ = unquoted_.data();
+  }
+  return true;
+}
+
+bool CellSplitter::SplitQuoted(std::string_view record) {
+  unquoted_.clear();
+  count_ = 0;
+  for (size_t at = 0; at <= record.size(); ++at) {
+    at = SkipSpaces(record, at, dialect_.delimiter);
+    if (at < record.size() && record[at] == '"') {
+      const size_t close = ClosingQuote(record, at);
+      if (close == kNone) return false;
+      for (size_t i = at + 1; i < close; i += record[i] == '"' ? 2 : 1) {
+        // A line end inside a cell is a line feed, however the file was saved.
+        if (record[i] != '\r' || record[i + 1] != '\n') unquoted_ += record[i];
+      }
+      at = SkipSpaces(record, close + 1, dialect_.delimiter);
+      if (at < record.size() && record[at] != dialect_.delimiter) return false;
+    } else {
+      const size_t end = std::min(record.find(dialect_.delimiter, at), record.size());
+      unquoted_ += record.substr(at, end - at);
+      at = end;
+    }
+    unquoted_ += dialect_.delimiter;
+    starts_[++count_] = static_cast<uint32_t>(unquoted_.size());
+  }
+  text_ = unquoted_.data();
+  return true;
+}
+
+}  // namespace oarlock

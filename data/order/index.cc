@@ -1,0 +1,199 @@
+#include "data/order/index.h"
+
+#include <absl/strings/str_join.h>
+
+#include "base/any_storage.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/sealed.h"
+#include "data/features/fit.h"
+#include "data/features/row_parser.h"
+#include "data/formats/spool.h"
+#include "data/order/holdout.h"
+#include "proto/features.h"
+
+namespace oarlock {
+namespace {
+
+constexpr Format kIndexFormat = {"OARLINDX", 2};
+// A smaller file is indexed faster than its cache entry is written.
+constexpr int64_t kLeastCachedBytes = int64_t{1} << 20;
+
+// Part of a stored job's fingerprint of the file.
+uint64_t HashOf(const Layout& layout, const pb::DataConfig& data) {
+  const std::span positions(layout.positions);
+  const size_t dense = std::min<size_t>(data.dense_size(), positions.size());
+  const size_t features = std::min(InputColumns(data).size(), positions.size());
+  return Hash64(Cat(static_cast<int>(layout.dialect.delimiter), layout.dialect.quoting ? "q" : "-",
+                    layout.cells, " ",
+                    positions.empty() ? "-1" : absl::StrJoin(positions.subspan(features), ","), " ",
+                    absl::StrJoin(positions.first(dense), ","), " ",
+                    absl::StrJoin(positions.first(features).subspan(dense), ","),
+                    absl::StrJoin(layout.names, "\n")));
+}
+
+struct Run {
+  int64_t offset = 0;
+  int64_t end = 0;
+  int64_t line = 0;
+  int64_t rows = 0;
+  uint64_t checksum = 0;
+};
+
+void JoinPairs(std::vector<Run>& runs) {
+  for (size_t i = 0; i < runs.size(); ++i) {
+    Run& joined = runs[i / 2];
+    if (i % 2 == 0) {
+      joined = runs[i];
+    } else {
+      joined.end = runs[i].end;
+      joined.rows += runs[i].rows;
+      joined.checksum += runs[i].checksum;
+    }
+  }
+  runs.resize((runs.size() + 1) / 2);
+}
+
+// Measures the numbers of the good rows that are trained on.
+class Measurer {
+ public:
+  Measurer(const pb::DataConfig& data, const Layout& layout, int32_t file)
+      : features_(data.sparse_size()),
+        file_(file),
+        filter_(RowFilter::Training(data)),
+        parser_(data, layout),
+        fitter_(data) {}
+
+  void Add(const Record& record, int64_t row) {
+    if (!filter_.Passes(file_, row)) return;
+    batch_.Clear(features_);
+    parser_.Append(record, file_, batch_);
+    if (batch_.rows() > 0) fitter_.AddRow(file_, row, parser_.encoder().unfitted());
+  }
+  Statistics Measured() { return fitter_.Measured(); }
+
+ private:
+  int features_;
+  int32_t file_;
+  RowFilter filter_;
+  RowParser parser_;
+  Fitter fitter_;
+  Batch batch_;
+};
+
+// Their offsets are in the spool, if there is one.
+StatusOr<std::vector<Run>> Scan(RecordSource& source, const pb::DataConfig& data,
+                                std::optional<SpoolWriter>& spool,
+                                std::optional<Measurer>& measurer, const StillWanted& wanted) {
+  std::vector<Run> runs;
+  int64_t shard_rows = ShardRows(data, 0);
+  for (int64_t row = 0;; ++row) {
+    OARLOCK_ASSIGN(const std::optional<Record> record, source.Next());
+    if (!record) return runs;
+    if (runs.empty() || runs.back().rows == shard_rows) {
+      OARLOCK_TRY(wanted());
+      if (ShardRows(data, row + 1) > shard_rows) {
+        JoinPairs(runs);
+        shard_rows *= 2;
+      }
+      runs.push_back(
+          {.offset = spool ? spool->offset() : source.record_offset(), .line = record->line});
+    }
+    OARLOCK_TRY(spool ? spool->Append(*record) : OkStatus());
+    if (measurer) measurer->Add(*record, row);
+    Run& run = runs.back();
+    run.end = spool ? spool->offset() : source.offset();
+    run.checksum += RowChecksum(*record, row);
+    ++run.rows;
+  }
+}
+
+// `locator` has what all shards share.
+void AddShards(const std::vector<Run>& runs, pb::TextLocator locator, pb::FileIndex& index) {
+  pb::DataFile& summary = *index.mutable_file();
+  for (const Run& run : runs) {
+    locator.set_offset(run.offset);
+    locator.set_bytes(run.end - run.offset);
+    locator.set_first_line(run.line);
+    locator.set_checksum(run.checksum);
+    pb::Shard& shard = *index.add_shards();
+    shard.set_first_row(summary.rows());
+    shard.set_rows(static_cast<int32_t>(run.rows));
+    shard.set_locator(locator.SerializeAsString());
+    summary.set_rows(summary.rows() + run.rows);
+    summary.set_fingerprint(summary.fingerprint() + run.checksum);
+  }
+}
+
+// None unless it is of the file as it is now, and its spool is whole.
+std::optional<pb::FileIndex> ReadCached(Storage& storage, const std::string& entry,
+                                        const pb::DataFile& now) {
+  const StatusOr<std::string> bytes = storage.ReadAll(entry);
+  if (!bytes.ok()) return std::nullopt;
+  const StatusOr<std::string_view> payload = kIndexFormat.Unseal(*bytes);
+  pb::FileIndex index;
+  pb::TextLocator last;
+  if (!payload.ok() || !index.ParseFromString(std::string(*payload)) || index.shards().empty() ||
+      !last.ParseFromString(index.shards().rbegin()->locator()) ||
+      index.file().path() != now.path() || index.file().stamp() != now.stamp()) {
+    return std::nullopt;
+  }
+  const bool is_whole =
+      !last.has_spool() ||
+      storage.Stat(last.spool().path()).value_or(FileInfo()).bytes == last.offset() + last.bytes();
+  return is_whole ? std::optional(std::move(index)) : std::nullopt;
+}
+
+}  // namespace
+
+StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
+                                  const pb::DataConfig& data, const IndexOptions& options) {
+  const StatusOr<FileInfo> info = storage.Stat(path);
+  if (!info.ok()) return UnreadableFile(info.status());
+  OARLOCK_ASSIGN(const Layout layout, FindLayout(storage, path, data, Labels::kRequired));
+  pb::FileIndex index;
+  index.mutable_file()->set_path(path);
+  index.mutable_file()->set_stamp(info->stamp);
+  index.mutable_file()->set_fingerprint(HashOf(layout, data));
+  const std::string& dir = layout.is_direct ? options.cache_dir : options.spool_dir;
+  const bool is_kept = !dir.empty() && info->bytes >= kLeastCachedBytes;
+  const std::string entry =
+      Cat(dir, "/index-",
+          absl::Hex(Hash64(Cat(kIndexFormat.version, " ", data.shard_rows(), " ", layout.offset,
+                               " ", layout.line, " ", path),
+                           HashOf(layout, data))));
+  std::optional<Measurer> measurer;
+  if (NeedsFitting(data)) measurer.emplace(data, layout, options.file);
+  if (is_kept && !measurer) {
+    std::optional<pb::FileIndex> cached = ReadCached(storage, entry, index.file());
+    if (cached) return *std::move(cached);
+  }
+
+  pb::TextLocator shared;
+  shared.set_file_bytes(info->bytes);
+  std::optional<SpoolWriter> spool;
+  if (!layout.is_direct) shared.mutable_spool()->set_source_stamp(info->stamp);
+  if (!layout.is_direct && !dir.empty()) {
+    shared.mutable_spool()->set_path(
+        spool.emplace(&storage, Cat(dir, "/rows-", options.spool_name)).path());
+    OARLOCK_ASSIGN(const uint64_t checksum, FileChecksum(storage, path, options.wanted));
+    shared.mutable_spool()->set_source_checksum(checksum);
+  }
+  OARLOCK_ASSIGN(const auto source, OpenRecords(storage, path, layout));
+  OARLOCK_ASSIGN(const std::vector<Run> runs, Scan(*source, data, spool, measurer, options.wanted));
+  const StatusOr<FileInfo> after = storage.Stat(path);
+  OARLOCK_TRY(IsTransient(after.status()) ? after.status() : OkStatus());
+  if (after.value_or(FileInfo()).bytes != info->bytes) {
+    return Mistake(path, " has changed while it was read; is it still being written?");
+  }
+  OARLOCK_TRY(spool ? spool->Finish(/*sync=*/is_kept || IsRemote(dir)) : OkStatus());
+  AddShards(runs, shared, index);
+  if (is_kept) {
+    const Status saved = storage.Replace(entry, kIndexFormat.Seal(index.SerializeAsString()));
+    if (!saved.ok()) LogWarning("the index of ", Escape(path), " is not cached: ", Message(saved));
+  }
+  if (measurer) *index.mutable_numbers() = measurer->Measured();
+  return index;
+}
+
+}  // namespace oarlock

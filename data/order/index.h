@@ -1,0 +1,32 @@
+// The pass that finds a file's shards.
+#pragma once
+
+#include <string>
+
+#include "base/random.h"
+#include "data/formats/layout.h"
+#include "proto/data.pb.h"
+
+namespace oarlock {
+
+// A shard's checksum is the sum of these, so that neighbouring shards can be joined.
+inline uint64_t RowChecksum(const Record& record, int64_t row) {
+  return Mix64(Hash64(record.text) + row);
+}
+
+struct IndexOptions {
+  // Keeps the index of a large file until the file changes. Empty for none.
+  std::string cache_dir;
+  // For the records of a file that cannot be read from the middle, and their index. Every trainer
+  // must see it. If it is empty, the shards of such a file cannot be read.
+  std::string spool_dir;
+  std::string spool_name;  // That no other pass over any file uses.
+  int32_t file = 0;        // Its place in the job's list.
+  StillWanted wanted = OkStatus;
+};
+
+// If `data` has features that are not fitted yet, it also measures their numbers.
+StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
+                                  const pb::DataConfig& data, const IndexOptions& options = {});
+
+}  // namespace oarlock

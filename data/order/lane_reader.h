@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "data/features/row_parser.h"
+#include "data/formats/layout_cache.h"
+#include "data/formats/shard_reader.h"
+#include "data/order/lanes.h"
+
+namespace oarlock {
+
+class ShardPrefetcher;
+
+// Reads some lanes' share of each step. It holds the text of one shard for each lane, and parses
+// a row when a step takes it. Not thread-safe.
+class LaneReader {
+ public:
+  // Gives the next pieces of a lane, as Dealer::Deal does.
+  using DealFunction =
+      std::function<StatusOr<std::vector<pb::Piece>>(int64_t epoch, int lane, int64_t from_row)>;
+
+  struct Options {
+    pb::DataConfig data;
+    pb::TrainConfig train;
+    int64_t epoch_rows = 0;
+    std::vector<int> lanes;
+    pb::Progress start;
+    RowFilter filter;
+    // Where the first epoch over these files stands among the job's steps, and among the epochs of
+    // the job and its ancestors; and the steps of those ancestors.
+    int64_t first_step = 0;
+    int64_t first_epoch = 0;
+    int64_t earlier_steps = 0;
+    bool counts_missing = false;
+    std::function<bool(int64_t step)> also_counts_missing;  // Of dense features. It may be empty.
+    IdSet* ids = nullptr;                                   // As for RowEncoder::GatherIds.
+    std::shared_ptr<LayoutCache> layouts = std::make_shared<LayoutCache>();
+  };
+
+  LaneReader(Options options, Storage* storage, DealFunction deal);
+
+  // The next step's rows, lane after lane.
+  Status Next(Batch& batch);
+  void Seek(int64_t step);
+
+ private:
+  struct Lane {
+    int id = 0;
+    int64_t epoch = -1;
+    // The last deal, which starts at the lane's row `dealt_row`.
+    std::vector<pb::Piece> pieces;
+    int64_t dealt_row = 0;
+    int32_t file = -1;
+    std::unique_ptr<RowParser> parser;
+    std::shared_ptr<ShardPrefetcher> remote_shards;
+    // The current piece's rows, in the epoch's order, from the lane's row `first_row` on.
+    std::string text;
+    std::vector<Record> records;
+    int64_t first_row = 0;
+    bool is_excluded = false;  // The records are then empty.
+  };
+
+  Status Take(Lane& lane, int64_t from_row, int64_t to_row, Batch& batch);
+  StatusOr<const pb::Piece*> FindPiece(Lane& lane, int64_t row);
+  StatusOr<const Layout*> LayoutOf(const pb::Piece& piece);
+  Status OpenPiece(Lane& lane, int64_t row);
+  Status Prefetch(Lane& lane, const pb::Piece& piece);
+
+  Options options_;
+  Storage* storage_;
+  DealFunction deal_;
+  pb::Progress position_;
+  std::vector<Lane> lanes_;
+  ShardReader shards_;
+  std::vector<int32_t> order_;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,75 @@
+// The sums of a step's gradients on the CPU. A thread meets few of a step's keys, so what it costs
+// to add its sums to another's, and to empty them, goes by those keys and not by all.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/plan/model_plan.h"
+
+namespace oarlock {
+
+// How a step's sums lie in one array: the dense values, and then each table's rows. The array is
+// cut into granules of a row or a cache line, and each granule has a mark.
+class SumLayout {
+ public:
+  struct Segment {
+    Range floats;
+    size_t granule_floats;
+    int keys_per_granule_bits;
+    size_t first_mark;
+  };
+
+  // Some granules of one segment, which one task can take on its own.
+  struct Piece {
+    size_t segment;
+    Range granules;
+  };
+
+  // The tables' rows lie at `table_offsets`, counted from the end of the dense values.
+  void Reset(const ModelPlan& plan, size_t dense_floats, std::span<const size_t> table_offsets);
+
+  size_t floats() const { return segments_.back().floats.end; }
+  size_t marks() const { return marks_; }
+  const Segment& segment(size_t index) const { return segments_[index]; }
+  const Segment& table(size_t index) const { return segments_[1 + index]; }
+  std::span<const Piece> pieces() const { return pieces_; }
+  Range FloatsOf(const Piece& piece) const;
+
+  // Runs `body` on every piece.
+  void ForEachPiece(ThreadPool& pool, absl::FunctionRef<void(const Piece&)> body) const;
+
+ private:
+  void Append(Range floats, size_t granule_floats, int keys_per_granule_bits);
+
+  std::vector<Segment> segments_;
+  std::vector<Piece> pieces_;
+  size_t marks_ = 0;
+};
+
+// The gradients of some of a step's rows. Only marked granules hold anything but zeros, so empty
+// sums suit any layout that they have room for. Not thread-safe, but threads may work on different
+// pieces at once.
+class StepSums {
+ public:
+  // Makes room for `layout`, which the calls that follow go by. It must outlive them.
+  void Fit(const SumLayout* layout);
+
+  // To add to.
+  float* MarkDense();
+  void AddRows(size_t table, const Tensor& selected);
+  // Adds `other`, and leaves it empty.
+  void Take(StepSums& other, const SumLayout::Piece& piece);
+  void Take(StepSums& other);
+  // Sets the values to zero, whatever they and their marks were.
+  void Clear(const SumLayout::Piece& piece);
+
+  std::span<float> values(Range floats) { return {values_.data() + floats.begin, floats.size()}; }
+
+ private:
+  const SumLayout* layout_ = nullptr;
+  std::vector<float> values_;
+  std::vector<uint8_t> marks_;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,83 @@
+#include "init/names.h"
+
+#include <algorithm>
+#include <vector>
+
+#include <absl/strings/ascii.h>
+
+#include "data/formats/unicode.h"
+
+namespace oarlock {
+namespace {
+
+// Lists of words, with a space on both sides of each.
+constexpr std::string_view kLabels =
+    " label target y class outcome response click clicked conversion converted liked bought "
+    "purchased churn churned fraud survived ";
+constexpr std::string_view kIdentifiers =
+    " id ids uid uuid guid key code hash index idx zip zipcode postcode sku user item movie "
+    "product "
+    "customer ad campaign advertiser publisher site app device session shop store brand category "
+    "type city region country author artist song video ";
+constexpr std::string_view kQuantities =
+    " n num count cnt total sum mean avg min max age price cost amount bid income salary balance "
+    "gain loss score rating rate ratio size length width height weight distance duration seconds "
+    "minutes hours days years views clicks visits quantity qty ";
+constexpr std::string_view kEvaluation = " test eval val valid validation holdout ";
+
+bool Has(std::string_view list, const std::string& word) {
+  return list.find(Cat(" ", word, " ")) != std::string_view::npos;
+}
+
+// "movieId2" and "MOVIE_ID" are both "movie" and "id".
+std::vector<std::string> Words(std::string_view name) {
+  std::vector<std::string> words;
+  char previous = ' ';
+  for (const char c : name) {
+    if (absl::ascii_isalpha(c)) {
+      const bool is_hump = absl::ascii_islower(previous) && absl::ascii_isupper(c);
+      if (is_hump || !absl::ascii_isalpha(previous)) words.emplace_back();
+      words.back() += absl::ascii_tolower(c);
+    }
+    previous = c;
+  }
+  return words;
+}
+
+bool HasWordOf(std::string_view list, std::string_view name) {
+  return std::ranges::any_of(Words(name), [&](const std::string& word) { return Has(list, word); });
+}
+
+}  // namespace
+
+bool IsNamedAsLabel(std::string_view column) {
+  std::vector<std::string> words = Words(column);
+  std::erase(words, "is");
+  return words.size() == 1 && Has(kLabels, words[0]);
+}
+
+bool IsNamedAsIdentifier(std::string_view column) {
+  const std::vector<std::string> words = Words(column);
+  if (words.empty()) return false;
+  const std::string& last = words.back();
+  if (last == "id") return true;
+  if (last.ends_with("id") && Has(kIdentifiers, last.substr(0, last.size() - 2))) return true;
+  return Has(kIdentifiers, last) && !HasWordOf(kQuantities, column);
+}
+
+bool IsNamedAsQuantity(std::string_view column) {
+  return HasWordOf(kQuantities, column) && !IsNamedAsIdentifier(column);
+}
+
+bool IsNamedForEvaluation(std::string_view path) {
+  while (path.ends_with('/')) path.remove_suffix(1);
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return HasWordOf(kEvaluation, name) && !HasWordOf(" train ", name);
+}
+
+std::string InUtf8(std::string_view text) {
+  std::string converted;
+  return ToUnicode(text, Encoding::kAuto, converted) ? converted : std::string(text);
+}
+
+}  // namespace oarlock

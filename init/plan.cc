@@ -1,0 +1,111 @@
+#include "init/plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include <absl/strings/str_format.h>
+
+#include "data/features/numbers.h"
+
+namespace oarlock {
+namespace {
+
+bool IsFeature(const ColumnRole& role) { return role.kind != ColumnRole::kIgnored; }
+
+// They stay if nothing else would be left.
+void LeaveOutLeaks(InitPlan& plan) {
+  constexpr double kSuspectAuc = 0.99;
+  const auto leaks = [](const ColumnRole& role) {
+    return role.auc_alone.value_or(0) >= kSuspectAuc;
+  };
+  const bool has_others = std::ranges::any_of(
+      plan.roles, [&](const ColumnRole& role) { return IsFeature(role) && !leaks(role); });
+  for (ColumnRole& role : plan.roles) {
+    if (!leaks(role)) continue;
+    role.warning = absl::StrFormat("%s gives the label away: alone it has an AUC of %.3f",
+                                   Quote(role.column->name), *role.auc_alone);
+    if (!has_others) continue;
+    role.warning += ". It is left out; add it if it is known before the label is";
+    role.kind = ColumnRole::kIgnored;
+    role.note = "it gives the label away";
+  }
+}
+
+Status CheckHasFeature(const InitPlan& plan) {
+  constexpr size_t kMostListed = 8;
+  if (std::ranges::any_of(plan.roles, IsFeature)) return OkStatus();
+  std::string reasons;
+  for (size_t i = 0; i < std::min(plan.roles.size(), kMostListed); ++i) {
+    reasons += Cat("; ", Quote(plan.roles[i].column->name), ": ", plan.roles[i].note);
+  }
+  return Mistake("there is no column to learn from besides the label ",
+                 Quote(plan.label.column->name), reasons);
+}
+
+// Training looks only at the start of a file, which may not show how to read 1,234 or 1.234.
+void ChooseDecimal(const Survey& survey, InitPlan& plan) {
+  std::set<Decimal> shown;
+  std::string open_comma;
+  bool has_open_point = false;
+  for (const ColumnRole& role : plan.roles) {
+    if (role.kind != ColumnRole::kDense || role.size > 1) continue;
+    for (const SampleCell& cell : role.column->cells) {
+      if (cell.empty() || cell[0].find_first_of(".,") == std::string::npos) continue;
+      if (const Decimal mark = DecimalShownBy(cell[0]); mark != Decimal::kUnknown) {
+        shown.insert(mark);
+      } else if (ParseNumber(cell[0], Decimal::kUnknown).kind == Number::kAmbiguous) {
+        open_comma = cell[0];
+      } else {
+        has_open_point = true;
+      }
+    }
+  }
+  if (survey.format != "csv" || shown.size() > 1) return;
+  const bool shows_comma = shown.contains(Decimal::kComma);
+  if (!open_comma.empty() || (shows_comma && has_open_point))
+    plan.decimal = shows_comma ? "," : ".";
+  if (!open_comma.empty() && shown.empty()) {
+    plan.warnings.push_back(Cat("the comma in ", Quote(open_comma), " is taken to stand between ",
+                                "thousands; if it is a decimal comma, set data.decimal to \",\""));
+  }
+}
+
+// The defaults suit millions of rows. Fewer need smaller batches and more epochs to get enough
+// steps; but where most keys are rare, a second epoch only learns the rows by heart.
+void ChooseSchedule(const Survey& survey, InitPlan& plan) {
+  constexpr int64_t kLeastHeldOutFrom = 100;
+  constexpr int64_t kWantedSteps = 600;
+  const int64_t rows = survey.training_rows;
+  if (survey.eval.empty() && rows >= kLeastHeldOutFrom) {
+    plan.eval_fraction = rows < 10'000 ? 0.2 : rows < 10'000'000 ? 0.1 : 0.01;
+  }
+  plan.batch_size = static_cast<int>(std::bit_floor(std::clamp<uint64_t>(rows / 100, 16, 1024)));
+  if (plan.table_rows > rows && rows >= kLeastHeldOutFrom) return;
+  plan.epochs = static_cast<int>(std::min<int64_t>(kWantedSteps * plan.batch_size / rows + 1, 10));
+}
+
+}  // namespace
+
+StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label,
+                           const std::string& max_bad_rows) {
+  InitPlan plan{.label = std::move(label)};
+  plan.warnings = plan.label.warnings;
+  for (const SurveyColumn& column : survey.columns) {
+    if (&column == plan.label.column) continue;
+    plan.roles.push_back(GuessRole(survey, column, plan.label.classes));
+  }
+  LeaveOutLeaks(plan);
+  OARLOCK_TRY(CheckHasFeature(plan));
+  for (const ColumnRole& role : plan.roles) {
+    if (!role.warning.empty()) plan.warnings.push_back(role.warning);
+    if (role.kind == ColumnRole::kSparse) plan.table_rows += role.keys;
+  }
+  ChooseDecimal(survey, plan);
+  OARLOCK_ASSIGN(plan.bad_rows, JudgeBadRows(survey, plan.label, plan.roles, max_bad_rows));
+  if (!plan.bad_rows.warning.empty()) plan.warnings.push_back(plan.bad_rows.warning);
+  ChooseSchedule(survey, plan);
+  return plan;
+}
+
+}  // namespace oarlock

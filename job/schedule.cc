@@ -1,0 +1,66 @@
+#include "job/schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numbers>
+
+#include "data/order/lanes.h"
+
+namespace oarlock {
+
+int64_t EpochRows(const pb::Manifest& manifest) {
+  const RowFilter filter = RowFilter::Training(manifest.job().data());
+  int64_t rows = 0;
+  for (int i = 0; i < manifest.files_size(); ++i) rows += filter.Count(i, manifest.files(i).rows());
+  return rows;
+}
+
+void ChooseLength(int64_t epoch_rows, int least_batch, pb::TrainConfig& train) {
+  constexpr int64_t kRowsToSee = 250'000;
+  constexpr int64_t kMostEpochs = 5;
+  constexpr uint64_t kLeastEpochSteps = 128;
+  constexpr uint64_t kLeastBatch = 32;
+  constexpr uint64_t kMostBatch = 1024;
+  const uint64_t batch =
+      std::clamp(std::bit_floor(epoch_rows / kLeastEpochSteps), kLeastBatch, kMostBatch);
+  train.set_batch_size(std::max(static_cast<int>(batch), least_batch));
+  if (train.has_epochs()) return;
+  train.set_epochs(
+      static_cast<int>(std::min((kRowsToSee + epoch_rows - 1) / epoch_rows, kMostEpochs)));
+}
+
+Schedule::Schedule(const pb::Manifest& manifest)
+    : config_(manifest.job().schedule()),
+      schedule_steps_(manifest.parent().schedule_steps()),
+      decay_start_(config_.warmup_steps()),
+      optimizer_steps_(manifest.parent().optimizer_steps()) {
+  const pb::TrainConfig& train = manifest.job().train();
+  if (!config_.has_decay_steps()) {
+    // The decay spans the job's own steps. If it spanned its ancestors' too, each job of a chain
+    // would get a smaller tail of it.
+    decay_start_ = std::max(decay_start_, schedule_steps_);
+    config_.set_decay_steps(schedule_steps_ +
+                            EpochSteps(train, EpochRows(manifest)) * train.epochs());
+  }
+  if (manifest.verdicts().has_rate_factor()) plateau_factor_ = manifest.verdicts().rate_factor();
+}
+
+double Schedule::FactorAt(int64_t step) const {
+  step += schedule_steps_;
+  const int64_t warmup = config_.warmup_steps();
+  if (step < warmup) {
+    return plateau_factor_ * static_cast<double>(step + 1) / static_cast<double>(warmup);
+  }
+  if (!config_.has_decay()) return plateau_factor_;
+  const double last = config_.final_factor();
+  if (step >= config_.decay_steps()) return plateau_factor_ * last;
+  const double done = static_cast<double>(step - decay_start_) /
+                      static_cast<double>(config_.decay_steps() - decay_start_);
+  if (config_.decay() == "exponential") return plateau_factor_ * std::pow(last, done);
+  const double left =
+      config_.decay() == "cosine" ? (1 + std::cos(std::numbers::pi * done)) / 2 : 1 - done;
+  return plateau_factor_ * (last + (1 - last) * left);
+}
+
+}  // namespace oarlock

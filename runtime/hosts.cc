@@ -1,0 +1,118 @@
+#include "runtime/hosts.h"
+
+#include <unistd.h>
+
+#include "base/memory.h"
+
+namespace oarlock {
+
+using namespace std::chrono_literals;
+
+StatusOr<pb::Task> MasterHost::NextTask(const pb::Caller& caller) {
+  std::unique_lock lock(mutex_);
+  if (master_ == nullptr) return NotOpen();
+  StatusOr<pb::Task> task;
+  new_tasks_.wait_for(lock, 500ms, [&] {
+    task = master_->NextTask(caller);
+    return !task.ok() || task->kind_case() != pb::Task::KIND_NOT_SET;
+  });
+  return task;
+}
+
+StatusOr<pb::JobStatus> MasterHost::GetStatus(const pb::Empty& request) {
+  OARLOCK_ASSIGN(pb::JobStatus status, Forward(&MasterApi::GetStatus, request));
+  const auto members = std::move(*status.mutable_processes());
+  status.clear_processes();
+  pb::ProcessStatus& own = *status.add_processes();
+  for (const pb::ProcessStatus& member : members) {
+    (member.index() == kMastersPserver ? own : *status.add_processes()) = member;
+  }
+  own.set_role(pb::MASTER);
+  own.set_index(0);
+  own.set_pid(getpid());
+  own.set_resident_bytes(ResidentBytes());
+  own.set_address(address_);  // It is set once, before any call succeeds.
+  return status;
+}
+
+void MasterHost::Open(std::unique_ptr<Master> master, const std::string& address) {
+  const std::scoped_lock lock(mutex_);
+  master_ = std::move(master);
+  address_ = address;
+}
+
+void MasterHost::AnnounceTasks() {
+  if (std::exchange(tasks_announced_, master_->tasks_given()) != master_->tasks_given()) {
+    new_tasks_.notify_all();
+  }
+}
+
+void MasterHost::End(const Status& error) {
+  const std::scoped_lock lock(mutex_);
+  master_->End(error);
+  AnnounceTasks();
+}
+
+std::optional<StatusOr<int>> MasterHost::Tick() {
+  const std::scoped_lock lock(mutex_);
+  master_->Tick();
+  AnnounceTasks();
+  return master_->Done() ? std::optional(master_->Outcome()) : std::nullopt;
+}
+
+Status PserverHost::Serve(TableCall& call, const StillWanted& wanted) {
+  std::unique_lock lock(mutex_);
+  while (pserver_.IsCongested()) {
+    answered_.wait_for(lock, 50ms);
+    OARLOCK_TRY(wanted());
+  }
+  pserver_.Submit(&call);
+  if (call.result) {
+    lock.unlock();
+    answered_.notify_all();
+    return *call.result;
+  }
+  while (!call.result) {
+    if (answered_.wait_for(lock, 50ms) == std::cv_status::no_timeout || call.result) continue;
+    if (Status status = wanted(); !status.ok()) {
+      pserver_.Withdraw(&call);
+      return status;
+    }
+  }
+  return *call.result;
+}
+
+void PserverHost::Hold(absl::FunctionRef<void(Pserver&)> body) {
+  // A save comes here for every partition. It gives way to the steps first, and so is seldom put
+  // aside while it holds the lock.
+  std::this_thread::yield();
+  const std::scoped_lock lock(mutex_);
+  const bool was_congested = pserver_.IsCongested();
+  const Term term = pserver_.term();
+  body(pserver_);
+  // A load refuses the calls that wait.
+  if (was_congested || pserver_.term() != term) answered_.notify_all();
+}
+
+void PserverHost::Tend(Member& member) {
+  constexpr size_t kMostBytesAhead = size_t{32} << 20;
+  // ThreadSanitizer does not see a lock that is timed by the steady clock.
+  std::unique_lock lock(mutex_, std::chrono::system_clock::now() + 10ms);
+  if (!lock.owns_lock()) return;
+  member.Publish(pserver_.Report());
+  const std::vector<RecordSet*>& sets = pserver_.record_sets();
+  tended_sizes_.resize(sets.size());
+  std::vector<std::span<char>> soon_used;
+  const size_t bytes_ahead =
+      std::min(kMostBytesAhead, pserver_.memory().ahead_bytes() / std::max<size_t>(sets.size(), 1));
+  for (size_t i = 0; i < sets.size(); ++i) {
+    const size_t growth =
+        std::max<int64_t>(sets[i]->size() - std::exchange(tended_sizes_[i], sets[i]->size()), 0);
+    soon_used.push_back(
+        sets[i]->Spare(std::min(2 * growth, bytes_ahead / sets[i]->record_bytes())));
+  }
+  lock.unlock();
+  for (const std::span<char> memory : soon_used) Prefault(memory);
+}
+
+}  // namespace oarlock
