@@ -100,7 +100,7 @@ def generated_files() -> dict[Path, str]:
     schemas = forward_schemas()
     return {
         ROOT / "python/oarlock/ops.pyi": "\n".join([STUB_HEAD, *map(stub, schemas)]),
-        ROOT / "docs/ops.md": "\n".join([REFERENCE_HEAD, *map(reference, schemas)]),
+        ROOT / "docs/reference/ops.md": "\n".join([REFERENCE_HEAD, *map(reference, schemas)]),
     }
 
 

@@ -122,7 +122,7 @@ def test_a_missing_library_is_named_with_the_way_to_get_it(host):
     (host.folder / "site/nvidia/nccl/lib/libnccl.so.99").unlink()
     said, _ = host.load(PYTHONPATH=host.folder / "site")
     assert "does not load: libnccl.so.99 is not on the library path" in said
-    assert said[said.index("pip install") :].strip() in (ROOT / "docs/gpus.md").read_text()
+    assert said[said.index("pip install") :].strip() in (ROOT / "docs/guides/gpus.md").read_text()
 
 
 def test_a_damaged_library_is_named(host):

@@ -1,4 +1,4 @@
-"""ONNX Runtime, fed by the function in docs/onnx.md, against `oarlock predict`."""
+"""ONNX Runtime, fed by the function in docs/guides/onnx.md, against `oarlock predict`."""
 
 import csv
 import json
@@ -35,7 +35,9 @@ TRAIN = {"batch_size": 50, "epochs": 2}
 
 
 def documented(number):
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs/onnx.md").read_text(), re.S)[number]
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs/guides/onnx.md").read_text(), re.S)[
+        number
+    ]
 
 
 def encode(session, rows):
