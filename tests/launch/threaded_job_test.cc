@@ -4,9 +4,10 @@
 #include "checkpoint/part.h"
 #include "kernels/registry.h"
 #include "preflight/preflight.h"
-#include "runtime/hosts.h"
+#include "runtime/master_host.h"
 #include "runtime/member_threads.h"
 #include "runtime/prefetch.h"
+#include "runtime/pserver_host.h"
 #include "tests/support/check.h"
 #include "trainer/trainer.h"
 

@@ -1,4 +1,4 @@
-// The locks and waits that let many threads share a role's logic.
+// The lock and the waits that let many threads share the master.
 #pragma once
 
 #include <condition_variable>
@@ -6,7 +6,6 @@
 #include <mutex>
 
 #include "master/master.h"
-#include "pserver/worker.h"
 
 namespace oarlock {
 
@@ -44,40 +43,6 @@ class MasterHost final : public MasterForwarder<MasterHost> {
   int64_t tasks_announced_ = 0;
 
   std::string address_;
-};
-
-class PserverHost final : public TableServer, public PserverWorker {
- public:
-  PserverHost(Storage* storage, ThreadPool* pool)
-      : PserverWorker(storage), pserver_(storage, pool, [] { return ReadMemoryLimits(); }) {}
-
-  Status Serve(TableCall& call, const StillWanted& wanted) override;
-  void Hold(absl::FunctionRef<void(Pserver&)> body) override;
-  // Call it before each heartbeat. Publishes the tables' size, and readies memory for their growth.
-  // Does nothing while the pserver is busy, so that a long load holds up no heartbeat.
-  void Tend(Member& member);
-
- private:
-  std::timed_mutex mutex_;  // Guards pserver_, and the results of its waiting calls.
-  std::condition_variable_any answered_;
-  Pserver pserver_;
-  std::vector<int64_t> tended_sizes_;  // By record set.
-};
-
-// The transport to a pserver in the same process.
-class LocalTransport final : public TableTransport {
- public:
-  LocalTransport(TableServer* server, StillWanted wanted)
-      : server_(server), wanted_(std::move(wanted)) {}
-
-  Status Exchange(std::span<TableCall> calls) override {
-    OARLOCK_CHECK(calls.size() == 1);
-    return server_->Serve(calls[0], wanted_);
-  }
-
- private:
-  TableServer* server_;
-  StillWanted wanted_;
 };
 
 }  // namespace oarlock
