@@ -148,6 +148,12 @@ OpContext::Slot OpContext::OutGrads(int slot) const {
 }
 
 void OpRegistry::Add(OpDef def) {
+  if (!def.statistics.running.empty()) {
+    def.couples_rows = [](const OpContext& op) {
+      return std::ranges::none_of(op.def->statistics.frozen_by,
+                                  [&](int flag) { return op.Attr<bool>(flag); });
+    };
+  }
   const std::string type = def.type;
   const auto [entry, added] = ops_.emplace(type, std::move(def));
   OARLOCK_CHECK(added);

@@ -127,6 +127,21 @@ struct GradientDef {
   ShapeRule infer = nullptr;
 };
 
+// Declares that an op couples a batch's rows only through statistics of the batch, and keeps a
+// running mean of each. A job can train such an op: it takes the statistics over a lane, and moves
+// the running means itself. The numbers are positions among the op's slots and attributes.
+struct StatisticsDef {
+  struct Running {
+    int input;   // The running mean so far.
+    int output;  // That mean, moved towards the batch's statistic.
+  };
+  std::vector<Running> running;  // Empty for an op that takes no statistics.
+  int momentum = 0;              // The share of the running mean that one batch leaves in place.
+  // If any of these flags is set, the op uses the running means, and so couples no rows. Prediction
+  // sets the first.
+  std::vector<int> frozen_by;
+};
+
 struct OpDef {
   std::string type;
   std::string doc;
@@ -140,6 +155,8 @@ struct OpDef {
   bool allocates = false;
   // Whether a row of this op's output depends on other rows of its input. Null if it never does.
   bool (*couples_rows)(const OpContext&) = nullptr;
+  // If this is given, the registry derives `couples_rows` from it.
+  StatisticsDef statistics;
 
   // A control-flow op's first attribute is its child block. Its repeated slots list what that block
   // reads and writes of outer blocks.

@@ -61,17 +61,21 @@ Status CheckState(const pb::ProgramDesc& program) {
   return OkStatus();
 }
 
-Status MarkRunningStatistics(const pb::BlockDesc& block, std::vector<DensePlacement>& dense) {
+Status MarkRunningStatistics(const OpRegistry& registry, const pb::BlockDesc& block,
+                             std::vector<DensePlacement>& dense) {
   for (const pb::OpDesc& op : block.ops()) {
-    if (!MeasuresBatch(op)) continue;
-    for (const char* slot : {"Mean", "Variance"}) {
+    const OpDef* def = IfMeasuresBatch(registry, op);
+    if (def == nullptr) continue;
+    const AttrDef& momentum = def->attrs[def->statistics.momentum];
+    for (const StatisticsDef::Running& running : def->statistics.running) {
+      const std::string& slot = def->inputs[running.input].name;
       const Names name = Arguments(op, slot);
       const auto parameter =
           std::ranges::find(dense, name.empty() ? "" : name[0], &DensePlacement::name);
       if (parameter == dense.end() || parameter->momentum) {
-        return Mistake("batch_norm: in a job, its ", slot, " must be a parameter of its own");
+        return Mistake(def->type, ": in a job, its ", slot, " must be a parameter of its own");
       }
-      parameter->momentum = AttrOr(op, "momentum", 0.9F);
+      parameter->momentum = AttrOr(op, momentum.name, std::get<float>(momentum.default_value));
     }
   }
   return OkStatus();
@@ -93,12 +97,15 @@ bool IsTableLookup(const pb::OpDesc& op) {
   return op.type() == "lookup_table_v2" && AttrOr(op, "is_distributed", false);
 }
 
-bool MeasuresBatch(const pb::OpDesc& op) {
-  return op.type() == "batch_norm" && !AttrOr(op, "is_test", false) &&
-         !AttrOr(op, "use_global_stats", false);
+const OpDef* IfMeasuresBatch(const OpRegistry& registry, const pb::OpDesc& op) {
+  const auto found = registry.ops().find(op.type());
+  if (found == registry.ops().end() || found->second.statistics.running.empty()) return nullptr;
+  const OpDef& def = found->second;
+  const auto is_set = [&](int flag) { return AttrOr(op, def.attrs[flag].name, false); };
+  return std::ranges::any_of(def.statistics.frozen_by, is_set) ? nullptr : &def;
 }
 
-StatusOr<Placement> PlanPlacement(const pb::ProgramDesc& program) {
+StatusOr<Placement> PlanPlacement(const OpRegistry& registry, const pb::ProgramDesc& program) {
   OARLOCK_TRY(CheckStructure(program));
   OARLOCK_TRY(CheckNesting(program));
   OARLOCK_TRY(CheckState(program));
@@ -126,7 +133,7 @@ StatusOr<Placement> PlanPlacement(const pb::ProgramDesc& program) {
   }
   std::ranges::sort(placement.tables, {}, &TablePlacement::name);
   std::ranges::sort(placement.dense, {}, &DensePlacement::name);
-  OARLOCK_TRY(MarkRunningStatistics(block, placement.dense));
+  OARLOCK_TRY(MarkRunningStatistics(registry, block, placement.dense));
   return placement;
 }
 

@@ -22,7 +22,7 @@ struct TablePlacement {
 struct DensePlacement {
   std::string name;
   Shape shape;
-  // Of a batch norm's running mean or variance. It has no gradient, and moves towards each step's.
+  // Set for a running statistic, which has no gradient and moves towards each step's statistic.
   std::optional<float> momentum;
 };
 
@@ -38,7 +38,7 @@ struct Placement {
   std::vector<DensePlacement> dense;
   Places places;
 
-  // Its lanes must then be run one by one.
+  // Whether some op takes statistics of its batch. The lanes must then be run one by one.
   bool measures_batches() const {
     return std::ranges::any_of(
         dense, [](const DensePlacement& each) { return each.momentum.has_value(); });
@@ -46,10 +46,12 @@ struct Placement {
 };
 
 bool IsTableLookup(const pb::OpDesc& op);
-// Whether it is a batch norm that uses the statistics of its input.
-bool MeasuresBatch(const pb::OpDesc& op);
+// The op's definition if, with its attributes, it takes statistics of its batch. Otherwise null.
+const OpDef* IfMeasuresBatch(const OpRegistry& registry, const pb::OpDesc& op);
 
 // Takes a forward program as it was built, before any fusion.
+StatusOr<Placement> PlanPlacement(const OpRegistry& registry, const pb::ProgramDesc& program);
+// The same with the built-in ops. It is defined beside them, in kernels/registry.cc.
 StatusOr<Placement> PlanPlacement(const pb::ProgramDesc& program);
 
 }  // namespace oarlock

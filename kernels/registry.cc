@@ -1,5 +1,6 @@
 #include "kernels/registry.h"
 
+#include "framework/placement.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/ops/arrays.h"
 #include "kernels/ops/control.h"
@@ -41,6 +42,11 @@ OpRegistry BuiltinOps() {
     add(registry);
   }
   return registry;
+}
+
+StatusOr<Placement> PlanPlacement(const pb::ProgramDesc& program) {
+  static const OpRegistry* const builtin = new OpRegistry(BuiltinOps());
+  return PlanPlacement(*builtin, program);
 }
 
 }  // namespace oarlock

@@ -117,11 +117,11 @@ StatusOr<ModelPlan> PlanModel(const OpRegistry& registry, const pb::Model& model
     plan.dense_offsets.push_back(plan.dense_floats() + Product(dense.shape));
   }
 
-  OARLOCK_TRY(BindTrainingOps(program, plan.columns));
+  OARLOCK_TRY(BindTrainingOps(registry, program, plan.columns));
   ListUses(registry, program);
   RunPasses(block);
-  OARLOCK_ASSIGN(plan.predict,
-                 Planned(ForPrediction(program), {std::string(kPredictionFetch)}, plan.columns));
+  OARLOCK_ASSIGN(plan.predict, Planned(ForPrediction(program, registry),
+                                       {std::string(kPredictionFetch)}, plan.columns));
   OARLOCK_ASSIGN(const Names fetches, AppendTraining(registry, plan, program));
   OARLOCK_ASSIGN(plan.train, Planned(program, fetches, plan.columns));
   if (data.has_weight() &&

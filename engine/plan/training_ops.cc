@@ -9,16 +9,32 @@ bool DropsOut(const pb::OpDesc& op) {
   return op.type() == "dropout" && !AttrOr(op, "is_test", false);
 }
 
+// The output in which an op gives the next value of the running statistic `parameter`.
+Names MovedStatistic(const OpRegistry& registry, const std::string& parameter,
+                     const pb::BlockDesc& block) {
+  for (const pb::OpDesc& op : block.ops()) {
+    const OpDef* def = IfMeasuresBatch(registry, op);
+    if (def == nullptr) continue;
+    for (const auto [input, output] : def->statistics.running) {
+      if (Arguments(op, def->inputs[input].name) == Names{parameter})
+        return Arguments(op, def->outputs[output].name);
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
-Status BindTrainingOps(pb::ProgramDesc& program, ColumnBinding& columns) {
+Status BindTrainingOps(const OpRegistry& registry, pb::ProgramDesc& program,
+                       ColumnBinding& columns) {
   const std::string seeds = "rows@SEEDS";
   for (pb::BlockDesc& block : *program.mutable_blocks()) {
     for (pb::OpDesc& op : *block.mutable_ops()) {
-      if (!DropsOut(op) && !MeasuresBatch(op)) continue;
+      const OpDef* measuring = IfMeasuresBatch(registry, op);
+      if (!DropsOut(op) && measuring == nullptr) continue;
       if (block.idx() != 0) return Mistake(op.type(), ": a job trains it only in the first block");
-      if (MeasuresBatch(op)) {
-        SetAttr(op, "momentum", 0.0F);
+      if (measuring != nullptr) {
+        SetAttr(op, measuring->attrs[measuring->statistics.momentum].name, 0.0F);
         continue;
       }
       const std::string input = Arguments(op, "X")[0];
@@ -41,11 +57,7 @@ Status BindTrainingOps(pb::ProgramDesc& program, ColumnBinding& columns) {
 
 StatusOr<std::string> AppendStatistic(const OpRegistry& registry, const std::string& parameter,
                                       const std::string& row_count, pb::BlockDesc& block) {
-  const pb::OpDesc& norm = *std::ranges::find_if(block.ops(), [&](const pb::OpDesc& op) {
-    return MeasuresBatch(op) && std::ranges::count(InputNames(op), parameter) > 0;
-  });
-  const Names measured =
-      Arguments(norm, Arguments(norm, "Mean")[0] == parameter ? "MeanOut" : "VarianceOut");
+  const Names measured = MovedStatistic(registry, parameter, block);
   std::string sum = parameter + "@SUM";
   OARLOCK_TRY(AppendOp(
       registry, MakeOp("elementwise_mul", {{"X", measured}, {"Y", {row_count}}}, {{"Out", {sum}}}),
@@ -53,10 +65,12 @@ StatusOr<std::string> AppendStatistic(const OpRegistry& registry, const std::str
   return sum;
 }
 
-pb::ProgramDesc ForPrediction(pb::ProgramDesc program) {
+pb::ProgramDesc ForPrediction(pb::ProgramDesc program, const OpRegistry& registry) {
   for (pb::OpDesc& op : *program.mutable_blocks(0)->mutable_ops()) {
     if (DropsOut(op) && !Arguments(op, "RowSeeds").empty()) SetInput(op, "RowSeeds", {});
-    if (DropsOut(op) || MeasuresBatch(op)) SetAttr(op, "is_test", true);
+    if (DropsOut(op)) SetAttr(op, "is_test", true);
+    if (const OpDef* def = IfMeasuresBatch(registry, op))
+      SetAttr(op, def->attrs[def->statistics.frozen_by[0]].name, true);
   }
   return program;
 }

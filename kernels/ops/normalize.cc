@@ -100,10 +100,10 @@ void AddNormalizeOps(OpRegistry& registry) {
        .gradient = {.of = {"X", "Scale", "Bias"},
                     .reads = {"X", "Scale", "Bias", "Mean", "Variance", "SavedMean",
                               "SavedVariance"}},
-       .couples_rows = [](const OpContext& op) {
-         return !op.Attr<bool>(BatchNormOp::kIsTest) &&
-                !op.Attr<bool>(BatchNormOp::kUseGlobalStats);
-       }});
+       .statistics = {.running = {{BatchNormOp::kMean, BatchNormOp::kMeanOut},
+                                  {BatchNormOp::kVariance, BatchNormOp::kVarianceOut}},
+                      .momentum = BatchNormOp::kMomentum,
+                      .frozen_by = {BatchNormOp::kIsTest, BatchNormOp::kUseGlobalStats}}});
   registry.Add(
       {.type = "dropout",
        .doc = "X times Mask, which is 0 with probability `dropout_prob`. A row's mask depends on "
