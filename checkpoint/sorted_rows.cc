@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "checkpoint/store.h"
-#include "table/partition.h"
+#include "table/tablet.h"
 
 namespace oarlock {
 namespace {
@@ -25,24 +25,24 @@ StatusOr<SortedRows> SortedRows::Open(Storage& storage, const std::string& check
 
 Status SortedRows::ForEach(const std::string& table, size_t buffer_bytes, Visitor visit) {
   const size_t row_bytes = stored_.layouts().at(table).width() * sizeof(float) + sizeof(Entry);
-  for (int partition = 0; partition < kPartitions; ++partition) {
-    const size_t rows = std::max<int64_t>(stored_.Count(table, partition), 0);
+  for (int tablet = 0; tablet < kTablets; ++tablet) {
+    const size_t rows = std::max<int64_t>(stored_.Count(table, tablet), 0);
     const int bits = std::bit_width(rows * row_bytes / buffer_bytes);
     for (uint64_t slice = 0; slice >> bits == 0; ++slice) {
-      OARLOCK_TRY(VisitSlice(table, partition, bits, slice, visit));
+      OARLOCK_TRY(VisitSlice(table, tablet, bits, slice, visit));
     }
   }
   return OkStatus();
 }
 
-Status SortedRows::VisitSlice(const std::string& table, int partition, int bits, uint64_t slice,
+Status SortedRows::VisitSlice(const std::string& table, int tablet, int bits, uint64_t slice,
                               Visitor visit) {
   const RowLayout& layout = stored_.layouts().at(table);
   std::vector<Entry> entries;
   std::vector<float> weights;
-  OARLOCK_TRY(stored_.ForEach(table, partition, [&](const char* record) {
+  OARLOCK_TRY(stored_.ForEach(table, tablet, [&](const char* record) {
     const uint64_t key = RowRecord::Key(record);
-    if (bits > 0 && Mix64(key) << kPartitionBits >> (64 - bits) != slice) return OkStatus();
+    if (bits > 0 && Mix64(key) << kTabletBits >> (64 - bits) != slice) return OkStatus();
     entries.push_back({Mix64(key), weights.size(), key});
     weights.resize(weights.size() + layout.width());
     layout.ReadWeights(record, layout.DecayFactor(record, steps_), &weights[entries.back().place]);

@@ -36,34 +36,34 @@ StatusOr<StoredRows> StoredRows::Open(Storage& storage, const std::string& check
 }
 
 std::span<const StoredRows::Source> StoredRows::SourcesOf(const std::string& name,
-                                                          int partition) const {
+                                                          int tablet) const {
   const auto table = sources_.find(name);
-  if (table == sources_.end() || !table->second.contains(partition)) return {};
-  return table->second.at(partition);
+  if (table == sources_.end() || !table->second.contains(tablet)) return {};
+  return table->second.at(tablet);
 }
 
-int64_t StoredRows::Count(const std::string& name, int partition) const {
+int64_t StoredRows::Count(const std::string& name, int tablet) const {
   int64_t count = 0;
-  for (const Source& source : SourcesOf(name, partition))
+  for (const Source& source : SourcesOf(name, tablet))
     count += source.section->records() - source.section->replaced_records();
   return count;
 }
 
 int64_t StoredRows::Count(const std::string& name) const {
   int64_t count = 0;
-  for (int partition = 0; partition < kPartitions; ++partition) count += Count(name, partition);
+  for (int tablet = 0; tablet < kTablets; ++tablet) count += Count(name, tablet);
   return count;
 }
 
 Status StoredRows::ForEach(const std::string& name, Visitor visit) {
-  for (int partition = 0; partition < kPartitions; ++partition) {
-    OARLOCK_TRY(ForEach(name, partition, visit));
+  for (int tablet = 0; tablet < kTablets; ++tablet) {
+    OARLOCK_TRY(ForEach(name, tablet, visit));
   }
   return OkStatus();
 }
 
-Status StoredRows::ForEach(const std::string& name, int partition, Visitor visit) {
-  const std::span<const Source> sources = SourcesOf(name, partition);
+Status StoredRows::ForEach(const std::string& name, int tablet, Visitor visit) {
+  const std::span<const Source> sources = SourcesOf(name, tablet);
   absl::flat_hash_set<uint64_t> settled;
   for (const Source& source : sources) {
     const bool is_earliest = &source == &sources.back();

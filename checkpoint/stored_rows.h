@@ -14,20 +14,20 @@ namespace oarlock {
 // They go by the names of their record sets.
 class StoredRows {
  public:
-  // Opens every part with partitions of pserver `owner`, so that the job may go on and prune them.
+  // Opens every part with tablets of pserver `owner`, so that the job may go on and prune them.
   // `manifest` must outlive the result.
   static StatusOr<StoredRows> Open(Storage& storage, const std::string& checkpoint_dir,
                                    const pb::Manifest& manifest, int owner = 0, int owners = 1);
 
   const std::map<std::string, RowLayout>& layouts() const { return layouts_; }
   int64_t Count(const std::string& name) const;
-  int64_t Count(const std::string& name, int partition) const;
+  int64_t Count(const std::string& name, int tablet) const;
 
   // Each key's latest record, unless it was removed. Damage is known only at a section's end, so
   // after an error what was visited must be dropped.
   using Visitor = absl::FunctionRef<Status(const char* record)>;
   Status ForEach(const std::string& name, Visitor visit);
-  Status ForEach(const std::string& name, int partition, Visitor visit);
+  Status ForEach(const std::string& name, int tablet, Visitor visit);
 
  private:
   struct Source {
@@ -36,7 +36,7 @@ class StoredRows {
   };
 
   // The latest layer comes first.
-  std::span<const Source> SourcesOf(const std::string& name, int partition) const;
+  std::span<const Source> SourcesOf(const std::string& name, int tablet) const;
 
   std::map<std::string, RowLayout> layouts_;
   std::vector<PartReader> readers_;

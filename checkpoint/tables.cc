@@ -9,7 +9,7 @@
 #include "data/features/keys.h"
 #include "models/conventions.h"
 #include "proto/features.h"
-#include "table/partition.h"
+#include "table/tablet.h"
 
 namespace oarlock {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 Status LoadSection(PartReader& reader, const pb::Section& section, int layer,
                    const std::vector<RecordSet*>& sets) {
   const auto found = std::ranges::find(sets, section.variable(), &RecordSet::name);
-  if (found == sets.end() || section.partition() < 0 || section.partition() >= kPartitions ||
+  if (found == sets.end() || section.partition() < 0 || section.partition() >= kTablets ||
       std::cmp_not_equal(section.record_bytes(), (*found)->record_bytes())) {
     return Error(StatusCode::kDataLoss, "the checkpoint's rows of ", Quote(section.variable()),
                  " do not fit its program");
@@ -93,10 +93,10 @@ StatusOr<Budget> MakeBudget(const pb::TablesConfig& config, const Tables& tables
   OARLOCK_ASSIGN(const int64_t bytes, BudgetBytes(config));
   // Twice that, as eviction and sightings take their parts.
   int64_t least = 0;
-  for (const auto& table : tables) least += 2 * kPartitions * Budget::BytesOf(table->layout());
+  for (const auto& table : tables) least += 2 * kTablets * Budget::BytesOf(table->layout());
   if (bytes >= least) return Budget(bytes, config.has_when_full() && config.track_use());
   return Mistake("tables.memory is ", Count(bytes, "byte"), ", and this model needs at least ",
-                 WithCommas(least), ": two rows in each of ", Count(kPartitions, "partition"));
+                 WithCommas(least), ": two rows in each of ", Count(kTablets, "partition"));
 }
 
 StatusOr<Tables> MakeTables(const pb::Job& job, const Placement& placement) {

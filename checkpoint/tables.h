@@ -15,7 +15,7 @@ StatusOr<Tables> MakeTables(const pb::Job& job, const Placement& placement);
 
 // tables.memory, which must be set. A Mistake unless it is a size such as 8GiB.
 StatusOr<int64_t> BudgetBytes(const pb::TablesConfig& config);
-// A Mistake if a partition would not hold a row of each of these tables.
+// A Mistake if a tablet would not hold a row of each of these tables.
 StatusOr<Budget> MakeBudget(const pb::TablesConfig& config, const Tables& tables);
 
 // The share of pserver `owner` among `owners`, however many wrote the checkpoint.

@@ -118,9 +118,9 @@ StatusOr<Pserver::Cut> Pserver::BeginCut(const pb::SaveTask& task) {
   return cut;
 }
 
-StatusOr<Slice> Pserver::TakeSlice(const Cut& cut, size_t set, int partition) {
+StatusOr<Slice> Pserver::TakeSlice(const Cut& cut, size_t set, int tablet) {
   if (cut.number != cut_number_) return absl::AbortedError("the save was given up");
-  return shard_.sets[set]->TakeSlice(partition);
+  return shard_.sets[set]->TakeSlice(tablet);
 }
 
 void Pserver::EndCut(const Cut& cut) {

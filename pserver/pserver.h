@@ -36,7 +36,7 @@ class Pserver {
   // The master asks for this when no trainer is in a step. It ends any earlier cut.
   StatusOr<Cut> BeginCut(const pb::SaveTask& task);
   // kAborted once the cut has ended.
-  StatusOr<Slice> TakeSlice(const Cut& cut, size_t set, int partition);
+  StatusOr<Slice> TakeSlice(const Cut& cut, size_t set, int tablet);
   void EndCut(const Cut& cut);
   // Whether so many rows were copied for the cut that steps should wait for its writer.
   bool IsCongested() const;

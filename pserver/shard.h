@@ -42,7 +42,7 @@ struct Shard {
     broken = false;
     ++steps;
   }
-  // As the budget counts them, which takes no pass over the partitions.
+  // As the budget counts them, which takes no pass over the tablets.
   int64_t CountedBytes() const {
     int64_t bytes = 0;
     for (const RecordSet* set : sets) bytes += set->size() * Budget::BytesOf(set->layout());

@@ -1,6 +1,6 @@
 #include "pserver/worker.h"
 
-#include "table/partition.h"
+#include "table/tablet.h"
 
 namespace oarlock {
 
@@ -36,14 +36,14 @@ StatusOr<pb::Part> PserverWorker::Write(const Pserver::Cut& cut, const pb::SaveT
   if (cut.dense) cut.dense->state.Write(cut.dense->parameters, writer);
   for (size_t set = 0; set < cut.sets.size(); ++set) {
     const auto& [name, layout] = cut.sets[set];
-    for (int partition = 0; partition < kPartitions && writer.status().ok(); ++partition) {
+    for (int tablet = 0; tablet < kTablets && writer.status().ok(); ++tablet) {
       StatusOr<Slice> slice;
-      Hold([&](Pserver& pserver) { slice = pserver.TakeSlice(cut, set, partition); });
+      Hold([&](Pserver& pserver) { slice = pserver.TakeSlice(cut, set, tablet); });
       if (!slice.ok()) {
         writer.Discard();
         return slice.status();
       }
-      writer.AddSlice(name, layout, partition, *slice);
+      writer.AddSlice(name, layout, tablet, *slice);
     }
   }
   return writer.Finish();

@@ -6,7 +6,7 @@
 namespace oarlock {
 
 // Carries out the master's tasks for a pserver that is also serving calls. A save holds the pserver
-// for one partition at a time.
+// for one tablet at a time.
 class PserverWorker : public Worker {
  public:
   explicit PserverWorker(Storage* storage) : storage_(storage) {}

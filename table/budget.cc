@@ -10,30 +10,30 @@ int64_t Budget::BytesOf(const RowLayout& layout) {
   return static_cast<int64_t>(layout.record_bytes()) + kBesideRecord;
 }
 
-Budget::Bytes Budget::Measure(const Tables& tables, int partition) {
+Budget::Bytes Budget::Measure(const Tables& tables, int tablet) {
   Bytes bytes;
   for (const auto& table : tables) {
     (table->frozen() ? bytes.frozen : bytes.rows) +=
-        table->rows().size(partition) * BytesOf(table->layout());
+        table->rows().size(tablet) * BytesOf(table->layout());
     if (const RecordSet* seen = table->sightings())
-      bytes.sightings += seen->size(partition) * BytesOf(seen->layout());
+      bytes.sightings += seen->size(tablet) * BytesOf(seen->layout());
   }
   return bytes;
 }
 
 bool Budget::IsOver(const Bytes& bytes) const {
-  return bytes.frozen + bytes.rows + bytes.sightings > partition_bytes_;
+  return bytes.frozen + bytes.rows + bytes.sightings > tablet_bytes_;
 }
 
 // Frozen rows must not crowd out all that the job has learned.
 bool Budget::CanEvict(const Bytes& bytes) const {
-  return evicts_ && bytes.frozen <= partition_bytes_ - partition_bytes_ / 8;
+  return evicts_ && bytes.frozen <= tablet_bytes_ - tablet_bytes_ / 8;
 }
 
 bool Budget::IsFull(const Tables& tables) const {
-  if (partition_bytes_ == INT64_MAX) return false;
-  for (int partition = 0; partition < kPartitions; ++partition) {
-    const Bytes bytes = Measure(tables, partition);
+  if (tablet_bytes_ == INT64_MAX) return false;
+  for (int tablet = 0; tablet < kTablets; ++tablet) {
+    const Bytes bytes = Measure(tables, tablet);
     if (IsOver(bytes) && !CanEvict(bytes)) return true;
   }
   return false;
@@ -41,8 +41,8 @@ bool Budget::IsFull(const Tables& tables) const {
 
 void Budget::Enforce(const Tables& tables) {
   if (!evicts_) return;
-  for (int partition = 0; partition < kPartitions; ++partition) {
-    const Bytes bytes = Measure(tables, partition);
+  for (int tablet = 0; tablet < kTablets; ++tablet) {
+    const Bytes bytes = Measure(tables, tablet);
     if (!IsOver(bytes) || !CanEvict(bytes)) continue;
     std::vector<RecordSet*> rows;
     std::vector<RecordSet*> sightings;
@@ -50,18 +50,18 @@ void Budget::Enforce(const Tables& tables) {
       if (!table->frozen()) rows.push_back(&table->rows());
       sightings.push_back(table->sightings());
     }
-    // Finding the victims takes a pass over the partition, so a sixteenth goes at once.
-    const int64_t room = partition_bytes_ - bytes.frozen;
+    // Finding the victims takes a pass over the tablet, so a sixteenth goes at once.
+    const int64_t room = tablet_bytes_ - bytes.frozen;
     int64_t excess = bytes.rows + bytes.sightings - (room - room / 16);
     // Sightings have had fewer steps than any row. Without a part of their own, no key would ever
     // be admitted to a full table.
     const int64_t steps = tables[0]->steps();
-    excess -= Evict(sightings, partition, steps, std::min(excess, bytes.sightings - room / 4));
-    Evict(rows, partition, steps, excess);
+    excess -= Evict(sightings, tablet, steps, std::min(excess, bytes.sightings - room / 4));
+    Evict(rows, tablet, steps, excess);
   }
 }
 
-int64_t Budget::Evict(const std::vector<RecordSet*>& sets, int partition, int64_t steps,
+int64_t Budget::Evict(const std::vector<RecordSet*>& sets, int tablet, int64_t steps,
                       int64_t bytes) {
   if (bytes <= 0) return 0;
   victims_.clear();
@@ -69,7 +69,7 @@ int64_t Budget::Evict(const std::vector<RecordSet*>& sets, int partition, int64_
   for (uint32_t set = 0; set < sets.size(); ++set) {
     const RowLayout& layout = sets[set]->layout();
     least_bytes = std::min(least_bytes, BytesOf(layout));
-    sets[set]->ForEach(partition, [&](const char* record) {
+    sets[set]->ForEach(tablet, [&](const char* record) {
       const RowUse use = layout.Use(record);
       victims_.push_back(
           {uint64_t{use.steps} << 32 | ~use.IdleSteps(steps), RowRecord::Key(record), set});
@@ -83,7 +83,7 @@ int64_t Budget::Evict(const std::vector<RecordSet*>& sets, int partition, int64_
     sets[victim->set]->Remove(victim->key);
     freed += BytesOf(sets[victim->set]->layout());
   }
-  for (RecordSet* set : sets) set->Fit(partition);
+  for (RecordSet* set : sets) set->Fit(tablet);
   return freed;
 }
 

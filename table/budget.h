@@ -7,7 +7,7 @@
 
 namespace oarlock {
 
-// Holds a pserver's tables to the job's memory budget. Each partition has an equal part of it for
+// Holds a pserver's tables to the job's memory budget. Each tablet has an equal part of it for
 // all tables, and a record counts at a fixed size. So what is evicted depends neither on the number
 // of pservers nor on what the allocator did.
 class Budget {
@@ -15,18 +15,18 @@ class Budget {
   // No limit.
   Budget() = default;
   // `bytes` is for the whole job. To evict, the tables must track use.
-  Budget(int64_t bytes, bool evicts) : partition_bytes_(bytes / kPartitions), evicts_(evicts) {}
+  Budget(int64_t bytes, bool evicts) : tablet_bytes_(bytes / kTablets), evicts_(evicts) {}
 
   // With its part of the index.
   static int64_t BytesOf(const RowLayout& layout);
 
   // Call it after each step. Evicts where that is needed and allowed.
   void Enforce(const Tables& tables);
-  // Whether a partition is over its part, and eviction would not mend that.
+  // Whether a tablet is over its part, and eviction would not mend that.
   bool IsFull(const Tables& tables) const;
 
  private:
-  // Of one partition.
+  // Of one tablet.
   struct Bytes {
     int64_t frozen = 0;
     int64_t rows = 0;
@@ -39,13 +39,13 @@ class Budget {
     auto operator<=>(const Victim&) const = default;
   };
 
-  static Bytes Measure(const Tables& tables, int partition);
+  static Bytes Measure(const Tables& tables, int tablet);
   bool IsOver(const Bytes& bytes) const;
   bool CanEvict(const Bytes& bytes) const;
   // Returns the bytes that were freed: at least `bytes`, if the sets have as many.
-  int64_t Evict(const std::vector<RecordSet*>& sets, int partition, int64_t steps, int64_t bytes);
+  int64_t Evict(const std::vector<RecordSet*>& sets, int tablet, int64_t steps, int64_t bytes);
 
-  int64_t partition_bytes_ = INT64_MAX;
+  int64_t tablet_bytes_ = INT64_MAX;
   bool evicts_ = false;
   std::vector<Victim> victims_;  // Scratch.
 };

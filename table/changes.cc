@@ -4,8 +4,8 @@
 
 #include "base/hash.h"
 #include "base/status.h"
-#include "table/partition.h"
 #include "table/row_record.h"
+#include "table/tablet.h"
 
 namespace oarlock {
 
@@ -16,16 +16,16 @@ void Tally::Add(std::string_view record, uint64_t seed) {
 }
 
 Changes::Changes(std::string_view table, bool always_tallies)
-    : seed_(Hash64(table)), always_tallies_(always_tallies), since_cut_(kPartitions) {}
+    : seed_(Hash64(table)), always_tallies_(always_tallies), since_cut_(kTablets) {}
 
 void Changes::BeforeFirstUpdate(uint32_t row, std::string_view record) {
   changed_[row / 64] |= Bit(row);
   ++changed_rows_;
   ++updated_rows_;
   const char* bytes = record.data();
-  if (tallying_) since_cut_[PartitionOf(RowRecord::Key(bytes))].replaced.Add(record, seed_);
+  if (tallying_) since_cut_[TabletOf(RowRecord::Key(bytes))].replaced.Add(record, seed_);
   if (!Claim(row)) return;
-  cut_[PartitionOf(RowRecord::Key(bytes))].records += record;
+  cut_[TabletOf(RowRecord::Key(bytes))].records += record;
   copied_bytes_ += record.size();
 }
 
@@ -34,7 +34,7 @@ void Changes::BeforeRemoval(uint32_t row, std::string_view record) {
   --changed_rows_;
   const char* bytes = record.data();
   const uint64_t key = RowRecord::Key(bytes);
-  if (tallying_ && !Has(new_, row)) since_cut_[PartitionOf(key)].removed.push_back(key);
+  if (tallying_ && !Has(new_, row)) since_cut_[TabletOf(key)].removed.push_back(key);
 }
 
 void Changes::AddRows(uint32_t first, size_t count, bool is_new) {
@@ -64,10 +64,10 @@ void Changes::MoveLastTo(uint32_t row) {
 void Changes::Cut(bool only_changed) {
   OARLOCK_CHECK(tallying_ || !only_changed);
   EndCut();
-  cut_ = std::exchange(since_cut_, std::vector<Slice>(kPartitions));
+  cut_ = std::exchange(since_cut_, std::vector<Slice>(kTablets));
   pending_ = std::exchange(changed_, Bits(changed_.size()));
   new_.assign(new_.size(), 0);
-  if (!only_changed) cut_.assign(kPartitions, {});
+  if (!only_changed) cut_.assign(kTablets, {});
   if (!only_changed && !pending_.empty()) {
     pending_.assign(pending_.size(), ~uint64_t{0});
     pending_.back() = Bit(end_row_) - 1;
@@ -77,9 +77,9 @@ void Changes::Cut(bool only_changed) {
   updated_rows_ = 0;
 }
 
-Slice Changes::TakeCopies(int partition) {
-  copied_bytes_ -= cut_[partition].records.size();
-  return std::exchange(cut_[partition], {});
+Slice Changes::TakeCopies(int tablet) {
+  copied_bytes_ -= cut_[tablet].records.size();
+  return std::exchange(cut_[tablet], {});
 }
 
 void Changes::EndCut() {

@@ -18,7 +18,7 @@ struct Tally {
   bool operator==(const Tally&) const = default;
 };
 
-// One partition as it was at a cut: all its rows, or those that had changed since the cut before.
+// One tablet as it was at a cut: all its rows, or those that had changed since the cut before.
 struct Slice {
   std::string records;
   // With changed rows: the keys of the cut before that were removed, though they may be back; and
@@ -55,8 +55,8 @@ class Changes {
     pending_[row / 64] ^= Bit(row);
     return true;
   }
-  // The partition's rows that were copied. Claim tells which to add.
-  Slice TakeCopies(int partition);
+  // The tablet's rows that were copied. Claim tells which to add.
+  Slice TakeCopies(int tablet);
   void EndCut();
 
   int64_t changed_rows() const { return changed_rows_; }
@@ -80,10 +80,10 @@ class Changes {
   int64_t changed_rows_ = 0;
   size_t updated_rows_ = 0;  // Those of the last cut that have changed or gone.
   bool tallying_ = true;
-  std::vector<Slice> since_cut_;  // By partition, with no records.
+  std::vector<Slice> since_cut_;  // By tablet, with no records.
 
   Bits pending_;
-  std::vector<Slice> cut_;  // By partition.
+  std::vector<Slice> cut_;  // By tablet.
   size_t copied_bytes_ = 0;
 };
 

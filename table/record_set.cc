@@ -29,11 +29,11 @@ RecordSet::RecordSet(std::string name, const RowLayout& layout)
       store_(layout.record_bytes()),
       changes_(name_, /*always_tallies=*/layout.width() == 0) {
   constexpr int kLeast = 32;
-  for (int i = 0; i < kPartitions; ++i) partitions_.emplace_back(kLeast + i % kLeast);
+  for (int i = 0; i < kTablets; ++i) tablets_.emplace_back(kLeast + i % kLeast);
 }
 
 const RowIndex::Slot* RecordSet::SlotOf(uint64_t key) const {
-  const RowIndex& index = partitions_[PartitionOf(key)];
+  const RowIndex& index = tablets_[TabletOf(key)];
   const RowIndex::Slot* slot = index.Seek(index.Home(TagOf(key)), TagOf(key));
   while (slot->row != 0 && RowRecord::Key(store_[slot->row]) != key)
     slot = index.Seek(index.After(slot), TagOf(key));
@@ -70,10 +70,10 @@ void RecordSet::Remove(uint64_t key) {
 void RecordSet::Erase(uint64_t key, const RowIndex::Slot* slot) {
   const uint32_t row = slot->row;
   const auto last = static_cast<uint32_t>(store_.size());
-  partitions_[PartitionOf(key)].Erase(slot);
+  tablets_[TabletOf(key)].Erase(slot);
   if (row != last) {
     const uint64_t moved = RowRecord::Key(store_[last]);
-    partitions_[PartitionOf(moved)].Renumber(SlotOf(moved), row);
+    tablets_[TabletOf(moved)].Renumber(SlotOf(moved), row);
     std::memcpy(store_[row], store_[last], record_bytes());
   }
   changes_.MoveLastTo(row);
@@ -119,10 +119,10 @@ void RecordSet::Strike(std::span<const uint64_t> keys, Tally& replaced) {
   }
 }
 
-Slice RecordSet::TakeSlice(int partition) {
-  Slice slice = changes_.TakeCopies(partition);
+Slice RecordSet::TakeSlice(int tablet) {
+  Slice slice = changes_.TakeCopies(tablet);
   picked_.clear();
-  for (const RowIndex::Slot slot : partitions_[partition].slots()) {
+  for (const RowIndex::Slot slot : tablets_[tablet].slots()) {
     if (slot.row != 0 && changes_.Claim(slot.row)) picked_.push_back(slot.row);
   }
   slice.records.reserve(slice.records.size() + picked_.size() * record_bytes());
@@ -135,7 +135,7 @@ Slice RecordSet::TakeSlice(int partition) {
 
 int64_t RecordSet::bytes() const {
   size_t total = store_.size() * record_bytes();
-  for (const RowIndex& index : partitions_) total += index.slots().size_bytes();
+  for (const RowIndex& index : tablets_) total += index.slots().size_bytes();
   return static_cast<int64_t>(total);
 }
 

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "table/changes.h"
-#include "table/partition.h"
 #include "table/row_index.h"
 #include "table/row_layout.h"
 #include "table/row_store.h"
+#include "table/tablet.h"
 
 namespace oarlock {
 
@@ -34,22 +34,22 @@ class RecordSet {
   void FindEach(std::span<const uint64_t> keys, size_t wanted_bytes, Visitor visit) const;
   // Calls visit(record), which must not change the set.
   template <typename Visitor>
-  void ForEach(int partition, Visitor visit) const;
+  void ForEach(int tablet, Visitor visit) const;
 
   // Returns the first of `count` new numbers. The caller writes each record, and indexes it.
   StatusOr<uint32_t> Extend(size_t count);
-  // Threads may call it together for different partitions.
-  void Index(uint64_t key, uint32_t row) { partitions_[PartitionOf(key)].Insert(TagOf(key), row); }
+  // Threads may call it together for different tablets.
+  void Index(uint64_t key, uint32_t row) { tablets_[TabletOf(key)].Insert(TagOf(key), row); }
   OARLOCK_INLINE void PrefetchIndex(uint64_t key) const {
-    RowIndex::Prefetch(partitions_[PartitionOf(key)].Home(TagOf(key)));
+    RowIndex::Prefetch(tablets_[TabletOf(key)].Home(TagOf(key)));
   }
   void BeforeUpdate(uint32_t row) { changes_.BeforeUpdate(row, store_[row], record_bytes()); }
   // For each of `rows` that is not 0.
   void BeforeUpdate(std::span<const uint32_t> rows);
   // The key must have a record.
   void Remove(uint64_t key);
-  // As RowIndex::Fit, for the records that the partition has and `more`.
-  void Fit(int partition, int64_t more = 0) { partitions_[partition].Fit(size(partition) + more); }
+  // As RowIndex::Fit, for the records that the tablet has and `more`.
+  void Fit(int tablet, int64_t more = 0) { tablets_[tablet].Fit(size(tablet) + more); }
 
   // These take what a checkpoint holds, which counts as no change. Import needs new keys.
   Status Import(std::string_view records);
@@ -57,9 +57,9 @@ class RecordSet {
   void Strike(std::span<const uint64_t> keys, Tally& replaced);
 
   // Freezes all records, or the changed ones, as they are now. Until EndCut or the next cut,
-  // TakeSlice gives each partition once, whatever has happened since.
+  // TakeSlice gives each tablet once, whatever has happened since.
   void Cut(bool only_changed) { changes_.Cut(only_changed); }
-  Slice TakeSlice(int partition);
+  Slice TakeSlice(int tablet);
   void EndCut() { changes_.EndCut(); }
   const Changes& changes() const { return changes_; }
 
@@ -67,13 +67,13 @@ class RecordSet {
   const RowLayout& layout() const { return layout_; }
   size_t record_bytes() const { return store_.record_bytes(); }
   int64_t size() const { return static_cast<int64_t>(store_.size()); }
-  int64_t size(int partition) const { return static_cast<int64_t>(partitions_[partition].rows()); }
+  int64_t size(int tablet) const { return static_cast<int64_t>(tablets_[tablet].rows()); }
   int64_t bytes() const;
   // Where the next `count` records will go.
   std::span<char> Spare(size_t count) const { return store_.Spare(count); }
 
  private:
-  // The partition comes from the other end of the same mix.
+  // The tablet comes from the other end of the same mix.
   static uint32_t TagOf(uint64_t key) { return static_cast<uint32_t>(Mix64(key)); }
 
   // The key's, or an empty one.
@@ -83,7 +83,7 @@ class RecordSet {
   std::string name_;
   RowLayout layout_;
   RowStore store_;
-  std::vector<RowIndex> partitions_;
+  std::vector<RowIndex> tablets_;
   Changes changes_;
   std::vector<uint32_t> picked_;  // Scratch.
 };
@@ -107,7 +107,7 @@ OARLOCK_INLINE void RecordSet::FindEach(std::span<const uint64_t> keys, size_t w
     return;
   }
   // Copies, so that the compiler knows that no store changes them.
-  const RowIndex* const partitions = partitions_.data();
+  const RowIndex* const tablets = tablets_.data();
   const RowStore::View records = store_.view();
   for (size_t turn = 0; turn < keys.size() + 2 * kLag; ++turn) {
     Probe& probe = probes[turn % probes.size()];
@@ -117,7 +117,7 @@ OARLOCK_INLINE void RecordSet::FindEach(std::span<const uint64_t> keys, size_t w
       visit(i, probe.row, probe.record);
     }
     if (turn < keys.size()) [[likely]] {
-      probe.index = partitions + PartitionOf(keys[turn]);
+      probe.index = tablets + TabletOf(keys[turn]);
       probe.home = probe.index->Home(probe.tag = TagOf(keys[turn]));
       RowIndex::Prefetch(probe.home);
     }
@@ -131,8 +131,8 @@ OARLOCK_INLINE void RecordSet::FindEach(std::span<const uint64_t> keys, size_t w
 }
 
 template <typename Visitor>
-void RecordSet::ForEach(int partition, Visitor visit) const {
-  const auto slots = partitions_[partition].slots();
+void RecordSet::ForEach(int tablet, Visitor visit) const {
+  const auto slots = tablets_[tablet].slots();
   for (size_t i = 0; i < slots.size(); ++i) {
     if (i + kAhead < slots.size() && slots[i + kAhead].row != 0)
       simd::Prefetch(store_[slots[i + kAhead].row], record_bytes());

@@ -13,7 +13,7 @@
 
 namespace oarlock {
 
-// One partition's open-addressed map from a key's 32-bit tag to row numbers. Keys are kept only in
+// One tablet's open-addressed map from a key's 32-bit tag to row numbers. Keys are kept only in
 // the rows, so a match is a candidate that the caller confirms. A tag also gives a slot's home, so
 // growing touches no row.
 class RowIndex {
@@ -23,7 +23,7 @@ class RowIndex {
     uint32_t row = 0;  // 0 in an empty slot.
   };
 
-  // Partitions of different first sizes do not all grow in the same step.
+  // Tablets of different first sizes do not all grow in the same step.
   explicit RowIndex(size_t slots) : first_slots_(slots) { Resize(slots); }
   RowIndex(RowIndex&&) = default;
 

@@ -5,7 +5,7 @@
 
 namespace oarlock {
 
-// Zeroed memory for one partition's index. Thread-safe.
+// Zeroed memory for one tablet's index. Thread-safe.
 //
 // Indexes are probed at random, so they need huge pages, but each is smaller than a few of those.
 // So they are laid one after another in chunks, and a chunk goes with the last of them. Little is

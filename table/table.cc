@@ -154,7 +154,7 @@ OARLOCK_CLONED void Table::IndexRows(int share, int shares, uint32_t first_row,
     size_t count = 0;
     for (; n < fresh_.size() && count < own.size(); ++n) {
       own[count] = n;
-      count += OwnerOf(PartitionOf(keys[fresh_[n].position]), shares) == share ? 1 : 0;
+      count += OwnerOf(TabletOf(keys[fresh_[n].position]), shares) == share ? 1 : 0;
     }
     const auto key = [&](size_t i) { return keys[fresh_[own[i]].position]; };
     for (size_t turn = 0; turn < count + kAhead; ++turn) {
@@ -234,20 +234,19 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
   return OkStatus();
 }
 
-// Each step sweeps a few partitions, so that all have their turn in an eighth of the limit.
+// Each step sweeps a few tablets, so that all have their turn in an eighth of the limit.
 void Table::RemoveIdle(RecordSet& records) {
   const size_t period = std::max<size_t>(policy_.max_idle_steps / 8, 1);
-  const Range turn = Range::Part(kPartitions, period, steps_ % period);
-  for (auto partition = static_cast<int>(turn.begin); std::cmp_less(partition, turn.end);
-       ++partition) {
-    if (records.size(partition) == 0) continue;
+  const Range turn = Range::Part(kTablets, period, steps_ % period);
+  for (auto tablet = static_cast<int>(turn.begin); std::cmp_less(tablet, turn.end); ++tablet) {
+    if (records.size(tablet) == 0) continue;
     idle_.clear();
-    records.ForEach(partition, [&](const char* record) {
+    records.ForEach(tablet, [&](const char* record) {
       if (records.layout().Use(record).IdleSteps(steps_) >= policy_.max_idle_steps)
         idle_.push_back(RowRecord::Key(record));
     });
     for (const uint64_t key : idle_) records.Remove(key);
-    records.Fit(partition);
+    records.Fit(tablet);
   }
 }
 

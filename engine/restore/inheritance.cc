@@ -8,7 +8,7 @@
 #include "data/features/keys.h"
 #include "engine/plan/column_names.h"
 #include "proto/features.h"
-#include "table/partition.h"
+#include "table/tablet.h"
 
 namespace oarlock {
 namespace {
@@ -113,20 +113,20 @@ class RecordMover {
 
 using Movers = std::map<uint32_t, std::vector<RecordMover>>;  // By feature id.
 
-// A partition is read whole first, so that each heir's index can be sized for its part.
+// A tablet is read whole first, so that each heir's index can be sized for its part.
 Status MoveAll(StoredRows& stored, const RecordSet& from, bool are_sightings, Movers& movers) {
   std::string records;
-  for (int partition = 0; partition < kPartitions; ++partition) {
+  for (int tablet = 0; tablet < kTablets; ++tablet) {
     records.clear();
     std::map<RecordSet*, int64_t> counts;
-    OARLOCK_TRY(stored.ForEach(from.name(), partition, [&](const char* record) {
+    OARLOCK_TRY(stored.ForEach(from.name(), tablet, [&](const char* record) {
       for (const RecordMover& mover : movers[RowRecord::Feature(record)])
         ++counts[mover.Target(are_sightings)];
       records.append(record, from.record_bytes());
       return OkStatus();
     }));
     counts.erase(nullptr);
-    for (const auto& [target, count] : counts) target->Fit(partition, count);
+    for (const auto& [target, count] : counts) target->Fit(tablet, count);
     for (size_t offset = 0; offset < records.size(); offset += from.record_bytes()) {
       for (RecordMover& mover : movers[RowRecord::Feature(&records[offset])]) {
         OARLOCK_TRY(mover.Move(&records[offset], are_sightings));

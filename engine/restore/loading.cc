@@ -4,7 +4,7 @@
 #include "checkpoint/store.h"
 #include "data/features/keys.h"
 #include "data/features/vector_file.h"
-#include "table/partition.h"
+#include "table/tablet.h"
 
 namespace oarlock {
 namespace {
@@ -35,8 +35,7 @@ Status LoadVectors(Storage& storage, const pb::LoadTask& task, const ModelPlan& 
   return ReadVectors(storage, manifest.job().data(), feature,
                      VectorWidth(manifest.job(), feature, table),
                      /*ids=*/nullptr, [&](uint64_t key, std::span<const float> vector) {
-                       if (OwnerOf(PartitionOf(key), task.pservers_size()) != owner)
-                         return OkStatus();
+                       if (OwnerOf(TabletOf(key), task.pservers_size()) != owner) return OkStatus();
                        return table.rows().Overlay(table.NewRecord(key, id, vector), replaced);
                      });
 }

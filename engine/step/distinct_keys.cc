@@ -5,7 +5,7 @@
 
 #include <absl/container/fixed_array.h>
 
-#include "table/partition.h"
+#include "table/tablet.h"
 
 namespace oarlock {
 
@@ -17,9 +17,9 @@ DistinctKeys::DistinctKeys(std::vector<int> features, std::span<const uint32_t> 
       merged_(parts > 1 ? owners * buckets_per_owner_ : 0),
       bucket_starts_(owners * buckets_per_owner_ + 1) {
   for (const int feature : features_) feature_ids_.push_back(feature_ids[feature]);
-  for (int partition = 0; buckets() > 1 && partition < kPartitions; ++partition) {
-    bucket_of_partition_.push_back(OwnerOf(partition, owners) * buckets_per_owner_ +
-                                   partition % buckets_per_owner_);
+  for (int tablet = 0; buckets() > 1 && tablet < kTablets; ++tablet) {
+    bucket_of_tablet_.push_back(OwnerOf(tablet, owners) * buckets_per_owner_ +
+                                tablet % buckets_per_owner_);
   }
 }
 
@@ -45,9 +45,9 @@ void DistinctKeys::SortIntoBuckets(std::span<const uint64_t> keys, Part& part) c
   part.sorted_found_in.resize(keys.size());
   // Each entry is first its bucket's size, then its start, and at last its end. It is on the stack
   // because the small arrays of two parts may share a cache line.
-  absl::FixedArray<uint32_t, kPartitions> next(buckets(), 0);
+  absl::FixedArray<uint32_t, kTablets> next(buckets(), 0);
   for (size_t i = 0; i < keys.size(); ++i) {
-    ++next[part.places[i] = bucket_of_partition_[PartitionOf(keys[i])]];
+    ++next[part.places[i] = bucket_of_tablet_[TabletOf(keys[i])]];
   }
   uint32_t start = 0;
   for (uint32_t& entry : next) start += std::exchange(entry, start);

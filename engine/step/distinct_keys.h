@@ -65,7 +65,7 @@ class DistinctKeys {
   std::vector<int> features_;
   std::vector<uint32_t> feature_ids_;  // For each of `features_`.
   size_t buckets_per_owner_;
-  std::vector<uint32_t> bucket_of_partition_;
+  std::vector<uint32_t> bucket_of_tablet_;
   std::vector<Part> parts_;
   std::vector<Numbered> merged_;       // By bucket. A batch of one part needs no merge.
   std::vector<size_t> bucket_starts_;  // In the table's arrays, and then their size.

@@ -8,7 +8,7 @@
 
 #include "data/order/index.h"
 #include "engine/plan/model_plan.h"
-#include "table/partition.h"
+#include "table/tablet.h"
 #include "tests/support/check.h"
 
 namespace oarlock {
@@ -100,7 +100,7 @@ class StepReaderTest : public testing::Test {
     ASSERT_EQ(table.keys.size(), first_features.size());
     ASSERT_EQ(table.owner_offsets.size(), owners + 1);
     for (size_t i = 0; i < table.keys.size(); ++i) {
-      const int owner = OwnerOf(PartitionOf(table.keys[i]), owners);
+      const int owner = OwnerOf(TabletOf(table.keys[i]), owners);
       ASSERT_TRUE(i >= table.owner_offsets[owner] && i < table.owner_offsets[owner + 1]);
       ASSERT_EQ(table.features[i], first_features.at(table.keys[i]));
     }

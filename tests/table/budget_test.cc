@@ -39,24 +39,23 @@ class BudgetTest : public testing::Test {
     return seen;
   }
 
-  void Allow(int64_t rows_in_partition, bool evicts = true) {
-    budget_ =
-        Budget(kPartitions * rows_in_partition * Budget::BytesOf(tables_[0]->layout()), evicts);
+  void Allow(int64_t rows_in_tablet, bool evicts = true) {
+    budget_ = Budget(kTablets * rows_in_tablet * Budget::BytesOf(tables_[0]->layout()), evicts);
   }
 
   // In rising order.
-  static Keys KeysOfOnePartition(size_t count) {
+  static Keys KeysOfOneTablet(size_t count) {
     Keys keys;
     for (uint64_t key = 0; keys.size() < count; ++key) {
-      if (PartitionOf(key) == 5) keys.push_back(key);
+      if (TabletOf(key) == 5) keys.push_back(key);
     }
     return keys;
   }
 
   static Keys Held(const RecordSet& set) {
     Keys keys;
-    for (int partition = 0; partition < kPartitions; ++partition)
-      set.ForEach(partition, [&](const char* record) { keys.push_back(RowRecord::Key(record)); });
+    for (int tablet = 0; tablet < kTablets; ++tablet)
+      set.ForEach(tablet, [&](const char* record) { keys.push_back(RowRecord::Key(record)); });
     std::ranges::sort(keys);
     return keys;
   }
@@ -100,7 +99,7 @@ TEST_F(BudgetTest, AnIdleKeyGoesWithinAnEighthMoreThanTheLimit) {
 TEST_F(BudgetTest, TheLeastUsedGoFirstThenTheLongestIdleThenTheLowestKeys) {
   const Table& table = AddTable({});
   Allow(4);
-  const Keys k = KeysOfOnePartition(7);
+  const Keys k = KeysOfOneTablet(7);
   Step({k[0], k[6]});
   Step({k[0], k[1], k[2]});
   EXPECT_EQ(table.rows().size(), 4);
@@ -109,27 +108,27 @@ TEST_F(BudgetTest, TheLeastUsedGoFirstThenTheLongestIdleThenTheLowestKeys) {
   EXPECT_FALSE(budget_.IsFull(tables_));
 }
 
-TEST_F(BudgetTest, WithEvictionOffAFullPartitionLosesNothing) {
+TEST_F(BudgetTest, WithEvictionOffAFullTabletLosesNothing) {
   const Table& table = AddTable({});
   Allow(4, /*evicts=*/false);
-  Step(KeysOfOnePartition(4));
+  Step(KeysOfOneTablet(4));
   EXPECT_FALSE(budget_.IsFull(tables_));
-  Step(KeysOfOnePartition(5));
+  Step(KeysOfOneTablet(5));
   EXPECT_TRUE(budget_.IsFull(tables_));
   EXPECT_EQ(table.rows().size(), 5);
 }
 
-TEST_F(BudgetTest, TablesShareAPartitionAndFrozenRowsStay) {
+TEST_F(BudgetTest, TablesShareATabletAndFrozenRowsStay) {
   Table& frozen = AddTable({});
   frozen.Freeze();
   const Table& other = AddTable({});
   Allow(32);
-  Step(KeysOfOnePartition(40), 1);
+  Step(KeysOfOneTablet(40), 1);
   EXPECT_EQ(other.rows().size(), 30);
-  Step(KeysOfOnePartition(16), 0);
+  Step(KeysOfOneTablet(16), 0);
   EXPECT_EQ(other.rows().size(), 15);
   EXPECT_FALSE(budget_.IsFull(tables_));
-  Step(KeysOfOnePartition(29), 0);
+  Step(KeysOfOneTablet(29), 0);
   EXPECT_TRUE(budget_.IsFull(tables_));
   EXPECT_EQ(frozen.rows().size(), 29);
   EXPECT_EQ(other.rows().size(), 15);
@@ -138,7 +137,7 @@ TEST_F(BudgetTest, TablesShareAPartitionAndFrozenRowsStay) {
 TEST_F(BudgetTest, AFullTableStillAdmitsAndSightingsDoNotCrowdItOut) {
   const Table& table = AddTable({.admit_after = 2});
   Allow(64);
-  const Keys keys = KeysOfOnePartition(400);
+  const Keys keys = KeysOfOneTablet(400);
   for (int i = 0; i < 2; ++i) Step({keys.begin(), keys.begin() + 60});
   Step({keys.begin() + 60, keys.end() - 1});
   EXPECT_EQ(table.rows().size(), 44);

@@ -17,8 +17,8 @@ const RowLayout& OneFloat() {
 
 Values ValuesOf(const RecordSet& set) {
   Values values;
-  for (int partition = 0; partition < kPartitions; ++partition) {
-    set.ForEach(partition, [&](const char* record) {
+  for (int tablet = 0; tablet < kTablets; ++tablet) {
+    set.ForEach(tablet, [&](const char* record) {
       values[RowRecord::Key(record)] = *RowRecord::Values(record);
     });
   }
@@ -62,7 +62,7 @@ TEST_F(RecordSetTest, AgreesWithAMapAsItGrowsAndShrinks) {
   EXPECT_TRUE(ValuesOf(set_) == expected_);
   EXPECT_GT(set_.bytes(), set_.size() * set_.record_bytes() + 3 * empty_bytes);
   for (uint64_t key = 100; key < 250000; ++key) Remove(key);
-  for (int partition = 0; partition < kPartitions; ++partition) set_.Fit(partition);
+  for (int tablet = 0; tablet < kTablets; ++tablet) set_.Fit(tablet);
   EXPECT_TRUE(ValuesOf(set_) == expected_);
   EXPECT_LE(set_.bytes(), set_.size() * set_.record_bytes() + 2 * empty_bytes);
 }
@@ -81,9 +81,9 @@ TEST_F(RecordSetTest, ACutStaysAsItWasWhileRowsChangeAndIncrementsAddUpToIt) {
     EXPECT_EQ(set_.changes().changed_rows(), changed_rows);
     set_.Cut(/*only_changed=*/!is_base);
     size_t bytes = 0;
-    for (int partition = 0; partition < kPartitions; ++partition) {
-      if (partition % 100 == 0) Churn(60, kKeys);
-      const Slice slice = set_.TakeSlice(partition);
+    for (int tablet = 0; tablet < kTablets; ++tablet) {
+      if (tablet % 100 == 0) Churn(60, kKeys);
+      const Slice slice = set_.TakeSlice(tablet);
       Tally replaced;
       restored->Strike(slice.removed, replaced);
       Must(restored->Overlay(slice.records, replaced));
@@ -123,8 +123,8 @@ TEST_F(RecordSetTest, KeysThatComeAndGoBetweenTwoCutsLeaveNoTrace) {
     Remove(key - 100);
   }
   set_.Cut(/*only_changed=*/true);
-  for (int partition = 0; partition < kPartitions; ++partition)
-    ASSERT_THAT(set_.TakeSlice(partition).removed, testing::IsEmpty());
+  for (int tablet = 0; tablet < kTablets; ++tablet)
+    ASSERT_THAT(set_.TakeSlice(tablet).removed, testing::IsEmpty());
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 #include "proto/job.pb.h"
 #include "table/key_set.h"
-#include "table/partition.h"
+#include "table/tablet.h"
 #include "tests/support/check.h"
 
 namespace oarlock {
@@ -54,9 +54,9 @@ TEST_F(TableTest, AgreesWithAMapAsItGrows) {
     Subtract(table, keys, gradients);
   }
   std::map<uint64_t, float> stored;
-  for (int partition = 0; partition < kPartitions; ++partition) {
-    table.rows().ForEach(partition, [&](const char* bytes) {
-      EXPECT_EQ(PartitionOf(RowRecord::Key(bytes)), partition);
+  for (int tablet = 0; tablet < kTablets; ++tablet) {
+    table.rows().ForEach(tablet, [&](const char* bytes) {
+      EXPECT_EQ(TabletOf(RowRecord::Key(bytes)), tablet);
       EXPECT_EQ(RowRecord::Feature(bytes), 9);
       stored[RowRecord::Key(bytes)] = *RowRecord::Values(bytes);
     });
@@ -65,7 +65,7 @@ TEST_F(TableTest, AgreesWithAMapAsItGrows) {
   EXPECT_EQ(table.rows().size(), expected.size());
 }
 
-TEST_F(TableTest, KeysWithOnePartitionAndTagKeepTheirOwnRows) {
+TEST_F(TableTest, KeysWithOneTabletAndTagKeepTheirOwnRows) {
   // The inverse of Mix64, to make keys whose mixes differ only in the middle bits.
   const auto unmix = [](uint64_t x) {
     x = (x ^ x >> 31 ^ x >> 62) * 0x319642B2D24D8EC3;

@@ -1,7 +1,7 @@
 #include "trainer/step_runner.h"
 
 #include "base/half.h"
-#include "table/partition.h"
+#include "table/tablet.h"
 #include "tests/support/check.h"
 #include "tests/support/small_model.h"
 
@@ -43,7 +43,7 @@ class StepRunnerTest : public testing::Test {
 
   void Serve(int owner, TableCall& call) {
     const TableSlice& slice = call.tables[0];
-    for (const uint64_t key : slice.keys) EXPECT_EQ(OwnerOf(PartitionOf(key), kPservers), owner);
+    for (const uint64_t key : slice.keys) EXPECT_EQ(OwnerOf(TabletOf(key), kPservers), owner);
     EXPECT_EQ(slice.values.size(), slice.keys.size() * slice.width);
     if (call.kind == Kind::kPull) std::ranges::fill(slice.values, 0.1F);
     if (call.kind == Kind::kPush)
