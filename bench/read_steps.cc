@@ -14,6 +14,7 @@
 #include "job/job_files.h"
 #include "kernels/registry.h"
 #include "models/zoo.h"
+#include "proto/tablets.pb.h"
 #include "runtime/prefetch.h"
 
 namespace oarlock {
@@ -39,8 +40,9 @@ StatusOr<double> RowsPerSecond(const std::string& job_file, int threads, int pse
   std::vector<int> lanes(job.train().lanes());
   std::iota(lanes.begin(), lanes.end(), 0);
   ThreadPool pool(threads);
-  StepReader reader({job.data(), job.train(), dealer.rows(), lanes}, &storage, deal, &plan,
-                    pservers, &pool);
+  OARLOCK_ASSIGN(const TabletMap tablets, TabletMap::Create(DealTablets(pservers)));
+  StepReader reader({job.data(), job.train(), dealer.rows(), lanes}, &storage, deal, &plan, tablets,
+                    &pool);
 
   const int64_t steps = TotalSteps(job.train(), dealer.rows());
   const auto start = std::chrono::steady_clock::now();

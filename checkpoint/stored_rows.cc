@@ -10,14 +10,12 @@
 namespace oarlock {
 
 StatusOr<StoredRows> StoredRows::Open(Storage& storage, const std::string& checkpoint_dir,
-                                      const pb::Manifest& manifest, int owner, int owners) {
+                                      const pb::Manifest& manifest, const TabletSet& tablets) {
   StoredRows rows;
   OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
   OARLOCK_ASSIGN(const Tables tables, MakeTables(manifest.job(), placement));
   for (const RecordSet* set : RecordSetsOf(tables)) rows.layouts_[set->name()] = set->layout();
-  const auto is_wanted = [&](const pb::Section& section) {
-    return OwnerOf(section.partition(), owners) == owner;
-  };
+  const auto is_wanted = [&](const pb::Section& section) { return IsAmong(section, tablets); };
   for (const pb::Part& part : std::views::reverse(manifest.parts())) {
     if (std::ranges::none_of(part.tables(), is_wanted)) continue;
     OARLOCK_ASSIGN(PartReader reader, PartReader::Open(storage, checkpoint_dir, part));

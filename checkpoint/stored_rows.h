@@ -7,17 +7,19 @@
 #include <absl/functional/function_ref.h>
 
 #include "checkpoint/part.h"
+#include "table/tablet.h"
 
 namespace oarlock {
 
-// A checkpoint's table records, merged over its shards and increments, without loading a table.
+// A checkpoint's table records, merged over its parts and increments, without loading a table.
 // They go by the names of their record sets.
 class StoredRows {
  public:
-  // Opens every part with tablets of pserver `owner`, so that the job may go on and prune them.
+  // Opens every part with any of `tablets`, so that the job may go on and prune them.
   // `manifest` must outlive the result.
   static StatusOr<StoredRows> Open(Storage& storage, const std::string& checkpoint_dir,
-                                   const pb::Manifest& manifest, int owner = 0, int owners = 1);
+                                   const pb::Manifest& manifest,
+                                   const TabletSet& tablets = AllTablets());
 
   const std::map<std::string, RowLayout>& layouts() const { return layouts_; }
   int64_t Count(const std::string& name) const;

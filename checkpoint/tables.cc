@@ -112,14 +112,12 @@ StatusOr<Tables> MakeTables(const pb::Job& job, const Placement& placement) {
 }
 
 StatusOr<Tables> LoadTables(Storage& storage, const std::string& checkpoint_dir,
-                            const pb::Manifest& manifest, int owner, int owners) {
+                            const pb::Manifest& manifest, const TabletSet& tablets) {
   OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
   OARLOCK_ASSIGN(Tables tables, MakeTables(manifest.job(), placement));
   for (const auto& table : tables) table->SetSteps(LifetimeSteps(manifest));
   const std::vector<RecordSet*> sets = RecordSetsOf(tables);
-  const auto is_mine = [&](const pb::Section& section) {
-    return OwnerOf(section.partition(), owners) == owner;
-  };
+  const auto is_mine = [&](const pb::Section& section) { return IsAmong(section, tablets); };
   for (const pb::Part& part : manifest.parts()) {
     if (!part.tables().empty() && std::ranges::none_of(part.tables(), is_mine)) continue;
     OARLOCK_ASSIGN(PartReader reader, PartReader::Open(storage, checkpoint_dir, part));

@@ -1,6 +1,7 @@
 // A model's tables, from a checkpoint's base and increments.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -18,8 +19,19 @@ StatusOr<int64_t> BudgetBytes(const pb::TablesConfig& config);
 // A Mistake if a tablet would not hold a row of each of these tables.
 StatusOr<Budget> MakeBudget(const pb::TablesConfig& config, const Tables& tables);
 
-// The share of pserver `owner` among `owners`, however many wrote the checkpoint.
+// A section with no valid tablet counts as one of the nearest, so that its reader finds the damage.
+inline bool IsAmong(const pb::Section& section, const TabletSet& tablets) {
+  return tablets[std::clamp(section.partition(), 0, kTablets - 1)];
+}
+
+// The rows of `tablets`, however many pservers wrote the checkpoint.
 StatusOr<Tables> LoadTables(Storage& storage, const std::string& checkpoint_dir,
-                            const pb::Manifest& manifest, int owner, int owners);
+                            const pb::Manifest& manifest, const TabletSet& tablets = AllTablets());
+// The same, for callers that ask for all rows as those of pserver 0 of 1.
+inline StatusOr<Tables> LoadTables(Storage& storage, const std::string& checkpoint_dir,
+                                   const pb::Manifest& manifest, int owner, int owners) {
+  OARLOCK_CHECK(owner == 0 && owners == 1);
+  return LoadTables(storage, checkpoint_dir, manifest);
+}
 
 }  // namespace oarlock

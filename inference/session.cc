@@ -1,13 +1,16 @@
 #include "inference/session.h"
 
-#include "engine/step/replica.h"
+#include "engine/gpu/gpu_feeder.h"
 
 namespace oarlock {
 namespace {
 
-// Larger tiles fall out of a CPU's cache.
-constexpr size_t kCpuTileRows = 1024;
 constexpr size_t kGpuTileRows = 65536;
+
+std::unique_ptr<Feeder> FeederFor(Gpu* gpu) {
+  if (gpu == nullptr) return std::make_unique<HostFeeder>();
+  return std::make_unique<GpuFeeder>(gpu);
+}
 
 }  // namespace
 
@@ -45,16 +48,11 @@ Session::Session(const ServedModel* model, std::unique_ptr<Gpu> gpu)
     : model_(model),
       gpu_(std::move(gpu)),
       device_(gpu_ != nullptr ? static_cast<Device*>(gpu_.get()) : &cpu_),
-      scope_(model->weights),
       fed_(device_),
-      scratch_(device_),
-      planner_(&model->plan, 1) {
-  if (gpu_ != nullptr) {
-    gpu_feeds_.emplace(gpu_.get());
-    pinned_.emplace(std::vector{gpu_.get()});
-  }
-  for (const TablePlacement& table : model->plan.placement.tables)
-    tables_.push_back(&scope_[table.name]);
+      runner_(&model->plan, device_, FeederFor(gpu_.get()), model->weights,
+              {.most_rows = gpu_ != nullptr ? kGpuTileRows : Tiling::kCpuRows, .even = false}),
+      planner_(&model->plan, TabletMap()) {
+  if (gpu_ != nullptr) pinned_.emplace(std::vector{gpu_.get()});
 }
 
 StatusOr<std::unique_ptr<Session>> Session::Create(const ServedModel* model) {
@@ -63,15 +61,14 @@ StatusOr<std::unique_ptr<Session>> Session::Create(const ServedModel* model) {
     OARLOCK_ASSIGN(gpu, model->module->Open(model->ordinal, Precision::kFp32));
   }
   std::unique_ptr<Session> session(new Session(model, std::move(gpu)));
-  OARLOCK_ASSIGN(session->executor_,
-                 Executor::Compile(model->registry, model->analysis.program, &session->scope_,
-                                   session->device_, model->analysis.buffers));
+  OARLOCK_TRY(session->runner_.CompileForServing(model->registry, model->analysis.program,
+                                                 model->analysis.buffers));
   return session;
 }
 
-Status Session::Execute() {
+Status Session::Guarded(absl::FunctionRef<Status()> run) {
   const FlushDenormals as_in_training;
-  const Status status = executor_->Run(scratch_);
+  const Status status = run();
   // After an error, no kernel may be left to read the feeds, or to fail a later run.
   if (!status.ok()) device_->Download(nullptr, nullptr, 0).IgnoreError();
   return status;
@@ -80,13 +77,13 @@ Status Session::Execute() {
 StatusOr<std::vector<HostTensor>> Session::Run(std::span<const HostTensor* const> feeds) {
   fed_.Reset();
   for (size_t i = 0; i < feeds.size(); ++i) {
-    OARLOCK_ASSIGN(executor_->feed(i), feeds[i]->Send(*device_, fed_));
+    OARLOCK_ASSIGN(executor().feed(i), feeds[i]->Send(*device_, fed_));
   }
-  OARLOCK_TRY(Execute());
-  std::vector<HostTensor> results(executor_->fetches());
+  OARLOCK_TRY(Guarded([&] { return executor().Run(runner_.scratch()); }));
+  std::vector<HostTensor> results(executor().fetches());
   size_t room_bytes = cpu_.capacity();
   for (size_t i = 0; i < results.size(); ++i) {
-    OARLOCK_ASSIGN(results[i], HostTensor::Receive(*device_, executor_->fetch(i), room_bytes));
+    OARLOCK_ASSIGN(results[i], HostTensor::Receive(*device_, executor().fetch(i), room_bytes));
   }
   return results;
 }
@@ -97,10 +94,10 @@ Status Session::PullRows() {
   planner_.Join(this_thread_, input_);
   OARLOCK_TRY(pinned_ ? pinned_->Pin(input_.batch) : OkStatus());
   fed_.Reset();
-  has_rows_.resize(tables_.size());
-  for (size_t t = 0; t < tables_.size(); ++t) {
+  has_rows_.resize(input_.tables.size());
+  for (size_t t = 0; t < input_.tables.size(); ++t) {
     const std::vector<uint64_t>& keys = input_.tables[t].keys;
-    Tensor& rows = *tables_[t];
+    Tensor& rows = runner_.table(t);
     rows.SetFloats({std::ssize(keys), model_->tables[t]->width()});
     OARLOCK_TRY(AllocateIn(fed_, rows));
     if (gpu_ != nullptr) host_rows_.resize(rows.size());
@@ -113,45 +110,21 @@ Status Session::PullRows() {
   return OkStatus();
 }
 
-Status Session::RunTile(Range rows) {
-  if (gpu_feeds_) {
-    OARLOCK_TRY(gpu_feeds_->Upload(input_.batch, rows));
-    OARLOCK_TRY(gpu_->compute().After(gpu_->copies()));
-  }
-  const std::vector<FeedSource>& feeds = model_->plan.predict.feeds;
-  for (size_t i = 0; i < feeds.size(); ++i) {
-    executor_->feed(i) =
-        gpu_feeds_ ? gpu_feeds_->Feed(feeds[i]) : feeder_.Feed(feeds[i], input_.batch, rows);
-  }
-  return Execute();
-}
-
-Status Session::RunTiles(absl::FunctionRef<Status(Range)> take) {
-  const size_t rows = batch().rows();
-  if (rows == 0) return OkStatus();
+Status Session::RunBatch(absl::FunctionRef<Status(Range)> run) {
+  const Range rows = {0, batch().rows()};
+  if (rows.size() == 0) return OkStatus();
   OARLOCK_TRY(PullRows());
-  const size_t tile_rows = gpu_ != nullptr ? kGpuTileRows : kCpuTileRows;
-  for (size_t first = 0; first < rows; first += tile_rows) {
-    const Range tile = {first, std::min(first + tile_rows, rows)};
-    OARLOCK_TRY(RunTile(tile));
-    OARLOCK_TRY(take(tile));
-  }
-  return OkStatus();
+  return Guarded([&] { return run(rows); });
 }
 
 Status Session::Predict(float* predictions) {
-  return RunTiles([&](Range rows) -> Status {
-    const Tensor& out = executor_->fetch(0);
-    OARLOCK_TRY(CheckPredictions(model_->plan, out, rows.size()));
-    return device_->Download(predictions + rows.begin * model_->plan.outputs, out.data,
-                             out.bytes());
-  });
+  return RunBatch([&](Range rows) { return runner_.Predict(input_.batch, rows, predictions); });
 }
 
 Status Session::Fetch(std::span<HostTensor> results) {
-  return RunTiles([&](Range rows) -> Status {
+  const auto take = [&](Range rows) -> Status {
     for (size_t i = 0; i < results.size(); ++i) {
-      const Tensor& out = executor_->fetch(i);
+      const Tensor& out = executor().fetch(i);
       const size_t row_bytes = results[i].bytes.size() / input_.batch.rows();
       if (out.bytes() != rows.size() * row_bytes) {
         return Mistake("an output needs one row for each example, but for ",
@@ -163,6 +136,9 @@ Status Session::Fetch(std::span<HostTensor> results) {
           device_->Download(&results[i].bytes[rows.begin * row_bytes], out.data, out.bytes()));
     }
     return OkStatus();
+  };
+  return RunBatch([&](Range rows) {
+    return runner_.RunTiles(DeviceRunner::kPredict, input_.batch, rows, take);
   });
 }
 

@@ -3,11 +3,10 @@
 #include <memory>
 #include <optional>
 
-#include "engine/gpu/gpu_feeds.h"
 #include "engine/gpu/gpu_module.h"
 #include "engine/gpu/pinned_batches.h"
 #include "engine/step/coverage_counter.h"
-#include "engine/step/feeder.h"
+#include "engine/step/device_runner.h"
 #include "engine/step/input_planner.h"
 #include "framework/executor.h"
 #include "inference/analysis.h"
@@ -32,7 +31,8 @@ struct ServedModel {
   Scope weights;  // On the device.
 };
 
-// What one thread needs to run a model. Not thread-safe.
+// What one thread needs to run a model. It owns a device runner, the batch and that batch's rows of
+// the tables. Not thread-safe. A run that fails leaves nothing behind, so the next can succeed.
 class Session {
  public:
   // `model` must outlive it.
@@ -55,27 +55,23 @@ class Session {
  private:
   Session(const ServedModel* model, std::unique_ptr<Gpu> gpu);
   Status PullRows();
-  Status RunTile(Range rows);
-  // Calls `take` while the executor holds each tile's results.
-  Status RunTiles(absl::FunctionRef<Status(Range)> take);
-  Status Execute();
+  // Pulls the batch's rows, and then calls run(all rows), unless there are none.
+  Status RunBatch(absl::FunctionRef<Status(Range)> run);
+  // Calls `run`, which starts kernels, with denormals flushed as in training.
+  Status Guarded(absl::FunctionRef<Status()> run);
+  Executor& executor() const { return runner_.executor(DeviceRunner::kPredict); }
 
   const ServedModel* model_;
   CpuDevice cpu_;
   std::unique_ptr<Gpu> gpu_;
   Device* device_;
-  Scope scope_;
-  std::vector<Tensor*> tables_;  // In scope_.
   Arena fed_;
-  Arena scratch_;
-  std::unique_ptr<Executor> executor_;
+  DeviceRunner runner_;
 
   StepInput input_;
   HasRows has_rows_;
   InputPlanner planner_;
   ThreadPool this_thread_{1};
-  Feeder feeder_;
-  std::optional<GpuFeeds> gpu_feeds_;
   std::optional<PinnedBatches> pinned_;
   std::vector<float> host_rows_;
 };

@@ -52,7 +52,7 @@ class ListeningPserver {
 
   // Once it has left.
   void Clear() {
-    host->Hold([](Pserver& pserver) { pserver.Clear(); });
+    host->WithPserver([](Pserver& pserver) { pserver.Clear(); });
     member.reset();
   }
 

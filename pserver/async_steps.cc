@@ -1,82 +1,80 @@
 #include "pserver/async_steps.h"
 
-#include "base/activity.h"
-
 namespace oarlock {
+namespace {
 
-void AsyncSteps::Submit(TableCall* call) {
-  Attempt& attempt = attempts_[call->sender];
-  const bool is_pull = call->kind == TableCall::Kind::kPull;
-  if (call->step < attempt.number || (!is_pull && call->step != attempt.number)) {
-    call->result = Error(StatusCode::kAborted, "attempt ", call->step, " is out of turn");
-  } else {
-    call->result = is_pull ? Pull(*call, attempt) : Push(*call, attempt);
-  }
+Status OutOfTurn(int64_t attempt) {
+  return Error(StatusCode::kAborted, "attempt ", attempt, " is out of turn");
 }
 
-Status AsyncSteps::Pull(TableCall& call, Attempt& attempt) {
-  if (call.step > attempt.number) {
-    OARLOCK_TRY(call.granted_step ? Apply(attempt, call.step - 1, *call.granted_step) : OkStatus());
-    attempt.number = call.step;
-    attempt.pushed = attempt.applied = false;
-    attempt.keys.resize(shard_->tables.size());
-    for (size_t t = 0; t < attempt.keys.size(); ++t) attempt.keys[t].Assign(call.tables[t]);
+}  // namespace
+
+void AsyncSteps::Submit(CallEnvelope* envelope) {
+  Attempt& attempt = attempts_[envelope->sender];
+  auto* pull = std::get_if<PullCall>(&envelope->call);
+  envelope->result =
+      pull != nullptr ? Pull(*pull, attempt) : Push(std::get<PushCall>(envelope->call), attempt);
+}
+
+Status AsyncSteps::Pull(PullCall& pull, Attempt& attempt) {
+  if (pull.step < attempt.number) return OutOfTurn(pull.step);
+  if (pull.step > attempt.number) {
+    OARLOCK_TRY(pull.granted_step ? Commit(attempt, pull.step - 1, *pull.granted_step)
+                                  : OkStatus());
+    attempt.number = pull.step;
+    attempt.staged = attempt.committed = false;
+    attempt.keys.resize(pull.tables.size());
+    for (size_t t = 0; t < attempt.keys.size(); ++t) attempt.keys[t].Assign(pull.tables[t]);
   }
-  shard_->Read(call, Table::Missing::kFirstWeights, *pool_);
-  call.applied_steps = shard_->steps;
+  return owned_->Answer(pull, *pool_);
+}
+
+Status AsyncSteps::Push(const PushCall& push, Attempt& attempt) {
+  if (push.step != attempt.number || attempt.number < 0) return OutOfTurn(push.step);
+  if (attempt.staged) return OkStatus();
+  attempt.gradients.resize(push.tables.size());
+  for (size_t t = 0; t < push.tables.size(); ++t) {
+    OARLOCK_TRY(CheckPushFits(push.tables[t], attempt.keys[t]));
+    attempt.gradients[t].assign(push.tables[t].gradients.begin(), push.tables[t].gradients.end());
+  }
+  attempt.dense_gradients.assign(push.dense_gradients.begin(), push.dense_gradients.end());
+  attempt.rows = push.rows;
+  attempt.staged = true;
   return OkStatus();
 }
 
-Status AsyncSteps::Push(const TableCall& call, Attempt& attempt) const {
-  if (attempt.pushed) return OkStatus();
-  for (size_t t = 0; t < shard_->tables.size(); ++t) {
-    OARLOCK_TRY(CheckPushFits(call.tables[t], attempt.keys[t]));
-  }
-  attempt.gradients.resize(call.tables.size());
-  for (size_t t = 0; t < call.tables.size(); ++t) {
-    attempt.gradients[t].assign(call.tables[t].values.begin(), call.tables[t].values.end());
-  }
-  attempt.rows = call.rows;
-  attempt.pushed = true;
-  return OkStatus();
-}
-
-Status AsyncSteps::Settle(int64_t /*steps*/, const Grants& grants) {
+Status AsyncSteps::CommitStaged(int64_t /*steps*/, const Grants& grants) {
   for (const pb::Grant& grant : grants) {
     if (grant.sender() < 0 || grant.sender() >= std::ssize(attempts_)) continue;
-    OARLOCK_TRY(Apply(attempts_[grant.sender()], grant.attempt(), grant.step()));
+    OARLOCK_TRY(Commit(attempts_[grant.sender()], grant.attempt(), grant.step()));
   }
   return OkStatus();
 }
 
-Status AsyncSteps::Apply(Attempt& attempt, int64_t number, int64_t step) {
-  if (attempt.number != number || !attempt.pushed || attempt.applied) return OkStatus();
-  const Activity activity("commit");
-  const double lr_factor = shard_->schedule.FactorAt(step);
-  const int64_t age = shard_->schedule.OptimizerStep(step);
-  shard_->broken = true;
+Status AsyncSteps::Commit(Attempt& attempt, int64_t number, int64_t step) {
+  if (attempt.number != number || !attempt.staged || attempt.committed) return OkStatus();
+  OARLOCK_TRY(owned_->Commit([&] { return Apply(attempt, step); }));
+  attempt.committed = true;
+  return OkStatus();
+}
+
+Status AsyncSteps::Apply(Attempt& attempt, int64_t step) {
   for (size_t t = 0; t < attempt.keys.size(); ++t) {
+    Table& table = *owned_->tables[t];
     auto& [keys, features, rows] = attempt.keys[t];
     // Other trainers may have made some of the rows since the pull.
-    scratch_.resize(attempt.gradients[t].size());
-    shard_->tables[t]->Read(keys, Table::Missing::kZeros, scratch_, rows, *pool_);
-    OARLOCK_TRY(shard_->tables[t]->Apply(
-        shard_->tables[t]->optimizer().ForStep(age, attempt.rows, lr_factor), keys, features, rows,
-        attempt.gradients[t], *pool_));
+    OARLOCK_TRY(table.FindRows(keys, rows, *pool_));
+    OARLOCK_TRY(table.Apply(owned_->UpdateFor(table.optimizer(), step, attempt.rows), keys,
+                            features, rows, attempt.gradients[t], *pool_));
   }
-  DenseShard& dense = *shard_->dense;
-  Update update = dense.optimizer.ForStep(age, attempt.rows, lr_factor);
+  DenseShare& dense = *owned_->dense;
+  Update update = owned_->UpdateFor(dense.optimizer, step, attempt.rows);
   if (update.clip_norm > 0) update.settings.gradient_scale = 1;  // The trainer sent a clipped mean.
   pool_->Run(attempt.rows > 0 ? static_cast<int>(dense.parameters.size()) : 0, [&](int i, int) {
     const DenseState::Matrix& matrix = dense.state.matrices[dense.parameters.begin + i];
-    matrix.Own(update).ApplyToMatrix(
-        matrix.rows, matrix.width,
-        &attempt.gradients.back()[matrix.weights_offset - dense.floats.begin],
-        &dense.state.weights[matrix.weights_offset],
-        dense.state.state.data() + matrix.state_offset);
+    dense.state.Apply(update, matrix, matrix.all_rows(),
+                      &attempt.dense_gradients[matrix.weights_offset - dense.floats.begin]);
   });
-  shard_->EndStep();
-  attempt.applied = true;
   return OkStatus();
 }
 

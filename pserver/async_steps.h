@@ -1,7 +1,8 @@
 #pragma once
 
 #include "pserver/gradient_sum.h"
-#include "pserver/shard.h"
+#include "pserver/parameters.h"
+#include "pserver/steps.h"
 
 namespace oarlock {
 
@@ -10,31 +11,33 @@ namespace oarlock {
 // not. The trainer's next pull brings that word; if it never comes, the master's next task does.
 class AsyncSteps final : public Steps {
  public:
-  AsyncSteps(Shard* shard, ThreadPool* pool, int senders)
-      : shard_(shard), pool_(pool), attempts_(senders) {}
+  // `owned`, which must have its dense share, and `pool` must outlive it.
+  AsyncSteps(OwnedParameters* owned, ThreadPool* pool, int senders)
+      : owned_(owned), pool_(pool), attempts_(senders) {}
 
-  void Submit(TableCall* call) override;
-  Status Settle(int64_t steps, const Grants& grants) override;
+  void Submit(CallEnvelope* envelope) override;
+  Status CommitStaged(int64_t steps, const Grants& grants) override;
 
  private:
   struct Attempt {
     int64_t number = -1;
     std::vector<Keys> keys;                     // By table.
-    std::vector<std::vector<float>> gradients;  // By table, and then the dense ones.
+    std::vector<std::vector<float>> gradients;  // By table.
+    std::vector<float> dense_gradients;
     int64_t rows = 0;
-    bool pushed = false;
-    bool applied = false;
+    bool staged = false;
+    bool committed = false;
   };
 
-  Status Pull(TableCall& call, Attempt& attempt);
-  Status Push(const TableCall& call, Attempt& attempt) const;
-  // Does nothing unless the attempt has that number, and is staged.
-  Status Apply(Attempt& attempt, int64_t number, int64_t step);
+  Status Pull(PullCall& pull, Attempt& attempt);
+  static Status Push(const PushCall& push, Attempt& attempt);
+  // Makes the attempt step `step` of the job. Does nothing unless it has that number and is staged.
+  Status Commit(Attempt& attempt, int64_t number, int64_t step);
+  Status Apply(Attempt& attempt, int64_t step);
 
-  Shard* shard_;
+  OwnedParameters* owned_;
   ThreadPool* pool_;
   std::vector<Attempt> attempts_;  // By sender.
-  std::vector<float> scratch_;
 };
 
 }  // namespace oarlock

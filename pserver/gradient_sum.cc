@@ -57,7 +57,7 @@ void GradientSum::Add(const Keys& keys, std::span<const float> gradients, const 
   float* const fresh = gradients_.data() + known * width_;
   pool.RunRanges((set_.size() - known) * width_, kFloatsPerTask,
                  [&](Range part) { std::fill_n(fresh + part.begin, part.size(), 0.0F); });
-  // A term's keys are distinct, so no two tasks add to one row.
+  // The added keys are distinct, so no two tasks add to one row.
   pool.RunRanges(positions_.size(), kFloatsPerTask / width_ + 1, [&](Range part) {
     AddRows(gradients.subspan(part.begin * width_),
             std::span(positions_).subspan(part.begin, part.size()), width_, gradients_.data());

@@ -6,16 +6,16 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/thread_pool.h"
-#include "rpc/table_call.h"
+#include "rpc/table_calls.h"
 #include "table/key_set.h"
 
 namespace oarlock {
 
 // Distinct keys of one table, with their rows' numbers, which are 0 for new keys.
 struct Keys {
-  void Assign(const TableSlice& slice) {
-    keys.assign(slice.keys.begin(), slice.keys.end());
-    features.assign(slice.features.begin(), slice.features.end());
+  void Assign(const PullCall::Table& pulled) {
+    keys.assign(pulled.keys.begin(), pulled.keys.end());
+    features.assign(pulled.features.begin(), pulled.features.end());
     rows.resize(keys.size());
   }
 
@@ -24,19 +24,20 @@ struct Keys {
   std::vector<uint32_t> rows;
 };
 
-inline Status CheckPushFits(const TableSlice& push, const Keys& pulled) {
-  return push.values.size() == pulled.keys.size() * push.width
+inline Status CheckPushFits(const PushCall::Table& push, const Keys& pulled) {
+  return push.gradients.size() == pulled.keys.size() * push.width
              ? OkStatus()
              : Mistake("the push does not fit the pull");
 }
 
-// The sum of some trainers' gradients for one table. It keeps its memory from step to step.
+// The sum of some trainers' gradients for one table. It owns a copy of what is added, and keeps
+// its memory from step to step. Not thread-safe.
 class GradientSum {
  public:
   // Each feature id's place in the job's list.
   using FeatureOrder = absl::flat_hash_map<uint32_t, int>;
 
-  // Starts with one term. All terms together have at most `most_keys`.
+  // Starts with one trainer's gradients. With those that are added, they have at most `most_keys`.
   void Start(const Keys& keys, std::span<const float> gradients, size_t width, size_t most_keys,
              ThreadPool& pool);
   // A raw key can come from two features. Its row names the earlier, as it would on one trainer.

@@ -3,23 +3,20 @@
 #include <algorithm>
 #include <atomic>
 
-#include "base/activity.h"
 #include "base/simd.h"
 #include "data/features/keys.h"
 #include "proto/features.h"
 
 namespace oarlock {
 
-using Kind = TableCall::Kind;
-
-SyncSteps::SyncSteps(Shard* shard, ThreadPool* pool, const pb::LoadTask& task)
-    : shard_(shard),
+SyncSteps::SyncSteps(OwnedParameters* owned, ThreadPool* pool, const pb::LoadTask& task)
+    : owned_(owned),
       pool_(pool),
       senders_(task.trainers()),
       exact_(task.manifest().job().train().exact()),
       order_(exact_ ? TreeOrder({task.lane_counts().begin(), task.lane_counts().end()})
                     : RankOrder(senders_)),
-      tables_(shard->tables.size(),
+      tables_(owned->tables.size(),
               {std::vector<Keys>(senders_), std::vector<GradientSum>(senders_)}) {
   for (const pb::SparseColumn& column : task.manifest().job().data().sparse()) {
     features_.emplace(FeatureId(KeySpaceOf(column)), features_.size());
@@ -27,83 +24,92 @@ SyncSteps::SyncSteps(Shard* shard, ThreadPool* pool, const pb::LoadTask& task)
 }
 
 SyncSteps::~SyncSteps() {
-  for (TableCall* call : waiting_)
-    call->result = absl::AbortedError("the job's members have changed");
+  for (CallEnvelope* waiting : waiting_)
+    waiting->result = absl::AbortedError("the job's members have changed");
 }
 
-Status SyncSteps::Settle(int64_t steps, const Grants& /*grants*/) {
-  return stage_ == Stage::kStaged && steps == shard_->steps + 1 ? Commit() : OkStatus();
+Status SyncSteps::CommitStaged(int64_t steps, const Grants& /*grants*/) {
+  return stage_ == Stage::kStaged && steps == owned_->steps + 1 ? Commit() : OkStatus();
 }
 
-void SyncSteps::Submit(TableCall* call) {
-  call->result = AnswerAlone(*call);
-  if (call->result) return;
-  waiting_.push_back(call);
+void SyncSteps::Submit(CallEnvelope* envelope) {
+  envelope->result = AnswerAlone(*envelope);
+  if (envelope->result) return;
+  waiting_.push_back(envelope);
   if (std::ssize(waiting_) < senders_) return;
-  std::vector<TableCall*> round(senders_);
-  for (TableCall* waiting : waiting_) round[waiting->sender] = waiting;
+  Round round(senders_);
+  for (CallEnvelope* waiting : waiting_) round[waiting->sender] = waiting;
   if (std::ranges::count(round, nullptr) > 0) return;
 
-  const Status status = call->kind == Kind::kPull ? Open(round) : StagePushes(round);
-  for (TableCall* waiting : std::exchange(waiting_, {})) {
+  // Only pushes wait while a step is open, and only pulls at any other time.
+  const Status status = stage_ == Stage::kPulled ? StagePushes(round) : AnswerPulls(round);
+  for (CallEnvelope* waiting : std::exchange(waiting_, {})) {
     const bool is_repeat = round[waiting->sender] != waiting;
     waiting->result = is_repeat && status.ok() ? AnswerAlone(*waiting) : status;
   }
 }
 
-std::optional<Status> SyncSteps::AnswerAlone(TableCall& call) {
-  const int64_t step = shard_->steps;
-  const bool this_step = call.step == step;
-  if (call.kind == Kind::kPull) {
-    if (this_step && stage_ != Stage::kCommitted) {
-      shard_->Read(call, Table::Missing::kFirstWeights, *pool_);
-      return OkStatus();
-    }
-    if (this_step || (call.step == step + 1 && stage_ == Stage::kStaged)) return std::nullopt;
-  } else if (call.step < step || (this_step && stage_ == Stage::kStaged)) {
-    return OkStatus();
-  } else if (this_step && stage_ == Stage::kPulled) {
-    for (size_t t = 0; t < tables_.size(); ++t) {
-      OARLOCK_TRY(CheckPushFits(call.tables[t], tables_[t].pulled[call.sender]));
-    }
-    return std::nullopt;
-  }
-  return Error(StatusCode::kAborted, "a call for step ", call.step, " is out of turn at step ",
-               step);
+std::optional<Status> SyncSteps::AnswerAlone(CallEnvelope& envelope) {
+  if (auto* pull = std::get_if<PullCall>(&envelope.call)) return AnswerAlone(*pull);
+  return AnswerAlone(std::get<PushCall>(envelope.call), envelope.sender);
 }
 
-Status SyncSteps::Open(const std::vector<TableCall*>& pulls) {
+std::optional<Status> SyncSteps::AnswerAlone(PullCall& pull) {
+  const int64_t step = owned_->steps;
+  if (pull.step == step && stage_ != Stage::kCommitted) return owned_->Answer(pull, *pool_);
+  if (pull.step == step || (pull.step == step + 1 && stage_ == Stage::kStaged)) return std::nullopt;
+  return OutOfTurn(pull.step);
+}
+
+std::optional<Status> SyncSteps::AnswerAlone(const PushCall& push, int sender) const {
+  const int64_t step = owned_->steps;
+  if (push.step < step || (push.step == step && stage_ == Stage::kStaged)) return OkStatus();
+  if (push.step > step || stage_ != Stage::kPulled) return OutOfTurn(push.step);
+  for (size_t t = 0; t < tables_.size(); ++t) {
+    OARLOCK_TRY(CheckPushFits(push.tables[t], tables_[t].pulled[sender]));
+  }
+  return std::nullopt;
+}
+
+Status SyncSteps::OutOfTurn(int64_t step) const {
+  return Error(StatusCode::kAborted, "a call for step ", step, " is out of turn at step ",
+               owned_->steps);
+}
+
+Status SyncSteps::AnswerPulls(const Round& pulls) {
   OARLOCK_TRY(stage_ == Stage::kStaged ? Commit() : OkStatus());
   for (size_t t = 0; t < tables_.size(); ++t) {
-    for (const TableCall* pull : pulls) {
-      const TableSlice& slice = pull->tables[t];
+    for (const CallEnvelope* pull : pulls) {
+      const PullCall::Table& asked = std::get<PullCall>(pull->call).tables[t];
       Keys& pulled = tables_[t].pulled[pull->sender];
-      pulled.Assign(slice);
-      shard_->tables[t]->Read(slice.keys, Table::Missing::kFirstWeights, slice.values, pulled.rows,
-                              *pool_);
+      pulled.Assign(asked);
+      OARLOCK_TRY(owned_->tables[t]->ReadRows(asked.keys, Table::Missing::kFirstWeights,
+                                              asked.weights, pulled.rows, *pool_));
     }
   }
-  for (TableCall* pull : pulls) pull->tables_full = shard_->is_full;
+  for (CallEnvelope* pull : pulls) std::get<PullCall>(pull->call).tables_full = owned_->is_full;
   stage_ = Stage::kPulled;
   return OkStatus();
 }
 
-Status SyncSteps::StagePushes(const std::vector<TableCall*>& pushes) {
+Status SyncSteps::StagePushes(const Round& pushes) {
   for (size_t t = 0; t < tables_.size(); ++t) {
     // Each sender has checked its own gradients, but their sum may overflow.
     if (!Sum(t, pushes))
       return absl::OutOfRangeError("the summed gradient of a table is not finite");
   }
   staged_rows_ = 0;
-  for (const TableCall* push : pushes) staged_rows_ += push->rows;
+  for (const CallEnvelope* push : pushes) staged_rows_ += std::get<PushCall>(push->call).rows;
   stage_ = Stage::kStaged;
   return OkStatus();
 }
 
-bool SyncSteps::Sum(size_t table, const std::vector<TableCall*>& pushes) {
+bool SyncSteps::Sum(size_t table, const Round& pushes) {
   std::vector<Keys>& pulled = tables_[table].pulled;
   std::vector<GradientSum>& sums = tables_[table].sums;
-  const auto pushed = [&](int sender) { return pushes[sender]->tables[table].values; };
+  const auto pushed = [&](int sender) {
+    return std::get<PushCall>(pushes[sender]->call).tables[table].gradients;
+  };
   // A sender has a sum of its own only if others' gradients are added to it.
   std::vector<size_t> most_keys(senders_);
   std::vector<bool> has_sum(senders_);
@@ -115,7 +121,7 @@ bool SyncSteps::Sum(size_t table, const std::vector<TableCall*>& pushes) {
   }
   for (int sender = 0; sender < senders_; ++sender) {
     if (!has_sum[sender]) continue;
-    sums[sender].Start(pulled[sender], pushed(sender), shard_->tables[table]->width(),
+    sums[sender].Start(pulled[sender], pushed(sender), owned_->tables[table]->width(),
                        most_keys[sender], *pool_);
   }
   if (order_.empty()) return true;
@@ -134,17 +140,17 @@ bool SyncSteps::Sum(size_t table, const std::vector<TableCall*>& pushes) {
 }
 
 Status SyncSteps::Commit() {
-  const Activity activity("commit");
-  shard_->broken = true;
-  for (size_t t = 0; t < tables_.size(); ++t) {
-    GradientSum& sum = tables_[t].sums[0];
-    const auto& [keys, features, rows] = sum.keys();
-    const Update update = shard_->tables[t]->optimizer().ForStep(
-        shard_->schedule.OptimizerStep(shard_->steps), staged_rows_,
-        shard_->schedule.FactorAt(shard_->steps));
-    OARLOCK_TRY(shard_->tables[t]->Apply(update, keys, features, rows, sum.gradients(), *pool_));
-  }
-  shard_->EndStep();
+  OARLOCK_TRY(owned_->Commit([&]() -> Status {
+    for (size_t t = 0; t < tables_.size(); ++t) {
+      Table& table = *owned_->tables[t];
+      GradientSum& sum = tables_[t].sums[0];
+      const Keys& keys = sum.keys();
+      const Update update = owned_->UpdateFor(table.optimizer(), owned_->steps, staged_rows_);
+      OARLOCK_TRY(
+          table.Apply(update, keys.keys, keys.features, keys.rows, sum.gradients(), *pool_));
+    }
+    return OkStatus();
+  }));
   stage_ = Stage::kCommitted;
   return OkStatus();
 }

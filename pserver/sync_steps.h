@@ -1,8 +1,9 @@
 #pragma once
 
-#include "engine/step/lane_tree.h"
+#include "engine/plan/lane_tree.h"
 #include "pserver/gradient_sum.h"
-#include "pserver/shard.h"
+#include "pserver/parameters.h"
+#include "pserver/steps.h"
 
 namespace oarlock {
 
@@ -12,12 +13,13 @@ namespace oarlock {
 // process has applied a step, every pserver holds all it needs to apply it too.
 class SyncSteps final : public Steps {
  public:
-  SyncSteps(Shard* shard, ThreadPool* pool, const pb::LoadTask& task);
+  // `owned` and `pool` must outlive it.
+  SyncSteps(OwnedParameters* owned, ThreadPool* pool, const pb::LoadTask& task);
   ~SyncSteps() override;
 
-  void Submit(TableCall* call) override;
-  void Withdraw(TableCall* call) override { std::erase(waiting_, call); }
-  Status Settle(int64_t steps, const Grants& grants) override;
+  void Submit(CallEnvelope* envelope) override;
+  void Withdraw(CallEnvelope* envelope) override { std::erase(waiting_, envelope); }
+  Status CommitStaged(int64_t steps, const Grants& grants) override;
 
  private:
   enum class Stage : uint8_t { kCommitted, kPulled, kStaged };
@@ -28,15 +30,22 @@ class SyncSteps final : public Steps {
     std::vector<GradientSum> sums;
   };
 
-  // The answer to a call that needs no other; none for one that joins the round.
-  std::optional<Status> AnswerAlone(TableCall& call);
-  Status Open(const std::vector<TableCall*>& pulls);
-  Status StagePushes(const std::vector<TableCall*>& pushes);
-  // Whether the sum is finite.
-  bool Sum(size_t table, const std::vector<TableCall*>& pushes);
+  // One call from each sender, in their order. All are pulls, or all are pushes.
+  using Round = std::vector<CallEnvelope*>;
+
+  // These give the answer to a call that needs no other, and none for one that joins the round.
+  std::optional<Status> AnswerAlone(CallEnvelope& envelope);
+  std::optional<Status> AnswerAlone(PullCall& pull);
+  std::optional<Status> AnswerAlone(const PushCall& push, int sender) const;
+  Status OutOfTurn(int64_t step) const;
+
+  Status AnswerPulls(const Round& pulls);
+  Status StagePushes(const Round& pushes);
+  // Returns whether the sum is finite.
+  bool Sum(size_t table, const Round& pushes);
   Status Commit();
 
-  Shard* shard_;
+  OwnedParameters* owned_;
   ThreadPool* pool_;
   int senders_;
   bool exact_;
@@ -44,7 +53,7 @@ class SyncSteps final : public Steps {
   GradientSum::FeatureOrder features_;
 
   Stage stage_ = Stage::kCommitted;
-  std::vector<TableCall*> waiting_;
+  std::vector<CallEnvelope*> waiting_;
   std::vector<TableStep> tables_;
   int64_t staged_rows_ = 0;
 };

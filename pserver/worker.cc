@@ -7,14 +7,14 @@ namespace oarlock {
 Status PserverWorker::Run(const pb::Task& task, Member& member, pb::TaskResult& result) {
   Status status;
   StatusOr<Pserver::Cut> cut;
-  Hold([&](Pserver& pserver) {
+  WithPserver([&](Pserver& pserver) {
     if (task.has_load()) {
-      status = pserver.Load(task, member.caller().index());
+      status = pserver.Load(task);
     } else if (task.has_save()) {
       cut = pserver.BeginCut(task.save());
       status = cut.status();
     } else if (task.has_hold()) {
-      status = pserver.Settle(task.hold().steps(), task.hold().grants());
+      status = pserver.AdvanceTo(task.hold().steps(), task.hold().grants());
     } else {
       status = absl::UnimplementedError("this pserver does not know the task");
     }
@@ -24,7 +24,7 @@ Status PserverWorker::Run(const pb::Task& task, Member& member, pb::TaskResult& 
   if (!status.ok() || !task.has_save()) return status;
   const auto write = [this, cut = *std::move(cut), save = task.save()] {
     StatusOr<pb::Part> part = Write(cut, save);
-    Hold([&](Pserver& pserver) { pserver.EndCut(cut); });
+    WithPserver([&](Pserver& pserver) { pserver.EndCut(cut); });
     return part;
   };
   return member.Save(task, write, result);
@@ -38,7 +38,7 @@ StatusOr<pb::Part> PserverWorker::Write(const Pserver::Cut& cut, const pb::SaveT
     const auto& [name, layout] = cut.sets[set];
     for (int tablet = 0; tablet < kTablets && writer.status().ok(); ++tablet) {
       StatusOr<Slice> slice;
-      Hold([&](Pserver& pserver) { slice = pserver.TakeSlice(cut, set, tablet); });
+      WithPserver([&](Pserver& pserver) { slice = pserver.TakeSlice(cut, set, tablet); });
       if (!slice.ok()) {
         writer.Discard();
         return slice.status();

@@ -5,8 +5,9 @@
 
 namespace oarlock {
 
-// Carries out the master's tasks for a pserver that is also serving calls. A save holds the pserver
-// for one tablet at a time.
+// Carries out the master's tasks for a pserver that is also serving calls. A subclass owns the
+// pserver and its lock. A save takes that lock for one tablet at a time, so that steps go on beside
+// it. Run is called from one thread.
 class PserverWorker : public Worker {
  public:
   explicit PserverWorker(Storage* storage) : storage_(storage) {}
@@ -16,7 +17,7 @@ class PserverWorker : public Worker {
 
  private:
   // Runs `body` while nothing else uses the pserver.
-  virtual void Hold(absl::FunctionRef<void(Pserver&)> body) = 0;
+  virtual void WithPserver(absl::FunctionRef<void(Pserver&)> body) = 0;
 
   StatusOr<pb::Part> Write(const Pserver::Cut& cut, const pb::SaveTask& task);
 

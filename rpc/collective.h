@@ -20,8 +20,15 @@ struct Summand {
   float* staging = nullptr;
 };
 
+// Adds up one trainer's ranks in their order, and returns the sum in host memory. That is the first
+// rank's staging, or its values if they are on the host already. It waits for the ranks' streams.
+StatusOr<std::span<float>> SumOnHost(std::span<const Summand> ranks);
+
+// The values that all `ranks` have after a collective has finished, in host memory.
+StatusOr<std::span<const float>> ReadOnHost(std::span<const Summand> ranks);
+
 // Sums over all ranks of one term, in place. Every rank gets the same bits, and they do not depend
-// on timing. A failed peer is kUnavailable, and ends the collective's use.
+// on timing. A failed peer is kUnavailable, and ends the collective's use. Not thread-safe.
 class Collective {
  public:
   virtual ~Collective() = default;
@@ -55,17 +62,6 @@ class SoloCollective final : public HostCollective {
 
  private:
   Status Sum(std::span<float> /*values*/) override { return OkStatus(); }
-};
-
-// Hands the values, on the host, to a function that may read or replace them.
-class CallbackCollective final : public HostCollective {
- public:
-  explicit CallbackCollective(std::function<Status(std::span<float>)> sum) : sum_(std::move(sum)) {}
-
- private:
-  Status Sum(std::span<float> values) override { return sum_(values); }
-
-  std::function<Status(std::span<float>)> sum_;
 };
 
 // The trainers of one term.

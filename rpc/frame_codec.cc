@@ -1,22 +1,26 @@
 #include "rpc/frame_codec.h"
 
 #include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/wire_format_lite.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 namespace oarlock {
 namespace {
 
-using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
 using google::protobuf::io::CodedOutputStream;
 
-constexpr uint32_t TagOf(int field) {
-  return field << 3 | WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
-}
+// Every field of a frame has wire type 2, which is a length and then that many bytes.
+constexpr uint32_t TagOf(int field) { return field << 3 | 2; }
 constexpr uint32_t kDataTag = TagOf(pb::Frame::kDataFieldNumber);
 
 Status Malformed() { return Mistake("a frame is malformed"); }
+
+bool ReadField(CodedInputStream& input, google::protobuf::MessageLite& field) {
+  int size = 0;
+  std::string bytes;
+  return input.ReadVarintSizeAsInt(&size) && input.ReadString(&bytes, size) &&
+         field.ParseFromString(bytes);
+}
 
 }  // namespace
 
@@ -41,11 +45,11 @@ Status DecodeFrame(grpc::ByteBuffer& bytes, absl::FunctionRef<Status(const pb::F
   for (; tag != 0 && tag != kDataTag; tag = input.ReadTag()) {
     bool ok = false;
     if (tag == TagOf(pb::Frame::kCallFieldNumber)) {
-      ok = WireFormatLite::ReadMessage(&input, head.mutable_call());
+      ok = ReadField(input, *head.mutable_call());
     } else if (tag == TagOf(pb::Frame::kFailureFieldNumber)) {
-      ok = WireFormatLite::ReadMessage(&input, head.mutable_failure());
-    } else {
-      ok = WireFormatLite::SkipField(&input, tag);
+      ok = ReadField(input, *head.mutable_failure());
+    } else if (tag == TagOf(pb::Frame::kPulledFieldNumber)) {
+      ok = ReadField(input, *head.mutable_pulled());
     }
     if (!ok) return Malformed();
   }

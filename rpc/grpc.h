@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "rpc/access.h"
-#include "rpc/table_call.h"
+#include "rpc/table_calls.h"
 
 namespace oarlock {
 

@@ -38,13 +38,15 @@ class Service final : public grpc::Service {
     pb::Frame head;
     for (grpc::ByteBuffer bytes; !head.has_failure() && stream->Read(&bytes);) {
       Status status = Receive(*stream, bytes, received, data);
-      if (status.ok()) status = tables_->Serve(received.call(), wanted);
+      if (status.ok()) status = tables_->Serve(received.envelope(), wanted);
       head.Clear();
-      if (!status.ok()) *head.mutable_failure() = ToFailure(status);
-      if (const int64_t steps = received.call().applied_steps; steps > 0)
-        head.mutable_call()->set_step(steps);
-      if (received.call().tables_full) head.mutable_call()->set_tables_full(true);
-      data.StartReply(status.ok() ? received.call() : TableCall());
+      if (status.ok()) {
+        WriteReplyHead(received.envelope(), head);
+        data.StartReply(received.envelope());
+      } else {
+        *head.mutable_failure() = ToFailure(status);
+        data.Clear();
+      }
       while (stream->Write(EncodeFrame(head, data, frame_bytes_)) && !data.done()) {
       }
     }
@@ -57,7 +59,7 @@ class Service final : public grpc::Service {
     const auto start = [&](const pb::Frame& head) -> Status {
       if (!head.has_call()) return Mistake("a call must start with a header");
       OARLOCK_TRY(received.Reset(head.call()));
-      data.StartRequest(received.call());
+      data.StartRequest(received.envelope());
       return OkStatus();
     };
     OARLOCK_TRY(DecodeFrame(bytes, start, data));
@@ -85,10 +87,10 @@ class Link {
   bool busy() const { return state_ != State::kIdle; }
   void Cancel() { context_.TryCancel(); }
 
-  void Start(TableCall& call, grpc::CompletionQueue& queue) {
+  void Start(CallEnvelope& call, grpc::CompletionQueue& queue) {
     call_ = &call;
     data_.StartRequest(call);
-    WriteHeader(call, *head_.mutable_call());
+    *head_.mutable_call() = HeaderOf(call);
     if (stream_ != nullptr) {
       Write();
       return;
@@ -104,8 +106,7 @@ class Link {
     if (!ok) return absl::UnavailableError("the connection failed");
     if (ended == State::kReading) {
       const auto on_head = [this](const pb::Frame& head) {
-        call_->applied_steps = head.call().step();
-        call_->tables_full = head.call().tables_full();
+        ReadReplyHead(head, *call_);
         return ToStatus(head.failure());
       };
       OARLOCK_TRY(DecodeFrame(reply_, on_head, data_));
@@ -141,7 +142,7 @@ class Link {
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
   State state_ = State::kIdle;
-  TableCall* call_ = nullptr;
+  CallEnvelope* call_ = nullptr;
   CallData data_;
   pb::Frame head_;
   grpc::ByteBuffer reply_;
@@ -164,14 +165,14 @@ class Transport final : public TableTransport {
     }
   }
 
-  Status Exchange(std::span<TableCall> calls) override {
+  Status Exchange(std::span<CallEnvelope> calls) override {
     OARLOCK_CHECK(calls.size() == links_.size());
     if (status_.ok()) status_ = Run(calls);
     return status_;
   }
 
  private:
-  Status Run(std::span<TableCall> calls) {
+  Status Run(std::span<CallEnvelope> calls) {
     constexpr double kPollSeconds = 0.05;
     const auto deadline = SecondsFromNow(timeout_seconds_);
     for (size_t i = 0; i < calls.size(); ++i) links_[i].Start(calls[i], queue_);

@@ -8,8 +8,6 @@
 namespace oarlock {
 namespace {
 
-using Kind = TableCall::Kind;
-
 constexpr int64_t kMostValuesInCall = int64_t{1} << 30;
 
 template <typename T>
@@ -25,6 +23,40 @@ std::span<T> TakeFirst(std::span<T>& rest, size_t count) {
   return first;
 }
 
+void AddTable(size_t keys, int width, pb::CallHeader& header) {
+  pb::CallHeader::Table& table = *header.add_tables();
+  table.set_keys(static_cast<int64_t>(keys));
+  table.set_width(width);
+}
+
+void Describe(const PullCall& pull, pb::CallHeader& header) {
+  header.mutable_pull()->set_step(pull.step);
+  header.mutable_pull()->set_bf16(pull.bf16);
+  if (pull.granted_step) header.mutable_pull()->set_granted_step(*pull.granted_step);
+  for (const auto& table : pull.tables) AddTable(table.keys.size(), table.width, header);
+  header.set_dense_floats(std::ssize(pull.dense_weights));
+}
+
+void Describe(const PushCall& push, pb::CallHeader& header) {
+  header.mutable_push()->set_step(push.step);
+  header.mutable_push()->set_rows(push.rows);
+  header.mutable_push()->set_bf16(push.bf16);
+  for (const auto& [width, gradients] : push.tables)
+    AddTable(gradients.size() / width, width, header);
+  header.set_dense_floats(std::ssize(push.dense_gradients));
+}
+
+void Describe(const LookupCall& lookup, pb::CallHeader& header) {
+  header.mutable_lookup();
+  for (const auto& table : lookup.tables) AddTable(table.keys.size(), table.width, header);
+  header.set_dense_floats(std::ssize(lookup.dense_weights));
+}
+
+void Describe(const ProbeCall& probe, pb::CallHeader& header) {
+  header.mutable_probe();
+  for (const auto& table : probe.tables) AddTable(table.keys.size(), 0, header);
+}
+
 }  // namespace
 
 template <typename T>
@@ -35,38 +67,57 @@ void CallData::Add(std::span<T> array) {
   bytes_left_ += array.size_bytes();
 }
 
-void CallData::AddValues(const TableSlice& table) {
-  if (!table.bf16) {
-    Add(table.values);
-    return;
+template <typename Table, typename Floats>
+void CallData::AddRows(const std::vector<Table>& tables, Floats Table::* rows, bool bf16) {
+  size_t halves = 0;
+  for (const Table& table : tables) {
+    const Floats values = table.*rows;
+    if (bf16) {
+      narrowed_.emplace_back(const_cast<float*>(values.data()), values.size());
+      halves += values.size();
+    } else {
+      Add(values);
+    }
   }
-  narrowed_.push_back(table.values);
-  Add(std::span(halves_).subspan(used_halves_, table.values.size()));
-  used_halves_ += table.values.size();
+  Add(Sized(halves_, halves));
 }
 
-void CallData::Clear(const TableCall& call) {
+void CallData::Clear() {
   arrays_.clear();
   narrowed_.clear();
-  next_ = bytes_left_ = used_halves_ = 0;
-  size_t halves = 0;
-  for (const TableSlice& table : call.tables) halves += table.bf16 ? table.values.size() : 0;
-  Sized(halves_, halves);
+  next_ = bytes_left_ = 0;
 }
 
-void CallData::StartRequest(const TableCall& call) {
-  Clear(call);
-  for (const TableSlice& table : call.tables) {
-    if (call.kind == Kind::kPush) AddValues(table);
-    if (call.kind != Kind::kPush) Add(table.keys);
-    if (call.kind == Kind::kPull) Add(table.features);
+void CallData::StartRequest(const CallEnvelope& envelope) {
+  Clear();
+  if (const auto* pull = std::get_if<PullCall>(&envelope.call)) {
+    for (const auto& table : pull->tables) {
+      Add(table.keys);
+      Add(table.features);
+    }
+  } else if (const auto* push = std::get_if<PushCall>(&envelope.call)) {
+    AddRows(push->tables, &PushCall::Table::gradients, push->bf16);
+    Add(push->dense_gradients);
+  } else if (const auto* lookup = std::get_if<LookupCall>(&envelope.call)) {
+    for (const auto& table : lookup->tables) Add(table.keys);
+  } else {
+    for (const auto& table : std::get<ProbeCall>(envelope.call).tables) Add(table.keys);
   }
 }
 
-void CallData::StartReply(const TableCall& call) {
-  Clear(call);
-  for (const TableSlice& table : call.tables) {
-    if (call.kind != Kind::kPush) AddValues(table);
+void CallData::StartReply(const CallEnvelope& envelope) {
+  Clear();
+  if (const auto* pull = std::get_if<PullCall>(&envelope.call)) {
+    AddRows(pull->tables, &PullCall::Table::weights, pull->bf16);
+    Add(pull->dense_weights);
+  } else if (const auto* lookup = std::get_if<LookupCall>(&envelope.call)) {
+    for (const auto& table : lookup->tables) {
+      Add(table.weights);
+      Add(table.has_rows);
+    }
+    Add(lookup->dense_weights);
+  } else if (const auto* probe = std::get_if<ProbeCall>(&envelope.call)) {
+    for (const auto& table : probe->tables) Add(table.has_rows);
   }
 }
 
@@ -100,52 +151,83 @@ void CallData::Put(std::string_view data) {
   narrowed_.clear();
 }
 
-void WriteHeader(const TableCall& call, pb::CallHeader& header) {
-  header.Clear();
-  header.set_kind(static_cast<pb::CallHeader::Kind>(call.kind));
-  header.mutable_term()->set_generation(call.term.generation);
-  header.mutable_term()->set_view(call.term.view);
-  header.set_step(call.step);
-  header.set_sender(call.sender);
-  header.set_rows(call.rows);
-  if (call.granted_step) header.set_granted_step(*call.granted_step);
-  for (const TableSlice& slice : call.tables) {
-    pb::CallHeader::Table& table = *header.add_tables();
-    table.set_keys(std::ssize(slice.values) / slice.width);
-    table.set_width(slice.width);
-    table.set_bf16(slice.bf16);
+pb::CallHeader HeaderOf(const CallEnvelope& envelope) {
+  pb::CallHeader header;
+  header.mutable_term()->set_generation(envelope.term.generation);
+  header.mutable_term()->set_view(envelope.term.view);
+  header.set_sender(envelope.sender);
+  std::visit([&](const auto& call) { Describe(call, header); }, envelope.call);
+  return header;
+}
+
+void WriteReplyHead(const CallEnvelope& envelope, pb::Frame& head) {
+  if (const auto* pull = std::get_if<PullCall>(&envelope.call)) {
+    head.mutable_pulled()->set_applied_steps(pull->applied_steps);
+    head.mutable_pulled()->set_tables_full(pull->tables_full);
+  }
+}
+
+void ReadReplyHead(const pb::Frame& head, CallEnvelope& envelope) {
+  if (auto* pull = std::get_if<PullCall>(&envelope.call)) {
+    pull->applied_steps = head.pulled().applied_steps();
+    pull->tables_full = head.pulled().tables_full();
   }
 }
 
 Status ReceivedCall::Reset(const pb::CallHeader& header) {
-  if (!pb::CallHeader::Kind_IsValid(header.kind())) return Mistake("unknown kind of call");
+  if (header.kind_case() == pb::CallHeader::KIND_NOT_SET) return Mistake("unknown kind of call");
   int64_t key_count = 0;
   int64_t value_count = 0;
-  for (const pb::CallHeader::Table& table : header.tables()) {
-    if (table.keys() < 0 || table.width() < 1 ||
-        table.keys() > (kMostValuesInCall - value_count) / table.width()) {
+  const auto count = [&](int64_t rows, int width) -> Status {
+    if (rows < 0 || width < 1 || rows > (kMostValuesInCall - value_count) / width) {
       return Mistake("a call may carry from 0 to ", WithCommas(kMostValuesInCall),
                      " numbers; lower train.batch_size, or add pservers");
     }
-    key_count += table.keys();
-    value_count += table.keys() * table.width();
-  }
-  call_.kind = static_cast<Kind>(header.kind());
-  call_.term = {header.term().generation(), header.term().view()};
-  call_.step = header.step();
-  call_.sender = header.sender();
-  call_.rows = header.rows();
-  call_.granted_step =
-      header.has_granted_step() ? std::optional(header.granted_step()) : std::nullopt;
-  call_.tables.clear();
-  call_.tables_full = false;
-  std::span keys = Sized(keys_, call_.kind != Kind::kPush ? key_count : 0);
-  std::span features = Sized(features_, call_.kind == Kind::kPull ? key_count : 0);
-  std::span values = Sized(values_, value_count);
+    value_count += rows * width;
+    return OkStatus();
+  };
+  OARLOCK_TRY(count(header.dense_floats(), 1));
   for (const pb::CallHeader::Table& table : header.tables()) {
-    call_.tables.push_back({table.width(), TakeFirst(keys, table.keys()),
-                            TakeFirst(features, table.keys()),
-                            TakeFirst(values, table.keys() * table.width()), table.bf16()});
+    OARLOCK_TRY(count(table.keys(), header.has_probe() ? 1 : table.width()));
+    key_count += table.keys();
+  }
+  envelope_ = {{header.term().generation(), header.term().view()}, header.sender()};
+  std::span keys = Sized(keys_, header.has_push() ? 0 : key_count);
+  std::span features = Sized(features_, header.has_pull() ? key_count : 0);
+  std::span has_rows = Sized(has_rows_, header.has_lookup() || header.has_probe() ? key_count : 0);
+  std::span floats = Sized(floats_, header.has_probe() ? 0 : value_count);
+  const auto rows_of = [&](const auto& table) {
+    return TakeFirst(floats, table.keys() * table.width());
+  };
+  // In each case, the floats that the tables leave over are for the dense parameters.
+  if (header.has_pull()) {
+    PullCall pull{.step = header.pull().step(), .bf16 = header.pull().bf16()};
+    if (header.pull().has_granted_step()) pull.granted_step = header.pull().granted_step();
+    for (const auto& table : header.tables()) {
+      pull.tables.push_back({table.width(), TakeFirst(keys, table.keys()),
+                             TakeFirst(features, table.keys()), rows_of(table)});
+    }
+    pull.dense_weights = floats;
+    envelope_.call = std::move(pull);
+  } else if (header.has_push()) {
+    PushCall push{header.push().step(), header.push().rows(), header.push().bf16()};
+    for (const auto& table : header.tables())
+      push.tables.push_back({table.width(), rows_of(table)});
+    push.dense_gradients = floats;
+    envelope_.call = std::move(push);
+  } else if (header.has_lookup()) {
+    LookupCall lookup;
+    for (const auto& table : header.tables()) {
+      lookup.tables.push_back({table.width(), TakeFirst(keys, table.keys()), rows_of(table),
+                               TakeFirst(has_rows, table.keys())});
+    }
+    lookup.dense_weights = floats;
+    envelope_.call = std::move(lookup);
+  } else {
+    ProbeCall probe;
+    for (const auto& table : header.tables())
+      probe.tables.push_back({TakeFirst(keys, table.keys()), TakeFirst(has_rows, table.keys())});
+    envelope_.call = std::move(probe);
   }
   return OkStatus();
 }

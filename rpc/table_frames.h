@@ -1,4 +1,4 @@
-// A TableCall as frames: see proto/pserver.proto.
+// The calls of table_calls.h as frames: see proto/pserver.proto.
 #pragma once
 
 #include <span>
@@ -6,15 +6,18 @@
 #include <vector>
 
 #include "proto/pserver.pb.h"
-#include "rpc/table_call.h"
+#include "rpc/table_calls.h"
 
 namespace oarlock {
 
 // The arrays of one direction of a call, seen as one run of bytes that is used up from the front.
+// It does not own them. Not thread-safe.
 class CallData {
  public:
-  void StartRequest(const TableCall& call);
-  void StartReply(const TableCall& call);
+  void StartRequest(const CallEnvelope& envelope);
+  void StartReply(const CallEnvelope& envelope);
+  // Leaves no bytes, as in the reply to a call that failed.
+  void Clear();
 
   size_t bytes_left() const { return bytes_left_; }
   bool done() const { return bytes_left_ == 0; }
@@ -25,8 +28,8 @@ class CallData {
  private:
   template <typename T>
   void Add(std::span<T> array);
-  void AddValues(const TableSlice& table);
-  void Clear(const TableCall& call);
+  template <typename Table, typename Floats>
+  void AddRows(const std::vector<Table>& tables, Floats Table::* rows, bool bf16);
   std::span<char> Advance(size_t most_bytes);
 
   std::vector<std::span<char>> arrays_;
@@ -35,23 +38,29 @@ class CallData {
   // Values that travel as bf16 pass through `halves_`, one after another.
   std::vector<std::span<float>> narrowed_;
   std::vector<uint16_t> halves_;
-  size_t used_halves_ = 0;
 };
 
-void WriteHeader(const TableCall& call, pb::CallHeader& header);
+pb::CallHeader HeaderOf(const CallEnvelope& envelope);
 
-// A call as a server receives it, with memory for its arrays that is kept from call to call.
+// These carry the part of an answer that lies in no array, which only a pull has.
+void WriteReplyHead(const CallEnvelope& envelope, pb::Frame& head);
+void ReadReplyHead(const pb::Frame& head, CallEnvelope& envelope);
+
+// A call as a server receives it. It owns the call's arrays, and keeps their memory from call to
+// call. Not thread-safe.
 class ReceivedCall {
  public:
-  // A Mistake if the header is malformed or asks for too much memory.
+  // A Mistake if the header is malformed or asks for too much memory. The envelope is then of no
+  // use until the next Reset.
   Status Reset(const pb::CallHeader& header);
-  TableCall& call() { return call_; }
+  CallEnvelope& envelope() { return envelope_; }
 
  private:
-  TableCall call_;
+  CallEnvelope envelope_;
   std::vector<uint64_t> keys_;
   std::vector<uint32_t> features_;
-  std::vector<float> values_;
+  std::vector<float> floats_;
+  std::vector<uint8_t> has_rows_;
 };
 
 }  // namespace oarlock

@@ -10,7 +10,6 @@
 #include "base/log.h"
 #include "engine/gpu/gpu_replica.h"
 #include "engine/gpu/self_check.h"
-#include "engine/step/exact.h"
 
 namespace oarlock {
 namespace {
@@ -142,13 +141,11 @@ StatusOr<std::unique_ptr<Replica>> Compute::MakeReplica(const OpRegistry* regist
   for (const int ordinal : ordinals_) {
     OARLOCK_ASSIGN(gpus.emplace_back(), module_->Open(ordinal, PrecisionOf(train)));
   }
-  std::vector<Gpu*> checked = PointersTo(gpus);
-  OARLOCK_ASSIGN(auto replica, MakeGpuReplica(registry, plan, std::move(dense), std::move(gpus)));
-  replica =
-      WithSelfCheck(registry, plan, std::move(replica), std::move(checked), PrecisionOf(train));
-  return train.exact() || plan->placement.measures_batches()
-             ? LaneByLane(plan, std::move(replica), pool)
-             : std::move(replica);
+  const std::vector<Gpu*> checked = PointersTo(gpus);
+  OARLOCK_ASSIGN(auto replica, MakeGpuReplica(registry, plan, std::move(dense), std::move(gpus),
+                                              pool, train.exact()));
+  AddSelfCheck(registry, plan, checked, PrecisionOf(train), *replica);
+  return replica;
 }
 
 StatusOr<std::unique_ptr<Collective>> Compute::Connect(const Group& group) const {

@@ -19,6 +19,8 @@ struct ComputeOptions {
   Status Follow(const Places& places);
 };
 
+// The choice of a trainer's CPU threads or GPUs. It opens no device itself, and never changes once
+// it is made, so it may be copied and used from any thread.
 class Compute {
  public:
   // For trainer `index`, which others reach at `host`. A machine's trainers take its GPUs in turn.

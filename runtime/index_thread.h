@@ -8,7 +8,7 @@
 
 namespace oarlock {
 
-// Works through the files in order, on one thread.
+// Works through the files in order, on a thread of its own, which it stops and joins when it goes.
 class IndexThread final : public IndexAhead {
  public:
   void Start(std::vector<pb::IndexTask> tasks, Indexer index) override;

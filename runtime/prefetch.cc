@@ -7,39 +7,37 @@ PrefetchedInput::PrefetchedInput(InputReader read, int64_t steps)
 
 PrefetchedInput::~PrefetchedInput() {
   {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     closing_ = true;
+    changed_.SignalAll();
   }
-  changed_.notify_all();
   thread_.join();
 }
 
 void PrefetchedInput::Read() {
   for (int64_t step = 0; step < steps_; ++step) {
-    std::unique_lock lock(mutex_);
-    // The last input that was taken is still in use.
-    changed_.wait(lock, [&] { return closing_ || step - taken_ < kSlots - 1; });
-    if (closing_) return;
-    lock.unlock();
+    {
+      const absl::MutexLock lock(&mutex_);
+      // The last input that was taken is still in use.
+      while (!closing_ && step - taken_ >= kSlots - 1) changed_.Wait(&mutex_);
+      if (closing_) return;
+    }
     const Status status = read_(slots_[step % kSlots]);
-    lock.lock();
+    const absl::MutexLock lock(&mutex_);
     error_ = status;
     filled_ += status.ok() ? 1 : 0;
-    lock.unlock();
-    changed_.notify_all();
+    changed_.SignalAll();
     if (!status.ok()) return;
   }
 }
 
 StatusOr<const StepInput*> PrefetchedInput::Next() {
-  std::unique_lock lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   OARLOCK_CHECK(taken_ < steps_);
-  changed_.wait(lock, [&] { return filled_ > taken_ || !error_.ok(); });
+  while (filled_ == taken_ && error_.ok()) changed_.Wait(&mutex_);
   if (filled_ == taken_) return error_;
-  const StepInput* input = &slots_[taken_++ % kSlots];
-  lock.unlock();
-  changed_.notify_all();
-  return input;
+  changed_.SignalAll();
+  return &slots_[taken_++ % kSlots];
 }
 
 }  // namespace oarlock

@@ -1,15 +1,17 @@
 #pragma once
 
 #include <array>
-#include <condition_variable>
-#include <mutex>
 #include <thread>
+
+#include <absl/base/thread_annotations.h>
+#include <absl/synchronization/mutex.h>
 
 #include "trainer/input_source.h"
 
 namespace oarlock {
 
-// Calls a reader for the next few steps, on a thread of its own.
+// Calls a reader for the next few steps, on a thread of its own. When it goes, it waits for the
+// read that is under way.
 class PrefetchedInput final : public InputSource {
  public:
   PrefetchedInput(InputReader read, int64_t steps);
@@ -27,12 +29,13 @@ class PrefetchedInput final : public InputSource {
   // Input n is in slot n % kSlots. The reader owns a slot until it counts it as filled.
   std::array<StepInput, kSlots> slots_;
 
-  std::mutex mutex_;  // Guards all below.
-  std::condition_variable changed_;
-  int64_t filled_ = 0;
-  int64_t taken_ = 0;
-  Status error_;  // Of input number filled_.
-  bool closing_ = false;
+  absl::Mutex mutex_;
+  absl::CondVar changed_;
+  int64_t filled_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t taken_ ABSL_GUARDED_BY(mutex_) = 0;
+  Status error_ ABSL_GUARDED_BY(mutex_);  // Of input number filled_.
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
+
   std::thread thread_;
 };
 

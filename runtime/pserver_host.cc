@@ -8,7 +8,7 @@ namespace oarlock {
 
 using namespace std::chrono_literals;
 
-Status PserverHost::Serve(TableCall& call, const StillWanted& wanted) {
+Status PserverHost::Serve(CallEnvelope& call, const StillWanted& wanted) {
   std::unique_lock lock(mutex_);
   while (pserver_.IsCongested()) {
     answered_.wait_for(lock, 50ms);
@@ -30,9 +30,9 @@ Status PserverHost::Serve(TableCall& call, const StillWanted& wanted) {
   return *call.result;
 }
 
-void PserverHost::Hold(absl::FunctionRef<void(Pserver&)> body) {
-  // A save comes here for every partition. It gives way to the steps first, and so is seldom put
-  // aside while it holds the lock.
+void PserverHost::WithPserver(absl::FunctionRef<void(Pserver&)> body) {
+  // A save comes here for every tablet. It gives way to the steps first, and so is seldom put
+  // aside while it has the lock.
   std::this_thread::yield();
   const std::scoped_lock lock(mutex_);
   const bool was_congested = pserver_.IsCongested();

@@ -8,19 +8,23 @@
 
 namespace oarlock {
 
+// Owns a pserver, and lets any thread call it. A call that is no longer wanted is withdrawn, and
+// changes nothing.
 class PserverHost final : public TableServer, public PserverWorker {
  public:
   PserverHost(Storage* storage, ThreadPool* pool)
       : PserverWorker(storage), pserver_(storage, pool, [] { return ReadMemoryLimits(); }) {}
 
-  Status Serve(TableCall& call, const StillWanted& wanted) override;
-  void Hold(absl::FunctionRef<void(Pserver&)> body) override;
+  Status Serve(CallEnvelope& call, const StillWanted& wanted) override;
+  void WithPserver(absl::FunctionRef<void(Pserver&)> body) override;
   // Call it before each heartbeat. Publishes the tables' size, and readies memory for their growth.
   // Does nothing while the pserver is busy, so that a long load holds up no heartbeat.
   void Tend(Member& member);
 
  private:
-  std::timed_mutex mutex_;  // Guards pserver_, and the results of its waiting calls.
+  // Guards pserver_, and the results of its waiting calls. Tend must be able to give up on it after
+  // a time, which absl::Mutex cannot do.
+  std::timed_mutex mutex_;
   std::condition_variable_any answered_;
   Pserver pserver_;
   std::vector<int64_t> tended_sizes_;  // By record set.
@@ -32,7 +36,7 @@ class LocalTransport final : public TableTransport {
   LocalTransport(TableServer* server, StillWanted wanted)
       : server_(server), wanted_(std::move(wanted)) {}
 
-  Status Exchange(std::span<TableCall> calls) override {
+  Status Exchange(std::span<CallEnvelope> calls) override {
     OARLOCK_CHECK(calls.size() == 1);
     return server_->Serve(calls[0], wanted_);
   }

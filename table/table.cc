@@ -1,7 +1,6 @@
 #include "table/table.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/hash.h"
 #include "kernels/cpu/with_width.h"
@@ -57,8 +56,7 @@ OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, Missing missi
                          } else if (missing == Missing::kFirstWeights && WouldAdmit(keys[i])) {
                            init_.Fill(keys[i], width, weights + i * width);
                          } else {
-                           std::fill_n(weights + i * width, static_cast<size_t>(width),
-                                       missing == Missing::kNans ? NAN : 0.0F);
+                           std::fill_n(weights + i * width, static_cast<size_t>(width), 0.0F);
                          }
                        });
   };
@@ -77,14 +75,27 @@ OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, Missing missi
   });
 }
 
-void Table::Read(std::span<const uint64_t> keys, Missing missing, std::span<float> weights,
-                 std::span<uint32_t> rows, ThreadPool& pool) const {
+Status Table::FindRows(std::span<const uint64_t> keys, std::span<uint32_t> rows,
+                       ThreadPool& pool) const {
+  OARLOCK_CHECK(rows.size() == keys.size());
+  pool.RunRanges(keys.size(), kKeysPerTask, [&](Range range) {
+    rows_.FindEach(keys.subspan(range.begin, range.size()), RowRecord::kHeaderBytes,
+                   [found = rows.data() + range.begin](size_t i, uint32_t row, const char*) {
+                     found[i] = row;
+                   });
+  });
+  return OkStatus();
+}
+
+Status Table::ReadRows(std::span<const uint64_t> keys, Missing missing, std::span<float> weights,
+                       std::span<uint32_t> rows, ThreadPool& pool) const {
   OARLOCK_CHECK(weights.size() == keys.size() * width());
   pool.RunRanges(keys.size(), kKeysPerTask, [&](Range range) {
     ReadRun(keys.subspan(range.begin, range.size()), missing,
             weights.data() + range.begin * width(),
             rows.empty() ? nullptr : rows.data() + range.begin);
   });
+  return OkStatus();
 }
 
 void Table::UpdateRow(const Update& update, const float* gradient, char* record) const {
@@ -147,6 +158,7 @@ void Table::MakeRows(Range range, uint32_t first_row, std::span<const uint64_t> 
   }
 }
 
+// Each task takes a run of the tablets, so no two write to one index.
 OARLOCK_CLONED void Table::IndexRows(int share, int shares, uint32_t first_row,
                                      std::span<const uint64_t> keys) {
   std::array<uint32_t, 256> own{};
@@ -154,7 +166,7 @@ OARLOCK_CLONED void Table::IndexRows(int share, int shares, uint32_t first_row,
     size_t count = 0;
     for (; n < fresh_.size() && count < own.size(); ++n) {
       own[count] = n;
-      count += OwnerOf(TabletOf(keys[fresh_[n].position]), shares) == share ? 1 : 0;
+      count += TabletOf(keys[fresh_[n].position]) * shares / kTablets == share ? 1 : 0;
     }
     const auto key = [&](size_t i) { return keys[fresh_[own[i]].position]; };
     for (size_t turn = 0; turn < count + kAhead; ++turn) {

@@ -21,13 +21,15 @@ struct RowPolicy {
   uint32_t max_idle_steps = 0;  // 0 for no limit.
 };
 
-// One pserver's share of an embedding table: any 64-bit key may have a row. Const methods may run
-// together; the others need the table alone.
+// One pserver's share of an embedding table: any 64-bit key may have a row. It owns those rows, and
+// hands them out a batch at a time. Such a call may wait or fail, though with all rows in memory
+// none does. A read that fails changes nothing. Const methods may run together; the others need the
+// table alone.
 class Table {
  public:
   // What a key with no row reads as. With kFirstWeights, one that the next Apply would not admit
   // reads as zeros.
-  enum class Missing : uint8_t { kZeros, kFirstWeights, kNans };
+  enum class Missing : uint8_t { kZeros, kFirstWeights };
 
   Table(std::string name, int width, const Optimizer& optimizer, uint64_t seed, float init_stddev,
         const RowPolicy& policy = {});
@@ -37,14 +39,20 @@ class Table {
   // From now on, Apply makes rows but changes no weight, and no row is evicted.
   void Freeze() { frozen_ = true; }
 
-  // Copies each key's weights to `weights`. If `rows` is not empty, it receives the number of each
-  // key's row, or 0.
+  // Gives `rows` the number of each key's row, or 0 if it has none.
+  Status FindRows(std::span<const uint64_t> keys, std::span<uint32_t> rows, ThreadPool& pool) const;
+  // Copies each key's weights to `weights`. Unless `rows` is empty, it is filled as by FindRows.
+  Status ReadRows(std::span<const uint64_t> keys, Missing missing, std::span<float> weights,
+                  std::span<uint32_t> rows, ThreadPool& pool) const;
+  // ReadRows, for a caller that cannot pass a failure on.
   void Read(std::span<const uint64_t> keys, Missing missing, std::span<float> weights,
-            std::span<uint32_t> rows, ThreadPool& pool) const;
+            std::span<uint32_t> rows, ThreadPool& pool) const {
+    OARLOCK_CHECK(ReadRows(keys, missing, weights, rows, pool).ok());
+  }
 
-  // Updates the rows of distinct `keys`. `rows` must be what Read gave since the last change. A key
-  // that is 0 there gets a row, or one more sighting. Then idle keys are removed. After an error
-  // the table is of no more use.
+  // Updates the rows of distinct `keys`, whose numbers in `rows` must have been found since the
+  // last change. A key that is 0 there gets a row, or one more sighting. Then idle keys are
+  // removed. After an error the table is of no more use.
   Status Apply(const Update& update, std::span<const uint64_t> keys,
                std::span<const uint32_t> features, std::span<const uint32_t> rows,
                std::span<const float> gradients, ThreadPool& pool);

@@ -2,6 +2,7 @@
 // Checkpoints are laid out by tablet too, so a key's tablet may never change.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 
 #include "base/random.h"
@@ -14,7 +15,7 @@ inline constexpr int kTablets = 1 << kTabletBits;
 // Keys are mixed first, so that skewed ones spread evenly.
 inline int TabletOf(uint64_t key) { return static_cast<int>(Mix64(key) >> (64 - kTabletBits)); }
 
-// Each of `owners` holds a run of tablets.
-inline int OwnerOf(int tablet, int owners) { return tablet * owners / kTablets; }
+using TabletSet = std::bitset<kTablets>;
+inline TabletSet AllTablets() { return TabletSet().set(); }
 
 }  // namespace oarlock

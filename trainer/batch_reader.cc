@@ -30,10 +30,11 @@ LaneReader::DealFunction DealsOf(Member* member, pb::Split split) {
 }  // namespace
 
 BatchReader::BatchReader(LaneReader::Options options, Storage* storage, const ModelPlan* plan,
-                         int pservers, ThreadPool* pool, pb::Split split, Member* member)
+                         const TabletMap& tablets, ThreadPool* pool, pb::Split split,
+                         Member* member)
     : ids_(kIdBytesPerCall),
       steps_(WithIds(std::move(options), split == pb::TRAIN ? &ids_ : nullptr), storage,
-             DealsOf(member, split), plan, pservers, pool),
+             DealsOf(member, split), plan, tablets, pool),
       member_(member) {}
 
 Status BatchReader::Read(int64_t step, StepInput& input) {

@@ -8,11 +8,11 @@ namespace oarlock {
 
 // Reads the rows that the master deals to some lanes, as StepReader does. In training, it tells the
 // master of new ids before it hands the rows on, so that no checkpoint has a row without its id.
-// Not thread-safe.
+// Not thread-safe. After an error it is of no more use.
 class BatchReader {
  public:
-  BatchReader(LaneReader::Options options, Storage* storage, const ModelPlan* plan, int pservers,
-              ThreadPool* pool, pb::Split split, Member* member);
+  BatchReader(LaneReader::Options options, Storage* storage, const ModelPlan* plan,
+              const TabletMap& tablets, ThreadPool* pool, pb::Split split, Member* member);
 
   Status Read(int64_t step, StepInput& input);
 

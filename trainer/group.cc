@@ -4,8 +4,8 @@
 
 namespace oarlock {
 
-Group MakeGroup(const pb::Term& term, const pb::LoadTask& task, int rank, size_t floats,
-                Member* member, Clock* clock) {
+Group MakeGroup(const pb::Term& term, const pb::LoadTask& task, size_t floats, Member* member,
+                Clock* clock) {
   const auto exchange = [member, term](const std::string& key, const std::string& value) {
     pb::RendezvousRequest request;
     *request.mutable_term() = term;
@@ -25,7 +25,7 @@ Group MakeGroup(const pb::Term& term, const pb::LoadTask& task, int rank, size_t
   // An abort may wait for a frozen peer. The master notices that peer after one silence, and there
   // must be ample time left to kill it. Even a healthy abort can take seconds.
   const double abort_seconds = std::max(3 * limits.silence_seconds(), 30.0);
-  return {.rank = rank,
+  return {.rank = task.rank(),
           .size = task.trainers(),
           .floats = floats,
           .timeout_seconds = limits.silence_seconds(),

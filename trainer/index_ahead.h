@@ -8,7 +8,7 @@
 
 namespace oarlock {
 
-// Indexes the next partition's files beside the training of the present one.
+// Indexes the next partition's files beside the training of the present one. One thread calls it.
 class IndexAhead {
  public:
   // The number is a task's position among those that were started together.

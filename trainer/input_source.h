@@ -11,7 +11,7 @@ namespace oarlock {
 // Fills the next step's input.
 using InputReader = std::function<Status(StepInput&)>;
 
-// Hands out a reader's inputs in order.
+// Hands out a reader's inputs in order, and owns them. One thread calls it.
 class InputSource {
  public:
   virtual ~InputSource() = default;

@@ -6,12 +6,13 @@
 
 namespace oarlock {
 
-// Divides a trainer's time among the phases of its steps.
+// Divides a trainer's time among the phases of its steps. Not thread-safe.
 class PhaseTimer {
  public:
   explicit PhaseTimer(Clock* clock) : clock_(clock) {}
 
-  // The time until now is in no phase. If `tracer` is not null, it is told of the first steps'.
+  // The time until now is in no phase. If `tracer` is not null, it is told of each phase of the
+  // process's first steps.
   void BeginStep(Member* tracer) {
     constexpr int kMostTracedSteps = 2000;
     tracer_ = tracer != nullptr && traced_steps_++ < kMostTracedSteps ? tracer : nullptr;

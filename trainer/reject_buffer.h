@@ -16,7 +16,8 @@ inline void AddRejections(const PackedBatch& batch,
   }
 }
 
-// Tells the master of one task's bad rows, in groups, so that a step seldom waits for it.
+// Tells the master of one evaluation's bad rows, in groups, so that a batch seldom waits for it.
+// Not thread-safe. After an error, the master may lack some of the rows.
 class RejectBuffer {
  public:
   RejectBuffer(Member* member, Clock* clock, int64_t task) : member_(member), clock_(clock) {

@@ -15,7 +15,7 @@ pb::Survey EmptySurvey(const pb::DataConfig& data) {
 }
 
 void AddToSurvey(const ModelPlan& plan, const pb::DataConfig& data, const StepInput& input,
-                 const StepRunner::NewKeys& new_keys, pb::Survey& survey) {
+                 const HasRows& has_rows, pb::Survey& survey) {
   const PackedBatch& batch = input.batch;
   survey.set_rows(survey.rows() + std::ssize(batch.origins));
   for (size_t i = 0; i < batch.labels.size(); ++i)
@@ -24,7 +24,7 @@ void AddToSurvey(const ModelPlan& plan, const pb::DataConfig& data, const StepIn
     pb::Survey::Feature& feature = *survey.mutable_features(i);
     feature.set_missing_rows(feature.missing_rows() + batch.missing_rows[i]);
   }
-  for (size_t t = 0; t < new_keys.size(); ++t) {
+  for (size_t t = 0; t < has_rows.size(); ++t) {
     for (const int slot : plan.columns.table_features[t]) {
       const int copy = slot - data.sparse_size();
       pb::Survey::Feature& feature = *survey.mutable_features(
@@ -32,7 +32,7 @@ void AddToSurvey(const ModelPlan& plan, const pb::DataConfig& data, const StepIn
       const std::span<const uint64_t> positions = batch.sparse[slot].keys;
       feature.set_keys(feature.keys() + std::ssize(positions));
       feature.set_new_keys(feature.new_keys() + std::ranges::count_if(positions, [&](uint64_t at) {
-                             return new_keys[t][at];
+                             return has_rows[t][at] == 0;
                            }));
     }
   }

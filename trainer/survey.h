@@ -2,7 +2,7 @@
 // foresaw those rows, and what is odd about them, while they have had no effect yet.
 #pragma once
 
-#include "trainer/step_runner.h"
+#include "engine/step/coverage_counter.h"
 
 namespace oarlock {
 
@@ -10,6 +10,6 @@ pb::Survey EmptySurvey(const pb::DataConfig& data);
 
 // The batch must have counted its missing cells.
 void AddToSurvey(const ModelPlan& plan, const pb::DataConfig& data, const StepInput& input,
-                 const StepRunner::NewKeys& new_keys, pb::Survey& survey);
+                 const HasRows& has_rows, pb::Survey& survey);
 
 }  // namespace oarlock

@@ -50,4 +50,13 @@ Status GpuDense::Apply(const Update& update, const float* gradients) const {
   return OkStatus();
 }
 
+Status GpuDense::ApplyFromHost(const Update& update, const float* gradients) {
+  const size_t floats = host_->weights.size();
+  if (uploaded_gradients_ == nullptr) {
+    OARLOCK_ASSIGN(uploaded_gradients_, memory_.Take<float>(floats));
+  }
+  OARLOCK_TRY(gpu_->Upload(uploaded_gradients_, gradients, floats * sizeof(float)));
+  return Apply(update, uploaded_gradients_);
+}
+
 }  // namespace oarlock

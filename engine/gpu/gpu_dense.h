@@ -7,11 +7,14 @@
 
 namespace oarlock {
 
-// A GPU's copy of the dense parameters and their optimizer state. Always fp32.
+// A GPU's copy of the dense parameters and their optimizer state. Always fp32. It owns that copy,
+// whose values are unknown after an error. Not thread-safe.
 class GpuDense {
  public:
   // `host` gives the layout, and must outlive this.
   GpuDense(Gpu* gpu, DenseState* host) : gpu_(gpu), host_(host), memory_(gpu) {}
+  GpuDense(const GpuDense&) = delete;
+  ~GpuDense() { gpu_->Drain(); }
 
   // These two wait for the GPU.
   Status Upload();
@@ -22,6 +25,8 @@ class GpuDense {
   float* weights(size_t parameter) const { return values_ + offsets_[parameter]; }
   // `gradients` are on the GPU, laid out as the host's weights.
   Status Apply(const Update& update, const float* gradients) const;
+  // The same for gradients in host memory. It waits until they are on the GPU.
+  Status ApplyFromHost(const Update& update, const float* gradients);
 
  private:
   float* staging() const { return static_cast<float*>(staging_.get()); }
@@ -34,6 +39,7 @@ class GpuDense {
   // Each parameter, aligned as cuBLAS's fastest kernels need, and then all state.
   float* values_ = nullptr;
   std::vector<size_t> offsets_ = {0};
+  float* uploaded_gradients_ = nullptr;  // Null until ApplyFromHost needs it.
 };
 
 }  // namespace oarlock

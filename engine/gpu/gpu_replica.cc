@@ -1,152 +1,81 @@
-// The batch goes up while the trainer pulls its rows. The dense gradients are summed in buckets
-// while the backward pass goes on and the trainer pushes, and the dense update runs during the next
-// pull. The host waits twice: for the rows' gradients, and for the step's totals.
 #include "engine/gpu/gpu_replica.h"
 
+#include <algorithm>
 #include <deque>
+#include <iterator>
 
-#include "engine/gpu/gpu_rows.h"
-#include "engine/gpu/gpu_share.h"
-#include "engine/gpu/pinned_batches.h"
+#include "engine/gpu/gpu_dense.h"
+#include "engine/gpu/gpu_runners.h"
+#include "engine/step/host_summer.h"
 
 namespace oarlock {
 namespace {
 
-class GpuReplica final : public Replica {
+// Each GPU has a copy, and makes the same update. The host does not wait for that update, which so
+// runs during the next pull.
+class GpuDenseParameters final : public DenseParameters {
  public:
-  GpuReplica(const ModelPlan* plan, DenseState dense, std::vector<std::unique_ptr<Gpu>> gpus)
-      : plan_(plan),
-        dense_(std::move(dense)),
-        gpus_(std::move(gpus)),
-        batches_(PointersTo(gpus_)),
-        rows_(PointersTo(gpus_)) {}
+  explicit GpuDenseParameters(DenseState dense) : host_(std::move(dense)) {}
 
-  ~GpuReplica() override {
-    // The others may still copy from the first one's pinned memory.
-    while (!shares_.empty()) shares_.pop_back();
+  // Gives one more GPU a copy, and returns the weights there.
+  StatusOr<Scope> CopyTo(Gpu* gpu, const Placement& placement) {
+    GpuDense& copy = copies_.emplace_back(gpu, &host_);
+    OARLOCK_TRY(copy.Upload());
+    Scope scope;
+    for (size_t i = 0; i < placement.dense.size(); ++i)
+      scope[placement.dense[i].name] = Tensor::View(copy.weights(i), placement.dense[i].shape);
+    return scope;
   }
 
-  Status Start(const OpRegistry& registry, size_t bucket_floats) {
-    for (const std::unique_ptr<Gpu>& gpu : gpus_) {
-      GpuShare& share = shares_.emplace_back(gpu.get(), plan_, &dense_);
-      OARLOCK_TRY(share.Start(registry));
-      summands_.push_back(share.summand());
-      broken_flags_.push_back(share.broken_flag());
+  Status Apply(const Update& update, std::span<const Summand> sums) override {
+    const bool on_host = sums[0].stream == nullptr;
+    for (size_t i = 0; i < copies_.size(); ++i) {
+      OARLOCK_TRY(on_host ? copies_[i].ApplyFromHost(update, sums[0].values.data())
+                          : copies_[i].Apply(update, sums[i].values.data()));
     }
-    buckets_ = shares_[0].PlanBuckets(bucket_floats);
-    return rows_.LinkGpus();
-  }
-
-  Status Prepare(const StepInput& input) override {
-    FindTableOffsets(*plan_, input, table_offsets_);
-    OARLOCK_TRY(batches_.Pin(input.batch));
-    OARLOCK_TRY(rows_.Fit(table_offsets_.back()));
-    for (size_t i = 0; i < shares_.size(); ++i)
-      shares_[i].BeginStep(input, table_offsets_, rows_.rows(i), rows_.gradients(i));
-    return Stage(input, {0, input.batch.rows()});
-  }
-
-  std::span<float> rows(size_t t) override { return TablePart(rows_.pulled(), t); }
-  std::span<float> row_gradients(size_t t) override {
-    return TablePart(rows_.summed_gradients(), t);
-  }
-
-  Status Predict(const StepInput& input, Range range, std::span<float> predictions) override {
-    OARLOCK_TRY(Send(input, range));
-    OARLOCK_TRY(ForEach(&GpuShare::QueuePredictions));
-    return ForEach(&GpuShare::AwaitPredictions, predictions);
-  }
-
-  StatusOr<bool> Backward(const StepInput& input, Range range, Collective* collective) override {
-    OARLOCK_TRY(Send(input, range));
-    OARLOCK_TRY(ForEach(&GpuShare::BeginBackward));
-    for (const Bucket& bucket : buckets_) {
-      OARLOCK_TRY(ForEach(&GpuShare::Fill, bucket));
-      OARLOCK_TRY(collective != nullptr ? collective->Begin(summands_, bucket.stretches)
-                                        : OkStatus());
-    }
-    OARLOCK_TRY(ForEach(&GpuShare::FinishBackward));
-    OARLOCK_TRY(rows_.Collect(broken_flags_));
-    OARLOCK_TRY(ForEach(&GpuShare::QueueResults));
-    bool finite = true;
-    for (GpuShare& share : shares_) {
-      OARLOCK_ASSIGN(const bool own_finite, share.AwaitResults());
-      finite &= own_finite;
-    }
-    return finite;
-  }
-
-  StatusOr<StepTotals> Reduce(Collective& collective, bool pause) override {
-    OARLOCK_TRY(ForEach(&GpuShare::QueueTotals, pause));
-    const Range totals{plan_->dense_floats(), ReducedFloats(*plan_)};
-    OARLOCK_TRY(collective.Begin(summands_, {&totals, 1}));
-    OARLOCK_TRY(collective.Finish(summands_));
-    OARLOCK_TRY(ForEach(&GpuShare::TakeSums));
-    // The first share's staging may still be feeding the others, and the last one's is free.
-    return shares_.back().AwaitTotals();
-  }
-
-  StatusOr<std::span<const float>> DenseSums() override { return shares_.back().AwaitSums(); }
-
-  Status Apply(const Update& update) override { return ForEach(&GpuShare::Apply, update); }
-
-  StatusOr<const DenseState*> Dense() override {
-    OARLOCK_TRY(shares_[0].AwaitDense());
-    return &dense_;
+    return OkStatus();
   }
 
   Status SetWeights(std::span<const float> weights) override {
-    std::ranges::copy(weights, dense_.weights.begin());
-    return ForEach(&GpuShare::QueueWeights);
+    std::ranges::copy(weights, host_.weights.begin());
+    for (GpuDense& copy : copies_) {
+      OARLOCK_TRY(copy.QueueWeights());
+    }
+    return OkStatus();
+  }
+
+  StatusOr<const DenseState*> Read() override {
+    OARLOCK_TRY(copies_[0].Download());
+    return &host_;
   }
 
  private:
-  template <typename Method, typename... Arguments>
-  Status ForEach(Method method, Arguments&&... arguments) {
-    for (GpuShare& share : shares_) {
-      OARLOCK_TRY((share.*method)(arguments...));
-    }
-    return OkStatus();
-  }
+  DenseState host_;  // As it was when last read.
+  std::deque<GpuDense> copies_;
+};
 
-  Status Stage(const StepInput& input, Range rows) {
-    staged_ = rows;
-    for (size_t i = 0; i < shares_.size(); ++i) {
-      OARLOCK_TRY(shares_[i].Stage(input.batch, ShareOfGpu(*plan_, rows, shares_.size(), i)));
-    }
-    return OkStatus();
-  }
+// Leaves the dense sums on the GPUs, where their all-reduce goes on while the trainer pushes.
+class GpuSummer final : public GradientSummer {
+ public:
+  explicit GpuSummer(GpuRunners* runners) : runners_(runners) {}
 
-  Status Send(const StepInput& input, Range rows) {
-    OARLOCK_TRY(rows == staged_ ? OkStatus() : Stage(input, rows));
-    return rows_.Send();
+  StatusOr<bool> Sum(const StepInput& input, Range rows, Collective* collective) override {
+    return runners_->Backward(input, rows, collective);
   }
-
-  std::span<float> TablePart(float* all_tables, size_t t) const {
-    return {all_tables + table_offsets_[t], all_tables + table_offsets_[t + 1]};
+  std::span<float> row_gradients(size_t table) override {
+    return runners_->TablePart(runners_->row_gradients(), table);
   }
+  StatusOr<std::span<float>> OwnDenseSums() override { return runners_->SumDenseOnHost(); }
+  StatusOr<StepTotals> AllReduce(Collective& collective, bool pause) override {
+    return runners_->FinishAllReduce(collective, pause);
+  }
+  std::span<const Summand> reduced() const override { return runners_->summands(); }
 
-  const ModelPlan* plan_;
-  DenseState dense_;  // As it was when last asked for.
-  std::vector<std::unique_ptr<Gpu>> gpus_;
-  PinnedBatches batches_;
-  GpuRows rows_;
-  std::deque<GpuShare> shares_;
-  std::vector<float*> broken_flags_;
-  std::vector<Summand> summands_;
-  std::vector<Bucket> buckets_;
-  std::vector<size_t> table_offsets_;
-  Range staged_;
+ private:
+  GpuRunners* runners_;
 };
 
 }  // namespace
-
-Range ShareOfGpu(const ModelPlan& plan, Range rows, size_t gpus, size_t index) {
-  // Batch norm's statistics are those of the whole lane.
-  if (plan.placement.measures_batches()) return index == 0 ? rows : Range{};
-  const Range part = Range::Part(rows.size(), gpus, index);
-  return {rows.begin + part.begin, rows.begin + part.end};
-}
 
 std::vector<Gpu*> PointersTo(const std::vector<std::unique_ptr<Gpu>>& gpus) {
   std::vector<Gpu*> pointers(gpus.size());
@@ -157,9 +86,25 @@ std::vector<Gpu*> PointersTo(const std::vector<std::unique_ptr<Gpu>>& gpus) {
 StatusOr<std::unique_ptr<Replica>> MakeGpuReplica(const OpRegistry* registry, const ModelPlan* plan,
                                                   DenseState dense,
                                                   std::vector<std::unique_ptr<Gpu>> gpus,
+                                                  ThreadPool* pool, bool exact,
                                                   size_t bucket_floats) {
-  auto replica = std::make_unique<GpuReplica>(plan, std::move(dense), std::move(gpus));
-  OARLOCK_TRY(replica->Start(*registry, bucket_floats));
+  const std::vector<Gpu*> pointers = PointersTo(gpus);
+  auto replica = std::make_unique<Replica>();
+  std::ranges::move(gpus, std::back_inserter(replica->devices));
+  auto parameters = std::make_unique<GpuDenseParameters>(std::move(dense));
+  std::vector<Scope> weights;
+  for (Gpu* gpu : pointers) {
+    OARLOCK_ASSIGN(weights.emplace_back(), parameters->CopyTo(gpu, plan->placement));
+  }
+  auto runners = std::make_unique<GpuRunners>(plan, pointers, pool, exact);
+  OARLOCK_TRY(runners->Start(*registry, std::move(weights), bucket_floats));
+  if (runners->by_lane()) {
+    replica->summer = std::make_unique<HostSummer>(plan, runners.get(), pool);
+  } else {
+    replica->summer = std::make_unique<GpuSummer>(runners.get());
+  }
+  replica->runners = std::move(runners);
+  replica->dense = std::move(parameters);
   return replica;
 }
 

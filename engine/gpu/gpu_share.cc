@@ -3,31 +3,27 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/gpu/gpu_feeder.h"
+
 namespace oarlock {
 
-GpuShare::GpuShare(Gpu* gpu, const ModelPlan* plan, DenseState* dense)
-    : gpu_(gpu), plan_(plan), dense_(gpu_, dense) {}
+GpuShare::GpuShare(Gpu* gpu, const ModelPlan* plan, Scope weights)
+    : gpu_(gpu),
+      plan_(plan),
+      runner_(plan, gpu, std::make_unique<GpuFeeder>(gpu), std::move(weights), Tiling()) {}
 
 Status GpuShare::Start(const OpRegistry& registry) {
-  OARLOCK_TRY(dense_.Upload());
-  const Placement& placement = plan_->placement;
-  for (size_t i = 0; i < placement.dense.size(); ++i) {
-    scope_[placement.dense[i].name] = Tensor::View(dense_.weights(i), placement.dense[i].shape);
-  }
-  for (const TablePlacement& table : placement.tables) tables_.push_back(&scope_[table.name]);
-  const size_t bytes = (ReducedFloats(*plan_) + 1) * sizeof(float);
+  const size_t bytes = (DenseSumFloats(*plan_) + 1) * sizeof(float);
   OARLOCK_ASSIGN(sums_, gpu_->Reserve(Gpu::Memory::kFixed, bytes));
   OARLOCK_ASSIGN(staging_, gpu_->Reserve(Gpu::Memory::kPinned, bytes));
   OARLOCK_TRY(results_.Fit(kResultFloats * sizeof(float)));
-  OARLOCK_ASSIGN(train_, Executor::Compile(registry, plan_->train.program, &scope_, gpu_));
-  OARLOCK_ASSIGN(predict_, Executor::Compile(registry, plan_->predict.program, &scope_, gpu_));
-  return OkStatus();
+  return runner_.CompileForTraining(registry);
 }
 
 std::vector<Bucket> GpuShare::PlanBuckets(size_t least_floats) const {
   std::vector<size_t> order(plan_->placement.dense.size());
   std::iota(order.begin(), order.end(), 0);
-  const auto calls = [&](size_t i) { return train_->CallsBefore(ModelPlan::DenseFetch(i)); };
+  const auto calls = [&](size_t i) { return train().CallsBefore(ModelPlan::DenseFetch(i)); };
   std::ranges::sort(order, {}, [&](size_t i) { return std::pair(calls(i), i); });
   std::vector<Bucket> buckets;
   size_t floats = least_floats;
@@ -50,60 +46,50 @@ void GpuShare::BeginStep(const StepInput& input, const std::vector<size_t>& tabl
                          float* rows, float* gradients) {
   table_offsets_ = table_offsets;
   row_gradients_ = gradients;
-  for (size_t t = 0; t < tables_.size(); ++t) {
-    *tables_[t] = Tensor::View(rows + table_offsets[t], {std::ssize(input.tables[t].keys),
-                                                         plan_->placement.tables[t].width});
-  }
+  runner_.SetTables(input, rows);
 }
 
 Status GpuShare::Stage(const PackedBatch& batch, Range rows) {
   rows_ = rows;
   OARLOCK_TRY(host_results_.Fit(std::max<size_t>(kResultFloats, rows.size() * plan_->outputs) *
                                 sizeof(float)));
-  return rows.size() > 0 ? feeds_.Upload(batch, rows) : OkStatus();
+  return rows.size() > 0 ? runner_.Stage(batch, rows) : OkStatus();
 }
 
-void GpuShare::Begin(Executor& executor, const PlannedProgram& planned) {
-  for (size_t i = 0; i < planned.feeds.size(); ++i) {
-    executor.feed(i) = feeds_.Feed(planned.feeds[i]);
-  }
-  executor.Begin(scratch_);
+Status GpuShare::Begin(DeviceRunner::Program program) {
+  // Even with no rows, the wait for the results must cover the copies.
+  return rows_.size() > 0 ? runner_.Begin(program) : gpu_->compute().After(gpu_->copies());
 }
 
 Status GpuShare::QueuePredictions() {
-  // Even with no rows, the wait for the results must cover the copies.
-  OARLOCK_TRY(gpu_->compute().After(gpu_->copies()));
+  OARLOCK_TRY(Begin(DeviceRunner::kPredict));
   if (rows_.size() == 0) return OkStatus();
-  Begin(*predict_, plan_->predict);
-  OARLOCK_TRY(predict_->RunUntil(predict_->calls()));
-  const Tensor& out = predict_->fetch(0);
-  OARLOCK_TRY(CheckPredictions(*plan_, out, rows_.size()));
-  return gpu_->compute().Copy(host_results_.get(), out.data, out.bytes());
+  Executor& predict = runner_.executor(DeviceRunner::kPredict);
+  OARLOCK_TRY(predict.RunUntil(predict.calls()));
+  OARLOCK_ASSIGN(const Tensor* out, runner_.Predictions(rows_));
+  return gpu_->compute().Copy(host_results_.get(), out->data, out->bytes());
 }
 
-Status GpuShare::AwaitPredictions(std::span<float> predictions) {
+Status GpuShare::AwaitPredictions(float* predictions) {
   OARLOCK_TRY(gpu_->compute().Wait());
   std::copy_n(host_results_.get(), rows_.size() * plan_->outputs,
-              predictions.data() + rows_.begin * plan_->outputs);
+              predictions + rows_.begin * plan_->outputs);
   return OkStatus();
 }
 
 Status GpuShare::BeginBackward() {
   OARLOCK_TRY(gpu_->Fill(results_.get(), kResultFloats, 0));
-  OARLOCK_TRY(gpu_->compute().After(gpu_->copies()));
-  if (rows_.size() > 0) {
-    Begin(*train_, plan_->train);
-    return OkStatus();
-  }
+  OARLOCK_TRY(Begin(DeviceRunner::kTrain));
+  if (rows_.size() > 0) return OkStatus();
   OARLOCK_TRY(gpu_->Fill(sums(), static_cast<int64_t>(plan_->dense_floats()), 0));
   return gpu_->Fill(row_gradients_, static_cast<int64_t>(table_offsets_.back()), 0);
 }
 
 Status GpuShare::Fill(const Bucket& bucket) {
   if (rows_.size() > 0) {
-    OARLOCK_TRY(train_->RunUntil(bucket.calls));
+    OARLOCK_TRY(train().RunUntil(bucket.calls));
     for (const size_t parameter : bucket.parameters) {
-      const Tensor& gradient = train_->fetch(ModelPlan::DenseFetch(parameter));
+      const Tensor& gradient = train().fetch(ModelPlan::DenseFetch(parameter));
       OARLOCK_TRY(gpu_->compute().Copy(sums() + plan_->dense_offsets[parameter], gradient.data,
                                        gradient.bytes()));
       OARLOCK_TRY(gpu_->FlagNonFinite(gradient.floats(), gradient.size(), broken_flag()));
@@ -114,12 +100,12 @@ Status GpuShare::Fill(const Bucket& bucket) {
 
 Status GpuShare::FinishBackward() {
   if (rows_.size() == 0) return OkStatus();
-  OARLOCK_TRY(train_->RunUntil(train_->calls()));
-  for (size_t t = 0; t < tables_.size(); ++t) {
-    OARLOCK_TRY(gpu_->MergeRows(train_->fetch(plan_->TableFetch(t)),
-                                row_gradients_ + table_offsets_[t], scratch_));
+  OARLOCK_TRY(train().RunUntil(train().calls()));
+  for (size_t t = 0; t < plan_->placement.tables.size(); ++t) {
+    OARLOCK_TRY(gpu_->MergeRows(train().fetch(plan_->TableFetch(t)),
+                                row_gradients_ + table_offsets_[t], runner_.scratch()));
   }
-  const Tensor& loss = train_->fetch(0);
+  const Tensor& loss = train().fetch(0);
   OARLOCK_TRY(gpu_->compute().Copy(results_.get() + kLoss, loss.data, sizeof(float)));
   return gpu_->FlagNonFinite(loss.floats(), 1, broken_flag());
 }
@@ -134,7 +120,7 @@ StatusOr<bool> GpuShare::AwaitResults() {
 }
 
 Summand GpuShare::summand() const {
-  return {{sums(), ReducedFloats(*plan_)}, &gpu_->reductions(), staging()};
+  return {{sums(), DenseSumFloats(*plan_)}, &gpu_->reductions(), staging()};
 }
 
 Status GpuShare::QueueTotals(bool pause) {
@@ -145,12 +131,6 @@ Status GpuShare::QueueTotals(bool pause) {
   totals[StepTotals::kFloats] = 0;
   return gpu_->reductions().Copy(sums() + plan_->dense_floats(), totals,
                                  (StepTotals::kFloats + 1) * sizeof(float));
-}
-
-StatusOr<std::span<const float>> GpuShare::AwaitSums() {
-  OARLOCK_TRY(gpu_->compute().Copy(staging(), sums(), plan_->dense_floats() * sizeof(float)));
-  OARLOCK_TRY(gpu_->compute().Wait());
-  return std::span<const float>(staging(), plan_->dense_floats());
 }
 
 StatusOr<StepTotals> GpuShare::AwaitTotals() {

@@ -3,10 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "engine/gpu/gpu_dense.h"
-#include "engine/gpu/gpu_feeds.h"
-#include "engine/step/replica.h"
-#include "framework/executor.h"
+#include "engine/gpu/gpu_buffer.h"
+#include "engine/step/device_runner.h"
+#include "engine/step/gradient_summer.h"
 
 namespace oarlock {
 
@@ -17,12 +16,12 @@ struct Bucket {
   std::vector<Range> stretches;  // Of the summed array.
 };
 
-// One GPU's share of a trainer's steps. Only the methods named Await wait for the GPU, so a trainer
-// can keep several busy from one thread.
+// One GPU's share of a trainer's steps. It owns that GPU's runner and dense sums. Only the
+// methods named Await wait for the GPU, so one thread can keep several GPUs busy. Not thread-safe.
 class GpuShare {
  public:
-  // The arguments must outlive the share.
-  GpuShare(Gpu* gpu, const ModelPlan* plan, DenseState* dense);
+  // The pointers, and the memory of `weights`, must outlive the share.
+  GpuShare(Gpu* gpu, const ModelPlan* plan, Scope weights);
   ~GpuShare() { gpu_->Drain(); }
 
   Status Start(const OpRegistry& registry);
@@ -38,7 +37,7 @@ class GpuShare {
 
   // This and BeginBackward need the pulled rows to be on their way.
   Status QueuePredictions();
-  Status AwaitPredictions(std::span<float> predictions);
+  Status AwaitPredictions(float* predictions);
 
   Status BeginBackward();
   // Runs until the bucket's gradients are in the summand, for its stream.
@@ -57,11 +56,6 @@ class GpuShare {
   // Once the collective has finished.
   Status TakeSums() { return gpu_->compute().After(gpu_->reductions()); }
   StatusOr<StepTotals> AwaitTotals();
-  StatusOr<std::span<const float>> AwaitSums();
-
-  Status Apply(const Update& update) { return dense_.Apply(update, sums()); }
-  Status QueueWeights() { return dense_.QueueWeights(); }
-  Status AwaitDense() { return dense_.Download(); }
 
  private:
   // The results of a backward pass.
@@ -69,23 +63,17 @@ class GpuShare {
 
   float* sums() const { return static_cast<float*>(sums_.get()); }
   float* staging() const { return static_cast<float*>(staging_.get()); }
-  void Begin(Executor& executor, const PlannedProgram& planned);
+  Executor& train() const { return runner_.executor(DeviceRunner::kTrain); }
+  Status Begin(DeviceRunner::Program program);
 
   Gpu* gpu_;
   const ModelPlan* plan_;
-  GpuDense dense_;
-  GpuFeeds feeds_{gpu_};
+  DeviceRunner runner_;
   GpuBuffer results_{gpu_, Gpu::Memory::kFixed};
   GpuBuffer host_results_{gpu_, Gpu::Memory::kPinned};  // Or the predictions.
   // The summand, and one more float that flags sums which are not finite.
   Gpu::Reserved sums_;
   Gpu::Reserved staging_;
-
-  Scope scope_;
-  std::vector<Tensor*> tables_;  // In scope_.
-  Arena scratch_{gpu_};
-  std::unique_ptr<Executor> train_;
-  std::unique_ptr<Executor> predict_;
 
   Range rows_;
   std::vector<size_t> table_offsets_;

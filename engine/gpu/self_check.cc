@@ -1,4 +1,4 @@
-// Loss and gradients that agree with the CPU's settle the matter. But they can also differ when
+// Loss and gradients that agree with the CPU's are proof enough. But they can also differ when
 // nothing is wrong: rounding flips a ReLU that is near zero, and that changes a whole row's
 // gradient. So if they differ, the GPUs run the program again under an OpAudit, which rounding does
 // not mislead. If every op passes, the replica must still have given what those ops give.
@@ -7,17 +7,16 @@
 #include "base/log.h"
 #include "base/simd.h"
 #include "engine/gpu/gpu_dense.h"
-#include "engine/gpu/gpu_replica.h"
+#include "engine/gpu/gpu_runners.h"
 #include "engine/gpu/op_audit.h"
 #include "engine/step/feeder.h"
-#include "engine/step/forwarding_replica.h"
 #include "framework/executor.h"
 
 namespace oarlock {
 namespace {
 
-// One tile of the CPU's, so that batch norm sees the same rows on both.
-constexpr size_t kMostRows = 1024;
+// One tile of the CPU's, so that an op's statistics are of the same rows on both.
+constexpr size_t kMostRows = Tiling::kCpuRows;
 // Ops that the audit cannot repeat are blamed for a gap this wide. In tf32 and bf16, rounding alone
 // can make one on a few rows.
 constexpr double kGrossGap = 0.5;
@@ -35,19 +34,15 @@ Status Failed(const std::string& finding) {
 // In the order of the training program's fetches: the summed loss, and then each gradient.
 using Results = std::vector<std::vector<float>>;
 
-StatusOr<Results> Compute(const ModelPlan& plan, Replica& replica, const StepInput& input,
+StatusOr<Results> Compute(const ModelPlan& plan, GradientSummer& summer, const StepInput& input,
                           Range rows) {
-  Results results;
-  CallbackCollective take([&](std::span<float> sums) {
-    results = {{sums[plan.dense_floats() + StepTotals::kLossSum]}};
-    for (size_t i = 0; i < plan.placement.dense.size(); ++i)
-      results.emplace_back(&sums[plan.dense_offsets[i]], &sums[plan.dense_offsets[i + 1]]);
-    return OkStatus();
-  });
-  OARLOCK_TRY(replica.Backward(input, rows, &take).status());
-  OARLOCK_TRY(replica.Reduce(take, false).status());
+  OARLOCK_TRY(summer.Sum(input, rows, nullptr).status());
+  OARLOCK_ASSIGN(const std::span<float> sums, summer.OwnDenseSums());
+  Results results = {{sums[plan.dense_floats() + StepTotals::kLossSum]}};
+  for (size_t i = 0; i < plan.placement.dense.size(); ++i)
+    results.emplace_back(&sums[plan.dense_offsets[i]], &sums[plan.dense_offsets[i + 1]]);
   for (size_t t = 0; t < input.tables.size(); ++t)
-    results.emplace_back(replica.row_gradients(t).begin(), replica.row_gradients(t).end());
+    results.emplace_back(summer.row_gradients(t).begin(), summer.row_gradients(t).end());
   return results;
 }
 
@@ -75,56 +70,66 @@ Gap WidestGap(const Results& got, const Results& expected, double least_share_of
   return widest;
 }
 
-class CheckedReplica final : public ForwardingReplica {
+class CheckedSummer final : public GradientSummer {
  public:
-  CheckedReplica(const OpRegistry* registry, const ModelPlan* plan, std::unique_ptr<Replica> inner,
-                 std::vector<Gpu*> gpus, Precision precision)
-      : ForwardingReplica(std::move(inner)),
-        registry_(registry),
+  // It takes over the replica's summer.
+  CheckedSummer(const OpRegistry* registry, const ModelPlan* plan, std::vector<Gpu*> gpus,
+                Precision precision, Replica* replica)
+      : registry_(registry),
         plan_(plan),
         gpus_(std::move(gpus)),
-        precision_(precision) {}
+        precision_(precision),
+        replica_(replica),
+        inner_(std::move(replica->summer)) {}
 
-  StatusOr<bool> Backward(const StepInput& input, Range range, Collective* collective) override {
-    if (!gradients_checked_ && range.size() > 0) {
-      OARLOCK_TRY(
-          CheckGradients(input, {range.begin, std::min(range.end, range.begin + kMostRows)}));
-    }
-    return inner().Backward(input, range, collective);
+  StatusOr<bool> Sum(const StepInput& input, Range rows, Collective* collective) override {
+    OARLOCK_TRY(checked_ || rows.size() == 0 ? OkStatus()
+                                             : CheckGradients(input, Sample(input.batch, rows)));
+    return inner_->Sum(input, rows, collective);
   }
-
-  Status Apply(const Update& update) override {
-    OARLOCK_TRY(update_checked_ ? OkStatus() : CheckUpdate(update));
-    update_checked_ = true;
-    return inner().Apply(update);
+  std::span<float> row_gradients(size_t table) override { return inner_->row_gradients(table); }
+  StatusOr<std::span<float>> OwnDenseSums() override { return inner_->OwnDenseSums(); }
+  StatusOr<StepTotals> AllReduce(Collective& collective, bool pause) override {
+    return inner_->AllReduce(collective, pause);
   }
+  std::span<const Summand> reduced() const override { return inner_->reduced(); }
 
  private:
+  std::span<float> pulled(size_t table) const { return replica_->runners->rows(table); }
+
+  // The first of `rows`, no more than go through the program together.
+  Range Sample(const PackedBatch& batch, Range rows) const {
+    size_t end = std::min(rows.end, rows.begin + kMostRows);
+    if (replica_->runners->by_lane())
+      end = std::min(end, *std::ranges::upper_bound(batch.lane_ends, rows.begin));
+    return {rows.begin, end};
+  }
+
   Status CheckGradients(const StepInput& input, Range range) {
-    OARLOCK_ASSIGN(const DenseState* dense, Dense());
+    OARLOCK_ASSIGN(const DenseState* dense, replica_->dense->Read());
     OARLOCK_ASSIGN(const Results expected, ComputeOnCpu(*dense, input, range));
     // Then the step is refused anyway, and a later one is checked.
     const auto is_finite = [](const auto& each) {
       return simd::AllFinite(each.data(), each.size());
     };
     if (!std::ranges::all_of(expected, is_finite)) return OkStatus();
-    OARLOCK_ASSIGN(const Results got, Compute(*plan_, inner(), input, range));
+    OARLOCK_ASSIGN(const Results got, Compute(*plan_, *inner_, input, range));
     // An optimizer scales even a tiny gradient up to a full step, so each must be near on its own.
     const bool is_near = WidestGap(got, expected, 0).share <= Tolerance(precision_);
     OARLOCK_TRY(is_near ? OkStatus() : FindFault(*dense, input, range, got, expected));
     LogInfo("self-check passed: on ", Count(static_cast<int64_t>(range.size()), "row"), ", ",
             is_near ? "the loss and gradients match the CPU's" : "each op matches the CPU's");
-    gradients_checked_ = true;
+    checked_ = true;
     return OkStatus();
   }
 
   StatusOr<Results> ComputeOnCpu(const DenseState& dense, const StepInput& input, Range range) {
     ThreadPool this_thread(1);
     OARLOCK_ASSIGN(const auto cpu, MakeCpuReplica(registry_, plan_, dense, &this_thread));
-    OARLOCK_TRY(cpu->Prepare(input));
+    OARLOCK_TRY(cpu->runners->Prepare(input));
     for (size_t t = 0; t < input.tables.size(); ++t)
-      std::ranges::copy(rows(t), cpu->rows(t).begin());
-    return Compute(*plan_, *cpu, input, range);
+      std::ranges::copy(pulled(t), cpu->runners->rows(t).begin());
+    return Compute(*plan_, *cpu->summer, input, range);
   }
 
   // OK if rounding explains the gap between `got` and `expected`.
@@ -178,13 +183,13 @@ class CheckedReplica final : public ForwardingReplica {
     }
     for (size_t t = 0; t < placement.tables.size(); ++t) {
       const Shape shape = {std::ssize(input.tables[t].keys), placement.tables[t].width};
-      OARLOCK_TRY(send(Tensor::View(rows(t).data(), shape), scope[placement.tables[t].name]));
+      OARLOCK_TRY(send(Tensor::View(pulled(t).data(), shape), scope[placement.tables[t].name]));
     }
     OARLOCK_ASSIGN(const auto executor,
                    Executor::Compile(*registry_, plan_->train.program, &scope, &gpu));
-    Feeder feeder;
+    HostFeeder feeder;
     for (size_t i = 0; i < plan_->train.feeds.size(); ++i) {
-      OARLOCK_TRY(send(feeder.Feed(plan_->train.feeds[i], input.batch, range), executor->feed(i)));
+      OARLOCK_TRY(send(feeder.View(plan_->train.feeds[i], input.batch, range), executor->feed(i)));
     }
     executor->Watch([&](const OpContext& op) { return audit.Check(op); });
     OARLOCK_TRY(executor->Run(scratch));
@@ -197,18 +202,42 @@ class CheckedReplica final : public ForwardingReplica {
     return OkStatus();
   }
 
-  Status CheckUpdate(const Update& update) {
-    OARLOCK_ASSIGN(const DenseState* dense, Dense());
-    OARLOCK_ASSIGN(const std::span<const float> sums, DenseSums());
+  const OpRegistry* registry_;
+  const ModelPlan* plan_;
+  std::vector<Gpu*> gpus_;
+  Precision precision_;
+  const Replica* replica_;
+  std::unique_ptr<GradientSummer> inner_;
+  bool checked_ = false;
+};
+
+class CheckedDenseParameters final : public DenseParameters {
+ public:
+  CheckedDenseParameters(std::unique_ptr<DenseParameters> inner, std::vector<Gpu*> gpus)
+      : inner_(std::move(inner)), gpus_(std::move(gpus)) {}
+
+  Status Apply(const Update& update, std::span<const Summand> sums) override {
+    OARLOCK_TRY(checked_ ? OkStatus() : CheckUpdate(update, sums));
+    checked_ = true;
+    return inner_->Apply(update, sums);
+  }
+  Status SetWeights(std::span<const float> weights) override { return inner_->SetWeights(weights); }
+  StatusOr<const DenseState*> Read() override { return inner_->Read(); }
+
+ private:
+  Status CheckUpdate(const Update& update, std::span<const Summand> reduced) {
+    OARLOCK_ASSIGN(const DenseState* dense, Read());
+    OARLOCK_ASSIGN(const std::span<const float> sums, ReadOnHost(reduced));
     DenseState expected = *dense;
     const FlushDenormals as_on_a_gpu;
-    for (const DenseState::Matrix& matrix : expected.matrices) {
-      matrix.Own(update).ApplyToMatrix(matrix.rows, matrix.width, &sums[matrix.weights_offset],
-                                       &expected.weights[matrix.weights_offset],
-                                       expected.state.data() + matrix.state_offset);
-    }
+    for (const DenseState::Matrix& matrix : expected.matrices)
+      expected.Apply(update, matrix, matrix.all_rows(), &sums[matrix.weights_offset]);
     for (Gpu* gpu : gpus_) {
-      OARLOCK_ASSIGN(const DenseState got, Updated(*gpu, *dense, update, sums));
+      DenseState got = *dense;
+      GpuDense copy(gpu, &got);
+      OARLOCK_TRY(copy.Upload());
+      OARLOCK_TRY(copy.ApplyFromHost(update, sums.data()));
+      OARLOCK_TRY(copy.Download());
       for (const auto array : {&DenseState::weights, &DenseState::state}) {
         // A small change is rounded to the weights' last bits.
         constexpr double kLastBits = 0x1p-22;
@@ -223,33 +252,17 @@ class CheckedReplica final : public ForwardingReplica {
     return OkStatus();
   }
 
-  static StatusOr<DenseState> Updated(Gpu& gpu, DenseState dense, const Update& update,
-                                      std::span<const float> sums) {
-    Arena memory(&gpu);
-    OARLOCK_ASSIGN(float* gradients, memory.Take<float>(sums.size()));
-    OARLOCK_TRY(gpu.Upload(gradients, sums.data(), sums.size_bytes()));
-    GpuDense copy(&gpu, &dense);
-    OARLOCK_TRY(copy.Upload());
-    OARLOCK_TRY(copy.Apply(update, gradients));
-    OARLOCK_TRY(copy.Download());
-    return dense;
-  }
-
-  const OpRegistry* registry_;
-  const ModelPlan* plan_;
+  std::unique_ptr<DenseParameters> inner_;
   std::vector<Gpu*> gpus_;
-  Precision precision_;
-  bool gradients_checked_ = false;
-  bool update_checked_ = false;
+  bool checked_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Replica> WithSelfCheck(const OpRegistry* registry, const ModelPlan* plan,
-                                       std::unique_ptr<Replica> inner, std::vector<Gpu*> gpus,
-                                       Precision precision) {
-  return std::make_unique<CheckedReplica>(registry, plan, std::move(inner), std::move(gpus),
-                                          precision);
+void AddSelfCheck(const OpRegistry* registry, const ModelPlan* plan, const std::vector<Gpu*>& gpus,
+                  Precision precision, Replica& replica) {
+  replica.summer = std::make_unique<CheckedSummer>(registry, plan, gpus, precision, &replica);
+  replica.dense = std::make_unique<CheckedDenseParameters>(std::move(replica.dense), gpus);
 }
 
 }  // namespace oarlock

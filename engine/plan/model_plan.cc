@@ -81,7 +81,7 @@ StatusOr<Names> AppendTraining(const OpRegistry& registry, ModelPlan& plan,
 
 }  // namespace
 
-Range ModelPlan::DenseShare(int owner, int owners) const {
+Range ModelPlan::DenseOwnedBy(int owner, int owners) const {
   const auto first_of = [&](size_t share) -> size_t {
     return std::ranges::lower_bound(dense_offsets, dense_floats() * share / owners) -
            dense_offsets.begin();

@@ -30,8 +30,8 @@ struct ModelPlan {
   PlannedProgram train;
 
   size_t dense_floats() const { return dense_offsets.back(); }
-  // In async training, the dense parameters that pserver `owner` holds: about an equal share.
-  Range DenseShare(int owner, int owners) const;
+  // In async training, the dense parameters of pserver `owner`, which are about an equal share.
+  Range DenseOwnedBy(int owner, int owners) const;
   Range FloatsOf(Range parameters) const {
     return {dense_offsets[parameters.begin], dense_offsets[parameters.end]};
   }

@@ -88,6 +88,15 @@ StatusOr<DenseState> DenseState::Load(const OpRegistry& registry, const ModelPla
   return dense;
 }
 
+void DenseState::Apply(const Update& update, const Matrix& matrix, Range rows,
+                       const float* gradient) {
+  const size_t first = rows.begin * matrix.width;
+  matrix.Own(update).ApplyToMatrix(
+      static_cast<int64_t>(rows.size()), matrix.width, gradient + first,
+      &weights[matrix.weights_offset + first],
+      state.data() + matrix.state_offset + rows.begin * matrix.state_width);
+}
+
 void DenseState::Write(Range parameters, PartWriter& writer) const {
   std::vector<float> record;
   for (const Matrix& matrix : std::span(matrices).subspan(parameters.begin, parameters.size())) {

@@ -23,6 +23,7 @@ struct DenseState {
     size_t state_offset;
     std::optional<float> momentum;  // As in DensePlacement.
 
+    Range all_rows() const { return {0, static_cast<size_t>(rows)}; }
     Update Own(const Update& update) const {
       return momentum ? update.ForRunningMean(*momentum) : update;
     }
@@ -37,6 +38,9 @@ struct DenseState {
                                    Storage& storage, const std::string& checkpoint_dir,
                                    const pb::Manifest& manifest);
 
+  // Updates some rows of `matrix`, whose whole gradient lies at `gradient`. Threads may update
+  // different rows at once.
+  void Apply(const Update& update, const Matrix& matrix, Range rows, const float* gradient);
   void Write(Range parameters, PartWriter& writer) const;
 };
 

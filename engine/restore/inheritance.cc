@@ -257,11 +257,11 @@ Status Inheritance::FillDense(Storage& storage, const std::string& parent_checkp
 }
 
 Status Inheritance::FillTables(Storage& storage, const std::string& parent_checkpoint_dir,
-                               int owner, int owners, Tables& tables) const {
+                               const TabletSet& tablets, Tables& tables) const {
   OARLOCK_ASSIGN(const Tables theirs, MakeTables(parent_->job(), parent_plan_.placement));
   if (heirs_.empty()) return OkStatus();
   OARLOCK_ASSIGN(StoredRows stored,
-                 StoredRows::Open(storage, parent_checkpoint_dir, *parent_, owner, owners));
+                 StoredRows::Open(storage, parent_checkpoint_dir, *parent_, tablets));
   for (const auto& from : theirs) {
     if (!heirs_.contains(from->name())) continue;
     Movers movers;

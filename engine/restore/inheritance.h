@@ -9,6 +9,8 @@
 
 namespace oarlock {
 
+// Never changes once it is planned, so any thread may use it. A Fill that fails leaves its target
+// partly filled.
 class Inheritance {
  public:
   // A Mistake if the models differ in more than their features, and the job does not reset that
@@ -19,9 +21,9 @@ class Inheritance {
   // `dense` has its first values. Weights that would pass on a new feature become zeros.
   Status FillDense(Storage& storage, const std::string& parent_checkpoint_dir,
                    DenseState& dense) const;
-  // `tables` are the empty share of pserver `owner` among `owners`.
-  Status FillTables(Storage& storage, const std::string& parent_checkpoint_dir, int owner,
-                    int owners, Tables& tables) const;
+  // `tables` are empty, and get the rows of `tablets`.
+  Status FillTables(Storage& storage, const std::string& parent_checkpoint_dir,
+                    const TabletSet& tablets, Tables& tables) const;
 
   bool HasRowsOf(uint32_t feature_id) const { return inherited_features_.contains(feature_id); }
   // For people: what is kept, added and dropped.

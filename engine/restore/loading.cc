@@ -4,7 +4,7 @@
 #include "checkpoint/store.h"
 #include "data/features/keys.h"
 #include "data/features/vector_file.h"
-#include "table/tablet.h"
+#include "proto/tablets.pb.h"
 
 namespace oarlock {
 namespace {
@@ -16,7 +16,7 @@ int VectorWidth(const pb::Job& job, const pb::SparseColumn& feature, const Table
 }
 
 Status LoadVectors(Storage& storage, const pb::LoadTask& task, const ModelPlan& plan,
-                   const pb::SparseColumn& feature, int owner, Tables& tables) {
+                   const pb::SparseColumn& feature, const TabletSet& tablets, Tables& tables) {
   const pb::Manifest& manifest = task.manifest();
   const uint32_t id = FeatureId(feature.name());
   std::vector<Table*> holders;
@@ -35,7 +35,7 @@ Status LoadVectors(Storage& storage, const pb::LoadTask& task, const ModelPlan& 
   return ReadVectors(storage, manifest.job().data(), feature,
                      VectorWidth(manifest.job(), feature, table),
                      /*ids=*/nullptr, [&](uint64_t key, std::span<const float> vector) {
-                       if (OwnerOf(TabletOf(key), task.pservers_size()) != owner) return OkStatus();
+                       if (!tablets[TabletOf(key)]) return OkStatus();
                        return table.rows().Overlay(table.NewRecord(key, id, vector), replaced);
                      });
 }
@@ -64,6 +64,10 @@ StatusOr<Inheritance> InheritanceOf(const OpRegistry& ops, const pb::LoadTask& t
 
 }  // namespace
 
+StatusOr<TabletMap> TabletMapOfTask(const pb::LoadTask& task) {
+  return TabletMap::Create(DealTablets(task.pservers_size()));
+}
+
 StatusOr<DenseState> DenseOfTask(const OpRegistry& ops, const ModelPlan& plan, Storage& storage,
                                  const pb::LoadTask& task) {
   OARLOCK_TRY(CheckRoomToTrain(plan, task.manifest().job()));
@@ -77,24 +81,23 @@ StatusOr<DenseState> DenseOfTask(const OpRegistry& ops, const ModelPlan& plan, S
 }
 
 StatusOr<Tables> TablesOfTask(const OpRegistry& ops, Storage& storage, const pb::LoadTask& task,
-                              int owner) {
+                              const TabletSet& tablets) {
   const pb::Manifest& manifest = task.manifest();
-  OARLOCK_ASSIGN(Tables tables,
-                 LoadTables(storage, task.checkpoint_dir(), manifest, owner, task.pservers_size()));
+  OARLOCK_ASSIGN(Tables tables, LoadTables(storage, task.checkpoint_dir(), manifest, tablets));
   if (!manifest.parts().empty()) return tables;
   std::optional<Inheritance> inheritance;
   if (task.has_parent()) {
     OARLOCK_ASSIGN(inheritance, InheritanceOf(ops, task));
-    OARLOCK_TRY(Annotate(inheritance->FillTables(storage, task.parent_checkpoint_dir(), owner,
-                                                 task.pservers_size(), tables),
-                         "train.init_from"));
+    OARLOCK_TRY(
+        Annotate(inheritance->FillTables(storage, task.parent_checkpoint_dir(), tablets, tables),
+                 "train.init_from"));
   }
   for (const pb::SparseColumn& feature : manifest.job().data().sparse()) {
     if (!feature.has_init_from() ||
         (inheritance && inheritance->HasRowsOf(FeatureId(feature.name()))))
       continue;
     OARLOCK_ASSIGN(const ModelPlan plan, PlanModel(ops, manifest.model(), manifest.job().data()));
-    OARLOCK_TRY(LoadVectors(storage, task, plan, feature, owner, tables));
+    OARLOCK_TRY(LoadVectors(storage, task, plan, feature, tablets, tables));
   }
   return tables;
 }

@@ -4,14 +4,18 @@
 
 #include "engine/restore/inheritance.h"
 #include "proto/master.pb.h"
+#include "table/tablet_map.h"
 
 namespace oarlock {
+
+// Trainers and pservers learn from here alone who owns which keys in the task's term.
+StatusOr<TabletMap> TabletMapOfTask(const pb::LoadTask& task);
 
 StatusOr<DenseState> DenseOfTask(const OpRegistry& ops, const ModelPlan& plan, Storage& storage,
                                  const pb::LoadTask& task);
 
-// The share of the pserver of rank `owner`.
+// The tables have only the rows of `tablets`.
 StatusOr<Tables> TablesOfTask(const OpRegistry& ops, Storage& storage, const pb::LoadTask& task,
-                              int owner);
+                              const TabletSet& tablets);
 
 }  // namespace oarlock

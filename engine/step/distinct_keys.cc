@@ -5,20 +5,18 @@
 
 #include <absl/container/fixed_array.h>
 
-#include "table/tablet.h"
-
 namespace oarlock {
 
 DistinctKeys::DistinctKeys(std::vector<int> features, std::span<const uint32_t> feature_ids,
-                           int owners, int parts)
+                           const TabletMap& tablets, int parts)
     : features_(std::move(features)),
-      buckets_per_owner_((parts + owners - 1) / owners),
+      buckets_per_owner_((parts + tablets.pservers() - 1) / tablets.pservers()),
       parts_(parts),
-      merged_(parts > 1 ? owners * buckets_per_owner_ : 0),
-      bucket_starts_(owners * buckets_per_owner_ + 1) {
+      merged_(parts > 1 ? tablets.pservers() * buckets_per_owner_ : 0),
+      bucket_starts_(tablets.pservers() * buckets_per_owner_ + 1) {
   for (const int feature : features_) feature_ids_.push_back(feature_ids[feature]);
   for (int tablet = 0; buckets() > 1 && tablet < kTablets; ++tablet) {
-    bucket_of_tablet_.push_back(OwnerOf(tablet, owners) * buckets_per_owner_ +
+    bucket_of_tablet_.push_back(tablets.OwnerOf(tablet) * buckets_per_owner_ +
                                 tablet % buckets_per_owner_);
   }
 }

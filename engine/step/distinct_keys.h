@@ -6,6 +6,7 @@
 #include "base/thread_pool.h"
 #include "engine/step/step_input.h"
 #include "table/key_set.h"
+#include "table/tablet_map.h"
 
 namespace oarlock {
 
@@ -19,8 +20,8 @@ namespace oarlock {
 class DistinctKeys {
  public:
   // `features` are the table's, as places in a batch. `feature_ids` has an id for every place.
-  DistinctKeys(std::vector<int> features, std::span<const uint32_t> feature_ids, int owners,
-               int parts);
+  DistinctKeys(std::vector<int> features, std::span<const uint32_t> feature_ids,
+               const TabletMap& tablets, int parts);
 
   // Replaces the table's keys in that part with their numbers among the part's distinct keys.
   void NumberPart(int task, Batch& part);

@@ -2,7 +2,18 @@
 
 namespace oarlock {
 
-Tensor Feeder::Feed(FeedSource source, const PackedBatch& batch, Range rows) {
+Status HostFeeder::Stage(const PackedBatch& batch, Range rows) {
+  batch_ = &batch;
+  rows_ = rows;
+  return OkStatus();
+}
+
+Status HostFeeder::Feed(std::span<const FeedSource> sources, Executor& executor) {
+  for (size_t i = 0; i < sources.size(); ++i) executor.feed(i) = View(sources[i], *batch_, rows_);
+  return OkStatus();
+}
+
+Tensor HostFeeder::View(FeedSource source, const PackedBatch& batch, Range rows) {
   const auto count = static_cast<int64_t>(rows.size());
   const auto rows_of = [&](std::span<const float> matrix) {
     const size_t columns = matrix.size() / batch.rows();
@@ -39,8 +50,8 @@ Tensor Feeder::Feed(FeedSource source, const PackedBatch& batch, Range rows) {
   return numbers;
 }
 
-Tensor Feeder::Ids(const PackedBatch::Sparse& values, Range rows,
-                   std::vector<int64_t>& own_offsets) {
+Tensor HostFeeder::Ids(const PackedBatch::Sparse& values, Range rows,
+                       std::vector<int64_t>& own_offsets) {
   while (counting_.size() <= rows.size()) counting_.push_back(std::ssize(counting_));
   const int64_t* offsets = counting_.data();
   auto first = static_cast<int64_t>(rows.begin);

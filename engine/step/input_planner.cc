@@ -4,14 +4,14 @@
 
 namespace oarlock {
 
-InputPlanner::InputPlanner(const ModelPlan* plan, int owners, int parts)
+InputPlanner::InputPlanner(const ModelPlan* plan, const TabletMap& tablets, int parts)
     : plan_(plan), parts_(parts) {
   for (Part& part : parts_) {
     part.positions.resize(plan->feature_ids.size());
     batches_.push_back(&part.batch);
   }
   for (const std::vector<int>& features : plan->columns.table_features)
-    tables_.emplace_back(features, plan->feature_ids, owners, parts);
+    tables_.emplace_back(features, plan->feature_ids, tablets, parts);
 }
 
 void InputPlanner::Number(int index) {

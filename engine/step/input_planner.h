@@ -12,8 +12,8 @@ struct ModelPlan;
 // call Number on it, and then call Join. Different threads may fill and number different parts.
 class InputPlanner {
  public:
-  // `plan` must outlive the planner. `owners` is the number of pservers.
-  InputPlanner(const ModelPlan* plan, int owners, int parts = 1);
+  // `plan` must outlive the planner. Keys are grouped by their owners in `tablets`.
+  InputPlanner(const ModelPlan* plan, const TabletMap& tablets, int parts = 1);
 
   int parts() const { return static_cast<int>(parts_.size()); }
   Batch& part(int index) { return parts_[index].batch; }

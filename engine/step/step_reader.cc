@@ -39,12 +39,12 @@ StepReader::LaneRun::LaneRun(LaneReader::Options options, Storage* storage,
       reader(WithIds(std::move(options), &new_ids), storage, deal) {}
 
 StepReader::StepReader(LaneReader::Options options, Storage* storage,
-                       const LaneReader::DealFunction& deal, const ModelPlan* plan, int owners,
-                       ThreadPool* pool)
+                       const LaneReader::DealFunction& deal, const ModelPlan* plan,
+                       const TabletMap& tablets, ThreadPool* pool)
     : pool_(pool),
       ids_(options.ids),
       lanes_of_runs_(CutIntoRuns(options, pool->threads())),
-      planner_(plan, owners, static_cast<int>(lanes_of_runs_.size())) {
+      planner_(plan, tablets, static_cast<int>(lanes_of_runs_.size())) {
   const std::vector<int> lanes = options.lanes;
   for (const Range own : lanes_of_runs_) {
     options.lanes.assign(lanes.begin() + own.begin, lanes.begin() + own.end);

@@ -18,7 +18,7 @@ class StepReader {
   // The pointers must outlive the reader. The pool's threads may call `deal` at once.
   // `options.ids` is changed only on the thread that calls Read.
   StepReader(LaneReader::Options options, Storage* storage, const LaneReader::DealFunction& deal,
-             const ModelPlan* plan, int owners, ThreadPool* pool);
+             const ModelPlan* plan, const TabletMap& tablets, ThreadPool* pool);
 
   // If several lanes fail, the error is that of the first.
   Status Read(int64_t step, StepInput& input);

@@ -66,6 +66,24 @@ OARLOCK_CLONED void MoveMarked(Granules to, Granules from, Range granules, size_
   });
 }
 
+// Copies and marks only the granules of `from` that are not all zeros.
+OARLOCK_CLONED void CopyUnlessZero(Granules to, const float* from, Range granules,
+                                   size_t granule_floats, size_t floats) {
+  WithWidth<16, 17>(granule_floats, [=](auto size) __attribute__((always_inline)) {
+    for (size_t granule = granules.begin; granule < granules.end; ++granule) {
+      const size_t begin = granule * size;
+      const auto copy = [&](size_t count) __attribute__((always_inline)) {
+        uint32_t bits = 0;
+        for (size_t i = 0; i < count; ++i) bits |= std::bit_cast<uint32_t>(from[begin + i]);
+        if (bits == 0) return;
+        std::memcpy(to.values + begin, from + begin, count * sizeof(float));
+        to.marks[granule] = 1;
+      };
+      begin + size <= floats ? copy(size) : copy(floats - begin);
+    }
+  });
+}
+
 }  // namespace
 
 void SumLayout::Reset(const ModelPlan& plan, size_t dense_floats,
@@ -122,6 +140,16 @@ void StepSums::AddRows(size_t table, const Tensor& selected) {
   const SumLayout::Segment& own = layout_->table(table);
   AddSelectedRows(selected, values_.data() + own.floats.begin, marks_.data() + own.first_mark,
                   own.keys_per_granule_bits);
+}
+
+void StepSums::Assign(const float* dense, const float* rows, ThreadPool& pool) {
+  const size_t dense_floats = layout_->segment(0).floats.size();
+  layout_->ForEachPiece(pool, [&](const SumLayout::Piece& piece) {
+    const SumLayout::Segment& own = layout_->segment(piece.segment);
+    CopyUnlessZero({values_.data() + own.floats.begin, marks_.data() + own.first_mark},
+                   piece.segment == 0 ? dense : rows + (own.floats.begin - dense_floats),
+                   piece.granules, own.granule_floats, own.floats.size());
+  });
 }
 
 void StepSums::Take(StepSums& other, const SumLayout::Piece& piece) {

@@ -1,5 +1,5 @@
-// The sums of a step's gradients on the CPU. A thread meets few of a step's keys, so what it costs
-// to add its sums to another's, and to empty them, goes by those keys and not by all.
+// The sums of a step's gradients in host memory. A worker meets few of a step's keys, so the cost
+// of adding its sums to another's, and of emptying them, goes by those keys and not by all.
 #pragma once
 
 #include <span>
@@ -55,9 +55,11 @@ class StepSums {
   // Makes room for `layout`, which the calls that follow go by. It must outlive them.
   void Fit(const SumLayout* layout);
 
-  // To add to.
+  // Returns the dense values, for the caller to add to.
   float* MarkDense();
   void AddRows(size_t table, const Tensor& selected);
+  // Gives empty sums these values: those of the dense segment, and the rows of all tables.
+  void Assign(const float* dense, const float* rows, ThreadPool& pool);
   // Adds `other`, and leaves it empty.
   void Take(StepSums& other, const SumLayout::Piece& piece);
   void Take(StepSums& other);

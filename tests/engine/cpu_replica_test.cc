@@ -16,13 +16,15 @@ class CpuReplica : public testing::Test {
   StatusOr<std::vector<float>> Gradients(const StepInput& input) {
     SoloCollective alone;
     OARLOCK_TRY(model_.Pull(input, *replica_));
-    OARLOCK_ASSIGN(const bool finite, replica_->Backward(input, {0, input.batch.rows()}, &alone));
+    OARLOCK_ASSIGN(const bool finite,
+                   replica_->summer->Sum(input, {0, input.batch.rows()}, &alone));
     if (!finite) return absl::OutOfRangeError("not finite");
-    EXPECT_EQ(Must(replica_->Reduce(alone, false)).rows, input.batch.rows());
-    const std::span<const float> dense = Must(replica_->DenseSums());
+    EXPECT_EQ(Must(replica_->summer->AllReduce(alone, false)).rows, input.batch.rows());
+    const std::span<const float> dense =
+        Must(ReadOnHost(replica_->summer->reduced())).first(model_.plan().dense_floats());
     std::vector<float> all(dense.begin(), dense.end());
     all.resize(dense.size() + model_.table.size());
-    const std::span<const float> rows = replica_->row_gradients(0);
+    const std::span<const float> rows = replica_->summer->row_gradients(0);
     for (size_t i = 0; i < rows.size(); ++i)
       all[dense.size() + (&model_.Weight(input, i) - model_.table.data())] = rows[i];
     return all;
@@ -70,8 +72,8 @@ TEST_F(CpuReplica, OnlyTheRowsOfItsRangeCount) {
   for (const bool exact : {false, true}) {
     Start(2, exact);
     Must(model_.Pull(input, *replica_));
-    Must(replica_->Backward(input, {50, 120}, &alone));
-    EXPECT_EQ(Must(replica_->Reduce(alone, false)).rows, 70);
+    Must(replica_->summer->Sum(input, {50, 120}, &alone));
+    EXPECT_EQ(Must(replica_->summer->AllReduce(alone, false)).rows, 70);
   }
 }
 

@@ -8,7 +8,7 @@
 
 #include "data/order/index.h"
 #include "engine/plan/model_plan.h"
-#include "table/tablet.h"
+#include "proto/tablets.pb.h"
 #include "tests/support/check.h"
 
 namespace oarlock {
@@ -88,7 +88,8 @@ class StepReaderTest : public testing::Test {
     EXPECT_TRUE(std::ranges::equal(got.sparse[3].keys, expected.sparse[3].keys));
   }
 
-  void ExpectSameKeys(const StepInput& got, size_t t, const Batch& expected, int owners) const {
+  void ExpectSameKeys(const StepInput& got, size_t t, const Batch& expected,
+                      const TabletMap& tablets) const {
     const TableKeys& table = got.tables[t];
     std::map<uint64_t, uint32_t> first_features;
     for (const int feature : plan_.columns.table_features[t]) {
@@ -98,9 +99,9 @@ class StepReaderTest : public testing::Test {
       for (const uint64_t key : keys) first_features.emplace(key, plan_.feature_ids[feature]);
     }
     ASSERT_EQ(table.keys.size(), first_features.size());
-    ASSERT_EQ(table.owner_offsets.size(), owners + 1);
+    ASSERT_EQ(table.owner_offsets.size(), tablets.pservers() + 1);
     for (size_t i = 0; i < table.keys.size(); ++i) {
-      const int owner = OwnerOf(TabletOf(table.keys[i]), owners);
+      const int owner = tablets.OwnerOf(TabletOf(table.keys[i]));
       ASSERT_TRUE(i >= table.owner_offsets[owner] && i < table.owner_offsets[owner + 1]);
       ASSERT_EQ(table.features[i], first_features.at(table.keys[i]));
     }
@@ -119,7 +120,11 @@ TEST_F(StepReaderTest, AnyThreadsAndPserversGiveTheRowsKeysAndIdsOfOneReader) {
     SCOPED_TRACE(seed);
     Random random({seed});
     const int threads = std::array{1, 2, 5, 16}[seed % 4];
-    const int owners = std::array{1, 2, 7}[seed % 3];
+    pb::TabletMap dealt = DealTablets(std::array{1, 2, 7}[seed % 3]);
+    // A pserver's tablets need not be a run.
+    if (seed >= 12)
+      std::ranges::rotate(*dealt.mutable_owners(), dealt.mutable_owners()->begin() + 99);
+    const TabletMap tablets = Must(TabletMap::Create(dealt));
     const auto batch = static_cast<int>(1 + random.Below(3500));
     // An epoch's last step has so few rows that some lanes have none.
     WriteRows(random, batch + static_cast<int>(1 + random.Below(5)),
@@ -127,7 +132,7 @@ TEST_F(StepReaderTest, AnyThreadsAndPserversGiveTheRowsKeysAndIdsOfOneReader) {
     IdSet ids(4096);
     IdSet expected_ids(4096);
     ThreadPool pool(threads);
-    StepReader reader(OptionsWith(&ids), &storage_, Deals(), &plan_, owners, &pool);
+    StepReader reader(OptionsWith(&ids), &storage_, Deals(), &plan_, tablets, &pool);
     LaneReader reference(OptionsWith(&expected_ids), &storage_, Deals());
     StepInput input;
     Batch expected;
@@ -137,7 +142,7 @@ TEST_F(StepReaderTest, AnyThreadsAndPserversGiveTheRowsKeysAndIdsOfOneReader) {
       Must(reference.Next(expected));
       EXPECT_EQ(input.step, step);
       ExpectSameRows(input.batch, expected);
-      for (const size_t t : {0, 1}) ExpectSameKeys(input, t, expected, owners);
+      for (const size_t t : {0, 1}) ExpectSameKeys(input, t, expected, tablets);
     }
     ASSERT_GT(expected_ids.size(), 0);
     const auto bytes = &pb::Ids::SerializeAsString;
@@ -155,7 +160,7 @@ TEST_F(StepReaderTest, TwoLanesAreReadAtOnce) {
   };
   ThreadPool pool(2);
   StepInput input;
-  Must(StepReader(options_, &storage_, deal, &plan_, 1, &pool).Read(0, input));
+  Must(StepReader(options_, &storage_, deal, &plan_, TabletMap(), &pool).Read(0, input));
   EXPECT_EQ(input.batch.rows() + input.batch.bad_rows.size(), 2048);
 }
 
@@ -172,7 +177,7 @@ TEST_F(StepReaderTest, TheErrorIsThatOfTheFirstLaneThatFailsAndNoLaterLaneWaitsF
     };
     ThreadPool pool(threads);
     StepInput input;
-    EXPECT_THAT(StepReader(options_, &storage_, deal, &plan_, 1, &pool).Read(0, input),
+    EXPECT_THAT(StepReader(options_, &storage_, deal, &plan_, TabletMap(), &pool).Read(0, input),
                 Fails(StatusCode::kUnavailable, "lane 2"));
     EXPECT_LE(failures, threads);
   }

@@ -49,6 +49,11 @@ TEST(StepSums, TakingMovesAllThatWasAddedWhileTheLayoutChanges) {
         each.AddRows(t, selected);
       }
     }
+    // Most of what a GPU hands over for one lane is zeros.
+    std::vector<float> given(expected.size());
+    for (size_t i = 0; i < given.size(); i += 1 + random.Below(200)) expected[i] += given[i] = 5;
+    sums[0].Take(sums[2]);
+    sums[2].Assign(given.data(), given.data() + dense_floats, pool);
     sums[1].Take(sums[2]);
     layout.ForEachPiece(pool, [&](const SumLayout::Piece& piece) { sums[0].Take(sums[1], piece); });
     ASSERT_TRUE(std::ranges::equal(sums[0].values({0, layout.floats()}), expected)) << step;

@@ -1,5 +1,4 @@
 #include "engine/gpu/gpu_replica.h"
-#include "engine/step/exact.h"
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/small_model.h"
 
@@ -32,7 +31,7 @@ class GpuReplica : public GpuTest {
     replica_ =
         Must(gpus == 0 ? MakeCpuReplica(&ops_, &model_->plan(), std::move(dense), &pool_)
                        : MakeGpuReplica(&ops_, &model_->plan(), std::move(dense), std::move(opened),
-                                        /*bucket_floats=*/20));
+                                        &pool_, exact_, /*bucket_floats=*/20));
     const Group group{.timeout_seconds = 60,
                       .set = [](const std::string&, const std::string&) { return OkStatus(); },
                       .gpus = gpus,
@@ -62,11 +61,11 @@ class GpuReplica : public GpuTest {
   Status Step(const StepInput& input) {
     OARLOCK_TRY(Pull(input));
     const size_t rows = input.batch.rows();
-    OARLOCK_ASSIGN(const bool finite, replica_->Backward(input, {0, rows}, collective_.get()));
-    const std::span<float> gradients = replica_->row_gradients(0);
+    OARLOCK_ASSIGN(const bool finite, replica_->summer->Sum(input, {0, rows}, collective_.get()));
+    const std::span<float> gradients = replica_->summer->row_gradients(0);
     for (size_t i = 0; i < gradients.size(); ++i) model_->Weight(input, i) -= 0.02F * gradients[i];
     const bool pause = rows % 2 == 1;
-    OARLOCK_ASSIGN(const StepTotals totals, replica_->Reduce(*collective_, pause));
+    OARLOCK_ASSIGN(const StepTotals totals, replica_->summer->AllReduce(*collective_, pause));
     if (!finite || !totals.finite || totals.pause != pause ||
         std::cmp_not_equal(totals.rows, rows)) {
       return absl::InternalError("the totals are wrong");
@@ -74,7 +73,8 @@ class GpuReplica : public GpuTest {
     if (rows == 0) return OkStatus();
     trained_.losses.push_back(static_cast<float>(totals.loss_sum / static_cast<double>(rows)));
     const Optimizer optimizer = Must(Optimizer::Create(model_->job().optimizer().dense()));
-    return replica_->Apply(optimizer.ForStep(std::ssize(trained_.losses) - 1, totals.rows));
+    return replica_->dense->Apply(optimizer.ForStep(std::ssize(trained_.losses) - 1, totals.rows),
+                                  replica_->summer->reduced());
   }
 
   // Its batches grow and shrink, down to fewer rows than GPUs, and to none.
@@ -87,9 +87,9 @@ class GpuReplica : public GpuTest {
       const StepInput input = Input(99, rows);
       OARLOCK_TRY(Pull(input));
       trained_.predictions.resize(rows);
-      OARLOCK_TRY(replica_->Predict(input, {0, input.batch.rows()}, trained_.predictions));
+      OARLOCK_TRY(replica_->runners->Predict(input, trained_.predictions));
     }
-    OARLOCK_ASSIGN(const DenseState* dense, replica_->Dense());
+    OARLOCK_ASSIGN(const DenseState* dense, replica_->dense->Read());
     trained_.table = model_->table;
     trained_.weights = dense->weights;
     trained_.weights.insert(trained_.weights.end(), dense->state.begin(), dense->state.end());
@@ -105,6 +105,7 @@ class GpuReplica : public GpuTest {
 
   std::string settings_ = "hidden: [12, 7]";
   int pservers_ = 1;
+  bool exact_ = false;  // On GPUs.
   std::optional<SmallModel> model_;
   ThreadPool pool_{1};
   std::unique_ptr<Replica> replica_;
@@ -145,11 +146,22 @@ TEST_P(GpuReplica, TheOrderOfKeysChangesNoBitEvenWhereOneKeyHasManyRows) {
 
 TEST_P(GpuReplica, LaneByLaneGivesTheCpusResult) {
   const Trained expected = TrainOn(0);
-  for (const int gpus : {1, 2}) {
+  exact_ = true;
+  for (const int gpus : {1, 2}) EXPECT_LT(TrainOn(gpus).GapTo(expected), kMostGap) << gpus;
+}
+
+TEST_P(GpuReplica, ItsOwnDenseSumsReachTheHostWithNoCollective) {
+  const auto sums_on = [&](int gpus) {
     Start(gpus);
-    replica_ = LaneByLane(&model_->plan(), std::move(replica_), &pool_);
-    EXPECT_LT(Must(Train()).GapTo(expected), kMostGap) << gpus;
-  }
+    const StepInput input = Input(1, 40);
+    Must(Pull(input));
+    Must(replica_->summer->Sum(input, {0, 40}, nullptr));
+    const std::span<float> sums = Must(replica_->summer->OwnDenseSums());
+    EXPECT_EQ(StepTotals::Of(sums).rows, 40);
+    return std::vector(sums.begin(), sums.end());
+  };
+  const std::vector<float> expected = sums_on(0);
+  for (const int gpus : {1, 3}) EXPECT_LT(Gap(sums_on(gpus), expected), kMostGap) << gpus;
 }
 
 TEST_P(GpuReplica, FindsTheRowThatIsNotFinite) {
@@ -158,10 +170,10 @@ TEST_P(GpuReplica, FindsTheRowThatIsNotFinite) {
     StepInput input = Input(1, 20);
     input.batch.dense[2 * 13] = INFINITY;
     Must(Pull(input));
-    EXPECT_FALSE(Must(replica_->Backward(input, {0, 20}, collective_.get())));
-    EXPECT_FALSE(Must(replica_->Reduce(*collective_, false)).finite);
+    EXPECT_FALSE(Must(replica_->summer->Sum(input, {0, 20}, collective_.get())));
+    EXPECT_FALSE(Must(replica_->summer->AllReduce(*collective_, false)).finite);
     for (size_t row = 0; row < 20; ++row) {
-      EXPECT_EQ(Must(replica_->Backward(input, {row, row + 1}, nullptr)), row != 13) << row;
+      EXPECT_EQ(Must(replica_->summer->Sum(input, {row, row + 1}, nullptr)), row != 13) << row;
     }
   }
 }
@@ -169,7 +181,8 @@ TEST_P(GpuReplica, FindsTheRowThatIsNotFinite) {
 using EmulatedReplica = GpuReplica;
 
 TEST_P(EmulatedReplica, TheOrderInWhichStreamsRunChangesNothing) {
-  for (const bool nccl : {false, true}) {
+  for (const auto& [nccl, exact] : {std::pair{false, false}, {true, false}, {false, true}}) {
+    exact_ = exact;
     const Trained expected = TrainOn(2, nccl);
     for (uint64_t seed = 1; seed <= 8; ++seed) {
       Stop();
@@ -188,7 +201,7 @@ TEST_P(EmulatedReplica, AStepGoesWrongWithoutItsWaitsBetweenStreams) {
     const Status status = Step(Input(2, 39));
     emulator_->dropped_stream_wait = -1;
     OARLOCK_TRY(status);
-    return Must(replica_->Dense())->weights;
+    return Must(replica_->dense->Read())->weights;
   };
   const auto goes_wrong = [&](int gpus, int64_t dropped) {
     const std::vector<float> expected = Must(run(gpus, -1));
@@ -226,11 +239,11 @@ TEST_P(EmulatedReplica, EachPulledValueAndItsGradientCrossToAndFromTheHostOnce) 
     Must(Pull(input));
     emulator_->uploaded_bytes = 0;
     emulator_->downloaded_bytes = 0;
-    Must(replica_->Backward(input, {0, 40}, nullptr));
-    EXPECT_EQ(emulator_->uploaded_bytes, replica_->rows(0).size_bytes());
+    Must(replica_->summer->Sum(input, {0, 40}, nullptr));
+    EXPECT_EQ(emulator_->uploaded_bytes, replica_->runners->rows(0).size_bytes());
     // Each GPU also gives its loss and a flag.
     EXPECT_EQ(emulator_->downloaded_bytes,
-              replica_->rows(0).size_bytes() + gpus * 2 * sizeof(float));
+              replica_->runners->rows(0).size_bytes() + gpus * 2 * sizeof(float));
   }
 }
 
@@ -240,7 +253,7 @@ TEST_P(EmulatedReplica, ABatchGoesUpFromTheReadersMemoryWhichIsPinnedOnlyWhileIn
   Must(Pull(input));
   // The emulator makes a copy only when it is waited for.
   input.batch.dense[0] = INFINITY;
-  EXPECT_FALSE(Must(replica_->Backward(input, {0, 40}, nullptr)));
+  EXPECT_FALSE(Must(replica_->summer->Sum(input, {0, 40}, nullptr)));
   Must(Pull(Input(2, 40)));
   const int64_t objects = emulator_->live_objects;
   for (int step = 0; step < 5; ++step) Must(Pull(Input(2, 40)));
@@ -253,10 +266,10 @@ TEST_P(EmulatedReplica, TheAllReduceBeginsDuringTheBackwardPass) {
   Must(Pull(input));
   emulator_->launches = 0;
   emulator_->launches_at_all_reduce = -1;
-  Must(replica_->Backward(input, {0, 40}, collective_.get()));
+  Must(replica_->summer->Sum(input, {0, 40}, collective_.get()));
   EXPECT_GT(emulator_->launches_at_all_reduce, 0);
   EXPECT_LT(emulator_->launches_at_all_reduce, emulator_->launches * 2 / 3);
-  Must(replica_->Reduce(*collective_, false));
+  Must(replica_->summer->AllReduce(*collective_, false));
 }
 
 OARLOCK_GPU_SUITE(GpuReplica);

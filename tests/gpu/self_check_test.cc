@@ -3,8 +3,6 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "engine/gpu/gpu_replica.h"
-#include "engine/step/exact.h"
-#include "engine/step/forwarding_replica.h"
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/small_model.h"
 
@@ -54,7 +52,7 @@ void AddArray(const OpRegistry& ops, SmallModel& model) {
 
 class GpuSelfCheck : public GpuTest {
  protected:
-  using Wrapper = std::function<std::unique_ptr<Replica>(std::unique_ptr<Replica>)>;
+  using Wrapper = std::function<std::unique_ptr<GradientSummer>(std::unique_ptr<GradientSummer>)>;
 
   Kernel& KernelOf(const std::string& type) {
     return const_cast<OpDef*>(Must(ops_.Find(type)))->kernels.find(Gpu::kKind)->second;
@@ -76,22 +74,28 @@ class GpuSelfCheck : public GpuTest {
     for (int i = 0; i < gpus; ++i) opened[i] = Open(i, precision);
     const std::vector<Gpu*> pointers = PointersTo(opened);
     auto replica =
-        Must(MakeGpuReplica(&ops_, &model.plan(), model.FirstDense(), std::move(opened)));
-    return WithSelfCheck(&ops_, &model.plan(), wrap(std::move(replica)), pointers, precision);
+        Must(MakeGpuReplica(&ops_, &model.plan(), model.FirstDense(), std::move(opened), &pool_));
+    replica->summer = wrap(std::move(replica->summer));
+    AddSelfCheck(&ops_, &model.plan(), pointers, precision, *replica);
+    return replica;
   }
 
   static Status Step(SmallModel& model, Replica& replica, const StepInput& input) {
     SoloCollective alone;
     OARLOCK_TRY(model.Pull(input, replica));
-    OARLOCK_ASSIGN(const bool finite, replica.Backward(input, {0, input.batch.rows()}, &alone));
-    OARLOCK_ASSIGN(const StepTotals totals, replica.Reduce(alone, false));
+    OARLOCK_ASSIGN(const bool finite, replica.summer->Sum(input, {0, input.batch.rows()}, &alone));
+    OARLOCK_ASSIGN(const StepTotals totals, replica.summer->AllReduce(alone, false));
     if (!finite) return absl::OutOfRangeError("not finite");
     EXPECT_EQ(totals.rows, input.batch.rows());
     const Optimizer optimizer = Must(Optimizer::Create(model.job().optimizer().dense()));
-    return totals.rows > 0 ? replica.Apply(optimizer.ForStep(0, totals.rows)) : OkStatus();
+    return totals.rows > 0
+               ? replica.dense->Apply(optimizer.ForStep(0, totals.rows), replica.summer->reduced())
+               : OkStatus();
   }
 
   static auto Blames(const std::string& text) { return Fails(StatusCode::kInternal, text); }
+
+  ThreadPool pool_{1};
 };
 
 // In bf16 some of these steps flip a ReLU, and with batch norm a bias's gradient is only rounding.
@@ -113,10 +117,9 @@ TEST_P(GpuSelfCheck, RoundingAloneStopsNoModel) {
 TEST_P(GpuSelfCheck, RoundingAloneStopsNoModelWithBatchNormAndArraysHoweverShortItsLanes) {
   SmallModel model(R"(type: "dnn" hidden: [9, 5] batch_norm: true)");
   AddArray(ops_, model);
-  ThreadPool pool(1);
   for (const Precision precision : kPrecisions) {
     for (int rows = 2; rows < 60; rows += 3) {
-      const auto replica = LaneByLane(&model.plan(), Checked(model, precision), &pool);
+      const auto replica = Checked(model, precision);
       EXPECT_EQ(Step(model, *replica, model.Input(rows, rows, /*lanes=*/8)), OkStatus()) << rows;
     }
   }
@@ -146,12 +149,13 @@ TEST_P(GpuSelfCheck, ItChangesNoBit) {
   std::vector<std::unique_ptr<Gpu>> gpus;
   gpus.push_back(Open());
   const auto plain =
-      Must(MakeGpuReplica(&ops_, &model.plan(), model.FirstDense(), std::move(gpus)));
+      Must(MakeGpuReplica(&ops_, &model.plan(), model.FirstDense(), std::move(gpus), &pool_));
   const auto checked = Checked(model, Precision::kFp32);
   for (Replica* replica : {plain.get(), checked.get()})
     Must(Step(model, *replica, model.Input(1, 1100)));
-  EXPECT_EQ(Must(checked->Dense())->weights, Must(plain->Dense())->weights);
-  EXPECT_TRUE(std::ranges::equal(checked->row_gradients(0), plain->row_gradients(0)));
+  EXPECT_EQ(Must(checked->dense->Read())->weights, Must(plain->dense->Read())->weights);
+  EXPECT_TRUE(
+      std::ranges::equal(checked->summer->row_gradients(0), plain->summer->row_gradients(0)));
 }
 
 TEST_P(GpuSelfCheck, AnErrorPlantedInAnyKernelOfAModelIsNamed) {
@@ -168,7 +172,7 @@ TEST_P(GpuSelfCheck, AnErrorPlantedInAnyKernelOfAModelIsNamed) {
       const auto replica = Checked(model, precision, 2);
       EXPECT_THAT(Step(model, *replica, input), Blames("first op that differs is " + type + ","))
           << factor;
-      EXPECT_EQ(Must(replica->Dense())->weights, model.FirstDense().weights);
+      EXPECT_EQ(Must(replica->dense->Read())->weights, model.FirstDense().weights);
     }
   }
 }
@@ -185,16 +189,25 @@ TEST_P(GpuSelfCheck, ItWaitsForAStepWithRowsThatAreFinite) {
 }
 
 TEST_P(GpuSelfCheck, AFaultOutsideTheOpsIsFound) {
-  struct LosesARow final : ForwardingReplica {
-    using ForwardingReplica::ForwardingReplica;
-    StatusOr<bool> Backward(const StepInput& input, Range range, Collective* sums) override {
-      return inner().Backward(input, {range.begin + 1, range.end}, sums);
+  struct LosesARow final : GradientSummer {
+    explicit LosesARow(std::unique_ptr<GradientSummer> right) : inner(std::move(right)) {}
+    StatusOr<bool> Sum(const StepInput& input, Range rows, Collective* collective) override {
+      return inner->Sum(input, {rows.begin + 1, rows.end}, collective);
     }
+    std::span<float> row_gradients(size_t table) override { return inner->row_gradients(table); }
+    StatusOr<std::span<float>> OwnDenseSums() override { return inner->OwnDenseSums(); }
+    StatusOr<StepTotals> AllReduce(Collective& collective, bool pause) override {
+      return inner->AllReduce(collective, pause);
+    }
+    std::span<const Summand> reduced() const override { return inner->reduced(); }
+
+    std::unique_ptr<GradientSummer> inner;
   };
   SmallModel model;
-  const auto replica = Checked(model, Precision::kFp32, 1, [](std::unique_ptr<Replica> inner) {
-    return std::make_unique<LosesARow>(std::move(inner));
-  });
+  const auto replica =
+      Checked(model, Precision::kFp32, 1, [](std::unique_ptr<GradientSummer> inner) {
+        return std::make_unique<LosesARow>(std::move(inner));
+      });
   EXPECT_THAT(Step(model, *replica, model.Input(1, 64)), Blames("the step's copies or sums"));
 }
 
@@ -206,12 +219,13 @@ TEST_P(EmulatedSelfCheck, AFaultInTheOptimizersKernelIsFoundBeforeAWeightChanges
   const auto replica = Checked(model, Precision::kFp32);
   SoloCollective alone;
   Must(model.Pull(input, *replica));
-  Must(replica->Backward(input, {0, 64}, &alone));
-  Must(replica->Reduce(alone, false));
+  Must(replica->summer->Sum(input, {0, 64}, &alone));
+  Must(replica->summer->AllReduce(alone, false));
   emulator_->dropped_launch = emulator_->launches;
   const Optimizer optimizer = Must(Optimizer::Create(model.job().optimizer().dense()));
-  EXPECT_THAT(replica->Apply(optimizer.ForStep(0, 64)), Blames("the dense optimizer's update"));
-  EXPECT_EQ(Must(replica->Dense())->weights, model.FirstDense().weights);
+  EXPECT_THAT(replica->dense->Apply(optimizer.ForStep(0, 64), replica->summer->reduced()),
+              Blames("the dense optimizer's update"));
+  EXPECT_EQ(Must(replica->dense->Read())->weights, model.FirstDense().weights);
 }
 
 OARLOCK_GPU_SUITE(GpuSelfCheck);

@@ -9,7 +9,6 @@
 namespace oarlock {
 namespace {
 
-using Kind = TableCall::Kind;
 using testing::ElementsAre;
 
 // One weight a row, starting at 0, under SGD with a rate of 1. Two trainers push one row each.
@@ -19,7 +18,8 @@ class PserverTest : public testing::Test {
     std::vector<uint64_t> keys;
     std::vector<uint32_t> features;
     std::vector<float> values;
-    TableCall call;
+    std::vector<uint8_t> has_rows;
+    CallEnvelope call;
 
     bool waits() const { return !call.result.has_value(); }
     Status status() const { return call.result.value_or(absl::UnknownError("it still waits")); }
@@ -41,24 +41,37 @@ class PserverTest : public testing::Test {
     job.mutable_optimizer()->mutable_sparse()->set_type("sgd");
     job.mutable_optimizer()->mutable_sparse()->set_lr(1);
     *load.mutable_manifest()->mutable_model() = Must(BuildModel(BuiltinOps(), job));
-    Must(pserver_.Load(task, 0));
+    Must(pserver_.Load(task));
   }
 
-  Sent& Send(Kind kind, int64_t step, int sender, const std::vector<uint64_t>& keys,
-             const std::vector<float>& values) {
-    Sent& sent = sent_.emplace_back(Sent{keys, std::vector<uint32_t>(keys.size()), values});
-    sent.call = {kind, {0, view_}, step, sender, 1, {{1, sent.keys, sent.features, sent.values}}};
+  Sent& Arrays(const std::vector<uint64_t>& keys, const std::vector<float>& values) {
+    return sent_.emplace_back(Sent{keys, std::vector<uint32_t>(keys.size()), values,
+                                   std::vector<uint8_t>(keys.size(), 7)});
+  }
+  Sent& Send(Sent& sent, int sender, const auto& call) {
+    sent.call = {{0, view_}, sender, call};
     pserver_.Submit(&sent.call);
     return sent;
   }
   // Sender 0 has keys 1 and 2, and sender 1 has keys 2 and 3.
   Sent& Pull(int64_t step, int sender) {
-    return Send(Kind::kPull, step, sender, {sender + 1U, sender + 2U}, {7, 7});
+    Sent& sent = Arrays({sender + 1U, sender + 2U}, {7, 7});
+    return Send(sent, sender,
+                PullCall{.step = step, .tables = {{1, sent.keys, sent.features, sent.values}}});
   }
-  Sent& Push(int64_t step, int sender, float gradient = 2) {
-    return Send(Kind::kPush, step, sender, {}, {gradient, gradient});
+  Sent& Push(int64_t step, int sender, float gradient = 2, size_t keys = 2) {
+    Sent& sent = Arrays({}, std::vector(keys, gradient));
+    return Send(sent, sender, PushCall{.step = step, .rows = 1, .tables = {{1, sent.values}}});
   }
-  std::vector<float> Weights() { return Send(Kind::kLookup, 0, 0, {1, 2, 3}, {7, 7, 7}).values; }
+  Sent& Lookup(const std::vector<uint64_t>& keys) {
+    Sent& sent = Arrays(keys, std::vector<float>(keys.size(), 7));
+    return Send(sent, 0, LookupCall{.tables = {{1, sent.keys, sent.values, sent.has_rows}}});
+  }
+  std::vector<uint8_t> Probe(const std::vector<uint64_t>& keys) {
+    Sent& sent = Arrays(keys, {});
+    return Send(sent, 0, ProbeCall{.tables = {{sent.keys, sent.has_rows}}}).has_rows;
+  }
+  std::vector<float> Weights() { return Lookup({1, 2, 3}).values; }
 
   void OpenStep(int64_t step) {
     Pull(step, 0);
@@ -86,6 +99,18 @@ TEST_F(PserverTest, NothingChangesUntilEveryTrainerHasAskedForTheNextStep) {
   EXPECT_THAT(Pull(1, 1).values, ElementsAre(-2, -1));
   EXPECT_THAT(first_pull.values, ElementsAre(-1, -2));
   EXPECT_EQ(pserver_.Report().table_rows(), 3);
+}
+
+TEST_F(PserverTest, LookupsAndProbesTellWhichKeysHaveRowsInTheMiddleOfAStep) {
+  OpenStep(0);
+  Push(0, 0);
+  Must(Push(0, 1).status());
+  EXPECT_THAT(Probe({1, 9, 3}), ElementsAre(0, 0, 0));
+  OpenStep(1);
+  EXPECT_THAT(Probe({1, 9, 3}), ElementsAre(1, 0, 1));
+  const Sent& lookup = Lookup({9, 2});
+  EXPECT_THAT(lookup.has_rows, ElementsAre(0, 1));
+  EXPECT_THAT(lookup.values, ElementsAre(0, -2));
 }
 
 TEST_F(PserverTest, ARepeatAtAnyTimeChangesNothing) {
@@ -120,7 +145,11 @@ TEST_F(PserverTest, AStepThatOneTrainerLeftCannotCommit) {
 TEST_F(PserverTest, StaleAndMalformedCallsAreRefused) {
   OpenStep(0);
   EXPECT_THAT(Push(0, 2).status(), IsMistake("no trainer 2"));
-  EXPECT_THAT(Send(Kind::kPush, 0, 0, {}, {1}).status(), IsMistake("does not fit the pull"));
+  EXPECT_THAT(Push(0, 0, 1, /*keys=*/1).status(), IsMistake("does not fit the pull"));
+  EXPECT_THAT(Send(Arrays({}, {}), 0, ProbeCall()).status(), IsMistake("not the model's"));
+  Sent& dense = Arrays({}, {1});
+  EXPECT_THAT(Send(dense, 0, PushCall{.tables = {{1}}, .dense_gradients = dense.values}).status(),
+              IsMistake("dense parameters are not this pserver's"));
   view_ = 0;
   EXPECT_THAT(Push(0, 0).status(), Fails(StatusCode::kAborted, "not this pserver's"));
 }

@@ -8,31 +8,65 @@
 namespace oarlock {
 namespace {
 
-using Kind = TableCall::Kind;
+using testing::ElementsAre;
 
-// Answers key k of feature f with k + f, k + f + 1, ..., and keeps what is pushed.
+// Answers key k of feature f with k + f, k + f + 1, ..., and keeps what is pushed. Odd keys have
+// rows, and the dense weights count up from 1025.
 class EchoServer final : public TableServer {
  public:
-  Status Serve(TableCall& call, const StillWanted& wanted) override {
-    while (call.step < 0) {  // Never answers.
+  Status Serve(CallEnvelope& envelope, const StillWanted& wanted) override {
+    while (envelope.sender < 0) {  // Never answers.
       OARLOCK_TRY(wanted());
       std::this_thread::yield();
     }
-    for (const TableSlice& table : call.tables) {
-      if (call.kind == Kind::kPush)
-        pushed.insert(pushed.end(), table.values.begin(), table.values.end());
-      for (size_t i = 0; i < table.keys.size(); ++i) {
-        const std::span row = table.values.subspan(i * table.width, table.width);
-        std::iota(
-            row.begin(), row.end(),
-            static_cast<float>(table.keys[i] + (table.features.empty() ? 0 : table.features[i])));
-      }
-    }
+    std::visit([&](auto& call) { Answer(call); }, envelope.call);
     return OkStatus();
   }
 
   std::vector<float> pushed;
+
+ private:
+  static void Count(std::span<float> values, uint64_t first) {
+    std::iota(values.begin(), values.end(), static_cast<float>(first));
+  }
+  static void MarkOdd(const auto& table) {
+    for (size_t i = 0; i < table.keys.size(); ++i) table.has_rows[i] = table.keys[i] % 2;
+  }
+
+  static void Answer(PullCall& pull) {
+    for (const auto& [width, keys, features, weights] : pull.tables) {
+      for (size_t i = 0; i < keys.size(); ++i)
+        Count(weights.subspan(i * width, width), keys[i] + features[i]);
+    }
+    Count(pull.dense_weights, 1025);
+    pull.applied_steps = pull.step + pull.granted_step.value_or(0);
+    pull.tables_full = true;
+  }
+  void Answer(PushCall& push) {
+    for (const auto& table : push.tables)
+      pushed.insert(pushed.end(), table.gradients.begin(), table.gradients.end());
+    pushed.insert(pushed.end(), push.dense_gradients.begin(), push.dense_gradients.end());
+  }
+  static void Answer(LookupCall& lookup) {
+    for (const auto& table : lookup.tables) {
+      for (size_t i = 0; i < table.keys.size(); ++i)
+        Count(table.weights.subspan(i * table.width, table.width), table.keys[i]);
+      MarkOdd(table);
+    }
+    Count(lookup.dense_weights, 1025);
+  }
+  static void Answer(ProbeCall& probe) {
+    for (const auto& table : probe.tables) MarkOdd(table);
+  }
 };
+
+// Returns the call as it was answered.
+template <typename Call>
+Call Exchange(TableTransport& transport, const Call& call) {
+  std::array envelopes = {CallEnvelope{.call = call}};
+  Must(transport.Exchange(envelopes));
+  return std::get<Call>(envelopes[0].call);
+}
 
 class TransportTest : public testing::Test {
  protected:
@@ -64,36 +98,43 @@ TEST_F(TransportTest, ArraysCrossInManyFrames) {
   const std::vector<uint32_t> features = {1, 2};
   std::vector<float> wide(6);
   std::vector<float> narrow(2);
-  std::array calls = {
-      TableCall{.tables = {{3, keys, features, wide}, {5}, {1, keys, features, narrow}}}};
   const auto transport = Connect();
-  Must(transport->Exchange(calls));
-  calls[0].kind = Kind::kPush;
-  Must(transport->Exchange(calls));
-  EXPECT_THAT(echo_.pushed, testing::ElementsAre(11, 12, 13, 22, 23, 24, 11, 22));
-  calls[0].kind = Kind::kLookup;
-  Must(transport->Exchange(calls));
-  EXPECT_THAT(narrow, testing::ElementsAre(10, 20));
+  const PullCall pulled =
+      Exchange(*transport,
+               PullCall{.step = 3,
+                        .granted_step = 40,
+                        .tables = {{3, keys, features, wide}, {5}, {1, keys, features, narrow}}});
+  EXPECT_TRUE(pulled.applied_steps == 43 && pulled.tables_full);
+  Exchange(*transport, PushCall{.tables = {{3, wide}, {5}, {1, narrow}}});
+  EXPECT_THAT(echo_.pushed, ElementsAre(11, 12, 13, 22, 23, 24, 11, 22));
+  std::vector<uint8_t> has_rows = {7, 7};
+  std::vector<float> dense(2);
+  Exchange(*transport, LookupCall{{{5}, {1, keys, narrow, has_rows}}, dense});
+  EXPECT_THAT(narrow, ElementsAre(10, 20));
+  EXPECT_THAT(has_rows, ElementsAre(0, 0));
+  EXPECT_THAT(dense, ElementsAre(1025, 1026));
+  const std::vector<uint64_t> probed = {4, 5};
+  Exchange(*transport, ProbeCall{{{}, {probed, has_rows}}});
+  EXPECT_THAT(has_rows, ElementsAre(0, 1));
 }
 
-TEST_F(TransportTest, MarkedValuesCrossAsBf16) {
+TEST_F(TransportTest, OnlyTheTablesOfAMarkedCallCrossAsBf16) {
   const std::vector<uint64_t> keys = {1024, 1030};
   const std::vector<uint32_t> features = {1, 1};
   std::vector<float> rounded(4);
   std::vector<float> whole(2);
-  std::array calls = {
-      TableCall{.tables = {{2, keys, features, rounded, true}, {1, keys, features, whole}}}};
   const auto transport = Connect();
-  Must(transport->Exchange(calls));
-  EXPECT_THAT(rounded, testing::ElementsAre(1024, 1024, 1032, 1032));
-  calls[0].kind = Kind::kPush;
+  Exchange(
+      *transport,
+      PullCall{.bf16 = true, .tables = {{2, keys, features, rounded}}, .dense_weights = whole});
+  EXPECT_THAT(rounded, ElementsAre(1024, 1024, 1032, 1032));
   rounded[1] = -515;
-  Must(transport->Exchange(calls));
-  EXPECT_THAT(echo_.pushed, testing::ElementsAre(1024, -516, 1032, 1032, 1025, 1031));
+  Exchange(*transport, PushCall{.bf16 = true, .tables = {{2, rounded}}, .dense_gradients = whole});
+  EXPECT_THAT(echo_.pushed, ElementsAre(1024, -516, 1032, 1032, 1025, 1026));
 }
 
 TEST_F(TransportTest, NoWaitLastsForEver) {
-  std::array calls = {TableCall{.step = -1}};
+  std::array calls = {CallEnvelope{.sender = -1}};
   EXPECT_THAT(Connect(0.1)->Exchange(calls),
               Fails(StatusCode::kDeadlineExceeded, server_->address()));
   EXPECT_THAT(Connect(30, [] { return absl::AbortedError("void"); })->Exchange(calls),
@@ -107,7 +148,9 @@ TEST_F(TransportTest, FramesAreTheProtoMessageAndBadOnesGetAnError) {
   pb::Frame frame;
   EXPECT_THAT(SendWithGeneratedStub(frame).failure().message(),
               testing::HasSubstr("must start with a header"));
-  frame.mutable_call()->set_kind(pb::CallHeader::LOOKUP);
+  frame.mutable_call();
+  EXPECT_THAT(SendWithGeneratedStub(frame).failure().message(), testing::HasSubstr("unknown kind"));
+  frame.mutable_call()->mutable_lookup();
   pb::CallHeader::Table& table = *frame.mutable_call()->add_tables();
   table.set_width(1);
   frame.set_data(std::string("\x02\0\0\0\0\0\0\0", 8));
@@ -119,7 +162,9 @@ TEST_F(TransportTest, FramesAreTheProtoMessageAndBadOnesGetAnError) {
     EXPECT_THAT(SendWithGeneratedStub(frame).failure().message(), testing::HasSubstr(error));
   }
   table.set_keys(1);
-  EXPECT_EQ(SendWithGeneratedStub(frame).data(), std::string("\0\0\0\x40", 4));
+  EXPECT_EQ(SendWithGeneratedStub(frame).data(), std::string("\0\0\0\x40\0", 5));
+  frame.mutable_call()->set_dense_floats(-1);
+  EXPECT_THAT(SendWithGeneratedStub(frame).failure().message(), testing::HasSubstr("may carry"));
 }
 
 }  // namespace

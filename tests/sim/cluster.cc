@@ -17,7 +17,7 @@ class SimPserver final : public PserverWorker {
 
  private:
   // A save is spread over several steps.
-  void Hold(absl::FunctionRef<void(Pserver&)> body) override {
+  void WithPserver(absl::FunctionRef<void(Pserver&)> body) override {
     if (world_.Chance(0.01F)) world_.Pass(process_);
     body(*process_.pserver);
   }

@@ -1,4 +1,6 @@
+#include "rpc/table_frames.h"
 #include "tests/sim/links.h"
+#include "tests/support/check.h"
 
 namespace oarlock {
 namespace {
@@ -11,8 +13,8 @@ class TableLinks final : public TableTransport {
       servers_.push_back(&world.processes[std::stoi(address)]);
   }
 
-  Status Exchange(std::span<TableCall> calls) override {
-    std::vector<TableCall> repeats(calls.begin(), calls.end());
+  Status Exchange(std::span<CallEnvelope> calls) override {
+    std::vector<CallEnvelope> repeats(calls.begin(), calls.end());
     Status status = Deliver(calls, repeats);
     for (size_t i = 0; i < calls.size(); ++i) {
       servers_[i]->pserver->Withdraw(&calls[i]);
@@ -31,7 +33,7 @@ class TableLinks final : public TableTransport {
     return OkStatus();
   }
 
-  Status Deliver(std::span<TableCall> calls, std::span<TableCall> repeats) {
+  Status Deliver(std::span<CallEnvelope> calls, std::span<CallEnvelope> repeats) {
     for (size_t i = 0; i < calls.size(); ++i) {
       const SimProcess& server = *servers_[i];
       if (!world_.Carry(process_)) return Lost();
@@ -48,28 +50,21 @@ class TableLinks final : public TableTransport {
   }
 
   // The copy's sender is gone at once, so it joins no round that it cannot complete.
-  void RepeatLate(const TableCall& call, const SimProcess& server) {
-    struct Arrays {
-      std::vector<uint64_t> keys;
-      std::vector<uint32_t> features;
-      std::vector<float> values;
-    };
-    std::vector<Arrays> arrays;
-    arrays.reserve(call.tables.size());
-    for (const auto& [width, keys, features, values, bf16] : call.tables) {
-      arrays.push_back({{keys.begin(), keys.end()},
-                        {features.begin(), features.end()},
-                        {values.begin(), values.end()}});
-    }
-    world_.fibers.Spawn([&world = world_, &server, copy = call, arrays]() mutable {
+  void RepeatLate(const CallEnvelope& call, const SimProcess& server) {
+    CallData data;
+    data.StartRequest(call);
+    std::string bytes(data.bytes_left(), '\0');
+    data.Take(bytes);
+    world_.fibers.Spawn([&world = world_, &server, header = HeaderOf(call), bytes] {
       world.fibers.Sleep(world.random.Uniform(0, 0.3F));
       if (!Answers(world, server)) return;
-      for (size_t t = 0; t < arrays.size(); ++t) {
-        copy.tables[t] = {copy.tables[t].width, arrays[t].keys, arrays[t].features,
-                          arrays[t].values};
-      }
-      server.pserver->Submit(&copy);
-      server.pserver->Withdraw(&copy);
+      ReceivedCall copy;
+      Must(copy.Reset(header));
+      CallData received;
+      received.StartRequest(copy.envelope());
+      received.Put(bytes);
+      server.pserver->Submit(&copy.envelope());
+      server.pserver->Withdraw(&copy.envelope());
     });
   }
 

@@ -4,6 +4,7 @@
 
 #include "engine/step/input_planner.h"
 #include "models/zoo.h"
+#include "proto/tablets.pb.h"
 #include "tests/support/check.h"
 #include "tests/support/program_run.h"
 
@@ -37,7 +38,7 @@ DenseState SmallModel::FirstDense() const {
 
 StepInput SmallModel::Input(uint64_t seed, int rows, int lanes, int pservers) const {
   Random random({seed});
-  InputPlanner planner(&plan_, pservers);
+  InputPlanner planner(&plan_, Must(TabletMap::Create(DealTablets(pservers))));
   Batch& batch = planner.part(0);
   batch.dense = RandomFloats(random, {rows, 2}).floats;
   for (int feature = 0; feature < kFeatures; ++feature) {
@@ -66,8 +67,8 @@ float& SmallModel::Weight(const StepInput& input, size_t i) {
 }
 
 Status SmallModel::Pull(const StepInput& input, Replica& replica) {
-  OARLOCK_TRY(replica.Prepare(input));
-  const std::span<float> rows = replica.rows(0);
+  OARLOCK_TRY(replica.runners->Prepare(input));
+  const std::span<float> rows = replica.runners->rows(0);
   for (size_t i = 0; i < rows.size(); ++i) rows[i] = Weight(input, i);
   return OkStatus();
 }

@@ -29,7 +29,7 @@ class BudgetTest : public testing::Test {
       const Keys own = t == table ? keys : Keys();
       std::vector<float> weights(own.size() * tables_[t]->width());
       std::vector<uint32_t> rows(own.size());
-      tables_[t]->Read(own, Table::Missing::kFirstWeights, weights, rows, pool_);
+      Must(tables_[t]->ReadRows(own, Table::Missing::kFirstWeights, weights, rows, pool_));
       Must(tables_[t]->Apply(tables_[t]->optimizer().ForStep(0, 1), own,
                              std::vector<uint32_t>(own.size()), rows,
                              std::vector<float>(weights.size(), 1), pool_));

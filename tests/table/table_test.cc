@@ -26,7 +26,10 @@ class TableTest : public testing::Test {
   std::vector<float> Read(const Table& table, const Keys& keys, Missing missing) {
     std::vector<float> weights(keys.size() * table.width());
     rows_.resize(keys.size());
-    table.Read(keys, missing, weights, rows_, pool_);
+    Must(table.ReadRows(keys, missing, weights, rows_, pool_));
+    std::vector<uint32_t> found(keys.size(), 7);
+    Must(table.FindRows(keys, found, pool_));
+    EXPECT_TRUE(found == rows_);
     return weights;
   }
 

@@ -1,34 +1,34 @@
-#include "engine/gpu/gpu_feeds.h"
+#include "engine/gpu/gpu_feeder.h"
 
 #include <cstring>
 
 namespace oarlock {
 
-void GpuFeeds::ListFeeds(const PackedBatch& batch, Range rows) {
+void GpuFeeder::ListFeeds(const PackedBatch& batch, Range rows) {
   using Kind = FeedSource::Kind;
   feeds_.clear();
   for (const Kind kind :
        {Kind::kLabel, Kind::kDense, Kind::kRowCount, Kind::kWeight, Kind::kRowSeeds}) {
-    feeds_.push_back(feeder_.Feed({kind}, batch, rows));
+    feeds_.push_back(host_.View({kind}, batch, rows));
   }
   for (int feature = 0; feature < std::ssize(batch.sparse); ++feature) {
-    feeds_.push_back(feeder_.Feed({Kind::kSparse, feature}, batch, rows));
+    feeds_.push_back(host_.View({Kind::kSparse, feature}, batch, rows));
     const PackedBatch::Sparse& values = batch.sparse[feature];
     feeds_.push_back(values.values.size() == values.keys.size()
-                         ? feeder_.Feed({Kind::kValues, feature}, batch, rows)
+                         ? host_.View({Kind::kValues, feature}, batch, rows)
                          : Tensor{.shape = {0}});
   }
 }
 
 template <typename Visit>
-void GpuFeeds::ForEachArray(Visit visit) {
+void GpuFeeder::ForEachArray(Visit visit) {
   for (Tensor& feed : feeds_) {
     if (feed.bytes() > 0) visit(feed.data, feed.bytes());
     for (LodLevel& level : feed.lod) visit(level.offsets, (level.sequences + 1) * sizeof(int64_t));
   }
 }
 
-std::vector<GpuFeeds::Piece> GpuFeeds::PlaceArrays(const PackedBatch& batch, bool in_batch) {
+std::vector<GpuFeeder::Piece> GpuFeeder::PlaceArrays(const PackedBatch& batch, bool in_batch) {
   std::vector<Piece> pieces;
   ForEachArray([&](const void* array, size_t bytes) {
     const size_t from_start =
@@ -48,7 +48,7 @@ std::vector<GpuFeeds::Piece> GpuFeeds::PlaceArrays(const PackedBatch& batch, boo
   return pieces;
 }
 
-Status GpuFeeds::Upload(const PackedBatch& batch, Range rows) {
+Status GpuFeeder::Stage(const PackedBatch& batch, Range rows) {
   ListFeeds(batch, rows);
   offsets_.clear();
   bytes_ = 0;
@@ -72,6 +72,14 @@ Status GpuFeeds::Upload(const PackedBatch& batch, Range rows) {
     if (feed.bytes() == 0) feed.data = device;
   }
   return OkStatus();
+}
+
+Status GpuFeeder::Feed(std::span<const FeedSource> sources, Executor& executor) {
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const auto [kind, feature] = sources[i];
+    executor.feed(i) = feeds_[static_cast<size_t>(kind) + 2 * static_cast<size_t>(feature)];
+  }
+  return gpu_->compute().After(gpu_->copies());
 }
 
 }  // namespace oarlock

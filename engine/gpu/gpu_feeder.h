@@ -9,18 +9,14 @@
 
 namespace oarlock {
 
-// Some rows of a batch on a GPU, as a program's feeds. They go there straight from the batch's
-// memory, and a whole batch goes in one copy. Not thread-safe.
-class GpuFeeds {
+// Feeds a GPU, through its stream for copies. Rows go there straight from the batch's memory, which
+// must be pinned, and a whole batch goes in one copy. The GPU must outlive the feeder.
+class GpuFeeder final : public Feeder {
  public:
-  explicit GpuFeeds(Gpu* gpu) : gpu_(gpu) {}
+  explicit GpuFeeder(Gpu* gpu) : gpu_(gpu) {}
 
-  // Queues the copies on the GPU's stream for copies. The batch's memory must be pinned, the last
-  // rows must be out of use, and these may not be empty.
-  Status Upload(const PackedBatch& batch, Range rows);
-  const Tensor& Feed(FeedSource source) const {
-    return feeds_[static_cast<size_t>(source.kind) + 2 * static_cast<size_t>(source.feature)];
-  }
+  Status Stage(const PackedBatch& batch, Range rows) override;
+  Status Feed(std::span<const FeedSource> sources, Executor& executor) override;
 
  private:
   // Bytes that travel in one copy, to `offset` in the GPU's memory.
@@ -39,9 +35,9 @@ class GpuFeeds {
 
   Gpu* gpu_;
   GpuBuffer memory_{gpu_, Gpu::Memory::kFixed};
-  // For the arrays that the feeder made, such as the offsets of a share of the rows.
+  // For the arrays that `host_` made, such as the offsets of a share of the rows.
   GpuBuffer staging_{gpu_, Gpu::Memory::kPinned};
-  Feeder feeder_;
+  HostFeeder host_;
   std::vector<Tensor> feeds_;  // By kind; then the keys and the values of each sparse feature.
   // Features with one key a row all share their sequence offsets, which travel once.
   absl::flat_hash_map<const void*, size_t> offsets_;

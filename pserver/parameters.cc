@@ -1,0 +1,76 @@
+#include "pserver/parameters.h"
+
+#include <algorithm>
+
+#include "base/activity.h"
+
+namespace oarlock {
+namespace {
+
+void CopyWeights(const std::optional<DenseShare>& dense, std::span<float> to) {
+  if (dense) std::copy_n(dense->state.weights.data() + dense->floats.begin, to.size(), to.data());
+}
+
+void MarkFound(std::span<const uint32_t> rows, std::span<uint8_t> has_rows) {
+  std::ranges::transform(rows, has_rows.begin(), [](uint32_t row) { return row != 0; });
+}
+
+}  // namespace
+
+Status OwnedParameters::Answer(PullCall& pull, ThreadPool& pool) const {
+  for (size_t t = 0; t < tables.size(); ++t) {
+    const PullCall::Table& asked = pull.tables[t];
+    OARLOCK_TRY(
+        tables[t]->ReadRows(asked.keys, Table::Missing::kFirstWeights, asked.weights, {}, pool));
+  }
+  CopyWeights(dense, pull.dense_weights);
+  pull.applied_steps = steps;
+  pull.tables_full = is_full;
+  return OkStatus();
+}
+
+Status OwnedParameters::Answer(LookupCall& lookup, ThreadPool& pool) const {
+  std::vector<uint32_t> rows;
+  for (size_t t = 0; t < tables.size(); ++t) {
+    const LookupCall::Table& asked = lookup.tables[t];
+    rows.resize(asked.keys.size());
+    OARLOCK_TRY(tables[t]->ReadRows(asked.keys, Table::Missing::kZeros, asked.weights, rows, pool));
+    MarkFound(rows, asked.has_rows);
+  }
+  CopyWeights(dense, lookup.dense_weights);
+  return OkStatus();
+}
+
+Status OwnedParameters::Answer(ProbeCall& probe, ThreadPool& pool) const {
+  std::vector<uint32_t> rows;
+  for (size_t t = 0; t < tables.size(); ++t) {
+    const ProbeCall::Table& asked = probe.tables[t];
+    rows.resize(asked.keys.size());
+    OARLOCK_TRY(tables[t]->FindRows(asked.keys, rows, pool));
+    MarkFound(rows, asked.has_rows);
+  }
+  return OkStatus();
+}
+
+Status OwnedParameters::Commit(absl::FunctionRef<Status()> apply) {
+  const Activity activity("commit");
+  broken = true;
+  OARLOCK_TRY(apply());
+  budget.Enforce(tables);
+  int64_t copied_bytes = 0;
+  for (const RecordSet* set : sets)
+    copied_bytes += static_cast<int64_t>(set->changes().copied_bytes());
+  memory.NoteStep(CountedBytes(), copied_bytes);
+  is_full = budget.IsFull(tables) || !memory.shortage().empty();
+  broken = false;
+  ++steps;
+  return OkStatus();
+}
+
+int64_t OwnedParameters::CountedBytes() const {
+  int64_t bytes = 0;
+  for (const RecordSet* set : sets) bytes += set->size() * Budget::BytesOf(set->layout());
+  return bytes;
+}
+
+}  // namespace oarlock

@@ -1,0 +1,27 @@
+// What both step loops do about gradients that are too large, or not finite.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "trainer/loaded_model.h"
+
+namespace oarlock {
+
+// As GradientSummer::Sum for the whole batch, but kOutOfRange if anything is not finite.
+Status SumFinite(GradientSummer& summer, const StepInput& input, Collective* collective);
+// kOutOfRange unless the totals are finite.
+Status CheckFinite(const StepTotals& totals);
+
+// Up to `most` rows of the prepared batch whose own loss or gradient is not finite.
+StatusOr<std::vector<RowOrigin>> FindNonFiniteRows(GradientSummer& summer, const StepInput& input,
+                                                   size_t most);
+// Adds the rows to blame, and the remedy, to a step's kOutOfRange. Passes any other status on.
+Status ExplainNonFinite(const Status& status, const LoadedModel& model, const StepInput& input);
+
+// The stretches of the dense sums that are gradients, and not running statistics.
+std::vector<Range> GradientRanges(const ModelPlan& plan);
+// The factor that brings the dense gradients within the update's clip_norm.
+float ClipFactor(const ModelPlan& plan, const Update& update, std::span<const float> dense_sums);
+
+}  // namespace oarlock
