@@ -1,4 +1,4 @@
-"""The built-in models in PyTorch, written from their definitions in docs/models.md.
+"""The built-in models in PyTorch, written from their definitions in docs/reference/models.md.
 
 quality.py trains them on MovieLens, and tests/cli/model_parity.py records their first steps.
 """

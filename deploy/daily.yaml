@@ -1,5 +1,5 @@
 # Trains the days that have come since the last run, and ships the model if it passes the gate. See
-# docs/daily.md. The volume holds job.yaml, logs/DAY and holdout/DAY.
+# docs/guides/daily.md. The volume holds job.yaml, logs/DAY and holdout/DAY.
 apiVersion: batch/v1
 kind: CronJob
 metadata:

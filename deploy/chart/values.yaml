@@ -13,7 +13,7 @@ log_format: text
 grace_seconds: 900
 stop: false  # An upgrade to true saves a checkpoint and ends the job.
 
-# The rest is the job file's cluster section: see docs/clusters.md.
+# The rest is the job file's cluster section: see docs/guides/clusters.md.
 image: ""
 image_pull_policy: IfNotPresent
 image_pull_secrets: []

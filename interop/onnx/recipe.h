@@ -7,7 +7,8 @@
 
 namespace oarlock {
 
-// The metadata `oarlock.recipe`, as docs/onnx.md describes it. Nothing if its text is not UTF-8.
+// The metadata `oarlock.recipe`, as docs/guides/onnx.md describes it. Nothing if its text is not
+// UTF-8.
 std::optional<std::string> RecipeJson(const pb::Export& origin);
 
 }  // namespace oarlock

@@ -1,4 +1,4 @@
-"""Builds, runs, trains and serves Oarlock's programs. docs/python.md is the manual."""
+"""Builds, runs, trains and serves Oarlock's programs. docs/reference/python.md is the manual."""
 
 from oarlock import _core, ops
 from oarlock._core import Block, Op, Program, Variable, load_model

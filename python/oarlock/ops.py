@@ -1,4 +1,4 @@
-"""One function for each forward op, made from the registry. docs/ops.md lists them."""
+"""One function for each forward op, made from the registry. docs/reference/ops.md lists them."""
 
 from oarlock import registry as _registry
 from oarlock import wrappers as _wrappers

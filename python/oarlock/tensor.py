@@ -19,7 +19,7 @@ Operand: TypeAlias = "Tensor | float | NDArray[Any]"
 
 
 class Tensor:
-    """Arithmetic broadcasts as numpy's does, for the shapes that docs/python.md lists."""
+    """Arithmetic broadcasts as numpy's does, for the shapes that docs/reference/python.md lists."""
 
     # Has numpy leave `array + tensor` to this class.
     __array_ufunc__ = None

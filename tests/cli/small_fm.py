@@ -1,4 +1,4 @@
-"""A small `fm` job, and the same training in numpy, as docs/training.md describes it.
+"""A small `fm` job, and the same training in numpy, as docs/guides/training.md describes it.
 
 The numpy side takes only its first table rows from Oarlock. It decays its whole table at every
 step, where Oarlock visits only a batch's rows.

@@ -1,4 +1,4 @@
-"""Each setting of docs/features.md, against numpy or against a job on prepared columns."""
+"""Each setting of docs/reference/features.md, against numpy or a job on prepared columns."""
 
 import itertools
 import json

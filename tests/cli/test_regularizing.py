@@ -1,4 +1,4 @@
-"""Clipping, penalties and decay do what docs/training.md says, and keep the promises."""
+"""Clipping, penalties and decay do what docs/guides/training.md says, and keep the promises."""
 
 import json
 import os

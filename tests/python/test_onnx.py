@@ -35,9 +35,8 @@ TRAIN = {"batch_size": 50, "epochs": 2}
 
 
 def documented(number):
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs/guides/onnx.md").read_text(), re.S)[
-        number
-    ]
+    page = (ROOT / "docs/guides/onnx.md").read_text()
+    return re.findall(r"```python\n(.*?)```", page, re.S)[number]
 
 
 def encode(session, rows):

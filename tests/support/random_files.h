@@ -1,4 +1,4 @@
-// Random rows in each format, beside what docs/data.md says that they are read as.
+// Random rows in each format, beside what docs/reference/data.md says that they are read as.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// One writer's habits, from the list in docs/data.md.
+// One writer's habits, from the list in docs/reference/data.md.
 #pragma once
 
 #include <optional>
