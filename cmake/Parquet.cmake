@@ -37,7 +37,7 @@ else()
   set(arrow_libraries Parquet::parquet_shared Arrow::arrow_shared)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS data/formats/arrow/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS data/formats/parquet/arrow/*.cc data/results/arrow/*.cc)
 add_library(oarlock_parquet MODULE ${sources})
 target_include_directories(oarlock_parquet SYSTEM PRIVATE ${arrow_headers})
 target_link_libraries(oarlock_parquet PRIVATE oarlock_base ${arrow_libraries})

@@ -7,7 +7,7 @@
 
 #include "data/features/key_encoder.h"
 #include "data/features/keys.h"
-#include "data/features/numbers.h"
+#include "data/formats/numbers.h"
 
 namespace oarlock {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <absl/strings/str_format.h>
 
-#include "data/features/numbers.h"
+#include "data/formats/numbers.h"
 
 namespace oarlock {
 namespace {

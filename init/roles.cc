@@ -8,8 +8,8 @@
 #include <absl/strings/str_format.h>
 
 #include "data/features/keys.h"
-#include "data/features/numbers.h"
-#include "data/formats/pairs.h"
+#include "data/formats/numbers.h"
+#include "data/formats/pair_parser.h"
 #include "init/lists.h"
 #include "init/names.h"
 

@@ -7,7 +7,7 @@
 
 #include "base/any_storage.h"
 #include "data/files/files.h"
-#include "data/formats/pairs.h"
+#include "data/formats/pair_parser.h"
 #include "data/formats/syntax.h"
 #include "data/formats/unicode.h"
 #include "init/names.h"

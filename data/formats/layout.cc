@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "data/formats/delimited_layout.h"
+#include "data/formats/csv/sniffer.h"
 #include "data/formats/layout_sources.h"
-#include "data/formats/pairs.h"
-#include "data/formats/tfrecord.h"
+#include "data/formats/pair_parser.h"
+#include "data/formats/tfrecord/frames.h"
 #include "data/formats/unicode.h"
 
 namespace oarlock {

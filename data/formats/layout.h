@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "data/features/keys.h"
-#include "data/features/numbers.h"
+#include "data/formats/numbers.h"
 #include "data/formats/records.h"
 #include "data/formats/syntax.h"
 #include "proto/job.pb.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "data/formats/layout.h"
-#include "data/formats/parquet.h"
+#include "data/formats/parquet/parquet_file.h"
 
 namespace oarlock {
 

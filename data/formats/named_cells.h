@@ -8,7 +8,7 @@
 
 #include "data/formats/cells.h"
 #include "data/formats/layout.h"
-#include "data/formats/pairs.h"
+#include "data/formats/pair_parser.h"
 
 namespace oarlock {
 

@@ -1,9 +1,9 @@
 #include "data/formats/sample_reader.h"
 
 #include "data/features/keys.h"
-#include "data/formats/guess_table.h"
-#include "data/formats/parquet.h"
-#include "data/formats/tfrecord.h"
+#include "data/formats/csv/guess_names.h"
+#include "data/formats/parquet/parquet_file.h"
+#include "data/formats/tfrecord/frames.h"
 #include "data/formats/unicode.h"
 
 namespace oarlock {

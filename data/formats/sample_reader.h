@@ -6,7 +6,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "data/formats/cells.h"
-#include "data/formats/pairs.h"
+#include "data/formats/pair_parser.h"
 #include "data/formats/sample.h"
 
 namespace oarlock {

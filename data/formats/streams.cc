@@ -5,7 +5,7 @@
 #include "base/any_storage.h"
 #include "data/formats/decoders.h"
 #include "data/formats/limits.h"
-#include "data/formats/tfrecord.h"
+#include "data/formats/tfrecord/frames.h"
 
 namespace oarlock {
 namespace {

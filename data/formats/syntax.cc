@@ -7,10 +7,10 @@
 #include <absl/strings/str_split.h>
 
 #include "data/features/keys.h"
-#include "data/features/numbers.h"
-#include "data/formats/pairs.h"
+#include "data/formats/numbers.h"
+#include "data/formats/pair_parser.h"
 #include "data/formats/records.h"
-#include "data/formats/tfrecord.h"
+#include "data/formats/tfrecord/frames.h"
 
 namespace oarlock {
 namespace {

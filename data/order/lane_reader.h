@@ -6,8 +6,8 @@
 
 #include "data/features/row_parser.h"
 #include "data/formats/layout_cache.h"
-#include "data/formats/shard_reader.h"
 #include "data/order/lanes.h"
+#include "data/order/shard_reader.h"
 
 namespace oarlock {
 

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "data/formats/shard_reader.h"
+#include "data/order/shard_reader.h"
 
 namespace oarlock {
 

@@ -8,7 +8,7 @@
 
 #include "base/printable.h"
 #include "data/features/keys.h"
-#include "data/features/numbers.h"
+#include "data/formats/numbers.h"
 
 namespace oarlock {
 namespace {

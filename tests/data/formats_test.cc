@@ -2,9 +2,9 @@
 
 #include <absl/strings/str_format.h>
 
-#include "data/features/numbers.h"
 #include "data/formats/cells.h"
 #include "data/formats/number_text.h"
+#include "data/formats/numbers.h"
 #include "tests/support/check.h"
 #include "tests/support/memory_storage.h"
 #include "tests/support/random_files.h"

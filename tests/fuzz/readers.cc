@@ -5,7 +5,7 @@
 #include <cstring>
 #include <map>
 
-#include "data/formats/tfrecord.h"
+#include "data/formats/tfrecord/frames.h"
 #include "tests/fuzz/streams.h"
 #include "tests/support/memory_storage.h"
 #include "tests/support/random_files.h"

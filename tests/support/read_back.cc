@@ -6,8 +6,8 @@
 #include <google/protobuf/text_format.h>
 
 #include "data/features/row_parser.h"
-#include "data/formats/shard_reader.h"
 #include "data/order/index.h"
+#include "data/order/shard_reader.h"
 #include "proto/features.h"
 
 namespace oarlock {

@@ -1,7 +1,7 @@
-#include "data/formats/parquet.h"
+#include "data/formats/parquet/parquet_file.h"
 
 #include "base/module.h"
-#include "data/formats/parquet_module.h"
+#include "data/formats/parquet/module.h"
 
 namespace oarlock {
 

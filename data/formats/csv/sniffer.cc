@@ -1,4 +1,4 @@
-#include "data/formats/delimited_layout.h"
+#include "data/formats/csv/sniffer.h"
 
 #include <algorithm>
 #include <map>

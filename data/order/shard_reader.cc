@@ -1,8 +1,8 @@
-#include "data/formats/shard_reader.h"
+#include "data/order/shard_reader.h"
 
 #include "base/any_storage.h"
 #include "data/formats/spool.h"
-#include "data/formats/tfrecord.h"
+#include "data/formats/tfrecord/frames.h"
 #include "data/order/index.h"
 
 namespace oarlock {

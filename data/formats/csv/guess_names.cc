@@ -1,4 +1,4 @@
-#include "data/formats/guess_table.h"
+#include "data/formats/csv/guess_names.h"
 
 #include <algorithm>
 #include <map>
@@ -6,7 +6,7 @@
 #include <span>
 
 #include "data/features/keys.h"
-#include "data/features/numbers.h"
+#include "data/formats/numbers.h"
 #include "data/formats/syntax.h"
 
 namespace oarlock {

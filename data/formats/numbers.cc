@@ -1,4 +1,4 @@
-#include "data/features/numbers.h"
+#include "data/formats/numbers.h"
 
 #include <algorithm>
 #include <charconv>

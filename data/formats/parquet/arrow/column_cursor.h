@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "data/formats/arrow/packed_row.h"
+#include "data/formats/parquet/arrow/packed_row.h"
 
 namespace parquet {
 class ColumnDescriptor;

@@ -1,4 +1,4 @@
-#include "data/formats/arrow/column_cursor.h"
+#include "data/formats/parquet/arrow/column_cursor.h"
 
 #include <arrow/memory_pool.h>
 #include <arrow/type_traits.h>
@@ -11,7 +11,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "data/formats/arrow/value_text.h"
+#include "data/formats/parquet/arrow/value_text.h"
 
 namespace oarlock {
 namespace {

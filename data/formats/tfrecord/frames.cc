@@ -1,4 +1,4 @@
-#include "data/formats/tfrecord.h"
+#include "data/formats/tfrecord/frames.h"
 
 #include <isa-l/crc.h>
 

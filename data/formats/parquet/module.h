@@ -1,7 +1,7 @@
 // Arrow is in a library of its own, so that only jobs that use Parquet load it.
 #pragma once
 
-#include "data/formats/parquet.h"
+#include "data/formats/parquet/parquet_file.h"
 #include "data/results/result_writer.h"
 
 namespace oarlock {

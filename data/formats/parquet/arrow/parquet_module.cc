@@ -1,5 +1,3 @@
-#include "data/formats/parquet_module.h"
-
 #include <arrow/type_traits.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
@@ -9,10 +7,11 @@
 #include <new>
 
 #include "base/version.h"
-#include "data/formats/arrow/column_cursor.h"
-#include "data/formats/arrow/partitions.h"
-#include "data/formats/arrow/stored_file.h"
 #include "data/formats/limits.h"
+#include "data/formats/parquet/arrow/column_cursor.h"
+#include "data/formats/parquet/arrow/partitions.h"
+#include "data/formats/parquet/arrow/stored_file.h"
+#include "data/formats/parquet/module.h"
 
 namespace oarlock {
 namespace {

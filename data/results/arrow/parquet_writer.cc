@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "base/version.h"
-#include "data/formats/parquet_module.h"
+#include "data/formats/parquet/module.h"
 
 namespace oarlock {
 namespace {

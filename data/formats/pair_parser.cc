@@ -1,4 +1,4 @@
-#include "data/formats/pairs.h"
+#include "data/formats/pair_parser.h"
 
 #include <algorithm>
 
