@@ -65,7 +65,7 @@ oarlock_folder(framework oarlock_base oarlock_proto)
 oarlock_folder(kernels HOT oarlock_framework Eigen3::Eigen ${DNNL_LIBRARY} ${GOMP_LIBRARY})
 oarlock_folder(models oarlock_kernels)
 oarlock_folder(data HOT oarlock_base oarlock_proto ${ZLIB_LIBRARY} ${ZSTD_LIBRARY} ${ISAL_LIBRARY}
-               ${UTF8PROC_LIBRARY} ${CMAKE_DL_LIBS})
+               ${ICUUC_LIBRARY} ${ICUI18N_LIBRARY} ${CMAKE_DL_LIBS})
 oarlock_folder(table HOT oarlock_kernels)
 oarlock_folder(metrics oarlock_base oarlock_proto $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 oarlock_folder(checkpoint oarlock_table)

@@ -24,7 +24,7 @@ void InputCheck::Tally::Add(const ScoredBatch& scored, const Layout& layout) {
     const BadRow& row = scored.batch.bad_rows.back();
     example = Cat(row.origin.line, ": ", row.reason);
   }
-  names_columns |= layout.syntax != Syntax::kDelimited && layout.syntax != Syntax::kParquet;
+  names_columns |= !layout.format->traits().has_schema;
   coverage.Merge(scored.coverage);
 }
 

@@ -3,6 +3,7 @@
 
 #include "checkpoint/sorted_rows.h"
 #include "data/features/key_encoder.h"
+#include "data/formats/format_table.h"
 #include "data/results/cell_escape.h"
 #include "inference/embeddings.h"
 #include "inference/export.h"
@@ -17,8 +18,9 @@ namespace {
 StatusOr<Names> ReadLines(Storage& storage, const std::string& path) {
   constexpr size_t kBlockBytes = size_t{1} << 20;
   OARLOCK_ASSIGN(Input input, Input::Open(storage, path));
-  OARLOCK_ASSIGN(const std::string binary, BinaryFormat(input, path));
-  if (!binary.empty()) return Mistake(path, " is ", binary, ", and not text with one id a line");
+  OARLOCK_ASSIGN(const DataFormat* binary, BinaryFormat(input, path));
+  if (binary != nullptr)
+    return Mistake(path, " is ", binary->traits().name, ", and not text with one id a line");
   std::string text;
   for (size_t count = kBlockBytes; count == kBlockBytes;) {
     const size_t before = text.size();

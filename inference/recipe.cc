@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "data/features/row_parser.h"
+#include "data/features/row_encoder.h"
+#include "data/formats/columns.h"
 #include "models/conventions.h"
 #include "proto/features.h"
 
@@ -134,12 +135,12 @@ Status ParseRows(const pb::DataConfig& recipe, const RawRows& rows, Batch& batch
     return Mistake(Count(std::ssize(rows.cells), "cell"), " do not fill rows of ",
                    Count(std::ssize(rows.columns), "column"));
   }
-  StatusOr<Layout> layout =
-      LayoutOfCells({rows.columns.begin(), rows.columns.end()}, recipe, Labels::kIgnored);
+  const StatusOr<Layout> layout =
+      PlaceColumns({rows.columns.begin(), rows.columns.end()}, recipe, {});
   if (!layout.ok()) return Mistake("the rows have ", Message(layout.status()));
-  RowParser parser(recipe, *std::move(layout));
+  RowEncoder encoder(recipe, *layout);
   for (size_t row = 0; row * width < rows.cells.size(); ++row) {
-    parser.Append(rows.cells.subspan(row * width, width), batch);
+    encoder.Append(rows.cells.subspan(row * width, width), batch);
     if (!batch.bad_rows.empty()) return Mistake("row ", row, ": ", batch.bad_rows[0].reason);
   }
   return OkStatus();

@@ -8,7 +8,8 @@
 #include <absl/strings/str_join.h>
 
 #include "data/features/keys.h"
-#include "data/formats/layout.h"
+#include "data/features/label.h"
+#include "data/formats/columns.h"
 #include "data/formats/numbers.h"
 #include "data/formats/unicode.h"
 #include "init/names.h"

@@ -61,7 +61,7 @@ void ChooseDecimal(const Survey& survey, InitPlan& plan) {
       }
     }
   }
-  if (survey.format != "csv" || shown.size() > 1) return;
+  if (!survey.format->has_dialects || shown.size() > 1) return;
   const bool shows_comma = shown.contains(Decimal::kComma);
   if (!open_comma.empty() || (shows_comma && has_open_point))
     plan.decimal = shows_comma ? "," : ".";

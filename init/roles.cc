@@ -9,7 +9,6 @@
 
 #include "data/features/keys.h"
 #include "data/formats/numbers.h"
-#include "data/formats/pair_parser.h"
 #include "init/lists.h"
 #include "init/names.h"
 
@@ -106,16 +105,19 @@ class RoleGuesser {
       : survey_(survey), column_(column), classes_(classes), role_{.column = &column} {}
 
   ColumnRole Guess() && {
+    const FormatTraits& format = *survey_.format;
     if (!column_.unusable.empty()) {
       Ignore(column_.unusable);
       if (!column_.name.empty()) Warn("is left out: ", column_.unusable);
-    } else if (survey_.format == "criteo") {
-      column_.name.starts_with('i') ? MakeDense(ReadNumbers(column_)) : MakeSparse();
-    } else if (survey_.format == "libsvm" && column_.name == kLibsvmQuery) {
+    } else if (const std::vector<std::string>& fixed = format.columns; !fixed.empty()) {
+      const auto position = std::ranges::find(fixed, column_.name) - fixed.begin();
+      const bool is_dense = position > 0 && position <= format.dense_columns;
+      is_dense ? MakeDense(ReadNumbers(column_)) : MakeSparse();
+    } else if (!format.query_column.empty() && column_.name == format.query_column) {
       Ignore("it only groups the rows");
-    } else if (survey_.format == "libsvm" || survey_.format == "libffm") {
+    } else if (format.is_weighted) {
       role_.weighted = true;
-      role_.interact = survey_.format == "libsvm";
+      role_.interact = !format.features_column.empty();
       MakeSparse();
     } else if (std::ranges::adjacent_find(column_.cells, std::not_equal_to()) ==
                column_.cells.end()) {
@@ -193,7 +195,7 @@ class RoleGuesser {
 
   void MakeSparse() {
     constexpr double kLargestWeight = 100;
-    const bool is_text = survey_.format != "parquet" && survey_.format != "tfrecord";
+    const bool is_text = survey_.format->is_text;
     KeysByRow keys(survey_.rows);
     double largest_weight = 0;
     for (size_t row = 0; row < keys.size(); ++row) {

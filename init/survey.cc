@@ -7,8 +7,6 @@
 
 #include "base/any_storage.h"
 #include "data/files/files.h"
-#include "data/formats/pair_parser.h"
-#include "data/formats/syntax.h"
 #include "data/formats/unicode.h"
 #include "init/names.h"
 
@@ -67,8 +65,8 @@ Status SampleSome(Storage& storage, const Paths& files, std::vector<FileSample>&
       OARLOCK_ASSIGN(Sample sample, SampleAcrossFile(storage, files[i], limits));
       if (sample.bad_share > 0.5) {
         return Mistake("most rows of ", Escape(files[i]),
-                       " do not fit its format, which looks like ", sample.format, " with ",
-                       Count(std::ssize(sample.names), "column"));
+                       " do not fit its format, which looks like ", sample.format->traits().name,
+                       " with ", Count(std::ssize(sample.names), "column"));
       }
       if (sample.rows.empty()) continue;
       samples.push_back({files[i], std::move(sample)});
@@ -99,26 +97,23 @@ Status CountTrainingRows(Storage& storage, const Paths& files,
   return OkStatus();
 }
 
-bool IsText(const Sample& sample) { return !IsBinary(*SyntaxOf(sample.format)); }
+bool IsText(const Sample& sample) { return sample.format->traits().is_text; }
+bool HasSchema(const Sample& sample) { return sample.format->traits().has_schema; }
+bool HasDialect(const Sample& sample) { return sample.format->traits().has_dialects; }
 
-// Whether the file says once which columns it has, and not in each row.
-bool HasSchema(const Sample& sample) {
-  return sample.format == "parquet" || *SyntaxOf(sample.format) == Syntax::kDelimited;
-}
-
-Status SettleFormat(const std::vector<FileSample>& samples, Survey& survey) {
+Status ChooseFormat(const std::vector<FileSample>& samples, Survey& survey) {
   const auto text = std::ranges::find_if(samples, IsText, &FileSample::sample);
   const FileSample& first = text == samples.end() ? samples[0] : *text;
-  survey.format = first.sample.format;
+  survey.format = &first.sample.format->traits();
   const char delimiter = first.sample.dialect.delimiter;
   bool have_one_delimiter = true;
   for (const auto& [path, sample] : samples) {
     if (!IsText(sample)) continue;
-    if (sample.format != survey.format) {
-      return Mistake(Escape(first.path), " is ", survey.format, " but ", Escape(path), " is ",
-                     sample.format, "; a job's text files must have one format");
+    if (sample.format != first.sample.format) {
+      return Mistake(Escape(first.path), " is ", survey.format->name, " but ", Escape(path), " is ",
+                     sample.format->traits().name, "; a job's text files must have one format");
     }
-    if (sample.format != "csv") continue;
+    if (!HasDialect(sample)) continue;
     survey.quoting = survey.quoting && sample.dialect.quoting;
     have_one_delimiter = have_one_delimiter && sample.dialect.delimiter == delimiter;
     if (sample.is_headerless || delimiter == ' ') survey.delimiter = delimiter;
@@ -129,7 +124,7 @@ Status SettleFormat(const std::vector<FileSample>& samples, Survey& survey) {
 
 // A file that was cut in pieces has its header in only one of them.
 Status NameHeaderlessFiles(std::vector<FileSample>& samples, Survey& survey) {
-  const auto has_header = [](const Sample& s) { return s.format == "csv" && !s.is_headerless; };
+  const auto has_header = [](const Sample& s) { return HasDialect(s) && !s.is_headerless; };
   auto model = std::ranges::find_if(samples, has_header, &FileSample::sample);
   if (model == samples.end()) {
     model = std::ranges::find_if(samples, &Sample::is_headerless, &FileSample::sample);
@@ -194,9 +189,8 @@ class ColumnJoiner {
     SurveyedFile& surveyed = survey_.files.emplace_back(
         SurveyedFile{file.path, survey_.rows, sample.rows.size(), sample.bad_share,
                      sample.file_rows, std::move(sample.misfits)});
-    if (sample.format == "libsvm" || sample.format == "libffm") {
-      surveyed.first_column = kPairsLabel;
-    } else if (*SyntaxOf(sample.format) == Syntax::kDelimited) {
+    surveyed.first_column = sample.format->traits().label;
+    if (IsText(sample) && HasSchema(sample)) {
       surveyed.first_column = NameKey(sample.names.front());
       surveyed.last_column = NameKey(sample.names.back());
     }
@@ -251,7 +245,7 @@ StatusOr<Survey> SurveyFiles(Storage& storage, const std::vector<std::string>& a
   const size_t training_samples = samples.size();
   OARLOCK_TRY(SampleSome(storage, eval_files, samples));
   if (samples.size() == training_samples) survey.eval.clear();
-  OARLOCK_TRY(SettleFormat(samples, survey));
+  OARLOCK_TRY(ChooseFormat(samples, survey));
   OARLOCK_TRY(NameHeaderlessFiles(samples, survey));
   OARLOCK_TRY(CheckJoinedSize(samples));
   ColumnJoiner joiner(survey);

@@ -33,7 +33,7 @@ struct Survey {
   std::vector<std::string> train;
   std::vector<std::string> eval;
 
-  std::string format;
+  const FormatTraits* format = nullptr;
   std::optional<char> delimiter;  // Only if training could not be trusted to detect it.
   bool quoting = true;
   bool has_made_up_names = false;

@@ -84,7 +84,7 @@ std::string Files(const Survey& survey, const InitPlan& plan) {
   if (plan.eval_fraction > 0) {
     text += Line(Cat("  eval_fraction: ", plan.eval_fraction), "Held out, and scored at the end");
   }
-  text += Line("  format: " + survey.format);
+  text += Line("  format: " + survey.format->name);
   if (const std::optional<char> delimiter = survey.delimiter) {
     text += Line("  delimiter: " + Scalar(*delimiter == '\t' ? "tab" : std::string(1, *delimiter)));
   }

@@ -21,6 +21,7 @@ LINES = [
     {"launch"},
     {"cli", "capi", "python"},
 ]
+DATA_LINES = [{"formats"}, {"files", "features", "results"}, {"order"}]
 NOT_PRODUCT = {"bench", "examples", "tests"}
 SUFFIXES = {".h", ".cc", ".cu", ".cuh"}
 
@@ -37,6 +38,29 @@ def test_includes_point_only_upwards():
                 for header in re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE):
                     assert any(map(Path(header).is_relative_to, allowed | {folder})), (path, header)
         allowed |= line
+
+
+def test_includes_within_data_point_only_upwards():
+    allowed = {"batch.h"}
+    for line in DATA_LINES:
+        for folder in line:
+            for path in sources(f"data/{folder}"):
+                parts = re.findall(r'^#include "data/([^/"]+)', path.read_text(), re.MULTILINE)
+                assert set(parts) <= allowed | {folder}, path
+        allowed |= line
+    assert {path.name for path in (ROOT / "data").iterdir()} == allowed
+
+
+def test_only_their_table_includes_the_formats():
+    names = [path.name for path in (ROOT / "data/formats").iterdir() if path.is_dir()]
+    for folder in set().union(*LINES):
+        for path in sources(folder):
+            text = path.read_text()
+            included = [name for name in names if f'"data/formats/{name}/{name}.h"' in text]
+            if path.name == "format_table.cc":
+                assert included == names
+            else:
+                assert included in ([], [path.stem]), path
 
 
 def test_every_source_is_in_a_folder_on_a_line():

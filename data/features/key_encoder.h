@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "data/batch.h"
+#include "data/features/keys.h"
 #include "data/formats/layout.h"
 #include "data/formats/unicode.h"
 
@@ -51,10 +52,12 @@ std::span<const uint64_t> LastKeys(const SparseValues& values);
 // Turns the values of one file's cells into keys. Not thread-safe.
 class KeyEncoder {
  public:
+  // `encoding` is the job's. The values of a text file must have passed its TextDecoder.
   KeyEncoder(Encoding encoding, const Layout& layout);
 
-  // In a text file, control bytes are a sign of damage, unless they were written with an escape.
-  void TakeControls(bool takes) { takes_controls_ = takes; }
+  // In a text file, control bytes and invalid UTF-8 are signs of damage, unless they were written
+  // with an escape.
+  void set_had_escapes(bool had) { had_escapes_ = had; }
 
   // The text that a key is made from; none for junk. It lasts until the next call.
   std::optional<std::string_view> Canonical(std::string_view value);
@@ -71,8 +74,8 @@ class KeyEncoder {
 
   Encoding encoding_;
   Decimal decimal_;
-  bool refuses_controls_;
-  bool takes_controls_ = false;
+  bool is_decoded_;
+  bool had_escapes_ = false;
   std::string scratch_;
   std::vector<std::string_view> items_;
   std::vector<uint64_t> combination_;

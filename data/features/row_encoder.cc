@@ -6,6 +6,8 @@
 #include <cstring>
 #include <limits>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "base/simd.h"
 #include "data/formats/number_text.h"
 #include "proto/features.h"
@@ -84,7 +86,7 @@ RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout)
     : data_(data),
       decimal_(layout.decimal),
       keys_(EncodingOf(data.encoding()).value_or(Encoding::kBytes), layout),
-      label_names_(LabelNames(data)) {
+      labels_(data, decimal_, keys_) {
   if (layout.positions.empty()) return;  // The file has no rows.
   const std::vector<InputColumn> columns = InputColumns(data);
   member_columns_.reserve(columns.size());
@@ -110,21 +112,17 @@ RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout)
     sparse_.push_back({*cell++, slot, simple, FeatureSeed(KeySpaceOf(*column)), column});
   }
   members_.resize(member_columns_.size());
+  absl::flat_hash_map<std::string, int> slots;
+  for (const Sparse& feature : sparse_) slots.emplace(feature.column->name(), feature.slot);
   for (int slot = 0; slot < data.sparse_size(); ++slot) {
     if (data.sparse(slot).cross().empty()) continue;
     Cross& cross = crosses_.emplace_back(Cross{slot, {}, &data.sparse(slot)});
-    for (const std::string& member : cross.column->cross()) {
-      const auto is_it = [&](const Sparse& feature) { return feature.column->name() == member; };
-      cross.members.push_back(std::ranges::find_if(sparse_, is_it)->slot);
-    }
+    for (const std::string& member : cross.column->cross()) cross.members.push_back(slots[member]);
   }
   if (layout.labels == Labels::kIgnored) return;
   label_cells_.assign(cell, cell + LabelCount(data));
   if (data.has_weight()) weight_cell_ = cell[LabelCount(data)];
   if (data.has_group()) group_cell_ = layout.positions.back();
-  for (const std::string& value : data.positive()) {
-    positives_.emplace_back(keys_.Canonical(value).value_or(value));
-  }
 }
 
 void RowEncoder::GatherIds(IdSet* ids) {
@@ -140,7 +138,19 @@ std::string RowEncoder::Encode(const CellSplitter& cells, Batch& batch) {
 }
 
 std::string RowEncoder::Encode(const Cells& cells, Batch& batch) {
-  return EncodeRow(ListRow{cells}, batch);
+  keys_.set_had_escapes(cells.had_escapes());
+  std::string reason = EncodeRow(ListRow{cells}, batch);
+  keys_.set_had_escapes(false);
+  return reason;
+}
+
+void RowEncoder::Append(Values texts, Batch& batch) {
+  given_.Clear();
+  for (const std::string_view text : texts) {
+    given_.Add(text);
+    given_.EndCell();
+  }
+  EndRow({}, Encode(given_, batch), batch);
 }
 
 void RowEncoder::EndRow(RowOrigin origin, std::string reason, Batch& batch) const {
@@ -149,7 +159,7 @@ void RowEncoder::EndRow(RowOrigin origin, std::string reason, Batch& batch) cons
     return;
   }
   const size_t rows = batch.rows();
-  batch.labels.resize(rows * label_names_.size());
+  batch.labels.resize(rows * labels_.names().size());
   batch.weights.resize(std::min(batch.weights.size(), rows));
   batch.groups.resize(std::min(batch.groups.size(), rows));
   batch.dense.resize(rows * DenseWidth(data_));
@@ -271,16 +281,15 @@ void RowEncoder::CountMissing(const Row& row, Batch& batch) const {
 
 template <typename Row>
 std::string RowEncoder::EncodeTargets(const Row& row, Batch& batch) {
-  if (label_cells_.empty()) batch.labels.resize(batch.labels.size() + label_names_.size());
+  if (label_cells_.empty()) batch.labels.resize(batch.labels.size() + labels_.names().size());
   for (size_t i = 0; i < label_cells_.size(); ++i) {
     const Values values = row.All(label_cells_[i]);
     if (values.size() > 1) return Cat("the label has ", values.size(), " values");
     const std::string_view cell = values.empty() ? "" : values[0];
     float& label = batch.labels.emplace_back();
-    if (positives_.empty() && cell.size() == 1 && (cell[0] | 1) == '1') {
-      label = static_cast<float>(cell[0] - '0');
-    } else if (std::string reason = EncodeLabel(cell, i, label); !reason.empty()) {
-      return label_cells_.size() > 1 ? InColumn(label_names_[i], reason) : reason;
+    if (labels_.ParseDigit(cell, label)) continue;
+    if (std::string reason = labels_.Parse(cell, i, keys_, label); !reason.empty()) {
+      return label_cells_.size() > 1 ? InColumn(labels_.names()[i], reason) : reason;
     }
   }
   if (group_cell_ >= 0) {
@@ -302,39 +311,13 @@ std::string RowEncoder::EncodeTargets(const Row& row, Batch& batch) {
 }
 
 std::optional<size_t> RowEncoder::class_cell() const {
-  if (label_cells_.empty() || IsRegression(data_, 0)) return std::nullopt;
+  if (label_cells_.empty() || !labels_.IsBinary(0)) return std::nullopt;
   return label_cells_[0];
 }
 
 std::optional<bool> RowEncoder::ClassOf(std::string_view cell) {
   float label = 0;
-  return EncodeLabel(cell, 0, label).empty() ? std::optional(label > 0) : std::nullopt;
-}
-
-std::string RowEncoder::EncodeLabel(std::string_view cell, size_t index, float& label) {
-  if (IsRegression(data_, index)) {
-    const auto [kind, value] = ParseNumber(cell, decimal_);
-    if (kind != Number::kFinite || std::abs(value) > std::numeric_limits<float>::max()) {
-      return Cat("the label ", Quote(cell),
-                 kind == Number::kAmbiguous ? kAmbiguousNumber : " is not a finite number");
-    }
-    label = static_cast<float>(value) + 0.0F;
-    return {};
-  }
-  const std::optional<std::string_view> text = keys_.Canonical(cell);
-  if (!text) return Cat("the label ", Quote(cell), " is not text");
-  if (text->empty()) return "the label is empty";
-  if (!positives_.empty()) {
-    label = std::ranges::count(positives_, *text) > 0 ? 1 : 0;
-    if (label == 1 || !data_.has_encoding() || FoldCase(*text) != label_names_[index]) return {};
-    return "the row repeats the header";
-  }
-  const std::optional<bool> is_positive = ParseLabel(*text);
-  label = is_positive.value_or(false) ? 1 : 0;
-  if (is_positive) return {};
-  return Cat("the label ", Quote(*text),
-             " is not 0/1, -1/1, true/false or yes/no; for other values, set data.positive, or "
-             "data.objective: regression");
+  return labels_.Parse(cell, 0, keys_, label).empty() ? std::optional(label > 0) : std::nullopt;
 }
 
 std::string RowEncoder::ReadNumber(const std::string& column, std::string_view cell,

@@ -6,12 +6,14 @@
 
 #include "data/batch.h"
 #include "data/features/key_encoder.h"
+#include "data/features/label.h"
 #include "data/formats/cells.h"
 #include "data/formats/layout.h"
 
 namespace oarlock {
 
-// Applies a job's recipe to rows of cells. Not thread-safe.
+// Applies a job's recipe to rows of cells. A bad row leaves nothing in the batch once EndRow has
+// run. Not thread-safe.
 class RowEncoder {
  public:
   // `data` must outlive the encoder.
@@ -20,8 +22,9 @@ class RowEncoder {
   // From now on, `ids` gets the texts of the features with keep_ids. It must outlive the encoder.
   void GatherIds(IdSet* ids);
 
-  // As in KeyEncoder, for the rows from now on.
-  void TakeControls(bool takes) { keys_.TakeControls(takes); }
+  // Adds a row that comes as one text for each of the layout's cells to the batch's rows, or to its
+  // bad rows.
+  void Append(Values texts, Batch& batch);
 
   // Both add a row's values to `batch`, and return why the row is bad, or nothing.
   std::string Encode(const CellSplitter& cells, Batch& batch);
@@ -71,7 +74,6 @@ class RowEncoder {
   std::string EncodeTargets(const Row& row, Batch& batch);
   template <typename Row>
   void CountMissing(const Row& row, Batch& batch) const;
-  std::string EncodeLabel(std::string_view cell, size_t index, float& label);
   std::string EncodeDense(const Dense& feature, Values values, std::vector<float>& numbers);
   std::string EncodeSparse(const Sparse& feature, Values values, SparseValues& out);
   std::string EncodeCrosses(Batch& batch);
@@ -82,8 +84,7 @@ class RowEncoder {
   const pb::DataConfig& data_;
   Decimal decimal_;
   KeyEncoder keys_;
-  std::vector<std::string> label_names_;
-  std::vector<std::string> positives_;
+  LabelParser labels_;
   std::vector<int> label_cells_;  // Empty if labels are ignored.
   int weight_cell_ = -1;
   int group_cell_ = -1;
@@ -94,6 +95,7 @@ class RowEncoder {
   std::vector<pb::SparseColumn> member_columns_;
   std::vector<SparseValues> members_;
   std::vector<double> unfitted_;
+  Cells given_;
   std::vector<std::string_view> items_;
   std::vector<std::span<const uint64_t>> member_keys_;
 };

@@ -30,8 +30,8 @@ StatusOr<pb::DataConfig> RecipeOfFile(Storage& storage, const pb::DataConfig& da
   }
   if (names.empty() || sample.rows.empty()) return Mistake(path, " holds no rows");
   pb::DataConfig recipe;
-  recipe.set_format(sample.format);
-  if (data.has_encoding()) recipe.set_encoding(data.encoding());
+  recipe.set_format(sample.format->traits().name);
+  recipe.set_encoding(data.encoding());
   if (sample.is_headerless) recipe.mutable_columns()->Assign(names.begin(), names.end());
 
   auto id = std::ranges::find(names, "id");

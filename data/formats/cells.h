@@ -11,7 +11,8 @@
 
 namespace oarlock {
 
-// It points into memory that others own, and keeps its own from row to row.
+// The values point into memory that others own. It keeps its own memory from row to row. Not
+// thread-safe.
 class Cells {
  public:
   size_t size() const { return starts_.size() - 1; }
@@ -22,7 +23,12 @@ class Cells {
     return {values_.data() + starts_[cell], count(cell)};
   }
 
+  // Whether a cell was written with the escape of data/formats/escape_mark.h.
+  bool had_escapes() const { return had_escapes_; }
+  void set_had_escapes(bool had) { had_escapes_ = had; }
+
   void Clear() {
+    had_escapes_ = false;
     values_.clear();
     starts_.resize(1);
   }
@@ -32,6 +38,7 @@ class Cells {
  private:
   std::vector<std::string_view> values_;
   std::vector<uint32_t> starts_ = {0};
+  bool had_escapes_ = false;
 };
 
 // A packed row is its cells, one after another. A job's fingerprint of a Parquet file is made from

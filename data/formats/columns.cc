@@ -1,11 +1,10 @@
-// The part of layout.h that needs no file, and so none of the readers' libraries.
+#include "data/formats/columns.h"
+
 #include <algorithm>
-#include <map>
+#include <span>
 
 #include <absl/strings/str_join.h>
 
-#include "data/formats/layout.h"
-#include "data/formats/unicode.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -20,32 +19,57 @@ std::vector<std::string> WantedColumns(const pb::DataConfig& data, Labels labels
   return names;
 }
 
-StatusOr<int> PositionOf(const std::string& name, const std::vector<std::string>& keys) {
-  constexpr size_t kMostListed = 50;
-  const std::string key = NameKey(name);
-  const auto count = std::ranges::count(keys, key);
-  if (count == 1) return static_cast<int>(std::ranges::find(keys, key) - keys.begin());
-  if (count > 1) return Mistake(count, " columns named ", Quote(name));
-  if (keys.empty()) return Mistake("no column ", Quote(name));
-  const auto listed = std::span(keys).first(std::min(keys.size(), kMostListed));
-  const auto quote = [](std::string* text, const std::string& item) { *text += Quote(item); };
-  return Mistake("no column ", Quote(name), "; the nearest is ", Quote(Nearest(key, keys)),
-                 ". The columns are ", absl::StrJoin(listed, ", ", quote),
-                 listed.size() < keys.size() ? " and more" : "");
+ColumnIndex::ColumnIndex(std::vector<std::string> names) : keys_(std::move(names)) {
+  for (int i = 0; i < std::ssize(keys_); ++i) {
+    keys_[i] = NameKey(keys_[i]);
+    ++by_key_.try_emplace(keys_[i], Found{i, 0}).first->second.count;
+  }
 }
 
-StatusOr<Layout> LayoutOfCells(const std::vector<std::string>& names, const pb::DataConfig& data,
-                               Labels labels) {
-  std::vector<std::string> keys;
-  keys.reserve(names.size());
-  for (const std::string& name : names) keys.push_back(NameKey(name));
-  Layout layout{.labels = labels, .cells = names.size()};
+StatusOr<int> ColumnIndex::Find(const std::string& name) const {
+  constexpr size_t kMostListed = 50;
+  const std::string key = NameKey(name);
+  if (const auto found = by_key_.find(key); found != by_key_.end()) {
+    if (found->second.count == 1) return found->second.position;
+    return Mistake(found->second.count, " columns named ", Quote(name));
+  }
+  if (keys_.empty()) return Mistake("no column ", Quote(name));
+  const auto listed = std::span(keys_).first(std::min(keys_.size(), kMostListed));
+  const auto quote = [](std::string* text, const std::string& item) { *text += Quote(item); };
+  return Mistake("no column ", Quote(name), "; the nearest is ", Quote(Nearest(key, keys_)),
+                 ". The columns are ", absl::StrJoin(listed, ", ", quote),
+                 listed.size() < keys_.size() ? " and more" : "");
+}
+
+StatusOr<Layout> PlaceColumns(const std::vector<std::string>& names, const pb::DataConfig& data,
+                              Layout layout) {
+  layout.cells = names.size();
   if (data.has_decimal())
     layout.decimal = data.decimal() == "," ? Decimal::kComma : Decimal::kPoint;
-  for (const std::string& name : WantedColumns(data, labels)) {
-    OARLOCK_ASSIGN(layout.positions.emplace_back(), PositionOf(name, keys));
+  const ColumnIndex index(names);
+  for (const std::string& name : WantedColumns(data, layout.labels)) {
+    OARLOCK_ASSIGN(layout.positions.emplace_back(), index.Find(name));
   }
+  auto cell = layout.positions.begin();
+  for (const InputColumn& column : InputColumns(data)) {
+    if (!column.is_number()) layout.text_cells.push_back(*cell);
+    ++cell;
+  }
+  if (layout.labels == Labels::kIgnored) return layout;
+  if (!data.positive().empty())
+    layout.text_cells.insert(layout.text_cells.end(), cell, cell + LabelCount(data));
+  if (data.has_group()) layout.text_cells.push_back(layout.positions.back());
   return layout;
+}
+
+StatusOr<Layout> LayoutOfWanted(const pb::DataConfig& data, Labels labels,
+                                std::vector<std::string> others) {
+  std::vector<std::string> keys = WantedColumns(data, labels);
+  std::ranges::move(others, std::back_inserter(keys));
+  for (std::string& key : keys) key = NameKey(key);
+  std::ranges::sort(keys);
+  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+  return PlaceColumns(keys, data, {.labels = labels, .names = keys});
 }
 
 }  // namespace oarlock

@@ -1,17 +1,15 @@
 #include "data/formats/decoders.h"
 
-#include <iconv.h>
+#include <unicode/ucnv.h>
+#include <unicode/ucsdet.h>
 #include <zlib.h>
 #include <zstd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 
 namespace oarlock {
 namespace {
-
-using namespace std::string_view_literals;
 
 // Runs a library's step function over the input, a block at a time.
 class Decoder : public ByteStream {
@@ -114,33 +112,38 @@ class Zstd final : public Decoder {
 
 class Wide final : public Decoder {
  public:
-  Wide(Input input, const std::string& path, const char* encoding, iconv_t state)
-      : Decoder(std::move(input), path, encoding), state_(state) {}
-  ~Wide() override { iconv_close(state_); }
+  Wide(Input input, const std::string& path, const char* encoding)
+      : Decoder(std::move(input), path, encoding) {
+    UErrorCode error = U_ZERO_ERROR;
+    from_.adoptInstead(ucnv_open(encoding, &error));
+    to_.adoptInstead(ucnv_open("UTF-8", &error));
+    ucnv_setToUCallBack(from_.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr,
+                        &error);
+    OARLOCK_CHECK(U_SUCCESS(error));
+  }
 
  private:
   const char* Step(std::string_view& in, std::span<char>& out) override {
-    // iconv writes only whole characters, and `out` may have room for part of one.
-    if (converted_.empty() && !in.empty()) {
-      char* from = const_cast<char*>(in.data());
-      char* to = buffer_.data();
-      size_t left = in.size();
-      size_t room = buffer_.size();
-      const bool failed = iconv(state_, &from, &left, &to, &room) == SIZE_MAX && errno == EILSEQ;
-      in.remove_prefix(in.size() - left);
-      converted_ = {buffer_.data(), to};
-      if (failed) return "that is no character";
-    }
-    const size_t count = converted_.copy(out.data(), out.size());
-    converted_.remove_prefix(count);
-    out = out.subspan(count);
-    return nullptr;
+    const char* source = in.data();
+    char* target = out.data();
+    UErrorCode error = U_ZERO_ERROR;
+    ucnv_convertEx(to_.getAlias(), from_.getAlias(), &target, target + out.size(), &source,
+                   source + in.size(), pivot_.data(), &pivot_source_, &pivot_target_,
+                   pivot_.data() + pivot_.size(), /*reset=*/0, /*flush=*/0, &error);
+    in.remove_prefix(source - in.data());
+    out = out.subspan(target - out.data());
+    return U_SUCCESS(error) || error == U_BUFFER_OVERFLOW_ERROR ? nullptr : "that is no character";
   }
-  bool IsWhole() const override { return true; }
+  bool IsWhole() const override {
+    UErrorCode error = U_ZERO_ERROR;
+    return ucnv_toUCountPending(from_.getAlias(), &error) == 0;
+  }
 
-  iconv_t state_;
-  std::array<char, size_t{32} << 10> buffer_{};
-  std::string_view converted_;  // And not yet given.
+  icu::LocalUConverterPointer from_;
+  icu::LocalUConverterPointer to_;
+  std::array<UChar, 4096> pivot_{};  // ICU's own, between the two converters.
+  UChar* pivot_source_ = pivot_.data();
+  UChar* pivot_target_ = pivot_.data();
 };
 
 class LineFeeder final : public ByteStream {
@@ -161,42 +164,38 @@ class LineFeeder final : public ByteStream {
   Input input_;
 };
 
-constexpr size_t kSniffedBytes = 64;
-
 }  // namespace
 
-StatusOr<std::unique_ptr<ByteStream>> Gunzip(Input input, const std::string& path) {
+std::unique_ptr<ByteStream> Gunzip(Input input, const std::string& path) {
   return std::make_unique<Gzip>(std::move(input), path);
 }
 
-StatusOr<std::unique_ptr<ByteStream>> Unzstd(Input input, const std::string& path) {
+std::unique_ptr<ByteStream> Unzstd(Input input, const std::string& path) {
   return std::make_unique<Zstd>(std::move(input), path);
 }
 
 const char* WideEncoding(std::string_view start) {
-  for (const auto& [mark, name] : {std::pair{"\xFF\xFE\0\0"sv, "UTF-32LE"},
-                                   {"\0\0\xFE\xFF"sv, "UTF-32BE"},
-                                   {"\xFF\xFE"sv, "UTF-16LE"},
-                                   {"\xFE\xFF"sv, "UTF-16BE"}}) {
-    if (start.starts_with(mark)) return name;
+  constexpr int32_t kLeastConfidence = 50;  // Of 100. Any bytes at all get 10.
+  UErrorCode error = U_ZERO_ERROR;
+  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&error));
+  ucsdet_setText(detector.getAlias(), start.data(), static_cast<int32_t>(start.size()), &error);
+  int32_t count = 0;
+  const UCharsetMatch** const matches = ucsdet_detectAll(detector.getAlias(), &count, &error);
+  for (const UCharsetMatch* match : std::span(matches, count)) {
+    if (ucsdet_getConfidence(match, &error) < kLeastConfidence) break;
+    const std::string_view name = ucsdet_getName(match, &error);
+    for (const char* wide : {"UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"}) {
+      if (name == wide) return wide;
+    }
   }
-  // With no mark, a header or a row is mostly ASCII, so every other byte is zero.
-  const size_t pairs = std::min(start.size(), kSniffedBytes) / 2;
-  std::array<size_t, 2> zeros{};
-  for (size_t i = 0; i < 2 * pairs; ++i) zeros[i % 2] += start[i] == '\0' ? 1 : 0;
-  if (std::min(zeros[0], zeros[1]) > 0 || 2 * (zeros[0] + zeros[1]) <= pairs) return nullptr;
-  return zeros[1] > 0 ? "UTF-16LE" : "UTF-16BE";
+  return nullptr;
 }
 
-StatusOr<std::unique_ptr<ByteStream>> Narrow(Input input, const std::string& path) {
-  OARLOCK_ASSIGN(const std::string_view start, input.Peek(kSniffedBytes));
-  const char* const encoding = WideEncoding(start);
-  iconv_t state = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(state) == -1) return SystemError(Cat("convert ", encoding), path);
-  return std::make_unique<Wide>(std::move(input), path, encoding, state);
+std::unique_ptr<ByteStream> Narrow(Input input, const std::string& path, const char* encoding) {
+  return std::make_unique<Wide>(std::move(input), path, encoding);
 }
 
-StatusOr<std::unique_ptr<ByteStream>> FeedLines(Input input, const std::string& /*path*/) {
+std::unique_ptr<ByteStream> FeedLines(Input input) {
   return std::make_unique<LineFeeder>(std::move(input));
 }
 

@@ -5,15 +5,15 @@
 
 namespace oarlock {
 
-StatusOr<std::unique_ptr<ByteStream>> Gunzip(Input input, const std::string& path);
-StatusOr<std::unique_ptr<ByteStream>> Unzstd(Input input, const std::string& path);
+std::unique_ptr<ByteStream> Gunzip(Input input, const std::string& path);
+std::unique_ptr<ByteStream> Unzstd(Input input, const std::string& path);
 
-// iconv's name for the UTF-16 or UTF-32 that `start` is in, or null.
+// ICU's name for the UTF-16 or UTF-32 that `start` is in, or null.
 const char* WideEncoding(std::string_view start);
-// To UTF-8. The input must have a WideEncoding.
-StatusOr<std::unique_ptr<ByteStream>> Narrow(Input input, const std::string& path);
+// To UTF-8, from a WideEncoding.
+std::unique_ptr<ByteStream> Narrow(Input input, const std::string& path, const char* encoding);
 
 // Turns each CR that no LF follows into one.
-StatusOr<std::unique_ptr<ByteStream>> FeedLines(Input input, const std::string& path);
+std::unique_ptr<ByteStream> FeedLines(Input input);
 
 }  // namespace oarlock

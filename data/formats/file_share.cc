@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/any_storage.h"
-#include "data/formats/layout_sources.h"
 
 namespace oarlock {
 namespace {
@@ -51,35 +50,23 @@ StatusOr<std::vector<FileShare>> ShareOfFiles(Storage& storage,
 
 StatusOr<ShareReader> ShareReader::Open(Storage& storage, const FileShare& share,
                                         const Layout& layout) {
-  ShareReader reader;
-  reader.share_ = share;
-  OARLOCK_TRY(layout.syntax == Syntax::kParquet ? reader.StartParquet(storage, layout)
-                                                : reader.StartStream(storage, layout));
+  ShareReader reader(share, layout);
+  OARLOCK_ASSIGN(const std::optional<int64_t> rows, layout.format->StatedRows(storage, share.path));
+  const bool is_divided = share.end - share.begin < share.bytes;
+  if (rows) {
+    reader.file_rows_ = *rows;
+    const int64_t first = Scaled(share.begin, *rows, share.bytes, /*round_up=*/true);
+    reader.row_ = (first + kScoredBatchRows - 1) / kScoredBatchRows * kScoredBatchRows;
+  } else if (is_divided && !layout.is_direct && share.bytes <= kMostCountedBytes) {
+    OARLOCK_ASSIGN(reader.file_rows_, CountRecords(storage, share.path, layout));
+  }
+  OARLOCK_ASSIGN(reader.source_, layout.format->Open(storage, share.path, layout, reader.row_));
   return reader;
 }
 
-Status ShareReader::StartParquet(Storage& storage, const Layout& layout) {
-  OARLOCK_ASSIGN(const auto file, OpenParquet(storage, share_.path, layout));
-  file_rows_ = file->rows();
-  const int64_t first = Scaled(share_.begin, file_rows_, share_.bytes, /*round_up=*/true);
-  row_ = (first + kScoredBatchRows - 1) / kScoredBatchRows * kScoredBatchRows;
-  OARLOCK_ASSIGN(source_, file->ReadFrom(layout.parquet_columns, row_));
-  return OkStatus();
-}
-
-Status ShareReader::StartStream(Storage& storage, const Layout& layout) {
-  const bool is_divided = share_.end - share_.begin < share_.bytes;
-  if (is_divided && !layout.is_direct && share_.bytes <= kMostCountedBytes) {
-    OARLOCK_ASSIGN(file_rows_, CountRecords(storage, share_.path, layout));
-  }
-  OARLOCK_ASSIGN(Input input, Input::Open(storage, share_.path));
-  if (!layout.is_direct) read_bytes_ = input.file_offset();
-  OARLOCK_ASSIGN(source_, RecordsOf(std::move(input), share_.path, layout));
-  return OkStatus();
-}
-
 int64_t ShareReader::PositionOfRecord() const {
-  int64_t position = read_bytes_ != nullptr ? *read_bytes_ : source_->record_offset();
+  int64_t position =
+      decoder_.layout().is_direct ? source_->record_offset() : source_->file_offset();
   if (file_rows_ > 0) position = Scaled(row_, share_.bytes, file_rows_);
   return std::min(position, share_.bytes - 1);
 }
@@ -87,12 +74,13 @@ int64_t ShareReader::PositionOfRecord() const {
 StatusOr<bool> ShareReader::ReadBatch(absl::FunctionRef<void(const Record&)> take) {
   bool is_own = false;
   while (source_ != nullptr) {
-    OARLOCK_ASSIGN(const std::optional<Record> record, source_->Next());
+    OARLOCK_ASSIGN(std::optional<Record> record, source_->Next());
     if (record && row_ % kScoredBatchRows == 0) position_ = PositionOfRecord();
     if (!record || position_ >= share_.end) {
       source_.reset();
       break;
     }
+    OARLOCK_TRY(decoder_.Decode(*record));
     is_own = position_ >= share_.begin;
     if (is_own) take(*record);
     if (++row_ % kScoredBatchRows == 0 && is_own) break;

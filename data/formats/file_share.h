@@ -10,7 +10,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "data/formats/layout.h"
+#include "data/formats/text_decoder.h"
 
 namespace oarlock {
 
@@ -28,7 +28,8 @@ StatusOr<std::vector<FileShare>> ShareOfFiles(Storage& storage,
                                               const std::vector<std::string>& paths, int index,
                                               int count);
 
-// The records before its share are only counted, or in Parquet passed over by whole row groups.
+// Reads the records of one share, decoded. Those before the share are only counted, unless the
+// format can start at any row. Not thread-safe, and not to be read on after an error.
 class ShareReader {
  public:
   static StatusOr<ShareReader> Open(Storage& storage, const FileShare& share, const Layout& layout);
@@ -40,17 +41,16 @@ class ShareReader {
   int64_t position() const { return position_; }
 
  private:
-  ShareReader() = default;
-  Status StartParquet(Storage& storage, const Layout& layout);
-  Status StartStream(Storage& storage, const Layout& layout);
+  ShareReader(const FileShare& share, const Layout& layout)
+      : share_(share), decoder_(share.path, layout) {}
   int64_t PositionOfRecord() const;
 
   FileShare share_;
+  TextDecoder decoder_;
   std::unique_ptr<RecordSource> source_;  // Null at the end.
   // A position comes from the file's number of rows, if that is known; or else from how far a
   // compressed file was read; or else from the record's offset.
   int64_t file_rows_ = 0;
-  std::shared_ptr<const int64_t> read_bytes_;
   int64_t row_ = 0;
   int64_t position_ = 0;
 };

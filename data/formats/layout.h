@@ -1,29 +1,31 @@
-// How to read one file for a job, found from the file's start.
+// How a job reads one file. It is found once, from the file's start. Training finds it at indexing,
+// and keeps it in the index.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "data/features/keys.h"
+#include "data/formats/cell_text.h"
 #include "data/formats/numbers.h"
 #include "data/formats/records.h"
-#include "data/formats/syntax.h"
+#include "data/formats/unicode.h"
 #include "proto/job.pb.h"
 
 namespace oarlock {
 
+class DataFormat;
+
 enum class Labels : uint8_t { kRequired, kIgnored };
 
-// The names of InputColumns; and then, where labels are required, of the labels, the weight and the
-// group.
-std::vector<std::string> WantedColumns(const pb::DataConfig& data, Labels labels);
-
 struct Layout {
-  Syntax syntax = Syntax::kDelimited;
+  const DataFormat* format = nullptr;  // Null for rows that come as cells, from no file.
   Labels labels = Labels::kIgnored;
   bool is_text_file = false;
   bool is_direct = true;  // A run of its records can be read from the file itself.
+  // Of a text file's records. It stays kAuto until a TextDecoder has met the line that shows it.
+  Encoding encoding = Encoding::kBytes;
+  int64_t encoding_line = 0;  // That line. Those before it are left as they are.
   Dialect dialect;
   Decimal decimal = Decimal::kUnknown;
   int64_t offset = 0;  // Of the first row.
@@ -32,11 +34,13 @@ struct Layout {
   // Where the header or most rows end in empty cells: how many a row may have, if those are empty.
   size_t least_cells = 0;
   size_t most_cells = 0;
-  std::vector<int> positions;  // The cell of each wanted column.
-  // What each cell holds: where rows name their columns, the NameKey; in Parquet, which column.
+  std::vector<int> positions;   // The cell of each of the WantedColumns.
+  std::vector<int> text_cells;  // Those of them that are read as text, and not as numbers.
+  // Where a format gives cells for only the wanted columns: the NameKey of each cell, and, if the
+  // file has a schema, the cell's place in that.
   std::vector<std::string> names;
-  std::vector<int> parquet_columns;
-  bool names_are_all = false;  // A row with another is bad.
+  std::vector<int> file_columns;
+  bool names_are_all = false;  // A row that has another name is bad.
 
   bool Fits(const CellSplitter& row) const {
     if (row.size() == cells) return true;
@@ -46,21 +50,13 @@ struct Layout {
   }
 };
 
-// Parquet and TFRecord are known by their content, whatever data.format is. A file with no rows has
-// a layout too. A missing file or column is a Mistake.
+// A binary format is known by its content, whatever data.format is. A file with no rows has a
+// layout too. A missing file or column is a Mistake.
 StatusOr<Layout> FindLayout(Storage& storage, const std::string& path, const pb::DataConfig& data,
                             Labels labels);
 
-// The file's rows, from the first.
+// The file's records from the first, each as a TextDecoder gives it.
 StatusOr<std::unique_ptr<RecordSource>> OpenRecords(Storage& storage, const std::string& path,
                                                     const Layout& layout);
-
-// The one of `keys`, which are NameKeys, that is `name`'s. Otherwise a Mistake whose message goes
-// on from "The file has ".
-StatusOr<int> PositionOf(const std::string& name, const std::vector<std::string>& keys);
-
-// For rows that come as cells, under these names.
-StatusOr<Layout> LayoutOfCells(const std::vector<std::string>& names, const pb::DataConfig& data,
-                               Labels labels);
 
 }  // namespace oarlock

@@ -1,24 +1,21 @@
 #include "data/formats/numbers.h"
 
+#include <unicode/uchar.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <optional>
 #include <string>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
-#include "data/features/keys.h"
+#include "data/formats/cell_text.h"
 #include "data/formats/unicode.h"
 
 namespace oarlock {
 namespace {
-
-bool IsOneOf(std::string_view cell, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(words, [&](std::string_view word) {
-    return absl::EqualsIgnoreCase(AbslView(cell), AbslView(word));
-  });
-}
 
 std::optional<double> ParsePlain(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
@@ -34,10 +31,8 @@ char AsciiOf(char32_t code) {
       U"\u2212\u2013\uFF0D\uFF0B\uFF0E\u066B\u00A0\u2009\u202F\u2019\u066C";
   constexpr std::string_view kAscii = "---+..     ";
   if (const size_t mark = kMarks.find(code); mark != std::u32string_view::npos) return kAscii[mark];
-  // Full-width, Arabic, Persian, Devanagari, Bengali and Thai.
-  for (const char32_t zero : std::u32string_view(U"\uFF10\u0660\u06F0\u0966\u09E6\u0E50")) {
-    if (code >= zero && code < zero + 10) return static_cast<char>('0' + code - zero);
-  }
+  if (const int32_t digit = u_charDigitValue(static_cast<UChar32>(code)); digit >= 0)
+    return static_cast<char>('0' + digit);
   return code < 0x80 ? static_cast<char>(code) : '\0';
 }
 
@@ -102,13 +97,10 @@ Decimal DecimalShownBy(std::string_view cell) {
   return with_point ? Decimal::kPoint : Decimal::kComma;
 }
 
-std::optional<bool> ParseLabel(std::string_view cell) {
-  if (IsOneOf(cell, {"1", "+1", "true", "yes", "t", "y"})) return true;
-  if (IsOneOf(cell, {"0", "-1", "false", "no", "f", "n"})) return false;
-  const Number number = ParseNumber(cell, Decimal::kUnknown);
-  if (number.kind != Number::kFinite || (number.value != 0 && std::abs(number.value) != 1))
-    return {};
-  return number.value == 1;
+bool IsOneOf(std::string_view cell, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return absl::EqualsIgnoreCase(AbslView(cell), AbslView(word));
+  });
 }
 
 }  // namespace oarlock

@@ -1,8 +1,8 @@
-// Numbers and labels, as people and spreadsheets write them.
+// Numbers, as people and spreadsheets write them.
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <initializer_list>
 #include <string_view>
 
 namespace oarlock {
@@ -32,7 +32,7 @@ Number ParseNumber(std::string_view cell, Decimal decimal);
 // The decimal mark with which alone `cell` is a number, if there is such a one.
 Decimal DecimalShownBy(std::string_view cell);
 
-// 0/1, -1/1, true/false, yes/no, t/f or y/n. `cell` is in its canonical form.
-std::optional<bool> ParseLabel(std::string_view cell);
+// Whether `cell` is one of `words`, in any case of A to Z.
+bool IsOneOf(std::string_view cell, std::initializer_list<std::string_view> words);
 
 }  // namespace oarlock

@@ -1,4 +1,4 @@
-// Include data/formats/pair_parser.h instead.
+// Include data/formats/format_table.h instead.
 #pragma once
 
-#include "data/formats/pair_parser.h"
+#include "data/formats/syntax.h"

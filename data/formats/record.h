@@ -14,7 +14,8 @@ struct Record {
   int64_t line = 0;       // Of its start, from 1. In a binary format, the row's number.
 };
 
-// Walks the records of a file in bounded memory.
+// Walks the records of a file in bounded memory. Not thread-safe, and not to be read on after an
+// error.
 class RecordSource {
  public:
   virtual ~RecordSource() = default;
@@ -27,6 +28,8 @@ class RecordSource {
   // or frame. Parquet has none.
   virtual int64_t record_offset() const { return 0; }
   virtual int64_t offset() const { return 0; }
+  // How far the file itself has been read, which in a compressed one is no offset in the content.
+  virtual int64_t file_offset() const { return 0; }
 };
 
 }  // namespace oarlock

@@ -11,7 +11,7 @@
 #include <span>
 #include <utility>
 
-#include "data/results/cell_escape.h"
+#include "data/formats/escape_mark.h"
 
 namespace oarlock {
 namespace {
@@ -204,9 +204,14 @@ bool CellSplitter::Split(std::string_view record) {
   *next = static_cast<uint32_t>(record.size() + 1);
   count_ = next - starts_.data();
   text_ = record.data();
+  had_escapes_ = spans_lines_ = false;
   if (plain_) return true;
-  if (dialect_.quoting && record.find('"') != kNone && !SplitQuoted(record)) return false;
-  if (record.find(kEscapeMark) != kNone) {
+  if (dialect_.quoting && record.find('"') != kNone) {
+    if (!SplitQuoted(record)) return false;
+    spans_lines_ = record.find('\n') != kNone;
+  }
+  had_escapes_ = record.find(kEscapeMark) != kNone;
+  if (had_escapes_) {
     unquoted_ = Unescaped(text_, std::span(starts_).first(count_ + 1), dialect_.delimiter);
     text_ = unquoted_.data();
   }

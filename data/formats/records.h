@@ -52,6 +52,7 @@ class RecordScanner final : public RecordSource {
   StatusOr<std::optional<Record>> Next() override;
   int64_t record_offset() const override { return record_offset_; }
   int64_t offset() const override { return read_offset_ - std::ssize(cursor_.rest()); }
+  int64_t file_offset() const override { return input_.file_offset(); }
 
  private:
   Input input_;
@@ -75,7 +76,7 @@ struct Head {
   RecordCursor Records(Dialect dialect) const { return {text.substr(start), dialect, 1, complete}; }
 };
 
-// Reuses its memory from record to record.
+// Cuts a record into cells, and reuses its memory from record to record. Not thread-safe.
 class CellSplitter {
  public:
   explicit CellSplitter(Dialect dialect) : dialect_(dialect) {}
@@ -93,6 +94,9 @@ class CellSplitter {
   const uint32_t* starts() const { return starts_.data(); }
   // No cell has a space, a control byte, a point or a byte beyond ASCII.
   bool plain() const { return plain_; }
+  bool had_escapes() const { return had_escapes_; }
+  // The record is one line, and has no escaped cell.
+  bool is_ordinary() const { return !had_escapes_ && !spans_lines_; }
 
  private:
   bool SplitQuoted(std::string_view record);
@@ -102,6 +106,8 @@ class CellSplitter {
   std::vector<uint32_t> starts_;  // One more than the cells; a separator follows each cell.
   size_t count_ = 0;
   bool plain_ = false;
+  bool had_escapes_ = false;
+  bool spans_lines_ = false;
   std::string unquoted_;
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/random.h"
-#include "data/features/keys.h"
 #include "data/formats/sample_reader.h"
 
 namespace oarlock {

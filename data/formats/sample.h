@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/storage.h"
-#include "data/formats/records.h"
+#include "data/formats/format.h"
 
 namespace oarlock {
 
@@ -22,16 +22,16 @@ struct Misfit {
 };
 
 struct Sample {
-  std::string format;  // Empty if none was given and the file has no rows.
+  const DataFormat* format = nullptr;  // Null if the file has no rows.
   // As the file spells them. In a header they may be empty, or come twice. Where rows name their
   // columns, these and `is_list` are also of the rows that were read but did not fit in memory.
   std::vector<std::string> names;
   std::vector<SampleRow> rows;  // In file order, each with a cell for every name.
-  std::vector<bool> is_list;    // By Parquet's schema, or a name that is repeated in some row.
+  std::vector<bool> is_list;    // By the schema, or a name that is repeated in some row.
 
   Dialect dialect;                      // Of delimited text.
   bool is_headerless = false;           // The names are c1, c2 and so on.
-  std::vector<std::string> unreadable;  // Parquet's columns of types that make no feature.
+  std::vector<std::string> unreadable;  // Columns of types that make no feature.
   // For each row, a number that it shares with the neighbours that were taken along with it.
   std::vector<int64_t> runs;
   double bad_share = 0;         // Of the rows that were tried: those that could not be parsed.
@@ -47,7 +47,7 @@ struct SampleLimits {
 };
 
 // The first rows. Those that cannot be parsed are passed over, but damage is a Mistake. An empty
-// `format` is detected; Parquet and TFRecord are always known by their content.
+// `format` is detected; a binary format is always known by its content.
 StatusOr<Sample> SampleFile(Storage& storage, const std::string& path, const std::string& format,
                             int64_t most_rows);
 

@@ -1,20 +1,16 @@
 #include "data/formats/sample_reader.h"
 
-#include "data/features/keys.h"
-#include "data/formats/csv/guess_names.h"
-#include "data/formats/parquet/parquet_file.h"
-#include "data/formats/tfrecord/frames.h"
-#include "data/formats/unicode.h"
+#include "data/formats/format_table.h"
 
 namespace oarlock {
 namespace {
 
-StatusOr<std::string> FormatOf(Input& input, const std::string& path, const std::string& given) {
-  StatusOr<std::string> detected = DetectFormat(input, path);
-  const bool is_binary = detected.ok() && (*detected == "parquet" || *detected == "tfrecord");
+StatusOr<const DataFormat*> FormatOf(FileStart& file, const std::string& given) {
+  StatusOr<const DataFormat*> detected = DetectFormat(file.input, file.path);
+  const bool is_binary = detected.ok() && *detected != nullptr && !(*detected)->traits().is_text;
   if (given.empty() || is_binary) return detected;
-  OARLOCK_ASSIGN(const Syntax syntax, SyntaxOf(given));
-  return IsBinary(syntax) ? detected : given;
+  OARLOCK_ASSIGN(const DataFormat* named, FormatNamed(given));
+  return named->traits().is_text ? named : detected;
 }
 
 // An empty value counts only beside others, where it keeps their places.
@@ -29,78 +25,26 @@ void DropLoneEmptyValues(SampleRow& row) {
 StatusOr<SampleReader> SampleReader::Open(Storage& storage, const std::string& path,
                                           const std::string& format, Sample& sample) {
   SampleReader reader(sample);
-  OARLOCK_ASSIGN(Input input, Input::Open(storage, path));
-  OARLOCK_ASSIGN(sample.format, FormatOf(input, path, format));
-  if (sample.format.empty()) {
-    sample.format = format;
-    return reader;
+  OARLOCK_ASSIGN(FileStart file, FileStart::Open(storage, path));
+  OARLOCK_ASSIGN(sample.format, FormatOf(file, format));
+  if (sample.format == nullptr) return reader;
+  OARLOCK_ASSIGN(Schema schema, sample.format->FindSchema(file));
+  sample.names = std::move(schema.names);
+  sample.is_list = std::move(schema.is_list);
+  sample.is_list.resize(sample.names.size());
+  sample.unreadable = std::move(schema.unreadable);
+  sample.is_headerless = schema.is_headerless;
+  sample.dialect = schema.layout.dialect;
+  sample.file_rows = schema.rows.value_or(0);
+  sample.is_counted = schema.rows.has_value();
+  reader.pairs_ = sample.format->NewPairParser();
+  if (reader.pairs_ == nullptr) {
+    if (sample.names.empty()) return reader;
+    reader.rows_ = sample.format->NewCellReader(schema.layout);
   }
-  OARLOCK_ASSIGN(reader.syntax_, SyntaxOf(sample.format));
-  reader.is_direct_ = input.is_direct();
-  reader.file_offset_ = input.file_offset();
-  if (reader.syntax_ == Syntax::kParquet) {
-    OARLOCK_TRY(reader.OpenParquet(storage, path));
-  } else if (reader.syntax_ == Syntax::kDelimited) {
-    OARLOCK_TRY(reader.OpenDelimited(std::move(input), path));
-  } else {
-    OARLOCK_TRY(reader.OpenPairs(std::move(input), path));
-  }
+  reader.is_direct_ = file.input.is_direct();
+  OARLOCK_ASSIGN(reader.source_, sample.format->Open(storage, path, schema.layout, 0));
   return reader;
-}
-
-Status SampleReader::OpenParquet(Storage& storage, const std::string& path) {
-  OARLOCK_ASSIGN(const std::unique_ptr<ParquetFile> file, ParquetFile::Open(storage, path));
-  std::vector<int> readable;
-  for (int i = 0; i < std::ssize(file->columns()); ++i) {
-    const ParquetColumn& column = file->columns()[i];
-    if (!column.unreadable.empty()) {
-      sample_->unreadable.push_back(column.name);
-      continue;
-    }
-    readable.push_back(i);
-    sample_->names.push_back(column.name);
-    sample_->is_list.push_back(column.is_list);
-  }
-  sample_->file_rows = file->rows();
-  sample_->is_counted = true;
-  if (readable.empty()) return OkStatus();
-  OARLOCK_ASSIGN(source_, file->Read(readable));
-  return OkStatus();
-}
-
-Status SampleReader::OpenDelimited(Input input, const std::string& path) {
-  OARLOCK_ASSIGN(const Head head, Head::Peek(input, path));
-  TableGuess guess = sample_->format == "criteo" ? GuessCriteoTable(head) : GuessTable(head);
-  if (guess.names.size() > kMostColumns) {
-    return Mistake(path, " has more than ", WithCommas(kMostColumns), " columns");
-  }
-  sample_->names = std::move(guess.names);
-  sample_->is_list.resize(sample_->names.size());
-  sample_->dialect = guess.dialect;
-  sample_->is_headerless = guess.is_headerless;
-  splitter_ = CellSplitter(guess.dialect);
-  const auto start = static_cast<int64_t>(head.start);
-  OARLOCK_TRY(input.Skip(start));
-  source_ = std::make_unique<RecordScanner>(std::move(input), path, guess.dialect, start, 1);
-  for (size_t i = 0; i < guess.records_above; ++i) {
-    OARLOCK_TRY(source_->Next().status());
-  }
-  return OkStatus();
-}
-
-Status SampleReader::OpenPairs(Input input, const std::string& path) {
-  pairs_ = PairParser::Create(syntax_);
-  if (syntax_ == Syntax::kTfRecord) {
-    source_ = ReadTfRecords(std::move(input), path);
-    return OkStatus();
-  }
-  OARLOCK_ASSIGN(const Head head, Head::Peek(input, path));
-  sample_->dialect = {
-      .delimiter = ' ', .quoting = false, .skips_comments = syntax_ == Syntax::kLibsvm};
-  const auto start = static_cast<int64_t>(head.start);
-  OARLOCK_TRY(input.Skip(start));
-  source_ = std::make_unique<RecordScanner>(std::move(input), path, sample_->dialect, start, 1);
-  return OkStatus();
 }
 
 StatusOr<std::optional<Record>> SampleReader::Next() {
@@ -111,32 +55,21 @@ StatusOr<std::optional<Record>> SampleReader::Next() {
 
 int64_t SampleReader::EstimateRows(int64_t file_bytes) const {
   if (source_ == nullptr) return 0;
-  const int64_t taken = std::max<int64_t>(is_direct_ ? source_->offset() : *file_offset_, 1);
+  const int64_t taken =
+      std::max<int64_t>(is_direct_ ? source_->offset() : source_->file_offset(), 1);
   return static_cast<int64_t>(static_cast<double>(records_) * file_bytes / taken);
 }
 
 bool SampleReader::Parse(std::string_view record, SampleRow* row) {
   if (row != nullptr) row->resize(sample_->names.size());
-  const bool is_good = syntax_ == Syntax::kDelimited ? ParseDelimited(record, row)
-                       : syntax_ == Syntax::kParquet ? ParsePacked(record, row)
-                                                     : ParsePairs(record, row);
+  const bool is_good = rows_ != nullptr ? ParseCells(record, row) : ParsePairs(record, row);
   if (row != nullptr) DropLoneEmptyValues(*row);
   return is_good;
 }
 
-bool SampleReader::ParseDelimited(std::string_view record, SampleRow* row) {
-  const size_t width = sample_->names.size();
-  if (!splitter_.Split(record) || splitter_.size() < width) return false;
-  for (size_t i = width; i < splitter_.size(); ++i) {
-    if (!Trim(splitter_[i]).empty()) return false;
-  }
-  for (size_t i = 0; row != nullptr && i < width; ++i) (*row)[i].emplace_back(Trim(splitter_[i]));
-  return true;
-}
-
-bool SampleReader::ParsePacked(std::string_view record, SampleRow* row) {
-  if (!packed::Unpack(record, cells_) || cells_.size() != sample_->names.size()) return false;
-  for (size_t cell = 0; row != nullptr && cell < cells_.size(); ++cell) {
+bool SampleReader::ParseCells(std::string_view record, SampleRow* row) {
+  if (!rows_->Read(record, cells_, CellReader::NoRow).empty()) return false;
+  for (size_t cell = 0; row != nullptr && cell < row->size(); ++cell) {
     if (cells_.count(cell) > kMostValues) return false;
     for (size_t i = 0; i < cells_.count(cell); ++i) {
       (*row)[cell].emplace_back(Trim(cells_.value(cell, i)));

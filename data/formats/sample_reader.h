@@ -5,8 +5,6 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "data/formats/cells.h"
-#include "data/formats/pair_parser.h"
 #include "data/formats/sample.h"
 
 namespace oarlock {
@@ -25,30 +23,24 @@ class SampleReader {
   bool Parse(std::string_view record, SampleRow* row);
 
   // Whether a record starts after any line end of the file itself, but for those in quotes.
-  bool can_seek() const { return is_direct_ && !IsBinary(syntax_); }
+  bool can_seek() const { return is_direct_ && sample_->format->traits().is_text; }
   // The file's rows, by how far into its `file_bytes` the records so far have led.
   int64_t EstimateRows(int64_t file_bytes) const;
 
  private:
   explicit SampleReader(Sample& sample) : sample_(&sample) {}
 
-  Status OpenParquet(Storage& storage, const std::string& path);
-  Status OpenDelimited(Input input, const std::string& path);
-  Status OpenPairs(Input input, const std::string& path);
-  bool ParseDelimited(std::string_view record, SampleRow* row);
-  bool ParsePacked(std::string_view record, SampleRow* row);
+  bool ParseCells(std::string_view record, SampleRow* row);
   bool ParsePairs(std::string_view record, SampleRow* row);
   std::optional<size_t> ColumnOf(std::string_view name);
 
   Sample* sample_;
-  Syntax syntax_ = Syntax::kDelimited;
   bool is_direct_ = false;
-  std::shared_ptr<const int64_t> file_offset_;
   std::unique_ptr<RecordSource> source_;
   int64_t records_ = 0;
-  CellSplitter splitter_{Dialect()};
+  std::unique_ptr<CellReader> rows_;  // If the format has a schema.
   Cells cells_;
-  std::unique_ptr<PairParser> pairs_;
+  std::unique_ptr<PairParser> pairs_;                 // If it has none.
   absl::flat_hash_map<std::string, size_t> columns_;  // By NameKey.
   int64_t name_bytes_ = 0;
   int64_t parsed_ = 0;

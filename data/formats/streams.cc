@@ -4,8 +4,8 @@
 
 #include "base/any_storage.h"
 #include "data/formats/decoders.h"
+#include "data/formats/format_table.h"
 #include "data/formats/limits.h"
-#include "data/formats/tfrecord/frames.h"
 
 namespace oarlock {
 namespace {
@@ -57,26 +57,24 @@ StatusOr<Input> Input::Open(Storage& storage, const std::string& path) {
   input.stream_ = std::make_unique<FileStream>(*std::move(file), offset);
 
   OARLOCK_ASSIGN(std::string_view start, input.Peek(kMagicBytes));
-  // Its first length can look like any magic number.
-  if (StartsTfRecord(start)) return input;
+  // A binary format's first bytes can look like those of gzip or UTF-16.
+  if (FormatWithMagic(start) != nullptr) return input;
   if (const bool is_gzip = start.starts_with("\x1F\x8B"); is_gzip || IsZstd(start)) {
-    OARLOCK_TRY(input.Wrap(is_gzip ? Gunzip : Unzstd, path));
+    input.Wrap((is_gzip ? Gunzip : Unzstd)(input.Take(), path));
     OARLOCK_ASSIGN(start, input.Peek(kMagicBytes));
   }
-  if (StartsTfRecord(start) || StartsParquet(start)) return input;
-  OARLOCK_TRY(WideEncoding(start) != nullptr ? input.Wrap(Narrow, path) : OkStatus());
+  if (FormatWithMagic(start) != nullptr) return input;
+  if (const char* encoding = WideEncoding(start)) input.Wrap(Narrow(input.Take(), path, encoding));
   OARLOCK_ASSIGN(const bool has_bare_crs, HasBareCrs(input));
-  OARLOCK_TRY(has_bare_crs ? input.Wrap(FeedLines, path) : OkStatus());
+  if (has_bare_crs) input.Wrap(FeedLines(input.Take()));
   return input;
 }
 
-Status Input::Wrap(Filter filter, const std::string& path) {
-  Input outer;
-  outer.file_offset_ = file_offset_;
-  outer.is_direct_ = false;
-  OARLOCK_ASSIGN(outer.stream_, filter(std::exchange(*this, Input()), path));
-  *this = std::move(outer);
-  return OkStatus();
+Input Input::Take() {
+  Input inner = std::exchange(*this, Input());
+  file_offset_ = inner.file_offset_;
+  is_direct_ = false;
+  return inner;
 }
 
 StatusOr<size_t> Input::Read(std::span<char> buffer) {

@@ -18,13 +18,8 @@ class ByteStream {
   virtual StatusOr<size_t> Read(std::span<char> buffer) = 0;
 };
 
-// And is no text whose first column is called PAR1.
-inline bool StartsParquet(std::string_view start) {
-  return start.starts_with("PAR1") && (start.size() == 4 || start[4] < ' ') &&
-         start.substr(4, 1).find_first_of("\t\r\n") != 0;
-}
-
-// A stream whose next bytes can be looked at.
+// A stream whose next bytes can be looked at. Not thread-safe, and not to be read on after an
+// error.
 class Input final : public ByteStream {
  public:
   // Undoes gzip and zstd, and turns UTF-16 and bare CRs into UTF-8 and LFs. Each is known by the
@@ -38,14 +33,14 @@ class Input final : public ByteStream {
 
   // Whether the content is the file's own bytes, so that it can be read from any offset.
   bool is_direct() const { return is_direct_; }
-  // The bytes taken from the file so far. It outlives the input.
-  std::shared_ptr<const int64_t> file_offset() const { return file_offset_; }
+  // The bytes taken from the file so far.
+  int64_t file_offset() const { return *file_offset_; }
 
  private:
-  using Filter = StatusOr<std::unique_ptr<ByteStream>> (*)(Input, const std::string&);
-
   Input() = default;
-  Status Wrap(Filter filter, const std::string& path);
+  // Gives the content so far away, to a layer that Wrap then puts in its place.
+  Input Take();
+  void Wrap(std::unique_ptr<ByteStream> layer) { stream_ = std::move(layer); }
 
   std::unique_ptr<ByteStream> stream_;
   std::shared_ptr<const int64_t> file_offset_;

@@ -1,33 +1,28 @@
-// The formats, and telling them apart.
+// The formats by kind, for callers that do not read FormatTraits yet.
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
-
-#include "data/formats/streams.h"
+#include "data/formats/columns.h"
+#include "data/formats/format_table.h"
 
 namespace oarlock {
 
 enum class Syntax : uint8_t { kDelimited, kLibsvm, kLibffm, kSlots, kTfRecord, kParquet };
 
-// Of a value of data.format. An unknown one is a Mistake.
-StatusOr<Syntax> SyntaxOf(std::string_view format);
-inline bool IsBinary(Syntax syntax) {
-  return syntax == Syntax::kTfRecord || syntax == Syntax::kParquet;
+inline StatusOr<Syntax> SyntaxOf(std::string_view name) {
+  OARLOCK_ASSIGN(const DataFormat* format, FormatNamed(name));
+  const FormatTraits& traits = format->traits();
+  if (traits.has_schema) return traits.is_text ? Syntax::kDelimited : Syntax::kParquet;
+  if (traits.is_weighted) return traits.has_numbered_fields ? Syntax::kLibffm : Syntax::kLibsvm;
+  return traits.is_text ? Syntax::kSlots : Syntax::kTfRecord;
 }
+inline bool IsBinary(Syntax syntax) { return syntax >= Syntax::kTfRecord; }
 
-// "parquet", "tfrecord", or nothing for text. Any other file is a Mistake.
-StatusOr<std::string> BinaryFormat(Input& input, const std::string& path);
-
-// The value of data.format that the content suggests; empty for a file with no rows. A file of
-// none of the formats is a Mistake. It takes nothing from `input`.
-StatusOr<std::string> DetectFormat(Input& input, const std::string& path);
-StatusOr<std::string> DetectFormat(Storage& storage, const std::string& path);
-
-// label, i1 to i13, c1 to c26.
-std::vector<std::string> CriteoColumns();
+inline std::vector<std::string> CriteoColumns() {
+  return (*FormatNamed("criteo"))->traits().columns;
+}
 inline constexpr int kCriteoDenseColumns = 13;
+inline constexpr std::string_view kPairsLabel = "label";
+inline constexpr std::string_view kLibsvmFeatures = "features";
+inline constexpr std::string_view kLibsvmQuery = "qid";
 
 }  // namespace oarlock

@@ -1,36 +1,36 @@
 #include "data/formats/unicode.h"
 
-#include <utf8proc.h>
+#include <unicode/bytestream.h>
+#include <unicode/casemap.h>
+#include <unicode/normalizer2.h>
+#include <unicode/uchar.h>
+#include <unicode/ucnv.h>
+#include <unicode/ustring.h>
+#include <unicode/utf8.h>
 
-#include <array>
-#include <cstdlib>
-#include <memory>
+#include <algorithm>
 
-#include "data/features/keys.h"
+#include "data/formats/cell_text.h"
 
 namespace oarlock {
 namespace {
 
-const utf8proc_uint8_t* Bytes(std::string_view text) {
-  return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+int32_t Length(std::string_view text) { return static_cast<int32_t>(text.size()); }
+
+// `text` must be UTF-8.
+void Compose(std::string_view text, std::string& out) {
+  UErrorCode error = U_ZERO_ERROR;
+  out.clear();
+  icu::StringByteSink sink(&out);
+  icu::Normalizer2::getNFCInstance(error)->normalizeUTF8(0, text, sink, nullptr, error);
+  OARLOCK_CHECK(U_SUCCESS(error));
 }
 
-// False if `text` is not UTF-8. It may be part of `out`.
-bool Compose(std::string_view text, int more_options, std::string& out) {
-  utf8proc_uint8_t* mapped = nullptr;
-  const auto options =
-      static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE | more_options);
-  const utf8proc_ssize_t size = utf8proc_map(Bytes(text), std::ssize(text), &mapped, options);
-  const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> owner(mapped, &std::free);
-  if (size >= 0) out.assign(reinterpret_cast<const char*>(mapped), size);
-  return size >= 0;
-}
-
-bool IsWhiteSpace(int32_t code) {
-  constexpr int32_t kZeroWidthSpace = 0x200B;
-  constexpr int32_t kByteOrderMark = 0xFEFF;
+bool IsWhiteSpace(char32_t code) {
+  constexpr char32_t kZeroWidthSpace = 0x200B;
+  constexpr char32_t kByteOrderMark = 0xFEFF;
   return (code >= '\t' && code <= '\r') || code == kZeroWidthSpace || code == kByteOrderMark ||
-         utf8proc_category(code) == UTF8PROC_CATEGORY_ZS;
+         u_charType(static_cast<UChar32>(code)) == U_SPACE_SEPARATOR;
 }
 
 void TrimWhiteSpace(std::string& text) {
@@ -38,7 +38,7 @@ void TrimWhiteSpace(std::string& text) {
   size_t end = 0;
   for (std::string_view rest = text; !rest.empty();) {
     const size_t at = text.size() - rest.size();
-    if (IsWhiteSpace(static_cast<int32_t>(TakeCodePoint(rest)))) continue;
+    if (IsWhiteSpace(TakeCodePoint(rest))) continue;
     begin = std::min(begin, at);
     end = text.size() - rest.size();
   }
@@ -48,15 +48,11 @@ void TrimWhiteSpace(std::string& text) {
 
 // Ordering a run of combining marks takes time in the square of its length. No word has such a run.
 bool HasEndlessMarks(std::string_view text) {
-  constexpr int kMostMarks = 64;
-  for (int marks = 0; text.size() + marks > kMostMarks;) {
-    int32_t code = 0;
-    const utf8proc_ssize_t size = utf8proc_iterate(Bytes(text), std::ssize(text), &code);
-    if (size <= 0) return false;
-    const utf8proc_category_t category = utf8proc_category(code);
-    marks = category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_MC ? marks + 1 : 0;
+  constexpr size_t kMostMarks = 64;
+  for (size_t marks = 0; text.size() + marks > kMostMarks;) {
+    const int8_t type = u_charType(static_cast<UChar32>(TakeCodePoint(text)));
+    marks = type == U_NON_SPACING_MARK || type == U_COMBINING_SPACING_MARK ? marks + 1 : 0;
     if (marks > kMostMarks) return true;
-    text.remove_prefix(size);
   }
   return false;
 }
@@ -73,53 +69,62 @@ StatusOr<Encoding> EncodingOf(std::string_view setting) {
 }
 
 bool IsUtf8(std::string_view text) {
-  while (!text.empty()) {
-    int32_t code = 0;
-    const utf8proc_ssize_t size = utf8proc_iterate(Bytes(text), std::ssize(text), &code);
-    if (size <= 0) return false;
-    text.remove_prefix(size);
-  }
-  return true;
+  UErrorCode error = U_ZERO_ERROR;
+  u_strFromUTF8(nullptr, 0, nullptr, text.data(), Length(text), &error);
+  return error != U_INVALID_CHAR_FOUND;
 }
 
-void FromLatin1(std::string_view text, std::string& out) {
-  // Windows-1252, for the bytes from 0x80. iconv's tables may not be installed where a model is
-  // served.
-  constexpr std::u16string_view kWindows =
-      u"\u20AC\x81\u201A\u0192\u201E\u2026\u2020\u2021\u02C6\u2030\u0160\u2039\u0152\x8D\u017D\x8F"
-      u"\x90\u2018\u2019\u201C\u201D\u2022\u2013\u2014\u02DC\u2122\u0161\u203A\u0153\x9D\u017E"
-      u"\u0178";
-  out.clear();
-  for (const char c : text) {
-    const size_t byte = static_cast<uint8_t>(c);
-    const size_t code =
-        byte >= 0x80 && byte - 0x80 < kWindows.size() ? kWindows[byte - 0x80] : byte;
-    std::array<utf8proc_uint8_t, 4> bytes{};
-    const utf8proc_ssize_t size = utf8proc_encode_char(static_cast<int32_t>(code), bytes.data());
-    out.append(bytes.begin(), bytes.begin() + size);
-  }
+void AppendLatin1(std::string_view text, std::string& out) {
+  UErrorCode error = U_ZERO_ERROR;
+  thread_local const icu::LocalUConverterPointer converter(ucnv_open("windows-1252", &error));
+  const size_t before = out.size();
+  const size_t room = kMostUtf8PerLatin1 * text.size();
+  out.resize(before + room);
+  const int32_t size =
+      ucnv_toAlgorithmic(UCNV_UTF8, converter.getAlias(), out.data() + before,
+                         static_cast<int32_t>(room), text.data(), Length(text), &error);
+  OARLOCK_CHECK(text.empty() || U_SUCCESS(error));
+  out.resize(before + size);
+}
+
+std::string AsUtf8(std::string_view bytes) {
+  if (DetectEncoding(bytes) == Encoding::kUtf8) return std::string(bytes);
+  std::string text;
+  AppendLatin1(bytes, text);
+  return text;
 }
 
 bool ToUnicode(std::string_view text, Encoding encoding, std::string& out) {
-  if (encoding != Encoding::kLatin1 && HasEndlessMarks(text)) return false;
-  if (encoding == Encoding::kLatin1 || !Compose(text, 0, out)) {
+  if (encoding == Encoding::kLatin1 || DetectEncoding(text) == Encoding::kLatin1) {
     if (encoding == Encoding::kUtf8) return false;
-    FromLatin1(text, out);
+    out.clear();
+    AppendLatin1(text, out);
+  } else {
+    if (HasEndlessMarks(text)) return false;
+    Compose(text, out);
   }
   TrimWhiteSpace(out);
   return true;
 }
 
 char32_t TakeCodePoint(std::string_view& text) {
-  int32_t code = 0;
-  text.remove_prefix(utf8proc_iterate(Bytes(text), std::ssize(text), &code));
+  const auto* const bytes = reinterpret_cast<const uint8_t*>(text.data());
+  const int32_t length = Length(text);
+  int32_t taken = 0;
+  UChar32 code = 0;
+  U8_NEXT_OR_FFFD(bytes, taken, length, code);  // NOLINT(bugprone-*): the macro is ICU's.
+  text.remove_prefix(taken);
   return code;
 }
 
 std::string NameKey(std::string_view name) {
   std::string key;
   if (IsAscii(name) || !ToUnicode(name, Encoding::kAuto, key)) return FoldCase(Trim(name));
-  Compose(key, UTF8PROC_CASEFOLD, key);
+  std::string folded;
+  icu::StringByteSink sink(&folded);
+  UErrorCode error = U_ZERO_ERROR;
+  icu::CaseMap::utf8Fold(U_FOLD_CASE_DEFAULT, key, sink, nullptr, error);
+  Compose(folded, key);
   return key;
 }
 

@@ -1,4 +1,4 @@
-// Text beyond ASCII. The same word must make the same key, however its file was saved.
+// Text beyond ASCII, through ICU. The same word must make the same key, however its file was saved.
 #pragma once
 
 #include <cstdint>
@@ -11,12 +11,12 @@ namespace oarlock {
 
 enum class Encoding : uint8_t {
   kBytes,  // Text is taken as it is.
-  kAuto,   // A value that is not UTF-8 is Latin-1.
+  kAuto,   // One of the two below, which DetectEncoding tells apart.
   kUtf8,
-  kLatin1  // With the letters that Windows adds.
+  kLatin1  // Windows-1252, which adds letters to Latin-1.
 };
 
-// Of a value of data.encoding. An unknown one is a Mistake.
+// Of a value of data.encoding, where none means `bytes`. An unknown one is a Mistake.
 StatusOr<Encoding> EncodingOf(std::string_view setting);
 
 inline bool IsAscii(std::string_view text) {
@@ -26,11 +26,21 @@ inline bool IsAscii(std::string_view text) {
 }
 
 bool IsUtf8(std::string_view text);
-// To UTF-8, letter by letter.
-void FromLatin1(std::string_view text, std::string& out);
+
+inline Encoding DetectEncoding(std::string_view text) {
+  return IsUtf8(text) ? Encoding::kUtf8 : Encoding::kLatin1;
+}
+
+// Appends `text` to `out` in UTF-8, which takes at most kMostUtf8PerLatin1 bytes for each of its
+// own.
+void AppendLatin1(std::string_view text, std::string& out);
+inline constexpr size_t kMostUtf8PerLatin1 = 3;
+
+// For bytes that no file's encoding covers, such as a name or a value of a binary format.
+std::string AsUtf8(std::string_view bytes);
 
 // Gives `text` as UTF-8 in normal form C, less white space at both ends. False if it is not in
-// `encoding`, which may not be kBytes.
+// `encoding`, which may not be kBytes. `text` may not be part of `out`.
 bool ToUnicode(std::string_view text, Encoding encoding, std::string& out);
 
 // `text` must be UTF-8, and not empty.

@@ -9,13 +9,15 @@
 #include "data/features/fit.h"
 #include "data/features/row_parser.h"
 #include "data/formats/spool.h"
+#include "data/formats/text_decoder.h"
 #include "data/order/holdout.h"
+#include "data/order/stored_layout.h"
 #include "proto/features.h"
 
 namespace oarlock {
 namespace {
 
-constexpr Format kIndexFormat = {"OARLINDX", 2};
+constexpr Format kIndexFormat = {"OARLINDX", 3};
 // A smaller file is indexed faster than its cache entry is written.
 constexpr int64_t kLeastCachedBytes = int64_t{1} << 20;
 
@@ -82,13 +84,13 @@ class Measurer {
 };
 
 // Their offsets are in the spool, if there is one.
-StatusOr<std::vector<Run>> Scan(RecordSource& source, const pb::DataConfig& data,
-                                std::optional<SpoolWriter>& spool,
+StatusOr<std::vector<Run>> Scan(RecordSource& source, TextDecoder& decoder,
+                                const pb::DataConfig& data, std::optional<SpoolWriter>& spool,
                                 std::optional<Measurer>& measurer, const StillWanted& wanted) {
   std::vector<Run> runs;
   int64_t shard_rows = ShardRows(data, 0);
   for (int64_t row = 0;; ++row) {
-    OARLOCK_ASSIGN(const std::optional<Record> record, source.Next());
+    OARLOCK_ASSIGN(std::optional<Record> record, source.Next());
     if (!record) return runs;
     if (runs.empty() || runs.back().rows == shard_rows) {
       OARLOCK_TRY(wanted());
@@ -100,11 +102,12 @@ StatusOr<std::vector<Run>> Scan(RecordSource& source, const pb::DataConfig& data
           {.offset = spool ? spool->offset() : source.record_offset(), .line = record->line});
     }
     OARLOCK_TRY(spool ? spool->Append(*record) : OkStatus());
-    if (measurer) measurer->Add(*record, row);
     Run& run = runs.back();
     run.end = spool ? spool->offset() : source.offset();
     run.checksum += RowChecksum(*record, row);
     ++run.rows;
+    OARLOCK_TRY(decoder.Decode(*record));
+    if (measurer) measurer->Add(*record, row);
   }
 }
 
@@ -157,11 +160,11 @@ StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
   index.mutable_file()->set_fingerprint(HashOf(layout, data));
   const std::string& dir = layout.is_direct ? options.cache_dir : options.spool_dir;
   const bool is_kept = !dir.empty() && info->bytes >= kLeastCachedBytes;
-  const std::string entry =
-      Cat(dir, "/index-",
-          absl::Hex(Hash64(Cat(kIndexFormat.version, " ", data.shard_rows(), " ", layout.offset,
-                               " ", layout.line, " ", path),
-                           HashOf(layout, data))));
+  const std::string settings =
+      Cat(kIndexFormat.version, " ", data.shard_rows(), " ", data.encoding(), " ",
+          absl::StrJoin(layout.text_cells, ","), " ", path);
+  const std::string entry = Cat(
+      dir, "/index-", absl::Hex(Hash64(StoreLayout(layout).SerializeAsString(), Hash64(settings))));
   std::optional<Measurer> measurer;
   if (NeedsFitting(data)) measurer.emplace(data, layout, options.file);
   if (is_kept && !measurer) {
@@ -179,8 +182,10 @@ StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
     OARLOCK_ASSIGN(const uint64_t checksum, FileChecksum(storage, path, options.wanted));
     shared.mutable_spool()->set_source_checksum(checksum);
   }
-  OARLOCK_ASSIGN(const auto source, OpenRecords(storage, path, layout));
-  OARLOCK_ASSIGN(const std::vector<Run> runs, Scan(*source, data, spool, measurer, options.wanted));
+  OARLOCK_ASSIGN(const auto source, layout.format->Open(storage, path, layout, /*first_row=*/0));
+  TextDecoder decoder(path, layout);
+  OARLOCK_ASSIGN(const std::vector<Run> runs,
+                 Scan(*source, decoder, data, spool, measurer, options.wanted));
   const StatusOr<FileInfo> after = storage.Stat(path);
   OARLOCK_TRY(IsTransient(after.status()) ? after.status() : OkStatus());
   if (after.value_or(FileInfo()).bytes != info->bytes) {
@@ -188,6 +193,7 @@ StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
   }
   OARLOCK_TRY(spool ? spool->Finish(/*sync=*/is_kept || IsRemote(dir)) : OkStatus());
   AddShards(runs, shared, index);
+  *index.mutable_layout() = StoreLayout(decoder.layout());
   if (is_kept) {
     const Status saved = storage.Replace(entry, kIndexFormat.Seal(index.SerializeAsString()));
     if (!saved.ok()) LogWarning("the index of ", Escape(path), " is not cached: ", Message(saved));

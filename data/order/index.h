@@ -1,8 +1,9 @@
-// The pass that finds a file's shards.
+// The pass that finds a file's shards, and decides its layout.
 #pragma once
 
 #include <string>
 
+#include "base/hash.h"
 #include "base/random.h"
 #include "data/formats/layout.h"
 #include "proto/data.pb.h"

@@ -2,6 +2,7 @@
 
 #include "data/files/partitions.h"
 #include "data/order/shard_prefetcher.h"
+#include "data/order/stored_layout.h"
 
 namespace oarlock {
 
@@ -75,17 +76,11 @@ StatusOr<const pb::Piece*> LaneReader::FindPiece(Lane& lane, int64_t row) {
   return lane.pieces.data();
 }
 
-StatusOr<const Layout*> LaneReader::LayoutOf(const pb::Piece& piece) {
-  return options_.layouts->Of(piece, *storage_, options_.data);
-}
-
-Status LaneReader::Prefetch(Lane& lane, const pb::Piece& piece) {
-  if (IsOfExcluded(piece.shard()) || !IsRemoteShard(piece.path(), piece.shard())) return OkStatus();
-  OARLOCK_ASSIGN(const Layout* layout, LayoutOf(piece));
+void LaneReader::Prefetch(Lane& lane, const pb::Piece& piece) {
+  if (IsOfExcluded(piece.shard()) || !IsRemoteShard(piece.path(), piece.shard())) return;
   if (lane.remote_shards == nullptr)
     lane.remote_shards = std::make_shared<ShardPrefetcher>(storage_);
-  lane.remote_shards->Start(piece, *layout);
-  return OkStatus();
+  lane.remote_shards->Start(piece);
 }
 
 Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
@@ -97,17 +92,18 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
     lane.records.resize(piece.end() - piece.begin());
     return OkStatus();
   }
-  OARLOCK_ASSIGN(const Layout* layout, LayoutOf(piece));
-  if (std::exchange(lane.file, piece.file()) != piece.file()) {
-    lane.parser = std::make_unique<RowParser>(options_.data, *layout);
+  if (lane.file != piece.file()) {
+    OARLOCK_ASSIGN(Layout layout, LoadLayout(piece.layout()));
+    lane.file = piece.file();
+    lane.parser = std::make_unique<RowParser>(options_.data, std::move(layout));
     if (options_.ids != nullptr) lane.parser->encoder().GatherIds(options_.ids);
   }
   const ShardReader* shard = &shards_;
   if (IsRemoteShard(piece.path(), piece.shard())) {
-    OARLOCK_TRY(Prefetch(lane, piece));
+    Prefetch(lane, piece);
     OARLOCK_ASSIGN(shard, lane.remote_shards->Take());
   } else {
-    OARLOCK_TRY(shards_.Read(piece.path(), piece.shard(), *layout));
+    OARLOCK_TRY(shards_.Read(piece.path(), piece.shard(), lane.parser->layout()));
   }
   // The rows are put in order while they are in the cache, so that steps read memory in sequence.
   OrderRows(options_.train, position_.epoch(), piece, order_, options_.filter);
@@ -123,7 +119,8 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
     out = std::ranges::copy(text, out).out;
   }
   const size_t next = std::distance(std::as_const(lane.pieces).data(), found) + 1;
-  return next == lane.pieces.size() ? OkStatus() : Prefetch(lane, lane.pieces[next]);
+  if (next < lane.pieces.size()) Prefetch(lane, lane.pieces[next]);
+  return OkStatus();
 }
 
 }  // namespace oarlock

@@ -5,16 +5,17 @@
 #include <vector>
 
 #include "data/features/row_parser.h"
-#include "data/formats/layout_cache.h"
 #include "data/order/lanes.h"
 #include "data/order/shard_reader.h"
 
 namespace oarlock {
 
 class ShardPrefetcher;
+struct LayoutCache {};  // Unused: pieces bring their layouts.
 
 // Reads some lanes' share of each step. It holds the text of one shard for each lane, and parses
-// a row when a step takes it. Not thread-safe.
+// a row when a step takes it, by the layout that came with the piece. After an error it is not to
+// be read on. Not thread-safe.
 class LaneReader {
  public:
   // Gives the next pieces of a lane, as Dealer::Deal does.
@@ -36,7 +37,7 @@ class LaneReader {
     bool counts_missing = false;
     std::function<bool(int64_t step)> also_counts_missing;  // Of dense features. It may be empty.
     IdSet* ids = nullptr;                                   // As for RowEncoder::GatherIds.
-    std::shared_ptr<LayoutCache> layouts = std::make_shared<LayoutCache>();
+    std::shared_ptr<LayoutCache> layouts;
   };
 
   LaneReader(Options options, Storage* storage, DealFunction deal);
@@ -64,9 +65,8 @@ class LaneReader {
 
   Status Take(Lane& lane, int64_t from_row, int64_t to_row, Batch& batch);
   StatusOr<const pb::Piece*> FindPiece(Lane& lane, int64_t row);
-  StatusOr<const Layout*> LayoutOf(const pb::Piece& piece);
   Status OpenPiece(Lane& lane, int64_t row);
-  Status Prefetch(Lane& lane, const pb::Piece& piece);
+  void Prefetch(Lane& lane, const pb::Piece& piece);
 
   Options options_;
   Storage* storage_;

@@ -99,6 +99,7 @@ std::vector<pb::Piece> Dealer::Deal(int64_t epoch, int lane, int64_t from_row, s
     pb::Piece& piece = pieces.emplace_back();
     piece.set_file(placed->file);
     piece.set_path(files_[placed->file].file().path());
+    *piece.mutable_layout() = files_[placed->file].layout();
     *piece.mutable_shard() = files_[placed->file].shards(placed->shard);
     const int64_t shard_begin = placed->end_row - RowsOf(*placed);
     piece.set_begin(static_cast<int32_t>(row - shard_begin));

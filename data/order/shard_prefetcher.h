@@ -3,11 +3,12 @@
 #include <future>
 
 #include "data/order/shard_reader.h"
+#include "data/order/stored_layout.h"
 
 namespace oarlock {
 
 // Reads one lane's shards from a store whose answers take long, each on a thread while the one
-// before is in use. Layouts must outlive it. Not thread-safe.
+// before is in use. Not thread-safe.
 class ShardPrefetcher {
  public:
   explicit ShardPrefetcher(Storage* storage) : reader_(storage) {}
@@ -19,14 +20,15 @@ class ShardPrefetcher {
   }
 
   // Does nothing if that shard is under way.
-  void Start(const pb::Piece& piece, const Layout& layout) {
+  void Start(const pb::Piece& piece) {
     if (read_.valid()) {
       if (piece_.file() == piece.file() && piece_.shard().locator() == piece.shard().locator())
         return;
       read_.wait();
     }
     piece_ = piece;
-    read_ = std::async(std::launch::async, [this, &layout] {
+    read_ = std::async(std::launch::async, [this]() -> Status {
+      OARLOCK_ASSIGN(const Layout layout, LoadLayout(piece_.layout()));
       return reader_.Read(piece_.path(), piece_.shard(), layout);
     });
   }

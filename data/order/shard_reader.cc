@@ -1,28 +1,14 @@
 #include "data/order/shard_reader.h"
 
 #include "base/any_storage.h"
+#include "data/formats/format.h"
 #include "data/formats/spool.h"
-#include "data/formats/tfrecord/frames.h"
 #include "data/order/index.h"
 
 namespace oarlock {
 namespace {
 
 constexpr std::string_view kAdvice = "; put the file back, and run again";
-
-void CutRecords(std::string_view text, const pb::TextLocator& locator, const Layout& layout,
-                std::vector<Record>& records) {
-  if (locator.has_spool()) {
-    while (const std::optional<Record> record = TakeSpooled(text)) records.push_back(*record);
-  } else if (layout.syntax == Syntax::kTfRecord) {
-    while (const std::optional<std::string_view> record = TakeTfRecord(text)) {
-      records.push_back({*record, locator.first_line() + std::ssize(records)});
-    }
-  } else {
-    RecordCursor cursor(text, layout.dialect, locator.first_line(), /*complete=*/true);
-    while (const std::optional<Record> record = cursor.Next()) records.push_back(*record);
-  }
-}
 
 }  // namespace
 
@@ -54,6 +40,22 @@ Status ShardReader::CheckUnchanged(const std::string& path, const pb::TextLocato
   return OkStatus();
 }
 
+void ShardReader::Decode(const Layout& layout) {
+  decoded_.clear();
+  if (layout.encoding != Encoding::kLatin1) return;
+  // The records point into it, so it must not move.
+  decoded_.reserve(kMostUtf8PerLatin1 * text_.size());
+  for (Record& record : records_) {
+    const size_t start = decoded_.size();
+    if (record.line < layout.encoding_line || IsAscii(record.text)) {
+      decoded_ += record.text;
+    } else {
+      AppendLatin1(record.text, decoded_);
+    }
+    record.text = std::string_view(decoded_).substr(start);
+  }
+}
+
 Status ShardReader::Read(const std::string& path, const pb::Shard& shard, const Layout& layout) {
   records_.clear();
   pb::TextLocator locator;
@@ -61,9 +63,6 @@ Status ShardReader::Read(const std::string& path, const pb::Shard& shard, const 
     return Error(StatusCode::kInternal, path, ": a shard's locator does not parse");
   }
   OARLOCK_TRY(CheckUnchanged(path, locator));
-  if (locator.has_spool() && locator.spool().path().empty()) {
-    return Mistake(path, " needs a spool, which the master's release does not offer");
-  }
   const std::string& holder = locator.has_spool() ? locator.spool().path() : path;
   if (!IsRemote(holder) || holder != open_path_) {
     StatusOr<std::unique_ptr<FileReader>> file = storage_->Open(holder);
@@ -75,11 +74,19 @@ Status ShardReader::Read(const std::string& path, const pb::Shard& shard, const 
   }
   text_.resize(locator.bytes());
   OARLOCK_ASSIGN(const size_t count, file_->ReadAt(locator.offset(), text_));
-  CutRecords({text_.data(), count}, locator, layout, records_);
+  std::string_view bytes(text_.data(), count);
+  if (locator.has_spool()) {
+    while (const std::optional<Record> record = TakeSpooled(bytes)) records_.push_back(*record);
+  } else {
+    layout.format->CutRecords(bytes, layout, locator.first_line(), records_);
+  }
   uint64_t checksum = 0;
   int64_t row = shard.first_row();
   for (const Record& record : records_) checksum += RowChecksum(record, row++);
-  if (std::ssize(records_) == shard.rows() && checksum == locator.checksum()) return OkStatus();
+  if (std::ssize(records_) == shard.rows() && checksum == locator.checksum()) {
+    Decode(layout);
+    return OkStatus();
+  }
   if (locator.has_spool()) {
     return Error(StatusCode::kDataLoss, holder, ", the spool of ", path,
                  ", is damaged; delete it, and run again");

@@ -4,10 +4,10 @@
 #include <array>
 
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_replace.h>
 
 #include "base/printable.h"
-#include "data/features/keys.h"
+#include "base/text.h"
+#include "data/formats/cell_text.h"
 #include "data/formats/numbers.h"
 
 namespace oarlock {
@@ -24,39 +24,16 @@ bool IsFormula(std::string_view text) {
          !absl::SimpleAtod(AbslView(text), &number);
 }
 
-// With no quote left, the cell needs no quoting, and so `cut` can take it from a file.
-std::string Marked(std::string_view text) {
-  return Cat(kEscapeMark, absl::StrReplaceAll(Escape(text), {{"\"", "\\x22"}}));
-}
-
 }  // namespace
 
 std::string EscapeCell(std::string_view text) {
   const bool is_inert =
       !IsFormula(text) && !Trim(text).starts_with(kEscapeMark) && Printable(text) == text;
-  return is_inert ? std::string(text) : Marked(text);
+  return is_inert ? std::string(text) : MarkedCell(text);
 }
 
 std::string EscapeUnquotedCell(std::string_view text) {
-  return text.find_first_of("\t\n") == std::string_view::npos ? EscapeCell(text) : Marked(text);
-}
-
-std::optional<std::string> UnescapeCell(std::string_view cell) {
-  if (!cell.starts_with(kEscapeMark)) return std::nullopt;
-  std::string text;
-  for (std::string_view rest = cell.substr(kEscapeMark.size()); !rest.empty();) {
-    uint32_t byte = 0;
-    if (rest.starts_with("\\x") && rest.size() >= 4 &&
-        absl::SimpleHexAtoi(AbslView(rest.substr(2, 2)), &byte)) {
-      text += static_cast<char>(byte);
-      rest.remove_prefix(4);
-    } else {
-      text += rest[0];
-      rest.remove_prefix(rest.starts_with("\\\\") ? 2 : 1);
-    }
-  }
-  if (Marked(text) != cell) return std::nullopt;
-  return text;
+  return text.find_first_of("\t\n") == std::string_view::npos ? EscapeCell(text) : MarkedCell(text);
 }
 
 }  // namespace oarlock

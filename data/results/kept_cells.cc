@@ -1,22 +1,22 @@
 #include "data/results/kept_cells.h"
 
+#include <algorithm>
 #include <set>
+#include <utility>
 
+#include "data/formats/columns.h"
 #include "proto/features.h"
 
 namespace oarlock {
 namespace {
 
-// The `split` of a feature that reads the column, if people can read that.
-std::string JoinerOf(const pb::DataConfig& data, const std::string& name) {
+// By NameKey: the `split` of the first feature that reads the column, if people can read that.
+absl::flat_hash_map<std::string, std::string> JoinersOf(const pb::DataConfig& data) {
+  absl::flat_hash_map<std::string, std::string> joiners;
   for (const InputColumn& column : InputColumns(data)) {
-    if (NameKey(*column.name) == NameKey(name) && *column.split() >= ' ') return column.split();
+    if (*column.split() >= ' ') joiners.emplace(NameKey(*column.name), column.split());
   }
-  return "|";
-}
-
-bool NamesItsColumns(const Layout& layout) {
-  return layout.syntax != Syntax::kDelimited && layout.syntax != Syntax::kParquet;
+  return joiners;
 }
 
 }  // namespace
@@ -38,9 +38,10 @@ StatusOr<KeptLayout> FindKeptLayout(Storage& storage, const std::string& path,
   const auto first = positions.begin() + std::ranges::count_if(InputColumns(data), is_feature);
   found.cells.assign(first, first + std::ssize(kept));
   positions.erase(first, first + std::ssize(kept));
-  const bool is_read_alike = found.layout.syntax == own.syntax &&
+  // Cells that are found by name move when more are wanted, and the others must not.
+  const bool is_read_alike = found.layout.format == own.format &&
                              found.layout.offset == own.offset &&
-                             (own.syntax != Syntax::kDelimited || positions == own.positions);
+                             (!own.names.empty() || positions == own.positions);
   if (is_read_alike) return found;
   return Mistake("the header of ", path, " lacks ",
                  kept.size() == 1 ? "column " + Quote(kept[0]) : "one of the columns to keep");
@@ -66,9 +67,9 @@ Status CheckKeptNames(Storage& storage, const std::vector<std::string>& paths,
   for (const std::string& path : paths) {
     if (missing == kept.end() || rows == kMostRows) break;
     OARLOCK_ASSIGN(const Layout layout, FindLayout(storage, path, data, Labels::kIgnored));
-    if (!NamesItsColumns(layout)) return OkStatus();
+    const std::unique_ptr<PairParser> parser = layout.format->NewPairParser();
+    if (parser == nullptr) return OkStatus();
     OARLOCK_ASSIGN(const auto source, OpenRecords(storage, path, layout));
-    const std::unique_ptr<PairParser> parser = PairParser::Create(layout.syntax);
     for (; missing != kept.end() && rows < kMostRows; ++rows) {
       OARLOCK_ASSIGN(const std::optional<Record> record, source->Next());
       if (!record) break;
@@ -82,63 +83,26 @@ Status CheckKeptNames(Storage& storage, const std::vector<std::string>& paths,
 
 KeptCells::KeptCells(const pb::DataConfig& data, const KeptLayout& layout,
                      const std::vector<std::string>& kept)
-    : layout_(layout),
-      encoding_(EncodingOf(data.encoding()).value_or(Encoding::kBytes)),
-      splitter_(layout.layout.dialect),
-      unquoted_({.delimiter = layout.layout.dialect.delimiter, .quoting = false}) {
-  for (const std::string& name : kept) joiners_.push_back(JoinerOf(data, name));
-  if (NamesItsColumns(layout.layout)) named_.emplace(layout.layout);
+    : kept_(layout.cells),
+      keeps_bytes_(EncodingOf(data.encoding()).value_or(Encoding::kBytes) == Encoding::kBytes),
+      reader_(layout.layout.format->NewCellReader(layout.layout)) {
+  auto joiners = JoinersOf(data);
+  for (const std::string& name : kept)
+    joiners_.push_back(joiners.try_emplace(NameKey(name), "|").first->second);
 }
 
 void KeptCells::Append(std::string_view record, std::span<std::vector<std::string>> columns) {
-  texts_.assign(columns.size(), {});
-  if (layout_.layout.syntax == Syntax::kDelimited) {
-    CopyDelimited(record);
-  } else if (named_ && !named_->Gather(record, cells_).empty()) {
-    CopyPairsBeforeFault(record);
-  } else if (named_ || (packed::Unpack(record, cells_) && cells_.size() == layout_.layout.cells)) {
-    CopyCells();
-  }
-  for (size_t i = 0; i < columns.size(); ++i) columns[i].push_back(std::move(texts_[i]));
-}
-
-void KeptCells::CopyDelimited(std::string_view record) {
-  const CellSplitter* row = &splitter_;
-  if (!splitter_.Split(record)) {
-    unquoted_.Split(record);
-    row = &unquoted_;
-  }
-  for (size_t i = 0; i < layout_.cells.size(); ++i) {
-    const size_t cell = layout_.cells[i];
-    if (cell < row->size()) AddValue(i, (*row)[cell], /*is_first=*/true);
-  }
-}
-
-void KeptCells::CopyCells() {
-  for (size_t i = 0; i < layout_.cells.size(); ++i) {
-    const std::span values = cells_.values(layout_.cells[i]);
-    for (size_t k = 0; k < values.size(); ++k) AddValue(i, values[k], k == 0);
-  }
-}
-
-void KeptCells::CopyPairsBeforeFault(std::string_view record) {
-  const auto copy = [&](std::string_view name, std::string_view value) {
-    const std::string key = NameKey(name);
-    for (size_t i = 0; i < layout_.cells.size(); ++i) {
-      if (layout_.layout.names[layout_.cells[i]] == key) AddValue(i, value, texts_[i].empty());
+  reader_->Read(record, cells_, CellReader::NoRow);
+  for (size_t i = 0; i < columns.size(); ++i) {
+    std::string& text = columns[i].emplace_back();
+    if (i >= kept_.size() || std::cmp_greater_equal(kept_[i], cells_.size())) continue;
+    for (size_t k = 0; k < cells_.count(kept_[i]); ++k) {
+      const std::string_view value = cells_.value(kept_[i], k);
+      if (k > 0) text += joiners_[i];
+      // The values of a binary format, and those of a bad row, may be any bytes.
+      keeps_bytes_ || IsAscii(value) ? text += value : text += AsUtf8(value);
     }
-  };
-  PairParser::Create(layout_.layout.syntax)->Parse(record, copy);
-}
-
-void KeptCells::AddValue(size_t column, std::string_view value, bool is_first) {
-  const bool is_latin1 = encoding_ == Encoding::kLatin1 && layout_.layout.is_text_file;
-  if (encoding_ != Encoding::kBytes && !IsAscii(value) && (is_latin1 || !IsUtf8(value))) {
-    FromLatin1(value, scratch_);
-    value = scratch_;
   }
-  if (!is_first) texts_[column] += joiners_[column];
-  texts_[column] += value;
 }
 
 }  // namespace oarlock

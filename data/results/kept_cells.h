@@ -1,14 +1,12 @@
 // Columns that are copied from a file, beside those that a model reads.
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "data/formats/layout.h"
-#include "data/formats/named_cells.h"
-#include "data/formats/unicode.h"
+#include "data/formats/format.h"
 
 namespace oarlock {
 
@@ -27,7 +25,7 @@ StatusOr<KeptLayout> FindKeptLayout(Storage& storage, const std::string& path,
 Status CheckKeptNames(Storage& storage, const std::vector<std::string>& paths,
                       const pb::DataConfig& data, const std::vector<std::string>& kept);
 
-// Not thread-safe.
+// Copies the kept columns out of one file's decoded records. Not thread-safe.
 class KeptCells {
  public:
   KeptCells(const pb::DataConfig& data, const KeptLayout& layout,
@@ -38,20 +36,11 @@ class KeptCells {
   void Append(std::string_view record, std::span<std::vector<std::string>> columns);
 
  private:
-  void CopyDelimited(std::string_view record);
-  void CopyCells();
-  void CopyPairsBeforeFault(std::string_view record);
-  void AddValue(size_t column, std::string_view value, bool is_first);
-
-  KeptLayout layout_;
-  Encoding encoding_;
+  std::vector<int> kept_;
+  bool keeps_bytes_;
   std::vector<std::string> joiners_;
-  CellSplitter splitter_;
-  CellSplitter unquoted_;
-  std::optional<NamedCells> named_;
+  std::unique_ptr<CellReader> reader_;
   Cells cells_;
-  std::vector<std::string> texts_;
-  std::string scratch_;
 };
 
 }  // namespace oarlock

@@ -3,6 +3,7 @@
 #include <absl/strings/str_format.h>
 
 #include "data/formats/cells.h"
+#include "data/formats/format_table.h"
 #include "data/formats/number_text.h"
 #include "data/formats/numbers.h"
 #include "tests/support/check.h"

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <map>
 
+#include "data/formats/format_table.h"
 #include "data/formats/tfrecord/frames.h"
 #include "tests/fuzz/streams.h"
 #include "tests/support/memory_storage.h"

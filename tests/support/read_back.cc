@@ -8,6 +8,7 @@
 #include "data/features/row_parser.h"
 #include "data/order/index.h"
 #include "data/order/shard_reader.h"
+#include "data/order/stored_layout.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -104,7 +105,7 @@ StatusOr<ReadRows> IndexAndReadRows(Storage& storage, const std::string& path,
                                     const pb::DataConfig& data) {
   OARLOCK_ASSIGN(const pb::FileIndex index,
                  IndexFile(storage, path, data, {.spool_dir = path + "-spool", .spool_name = "0"}));
-  OARLOCK_ASSIGN(const Layout layout, FindLayout(storage, path, data, Labels::kRequired));
+  OARLOCK_ASSIGN(const Layout layout, LoadLayout(index.layout()));
   ShardReader reader(&storage);
   RowParser parser(data, layout);
   Batch batch;

@@ -1,6 +1,6 @@
 #include "tests/support/saving.h"
 
-#include <utf8proc.h>
+#include <unicode/unistr.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -12,14 +12,11 @@ namespace oarlock {
 namespace {
 
 std::u32string CodePoints(std::string_view text) {
+  const icu::UnicodeString wide = icu::UnicodeString::fromUTF8(text);
   std::u32string points;
-  while (!text.empty()) {
-    utf8proc_int32_t point = 0;
-    const utf8proc_ssize_t length =
-        utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &point);
-    OARLOCK_CHECK(length > 0);
-    points += static_cast<char32_t>(point);
-    text.remove_prefix(length);
+  for (int32_t i = 0; i < wide.length(); i = wide.moveIndex32(i, 1)) {
+    OARLOCK_CHECK(wide.char32At(i) != 0xFFFD);
+    points += static_cast<char32_t>(wide.char32At(i));
   }
   return points;
 }

@@ -5,33 +5,16 @@
 #include <set>
 #include <span>
 
-#include "data/features/keys.h"
-#include "data/formats/numbers.h"
-#include "data/formats/syntax.h"
-
 namespace oarlock {
 namespace {
 
-using Row = std::vector<std::string>;  // Empty if its quoting is broken.
+using Row = std::vector<std::string>;
+using Rows = std::vector<FirstRow>;
 
-constexpr size_t kMostRecords = 200;
-constexpr size_t kMostCells = 500'000;
 constexpr size_t kMostTitles = 20;
 
-std::vector<Row> FirstRows(const Head& head, Dialect dialect) {
-  RecordCursor cursor = head.Records(dialect);
-  CellSplitter splitter(dialect);
-  std::vector<Row> rows;
-  for (size_t cells = 0; rows.size() < kMostRecords && cells < kMostCells;) {
-    const std::optional<Record> record = cursor.Next();
-    if (!record) break;
-    Row& row = rows.emplace_back();
-    if (!splitter.Split(record->text)) continue;
-    const size_t size = std::min(splitter.size(), kMostColumns + 1);
-    for (size_t i = 0; i < size; ++i) row.emplace_back(Trim(splitter[i]));
-    cells += size;
-  }
-  return rows;
+Rows SampledRows(const Head& head, Dialect dialect) {
+  return FirstRows(head, dialect, /*most_rows=*/200, /*most_cells=*/500'000);
 }
 
 bool IsNumber(const std::string& cell) {
@@ -46,26 +29,26 @@ bool IsWord(const std::string& cell) {
 size_t Filled(const Row& row) { return row.size() - std::ranges::count(row, ""); }
 
 // The number of cells that most rows have; the larger on a tie.
-size_t UsualWidth(const std::vector<Row>& rows) {
+size_t UsualWidth(const Rows& rows) {
   std::map<size_t, int, std::greater<>> counts;
-  for (const Row& row : rows) counts[row.size()] += row.empty() ? 0 : 1;
+  for (const FirstRow& row : rows) counts[row.cells.size()] += row.cells.empty() ? 0 : 1;
   const auto most = std::ranges::max_element(counts, {}, [](auto entry) { return entry.second; });
   return most == counts.end() ? 0 : most->first;
 }
 
 // Mainly the share of rows that are equally wide. Lists and decimal commas can make that high for
 // a wrong delimiter too, but it then misses the header, or leaves tabs and no number in the cells.
-double Fitness(const std::vector<Row>& rows) {
+double Fitness(const Rows& rows) {
   const size_t width = UsualWidth(rows);
   if (width < 2) return 0;
   const auto has_tab = [](const std::string& cell) { return cell.find('\t') != std::string::npos; };
   double sum = 0;
-  for (const Row& row : rows) {
-    if (row.size() != width) continue;
-    sum += 1 + (std::ranges::any_of(row, IsNumber) ? 0.1 : 0) -
-           (std::ranges::any_of(row, has_tab) ? 0.3 : 0);
+  for (const FirstRow& row : rows) {
+    if (row.cells.size() != width) continue;
+    sum += 1 + (std::ranges::any_of(row.cells, IsNumber) ? 0.1 : 0) -
+           (std::ranges::any_of(row.cells, has_tab) ? 0.3 : 0);
   }
-  return sum / static_cast<double>(rows.size()) + (rows[0].size() == width ? 0.15 : 0);
+  return sum / static_cast<double>(rows.size()) + (rows[0].cells.size() == width ? 0.15 : 0);
 }
 
 Dialect GuessDialect(const Head& head) {
@@ -73,7 +56,7 @@ Dialect GuessDialect(const Head& head) {
   Dialect best;
   double best_fitness = 0;
   const auto consider = [&](Dialect dialect) {
-    const double fitness = Fitness(FirstRows(head, dialect));
+    const double fitness = Fitness(SampledRows(head, dialect));
     if (fitness < best_fitness + kClearLead) return;
     best = dialect;
     best_fitness = fitness;
@@ -109,12 +92,12 @@ bool CountsUp(const Row& numbers) {
   return numbers.size() > 1 && std::ranges::adjacent_find(numbers, breaks, value) == numbers.end();
 }
 
-bool IsHeader(const Row& row, std::span<const Row> below, size_t width) {
+bool IsHeader(const Row& row, std::span<const FirstRow> below, size_t width) {
   int votes = 0;
   for (size_t column = 0; column < std::min(row.size(), width); ++column) {
     Row values;
-    for (const Row& other : below) {
-      if (other.size() == width && other != row) values.push_back(other[column]);
+    for (const FirstRow& other : below) {
+      if (other.cells.size() == width && other.cells != row) values.push_back(other.cells[column]);
     }
     votes += NameVote(row[column], values);
   }
@@ -125,26 +108,14 @@ bool IsHeader(const Row& row, std::span<const Row> below, size_t width) {
   return votes > 0 || (numbers.size() == Filled(row) && numbers.size() > 3 && numbers[0] == "0");
 }
 
-// R writes the rows' numbers as a first column that the header leaves out.
-bool HasRowNames(const std::vector<Row>& rows, size_t width) {
-  int64_t number = 0;
-  const auto is_counted = [&](const Row& row) {
-    return row.size() == width && row[0] == Cat(++number);
-  };
-  const auto below = std::span(rows).subspan(1);
-  const auto is_full = [](const Row& row) { return !row.back().empty(); };
-  return width > 2 && rows[0].size() + 1 == width && std::ranges::all_of(below, is_counted) &&
-         std::ranges::any_of(below, is_full);
-}
-
 // Titles may stand above it, also padded with delimiters, but they fill few cells.
-std::optional<size_t> FindHeader(const std::vector<Row>& rows, size_t width) {
+std::optional<size_t> FindHeader(const Rows& rows, size_t width) {
   size_t most_filled = 0;
-  for (const Row& row : rows) {
-    if (row.size() == width) most_filled = std::max(most_filled, Filled(row));
+  for (const FirstRow& row : rows) {
+    if (row.cells.size() == width) most_filled = std::max(most_filled, Filled(row.cells));
   }
   for (size_t i = 0; i < std::min(rows.size(), kMostTitles); ++i) {
-    const Row& row = rows[i];
+    const Row& row = rows[i].cells;
     if (row.size() < most_filled || 2 * Filled(row) <= most_filled || Filled(row) > width) continue;
     if (IsHeader(row, std::span(rows).subspan(i + 1), width)) return i;
     if (row.size() == width) break;
@@ -154,29 +125,23 @@ std::optional<size_t> FindHeader(const std::vector<Row>& rows, size_t width) {
 
 }  // namespace
 
-TableGuess GuessTable(const Head& head) {
-  TableGuess guess{.dialect = GuessDialect(head)};
-  std::vector<Row> rows = FirstRows(head, guess.dialect);
+TableHints GuessNames(const Head& head) {
+  const Dialect dialect = GuessDialect(head);
+  TableHints hints{.delimiters = {dialect.delimiter}, .quoting = dialect.quoting};
+  Rows rows = SampledRows(head, dialect);
   const size_t width = UsualWidth(rows);
-  if (width == 0) return guess;
-  if (HasRowNames(rows, width)) rows[0].insert(rows[0].begin(), "");
+  if (width == 0) return hints;
+  Row& first = rows[0].cells;
+  if (width > 2 && HasRowNames(first.size(), std::span(rows).subspan(1)))
+    first.insert(first.begin(), "");
   if (const std::optional<size_t> header = FindHeader(rows, width)) {
-    guess.names = rows[*header];
-    while (guess.names.back().empty()) guess.names.pop_back();
-    guess.records_above = *header + 1;
-    return guess;
+    hints.wanted = rows[*header].cells;
+    std::erase(hints.wanted, "");
+  } else {
+    for (size_t i = 1; i <= width; ++i) hints.columns.push_back(Cat("c", i));
+    hints.wanted = hints.columns;
   }
-  guess.is_headerless = true;
-  for (size_t i = 1; i <= width; ++i) guess.names.push_back(Cat("c", i));
-  while (rows[guess.records_above].size() != width) ++guess.records_above;
-  return guess;
-}
-
-TableGuess GuessCriteoTable(const Head& head) {
-  TableGuess guess{.dialect = {.delimiter = '\t', .quoting = false}, .names = CriteoColumns()};
-  const std::optional<Record> first = head.Records(guess.dialect).Next();
-  if (first && FoldCase(first->text).starts_with("label\t")) guess.records_above = 1;
-  return guess;
+  return hints;
 }
 
 }  // namespace oarlock

@@ -1,21 +1,11 @@
-// How delimited text is laid out, where no job names its columns.
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "data/formats/records.h"
+#include "data/formats/csv/sniffer.h"
 
 namespace oarlock {
 
-struct TableGuess {
-  Dialect dialect;
-  std::vector<std::string> names;  // Empty if there are no records.
-  bool is_headerless = false;
-  size_t records_above = 0;  // The titles and the header.
-};
-
-TableGuess GuessTable(const Head& head);
-TableGuess GuessCriteoTable(const Head& head);
+// Stands in for a job, where there is none: it guesses the dialect and the columns' names from the
+// shape of the first rows. A file that seems to have no header gets the columns c1, c2 and so on.
+TableHints GuessNames(const Head& head);
 
 }  // namespace oarlock

@@ -2,45 +2,33 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
-#include "data/features/keys.h"
-#include "data/formats/unicode.h"
+#include <absl/container/flat_hash_set.h>
+
+#include "data/formats/columns.h"
 #include "proto/features.h"
 
 namespace oarlock {
 namespace {
 
 using Names = std::vector<std::string>;
+using Rows = std::span<const FirstRow>;
 
-constexpr size_t kSampledRecords = 50;
+constexpr size_t kSniffedRows = 50;
 
-// One of the file's first records, and the place where the next one may start.
-struct FirstRecord {
-  Names cells;  // As NameKeys.
-  int64_t next_offset;
-  int64_t next_line;
+// The cells up to the last that is not empty.
+size_t Filled(const Names& cells) {
+  const auto is_empty = [](const std::string& cell) { return NameKey(cell).empty(); };
+  return cells.rend() - std::ranges::find_if_not(cells.rbegin(), cells.rend(), is_empty);
+}
 
-  size_t filled() const {
-    return cells.rend() -
-           std::ranges::find_if_not(cells.rbegin(), cells.rend(), &std::string::empty);
-  }
-  bool Fits(size_t columns) const { return filled() <= columns && columns <= cells.size(); }
-};
-using FirstRecords = std::vector<FirstRecord>;
+bool Fits(const FirstRow& row, size_t columns) {
+  return Filled(row.cells) <= columns && columns <= row.cells.size();
+}
 
-FirstRecords ReadFirst(const Head& head, Dialect dialect) {
-  RecordCursor cursor = head.Records(dialect);
-  CellSplitter splitter(dialect);
-  FirstRecords first;
-  for (std::optional<Record> record; first.size() < kSampledRecords && (record = cursor.Next());) {
-    Names cells;
-    const size_t count = splitter.Split(record->text) ? splitter.size() : 0;
-    for (size_t i = 0; i < std::min(count, kMostColumns + 1); ++i)
-      cells.push_back(NameKey(splitter[i]));
-    first.push_back({std::move(cells), cursor.rest().data() - head.text.data(), cursor.line()});
-  }
-  return first;
+Names KeysOf(Names names) {
+  for (std::string& name : names) name = NameKey(name);
+  return names;
 }
 
 // One way to read the file. The best has the highest score.
@@ -49,51 +37,91 @@ struct Reading {
   Names names;
   std::pair<int64_t, int64_t> score = {-1, 0};
 
-  void StartAfter(const FirstRecord& record) {
-    layout.offset = record.next_offset;
-    layout.line = record.next_line;
+  void StartAfter(const FirstRow& row) {
+    layout.offset = row.next_offset;
+    layout.line = row.next_line;
+  }
+  Rows RowsAmong(Rows first) const {
+    const auto is_row = [&](const FirstRow& row) { return row.next_offset > layout.offset; };
+    return {std::ranges::find_if(first, is_row), first.end()};
   }
 };
 
-// The header is the first record that has the most of the `wanted` names; titles may stand above.
-void FindHeader(const FirstRecords& first, const Names& wanted, Reading& reading) {
-  size_t header = 0;
-  for (size_t i = 0; i < first.size(); ++i) {
-    const std::set<std::string_view> cells(first[i].cells.begin(), first[i].cells.end());
-    const int64_t found = std::ranges::count_if(
-        wanted, [&](const std::string& name) { return cells.contains(name); });
+// The header is the first record that has the most of the `wanted` keys; titles may stand above.
+void FindHeader(Rows first, const Names& wanted, Reading& reading) {
+  for (const FirstRow& row : first) {
+    absl::flat_hash_set<std::string> keys;
+    for (const std::string& cell : row.cells) keys.insert(NameKey(cell));
+    const int64_t found =
+        std::ranges::count_if(wanted, [&](const std::string& key) { return keys.contains(key); });
     if (found <= reading.score.first) continue;
-    reading.score = {found, std::ssize(first[i].cells)};
-    header = i;
+    reading.score = {found, std::ssize(row.cells)};
+    reading.names = row.cells;
+    reading.StartAfter(row);
+    if (found == std::ssize(wanted)) return;
   }
-  reading.names = first[header].cells;
-  reading.StartAfter(first[header]);
 }
 
-// The job names the columns. A file that is only to be scored may lack the labels'.
-void UseGivenColumns(const FirstRecords& first, Names columns, const pb::DataConfig& data,
-                     Labels labels, Reading& reading) {
+// The file has no header. It may lack the columns that are `optional`, though only all of them.
+void UseGivenColumns(Rows first, const Names& columns, const Names& optional, Reading& reading) {
   const auto fitting = [&](const Names& names) {
-    const auto has_as_many = [&](const FirstRecord& r) { return r.cells.size() == names.size(); };
-    const auto fits = [&](const FirstRecord& r) { return r.Fits(names.size()); };
+    const auto has_as_many = [&](const FirstRow& row) { return row.cells.size() == names.size(); };
+    const auto fits = [&](const FirstRow& row) { return Fits(row, names.size()); };
     return std::pair(std::ranges::count_if(first, has_as_many), std::ranges::count_if(first, fits));
   };
-  for (std::string& name : columns) name = NameKey(name);
-  Names unlabelled = columns;
-  for (const std::string& label : LabelNames(data)) std::erase(unlabelled, NameKey(label));
-  const bool has_no_label = labels == Labels::kIgnored && fitting(unlabelled) > fitting(columns);
-  reading.names = has_no_label ? unlabelled : columns;
+  Names fewer = KeysOf(columns);
+  for (const std::string& name : optional) std::erase(fewer, NameKey(name));
+  reading.names = fitting(fewer) > fitting(columns) ? fewer : columns;
   reading.score = fitting(reading.names);
-  // A title is words with no delimiter. A lone value is more likely a row that was cut. To the
-  // first release's jobs, whose row numbers must stay, a spreadsheet's padded title is a bad row.
-  for (const FirstRecord& record : first) {
-    const bool is_alone = (data.has_encoding() ? record.filled() : record.cells.size()) == 1;
-    const bool is_title =
-        is_alone && (record.cells[0].find(' ') != std::string::npos ||
-                     (data.has_encoding() && record.cells[0].starts_with("sep=")));
-    if (!is_title || reading.names.size() == 1 || reading.score.second == 0) break;
-    reading.StartAfter(record);
+  if (reading.names.size() == 1 || reading.score.second == 0) return;
+  // A title is words with no delimiter. A lone value is more likely a row that was cut.
+  for (const FirstRow& row : first) {
+    if (Filled(row.cells) != 1) break;
+    const std::string text = NameKey(row.cells[0]);
+    if (text.find(' ') == std::string::npos && !text.starts_with("sep=")) break;
+    reading.StartAfter(row);
   }
+}
+
+// Empty cells at the end of a few rows are more likely the sign of a stray delimiter before them.
+void AllowForEmptyColumns(Rows first, Reading& reading) {
+  Layout& layout = reading.layout;
+  layout.cells = layout.most_cells = reading.names.size();
+  layout.least_cells = Filled(reading.names);
+  const Rows rows = reading.RowsAmong(first);
+  std::map<size_t, size_t> padded;
+  for (const FirstRow& row : rows) {
+    if (Fits(row, layout.cells) && 2 * ++padded[row.cells.size()] > rows.size())
+      layout.most_cells = row.cells.size();
+  }
+}
+
+// Its score stays negative if the file has no records.
+StatusOr<Reading> BestReading(const Head& head, const std::string& path, const TableHints& hints,
+                              const Names& optional) {
+  const Names wanted = KeysOf(hints.wanted);
+  Reading best;
+  for (const char delimiter : hints.delimiters) {
+    Reading reading{.layout = {.dialect = {delimiter, hints.quoting},
+                               .offset = static_cast<int64_t>(head.start)}};
+    const std::vector<FirstRow> first = FirstRows(head, reading.layout.dialect, kSniffedRows);
+    if (first.empty()) return reading;
+    Reading headed = reading;
+    FindHeader(first, wanted, headed);
+    // A header that has every wanted name says more about this file than the given columns do.
+    if (hints.columns.empty() || headed.score.first == std::ssize(wanted)) {
+      reading = std::move(headed);
+      reading.score.first += kSniffedRows;
+      if (HasRowNames(reading.names.size(), reading.RowsAmong(first)))
+        reading.names.insert(reading.names.begin(), "");
+    } else {
+      UseGivenColumns(first, hints.columns, optional, reading);
+    }
+    AllowForEmptyColumns(first, reading);
+    if (reading.score > best.score) best = std::move(reading);
+  }
+  if (best.names.size() <= kMostColumns) return best;
+  return Mistake(path, " has more than ", Count(kMostColumns, "column"));
 }
 
 // The mark that most of the first numbers show. Labels such as 1.0 only break a tie.
@@ -124,88 +152,65 @@ Status FindDecimal(const Head& head, const std::string& path, const pb::DataConf
   }
   const int64_t lead = votes[Decimal::kComma] - votes[Decimal::kPoint];
   if (lead != 0) layout.decimal = lead > 0 ? Decimal::kComma : Decimal::kPoint;
-  return lead == 0 && data.has_encoding() ? open_question : OkStatus();
-}
-
-std::span<const FirstRecord> RowsOf(const FirstRecords& first, const Layout& layout) {
-  const auto is_row = [&](const FirstRecord& r) { return r.next_offset > layout.offset; };
-  return {std::ranges::find_if(first, is_row), first.end()};
-}
-
-// Empty cells at the end of a few rows are more likely the sign of a stray delimiter before them.
-void AllowForEmptyColumns(const FirstRecords& first, Reading& reading) {
-  Layout& layout = reading.layout;
-  layout.cells = layout.least_cells = layout.most_cells = reading.names.size();
-  while (layout.least_cells > 0 && reading.names[layout.least_cells - 1].empty())
-    --layout.least_cells;
-  const std::span rows = RowsOf(first, layout);
-  std::map<size_t, size_t> padded;
-  for (const FirstRecord& row : rows) {
-    if (row.Fits(layout.cells) && 2 * ++padded[row.cells.size()] > rows.size())
-      layout.most_cells = row.cells.size();
-  }
-}
-
-// R writes the rows' numbers as a first column that the header leaves out.
-void AllowForRowNames(const FirstRecords& first, Reading& reading) {
-  const std::span rows = RowsOf(first, reading.layout);
-  const size_t cells = reading.names.size() + 1;
-  const auto is_longer = [&](const FirstRecord& r) { return r.cells.size() == cells; };
-  const auto is_full = [&](const FirstRecord& r) { return r.filled() == cells; };
-  int64_t number = 0;
-  const auto is_counted = [&](const FirstRecord& r) { return r.cells[0] == Cat(++number); };
-  if (std::ranges::all_of(rows, is_longer) && std::ranges::any_of(rows, is_full) &&
-      std::ranges::all_of(rows, is_counted)) {
-    reading.names.insert(reading.names.begin(), "");
-  }
+  return lead == 0 ? open_question : OkStatus();
 }
 
 }  // namespace
 
-StatusOr<Layout> FindDelimitedLayout(const Head& head, const std::string& path,
-                                     std::string_view format, const pb::DataConfig& data,
-                                     Labels labels) {
-  Names wanted = WantedColumns(data, labels);
-  for (std::string& name : wanted) name = NameKey(name);
-  Names columns(data.columns().begin(), data.columns().end());
-  if (columns.empty() && format == "criteo") columns = CriteoColumns();
-
-  Reading best;
-  for (const char delimiter : data.delimiter().empty() ? ",\t;|" : data.delimiter()) {
-    Reading reading{.layout = {.labels = labels,
-                               .dialect = {delimiter, format == "csv" && data.quoting()},
-                               .offset = static_cast<int64_t>(head.start)}};
-    const FirstRecords first = ReadFirst(head, reading.layout.dialect);
-    if (first.empty()) return reading.layout;
-    Reading headed = reading;
-    FindHeader(first, wanted, headed);
-    // A header that has every wanted name says more about this file than data.columns does.
-    if (columns.empty() || headed.score.first == std::ssize(wanted)) {
-      reading = std::move(headed);
-      reading.score.first += kSampledRecords;
-      AllowForRowNames(first, reading);
-    } else {
-      UseGivenColumns(first, columns, data, labels, reading);
-    }
-    AllowForEmptyColumns(first, reading);
-    if (reading.score > best.score) best = std::move(reading);
+std::vector<FirstRow> FirstRows(const Head& head, Dialect dialect, size_t most_rows,
+                                size_t most_cells) {
+  RecordCursor cursor = head.Records(dialect);
+  CellSplitter splitter(dialect);
+  std::vector<FirstRow> rows;
+  for (size_t cells = 0; rows.size() < most_rows && cells < most_cells;) {
+    const std::optional<Record> record = cursor.Next();
+    if (!record) break;
+    FirstRow row{.next_offset = cursor.rest().data() - head.text.data(),
+                 .next_line = cursor.line()};
+    const size_t size =
+        splitter.Split(record->text) ? std::min(splitter.size(), kMostColumns + 1) : 0;
+    for (size_t i = 0; i < size; ++i) row.cells.emplace_back(Trim(splitter[i]));
+    cells += size;
+    rows.push_back(std::move(row));
   }
+  return rows;
+}
 
-  if (best.names.size() > kMostColumns) {
-    return Mistake(path, " has more than ", Count(kMostColumns, "column"));
-  }
-  Layout& layout = best.layout;
+bool HasRowNames(size_t names, Rows rows) {
+  int64_t number = 0;
+  const auto is_counted = [&](const FirstRow& row) {
+    return row.cells.size() == names + 1 && NameKey(row.cells[0]) == Cat(++number);
+  };
+  const auto is_full = [&](const FirstRow& row) { return Filled(row.cells) == names + 1; };
+  return std::ranges::all_of(rows, is_counted) && std::ranges::any_of(rows, is_full);
+}
 
-  layout.dialect.skips_empty_rows = std::ranges::count(best.names, NameKey(data.label())) > 0;
-  StatusOr<Layout> named = LayoutOfCells(best.names, data, labels);
-  if (!named.ok()) {
-    return Mistake(path, " has ", Message(named.status()),
+StatusOr<Layout> SniffLayout(FileStart& file, TableHints hints, const pb::DataConfig& data,
+                             Labels labels) {
+  if (!data.delimiter().empty()) hints.delimiters = data.delimiter();
+  hints.wanted = WantedColumns(data, labels);
+  OARLOCK_ASSIGN(const Head head, Head::Peek(file.input, file.path));
+  // A file that is only to be scored may lack the labels.
+  const Names optional = labels == Labels::kIgnored ? LabelNames(data) : Names();
+  OARLOCK_ASSIGN(Reading best, BestReading(head, file.path, hints, optional));
+  best.layout.labels = labels;
+  if (best.score.first < 0) return best.layout;
+  const Names keys = KeysOf(best.names);
+  best.layout.dialect.skips_empty_rows = std::ranges::count(keys, NameKey(data.label())) > 0;
+  StatusOr<Layout> layout = PlaceColumns(keys, data, best.layout);
+  if (!layout.ok()) {
+    return Mistake(file.path, " has ", Message(layout.status()),
                    ". For a file with no header, set data.columns");
   }
-  layout.positions = std::move(named->positions);
-  layout.decimal = named->decimal;
-  OARLOCK_TRY(data.has_decimal() ? OkStatus() : FindDecimal(head, path, data, layout));
+  OARLOCK_TRY(data.has_decimal() ? OkStatus() : FindDecimal(head, file.path, data, *layout));
   return layout;
+}
+
+StatusOr<Schema> SniffSchema(FileStart& file, const TableHints& hints) {
+  OARLOCK_ASSIGN(const Head head, Head::Peek(file.input, file.path));
+  OARLOCK_ASSIGN(Reading best, BestReading(head, file.path, hints, {}));
+  best.names.resize(best.layout.least_cells);
+  return Schema{std::move(best.layout), std::move(best.names)};
 }
 
 }  // namespace oarlock

@@ -17,6 +17,7 @@ struct ParquetColumn {
   std::string unreadable;  // Its type, if no feature can be made from that.
 };
 
+// It owns the open file. Not thread-safe.
 class ParquetFile {
  public:
   // A bad footer, and a build without the module, are Mistakes.

@@ -54,6 +54,7 @@ class TfRecords final : public RecordSource {
 
   int64_t record_offset() const override { return start_; }
   int64_t offset() const override { return end_; }
+  int64_t file_offset() const override { return input_.file_offset(); }
 
  private:
   Status Damage(std::string_view what) const {

@@ -1,3 +1,5 @@
+#include "data/results/parquet_writer.h"
+
 #include <arrow/io/interfaces.h>
 #include <arrow/memory_pool.h>
 #include <arrow/util/compression.h>
@@ -7,7 +9,6 @@
 #include <cstring>
 
 #include "base/version.h"
-#include "data/formats/parquet/module.h"
 
 namespace oarlock {
 namespace {
