@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <future>
-#include <mutex>
 #include <stdexcept>
 #include <thread>
 
+#include <absl/synchronization/mutex.h>
 #include <gloo/allreduce.h>
 #include <gloo/allreduce_halving_doubling.h>
 #include <gloo/math.h>
@@ -20,23 +20,24 @@ namespace {
 // buffers, so large all-reduces take Gloo's asynchronous ring.
 constexpr size_t kMostBlockingFloats = size_t{1} << 16;
 
+// Gloo's view of the store that a group shares. Thread-safe. It throws, as Gloo expects.
 class GroupStore final : public gloo::rendezvous::Store {
  public:
   explicit GroupStore(Group group) : group_(std::move(group)) {}
 
   // From its return on, the group's functions are not called.
   void Close() {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     closed_ = absl::CancelledError("the group was given up");
   }
 
   void set(const std::string& key, const std::vector<char>& data) override {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     Require(closed_);
     Require(group_.set(key, {data.begin(), data.end()}));
   }
   std::vector<char> get(const std::string& key) override {
-    const std::lock_guard lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     Require(closed_);
     const StatusOr<std::string> value = group_.get(key);
     Require(value.status());
@@ -53,8 +54,8 @@ class GroupStore final : public gloo::rendezvous::Store {
   }
 
   const Group group_;
-  std::mutex mutex_;
-  Status closed_;
+  absl::Mutex mutex_;
+  Status closed_ ABSL_GUARDED_BY(mutex_);
 };
 
 class GlooCollective final : public HostCollective {

@@ -7,9 +7,9 @@
 
 namespace oarlock {
 
-// Holds a pserver's tables to the job's memory budget. Each tablet has an equal part of it for
+// Keeps a pserver's tables within the job's memory budget. Each tablet has an equal part of it for
 // all tables, and a record counts at a fixed size. So what is evicted depends neither on the number
-// of pservers nor on what the allocator did.
+// of pservers nor on what the allocator did. It owns no table. Not thread-safe.
 class Budget {
  public:
   // No limit.

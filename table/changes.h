@@ -28,7 +28,8 @@ struct Slice {
 };
 
 // Knows which of a table's rows have changed since the last cut, and keeps that cut readable while
-// training goes on: a row that is about to change before it was taken is copied first.
+// training goes on: a row that is about to change before it was taken is copied first. It owns
+// those copies. Not thread-safe.
 class Changes {
  public:
   // With `always_tallies`, can_cut_changes stays true.

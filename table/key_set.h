@@ -8,7 +8,7 @@
 namespace oarlock {
 
 // Numbers the distinct keys of one step in the order in which they first come. It keeps its memory
-// from step to step.
+// from step to step. Not thread-safe.
 class KeySet {
  public:
   // Forgets all keys, and makes room for `most` calls of Add.

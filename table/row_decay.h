@@ -6,7 +6,8 @@
 namespace oarlock {
 
 // Decay that catches up. Every step shrinks every row, but only an update stores that: a row's
-// state ends in the step of its last update, as two floats that each hold 24 bits of it.
+// state ends in the step of its last update, as two floats that each hold 24 bits of it. It never
+// changes, so any thread may use it.
 class RowDecay {
  public:
   RowDecay() = default;

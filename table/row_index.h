@@ -15,7 +15,8 @@ namespace oarlock {
 
 // One tablet's open-addressed map from a key's 32-bit tag to row numbers. Keys are kept only in
 // the rows, so a match is a candidate that the caller confirms. A tag also gives a slot's home, so
-// growing touches no row.
+// growing touches no row. It owns its slots. Const methods may run together; the others need it
+// alone.
 class RowIndex {
  public:
   struct Slot {

@@ -9,7 +9,8 @@
 namespace oarlock {
 
 // A row's first weights: a function of the job's seed, the table's name and the key. Each weight is
-// one of 4,096 equally likely quantiles of N(0, stddev^2).
+// one of 4,096 equally likely quantiles of N(0, stddev^2). It never changes, so any thread may use
+// it.
 class RowInit {
  public:
   RowInit(uint64_t seed, std::string_view table, float stddev);

@@ -23,7 +23,8 @@ struct RowUse {
 };
 
 // What follows a record's header: the weights, padded to 4 bytes; the optimizer's state; the
-// decay's stamp, if there is decay; and the use, if that is tracked.
+// decay's stamp, if there is decay; and the use, if that is tracked. It never changes, so any
+// thread may use it.
 class RowLayout {
  public:
   RowLayout() = default;

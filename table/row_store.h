@@ -10,7 +10,8 @@ namespace oarlock {
 
 inline constexpr size_t kHugePageBytes = size_t{2} << 20;
 
-// Numbered records of one size, in slabs that never move. Number 0 is never given out.
+// Numbered records of one size, in slabs that never move. Number 0 is never given out. It owns the
+// slabs. Const methods may run together; the others need it alone.
 class RowStore {
  public:
   explicit RowStore(size_t record_bytes);

@@ -85,7 +85,7 @@ void DropTaken(std::vector<LabelSet>& candidates) {
   }
 }
 
-// A loss on the column itself settles a choice.
+// Where a column could belong to several labels, a loss on that column itself decides.
 void PreferOwnLosses(const ColumnGraph& graph, const Nodes& columns,
                      std::vector<LabelSet>& candidates) {
   for (size_t i = 0; i < columns.size(); ++i) {

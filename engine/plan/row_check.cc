@@ -180,7 +180,7 @@ class RowTracer {
       } else if (inputs[0].kind == VarKind::kTensorArray && context.def->outputs[0].constant) {
         Write(name, block, {});  // Its length is the program's doing.
       } else {
-        SettleRows(inputs, like);
+        InferRows(inputs, like);
         Write(name, block,
               HasRows(like) ? Dependence{Dependence::kByRow, like} : Coupled(Named(op)));
       }
@@ -205,7 +205,7 @@ class RowTracer {
   }
 
   // Fills in what the shape rule left to the run, and marks the rows.
-  static void SettleRows(const std::deque<Tensor>& inputs, Tensor& output) {
+  static void InferRows(const std::deque<Tensor>& inputs, Tensor& output) {
     const Tensor& first = *std::ranges::find_if(inputs, HasRows);
     if (output.kind == VarKind::kRankTable) {
       MarkRows(output, kStepRows);

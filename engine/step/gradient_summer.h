@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "base/simd.h"
 #include "engine/plan/model_plan.h"
 #include "engine/step/step_input.h"
 #include "rpc/collective.h"
@@ -22,7 +23,10 @@ struct StepTotals {
     return {static_cast<int64_t>(floats[kRows]), floats[kLossSum], floats[kPause] > 0, finite};
   }
   // From the end of the dense sums.
-  static StepTotals Of(std::span<const float> dense_sums);
+  static StepTotals Of(std::span<const float> dense_sums) {
+    return Read(dense_sums.last(kFloats).data(),
+                simd::AllFinite(dense_sums.data(), dense_sums.size()));
+  }
 };
 
 // The size of a step's dense sums: the gradients, laid out as DenseState::weights, and the totals.

@@ -10,7 +10,8 @@
 namespace oarlock {
 
 // How a step's sums lie in one array: the dense values, and then each table's rows. The array is
-// cut into granules of a row or a cache line, and each granule has a mark.
+// cut into granules of a row or a cache line, and each granule has a mark. Threads may share it
+// between calls of Reset.
 class SumLayout {
  public:
   struct Segment {
