@@ -26,9 +26,11 @@ class DecodedRecords final : public RecordSource {
       : stored_(std::move(stored)), decoder_(path, layout) {}
 
   StatusOr<std::optional<Record>> Next() override {
-    OARLOCK_ASSIGN(std::optional<Record> record, stored_->Next());
-    OARLOCK_TRY(record ? decoder_.Decode(*record) : OkStatus());
-    return record;
+    StatusOr<std::optional<Record>> next = stored_->Next();
+    if (next.ok() && *next && decoder_.Needs(**next)) {
+      if (Status decoded = decoder_.Decode(**next); !decoded.ok()) next = std::move(decoded);
+    }
+    return next;
   }
 
  private:

@@ -18,9 +18,9 @@ class TextDecoder {
 
   // The new text lasts until the next call. Text in a second encoding is a Mistake, after which
   // the file is not to be read on.
-  Status Decode(Record& record) {
-    return is_needed_ && !IsAscii(record.text) ? DecodeBeyondAscii(record) : OkStatus();
-  }
+  Status Decode(Record& record) { return Needs(record) ? DecodeBeyondAscii(record) : OkStatus(); }
+  // False if Decode would leave the record, and the decoder, as they are.
+  bool Needs(const Record& record) const { return is_needed_ && !IsAscii(record.text); }
 
   // With the encoding that the records so far have shown.
   const Layout& layout() const { return layout_; }

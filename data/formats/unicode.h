@@ -1,7 +1,9 @@
 // Text beyond ASCII, through ICU. The same word must make the same key, however its file was saved.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -19,10 +21,21 @@ enum class Encoding : uint8_t {
 // Of a value of data.encoding, where none means `bytes`. An unknown one is a Mistake.
 StatusOr<Encoding> EncodingOf(std::string_view setting);
 
+// Every row of a text file passes through it, so it takes whole blocks, of which the last overlaps.
 inline bool IsAscii(std::string_view text) {
-  uint8_t all = 0;
-  for (const char c : text) all |= static_cast<uint8_t>(c);
-  return all < 0x80;
+  using Block = uint64_t __attribute__((vector_size(16)));
+  if (text.size() < sizeof(Block))
+    return std::ranges::all_of(text, [](signed char c) { return c >= 0; });
+  const auto load = [&](size_t at) {
+    Block block;
+    std::memcpy(&block, text.data() + at, sizeof(block));
+    return block;
+  };
+  const size_t last = text.size() - sizeof(Block);
+  Block all = load(last);
+#pragma GCC unroll 4
+  for (size_t at = 0; at < last; at += sizeof(Block)) all |= load(at);
+  return ((all[0] | all[1]) & 0x8080808080808080) == 0;
 }
 
 bool IsUtf8(std::string_view text);

@@ -88,6 +88,14 @@ TEST(Unicode, Latin1HasTheLettersOfWindowsAndKeepsEveryOtherByte) {
   EXPECT_EQ(text, "\x1A\x1C\x7F€\xC2\x81\xC2\x8D“Ÿ\u00A0ÿ");
 }
 
+TEST(Unicode, AByteBeyondAsciiIsFoundAnywhere) {
+  for (size_t size = 0; size < 100; ++size) {
+    EXPECT_TRUE(IsAscii(std::string(size, '\x7F')));
+    for (size_t at = 0; at < size; ++at)
+      EXPECT_FALSE(IsAscii(std::string(size, 'a').replace(at, 1, "\x80"))) << size << " " << at;
+  }
+}
+
 TEST(Unicode, OnlyWellFormedUtf8IsUtf8) {
   for (const char* text : {"", "a", "é日😀", "\xEF\xBF\xBD"}) EXPECT_TRUE(IsUtf8(text)) << text;
   for (const char* text : {"\xE9", "a\xC3", "\xC0\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80"})
