@@ -7,7 +7,7 @@
 
 namespace oarlock {
 
-// How many rows of one file may be bad: data.max_bad_rows.
+// How many rows of one file may be bad: data.max_bad_rows. It does not change once it is parsed.
 class BadRowLimit {
  public:
   // A count, a percentage such as "0.1%", or "auto": 1%, and at least 10 rows.

@@ -19,7 +19,8 @@ bool NeedsFitting(const pb::DataConfig& data);
 // Gives `data` what `saved` fitted for the features that it leaves to be fitted.
 void TakeFitted(const pb::DataConfig& saved, pb::DataConfig& data);
 
-// The numbers of a row are those of RowEncoder::unfitted.
+// The numbers of a row are those of RowEncoder::unfitted. It keeps no reference to `data`. Not
+// thread-safe.
 class Fitter {
  public:
   explicit Fitter(const pb::DataConfig& data);

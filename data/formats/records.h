@@ -22,7 +22,8 @@ struct Dialect {
 };
 
 // Walks the records of text in memory, passing over blank ones. A record is a line, or several
-// where a well-formed quoted cell spans them. A stray quote spoils only its own line.
+// where a well-formed quoted cell spans them. A stray quote spoils only its own line. It does not
+// own the text. Not thread-safe.
 class RecordCursor {
  public:
   // Unless `complete`, more text may follow, and a record that might go on is not given out.

@@ -13,7 +13,8 @@ namespace oarlock {
 inline std::string SpoolDir(const std::string& job_dir) { return job_dir + "/spool"; }
 Status EmptySpoolDir(Storage& storage, const std::string& spool_dir);
 
-// It removes its file, unless it was finished.
+// It owns its file, and removes it unless Finish has succeeded. Not thread-safe. After an error it
+// may only be destroyed.
 class SpoolWriter {
  public:
   SpoolWriter(Storage* storage, std::string path) : storage_(storage), path_(std::move(path)) {}
