@@ -44,7 +44,7 @@ void AddTypedOps(OpRegistry& registry) {
                 .attrs = {{"step", 1.0F}},
                 .infer = LikeFirstInput});
   const SlotDef truth{.name = "Out", .type = DataType::kBool, .constant = true};
-  for (const Comparison& comparison : kComparisons) {
+  for (const ComparisonRule& comparison : kComparisons) {
     registry.Add(
         {.type = comparison.type,
          .doc = Cat("Whether X ", comparison.sign, " Y. Y is shaped like X, or is one element."),

@@ -15,12 +15,12 @@ struct IncrementOp {
 // The outcomes of comparing X with Y.
 enum Order : uint8_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
 
-struct Comparison {
+struct ComparisonRule {
   const char* type;
   const char* sign;
   int orders;  // Those for which it is true.
 };
-inline constexpr Comparison kComparisons[] = {
+inline constexpr ComparisonRule kComparisons[] = {
     {"less_than", "<", kLess},       {"less_equal", "<=", kLess | kEqual},
     {"greater_than", ">", kGreater}, {"greater_equal", ">=", kGreater | kEqual},
     {"equal", "==", kEqual},         {"not_equal", "!=", kLess | kGreater | kUnordered}};

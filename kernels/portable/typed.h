@@ -63,7 +63,7 @@ Status Logical(const OpContext& op, int least, int most) {
 template <typename On>
 void AddTypedKernels(OpRegistry& registry) {
   using Op = const OpContext&;
-  for (const Comparison& each : kComparisons) {
+  for (const ComparisonRule& each : kComparisons) {
     registry.AddKernel(each.type, On::kKind, [=](Op op) { return Compare<On>(op, each.orders); });
   }
   AddKernels<On>(registry,
