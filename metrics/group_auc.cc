@@ -30,11 +30,11 @@ void GroupAuc::DropABit() {
 
 Status GroupAuc::Merge(const pb::GroupAucState& other) {
   const int count = other.groups_size();
-  Status malformed = Error(StatusCode::kInternal, "malformed metrics");
-  if (other.scores_size() != count || other.dropped_bits() > kMostDroppedBits) return malformed;
+  const auto malformed = [] { return Error(StatusCode::kInternal, "malformed metrics"); };
+  if (other.scores_size() != count || other.dropped_bits() > kMostDroppedBits) return malformed();
   std::vector<bool> is_negative(count);
   for (const uint32_t row : other.rows_below_zero()) {
-    if (row >= is_negative.size()) return malformed;
+    if (row >= is_negative.size()) return malformed();
     is_negative[row] = true;
   }
   while (dropped_bits_ < other.dropped_bits()) DropABit();
