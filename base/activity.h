@@ -7,7 +7,7 @@
 namespace oarlock {
 
 // Names the calling thread after what it is doing, so that `top -H` shows it, even of a frozen
-// process.
+// process. It puts the earlier name back, so the same thread must destroy it.
 class Activity {
  public:
   explicit Activity(const char* name) {

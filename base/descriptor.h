@@ -6,7 +6,8 @@
 
 namespace oarlock {
 
-// Owns a file descriptor, or none when given a negative one.
+// Owns a file descriptor, or none when given a negative one. Any thread may use it. An error in
+// closing is lost, so a writer must sync first.
 class Descriptor {
  public:
   explicit Descriptor(int fd) : fd_(fd) {}

@@ -70,11 +70,8 @@ void ThreadPool::Share(Loop& loop, int tasks, Body body) {
     for (int task = 0; task < tasks; ++task) body(task, 0);
     return;
   }
-  const std::scoped_lock lock(loop.caller_mutex);
-  loop.body = &body;
-  loop.tasks = tasks;
-  loop.unfinished = tasks;
-  loop.unclaimed = tasks;
+  const FastMutexLock lock(&loop.caller_mutex);
+  loop.Start(tasks, &body);
   ++wake_ups_;
   wake_ups_.notify_all();
   while (loop.RunOneTask(0)) {
@@ -92,6 +89,13 @@ void ThreadPool::Work(int thread) {
     AwaitReady(wake_ups_,
                [&] { return urgent_.unclaimed > 0 || low_priority_.unclaimed > 0 || closing_; });
   }
+}
+
+void ThreadPool::Loop::Start(int count, const Body* task_body) {
+  body = task_body;
+  tasks = count;
+  unfinished = count;
+  unclaimed = count;
 }
 
 // It keeps its own frame, by which a profile tells shared work from serial work.

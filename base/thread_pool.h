@@ -2,11 +2,12 @@
 
 #include <atomic>
 #include <cstddef>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
+
+#include "base/mutex.h"
 
 namespace oarlock {
 
@@ -38,7 +39,9 @@ class FlushDenormals {
 
 // Fork and join for work that lasts tens of microseconds. Unlike an OpenMP team, a loop never waits
 // for a thread that has taken no task, so it stays fast when other processes hold the cores.
-// Thread-safe; loops of one priority from different callers take turns, and loops must not nest.
+//
+// It owns its threads, and must not be destroyed while a loop runs. Thread-safe: loops of one
+// priority from different callers take turns. Loops must not nest, and a task cannot fail.
 class ThreadPool {
  public:
   // `threads` counts the caller, so a pool of one starts no thread.
@@ -64,11 +67,14 @@ class ThreadPool {
 
   // The present loop of one priority.
   struct Loop {
+    // Offers the tasks to all threads.
+    void Start(int count, const Body* task_body) ABSL_EXCLUSIVE_LOCKS_REQUIRED(caller_mutex);
     // False if no task was left to start.
     bool RunOneTask(int thread);
 
-    std::mutex caller_mutex;
-    // Written under caller_mutex, and read only by a thread that holds an unfinished task.
+    FastMutex caller_mutex;
+    // Only Start writes these two. A thread reads them without the lock, but only while it has an
+    // unfinished task, which keeps the caller in its loop.
     const Body* body = nullptr;
     int tasks = 0;
     alignas(64) std::atomic<int> unclaimed = 0;

@@ -15,6 +15,8 @@
 
 namespace oarlock {
 
+// Owns one open part and a buffer. `storage` must outlive it. Not thread-safe. It keeps the first
+// error and writes nothing after it. End it with Finish or Discard, or the file stays behind.
 class PartWriter {
  public:
   static StatusOr<PartWriter> Create(Storage& storage, const std::string& checkpoint_dir,
@@ -53,7 +55,8 @@ Status DamagedPart(const std::string& path, std::string_view why);
 // Empty for any other status.
 std::string DamagedPartOf(const Status& status);
 
-// Errors are DamagedPart.
+// Owns one open part and a buffer. Not thread-safe. A part that is missing or has the wrong content
+// gives a DamagedPart error. After a failed read, the other sections can still be read.
 class PartReader {
  public:
   static StatusOr<PartReader> Open(Storage& storage, const std::string& checkpoint_dir,
@@ -75,7 +78,7 @@ class PartReader {
   std::string buffer_;
 };
 
-// Of every parameter and all optimizer state, however they were sharded: 32 hex digits.
+// Of every parameter and all optimizer state, however the pservers divided them: 32 hex digits.
 std::string ModelDigest(const pb::Manifest& manifest);
 // Sightings are no rows.
 int64_t TableRows(const pb::Manifest& manifest);

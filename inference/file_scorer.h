@@ -31,7 +31,9 @@ struct ScoredBatch {
   }
 };
 
-// Scores a share of one file. The results do not depend on the number of threads.
+// Scores a share of one file. The results do not depend on the number of threads. It owns the
+// reader and a batch for each of the pool's threads. One thread at a time may call it, and not from
+// a task of the pool. After a failure some rows are lost, so it must be dropped.
 class FileScorer {
  public:
   // `predictor` and `pool` must outlive it. `layout` is for its ScoringData and `kept`.

@@ -13,7 +13,9 @@ inline bool HasEnded(const pb::JobStatus& status) {
   return status.state() == "finished" || status.state() == "stopped" || status.state() == "failed";
 }
 
-// A job as commands reach it, wherever it runs. Transient errors are worth another try.
+// A job as commands reach it, wherever it runs. It owns nothing of the job, which runs on when the
+// handle is destroyed. Not thread-safe. A transient error is worth another try, and a request that
+// failed so may have been taken all the same.
 class JobHandle {
  public:
   virtual ~JobHandle() = default;

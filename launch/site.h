@@ -6,7 +6,9 @@
 
 namespace oarlock {
 
-// Where a launcher starts a job's processes.
+// Where a launcher starts a job's processes. The caller owns each process that it starts. Only one
+// thread may call it, and that thread must outlive the processes. A failed start leaves no process,
+// and the site stays usable.
 class Site {
  public:
   virtual ~Site() = default;
@@ -19,6 +21,7 @@ class Site {
 // The flags that give a trainer these options.
 std::vector<std::string> ComputeFlags(const ComputeOptions& options);
 
+// Starts each process as a child of this one.
 class ThisMachine final : public Site {
  public:
   // `tls_folder` may be empty.

@@ -19,7 +19,9 @@ inline double MostSilentSeconds(const pb::RecoveryConfig& limits) {
   return std::min(limits.silence_seconds(), limits.grace_seconds() / 2);
 }
 
-// One place's process, through its restarts.
+// One place's process, through its restarts. It owns the process, and kills it when destroyed.
+// `config` and `site` must outlive it. Only the thread that may call the site may call it. After a
+// failed Start or Bury it has no process.
 class Supervised {
  public:
   // `check_seconds` is how long it is expected to check the job before it can be seen.
@@ -57,7 +59,9 @@ class Supervised {
 };
 
 // The trainers and pservers that this process starts: one for each place in the job.
-// They are all gone when the supervisor is.
+// It owns them, and kills them when destroyed. `config` and `site` must outlive it. Only the thread
+// that may call the site may call it. An error means that the job must end; the other processes
+// keep running until then.
 class Supervisor {
  public:
   // With `has_first_trainer`, this process is trainer 0 itself.

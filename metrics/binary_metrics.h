@@ -18,6 +18,8 @@ namespace oarlock {
 // It counts labels by distinct prediction, so AUC is exact up to `most_bins` of them. Past that it
 // drops as few low bits of the predictions as it must. AUC does not depend on the order of the rows
 // or on how they were divided.
+//
+// It is a value, and not thread-safe. A failed Merge changes nothing.
 class BinaryMetrics {
  public:
   explicit BinaryMetrics(size_t most_bins = size_t{1} << 18) : most_bins_(most_bins) {}

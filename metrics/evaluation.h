@@ -13,7 +13,8 @@
 namespace oarlock {
 
 // The metrics of each label that a model predicts: the first, or all. They do not depend on the
-// order of the rows, or on how they were divided.
+// order of the rows, or on how they were divided. It is a value, and not thread-safe. After a
+// failed Merge it may hold a part of that state, so its results must not be used.
 class Evaluation {
  public:
   explicit Evaluation(pb::DataConfig data) : data_(std::move(data)), labels_(1) {}

@@ -8,7 +8,8 @@
 namespace oarlock {
 
 // A sum that does not depend on the order of its terms, as each is rounded to a multiple of 2^-48.
-// Only terms beyond 2^48, and those that are no number, are added as floats.
+// Only terms beyond 2^48, and those that are no number, are added as floats. It is a value, and
+// not thread-safe.
 class ExactSum {
  public:
   void Add(double term) {

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
+
+#include <absl/synchronization/mutex.h>
 
 #include "base/status.h"
 
@@ -25,26 +26,26 @@ StatusOr<TlsIdentity> MakeTlsIdentity();
 // A Mistake unless the key is the certificate's, and the authority vouches for that today.
 Status CheckTlsIdentity(const TlsIdentity& identity);
 
-// Empty until it is known. Thread-safe.
+// Owns the text of a job's secret, which is empty until it is known. Thread-safe.
 class JobSecret {
  public:
   // 256 random bits, as text.
   static StatusOr<std::string> Make();
 
   std::string Get() const {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     return text_;
   }
   void Set(std::string text) {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     text_ = std::move(text);
   }
   // In constant time. Nothing matches an empty secret.
   bool Matches(std::string_view text) const;
 
  private:
-  mutable std::mutex mutex_;
-  std::string text_;
+  mutable absl::Mutex mutex_;
+  std::string text_ ABSL_GUARDED_BY(mutex_);
 };
 
 // With `tls`, both ends show certificates of one authority. With `secret`, a server on loopback

@@ -15,7 +15,9 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address, const Acc
 // Every call needs this before it starts.
 void ShowSecret(const Access& access, grpc::ClientContext& context);
 
-// The way in to a service, each of whose methods must start with Admit.
+// The way in to a service, each of whose methods must start with Admit. It owns a copy of the
+// access settings. Call Serve once; any thread may then call Admit. A refusal changes nothing, and
+// a failed Serve leaves nothing listening.
 class Gate {
  public:
   explicit Gate(Access access) : access_(std::move(access)) {}

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
+
+#include <absl/synchronization/mutex.h>
 
 #include "base/status.h"
 #include "proto/master.pb.h"
@@ -13,12 +14,13 @@ struct mg_context;
 
 namespace oarlock {
 
-// Plain HTTP, for probes and for Prometheus. It only tells what it was last shown. Thread-safe.
+// Plain HTTP, for probes and for Prometheus. It only tells what it was last shown, of which it
+// keeps a copy. It owns the server's threads, and stops them when destroyed. Thread-safe.
 //   /healthz  the process answers        /metrics  Prometheus's text format
 //   /readyz   it takes part in the job   /status   from a master, its JobStatus message
 class Monitor {
  public:
-  // With an empty `listen`, nothing is served.
+  // With an empty `listen`, nothing is served. After a failure, nothing listens.
   static StatusOr<std::unique_ptr<Monitor>> Start(const std::string& listen);
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
@@ -33,13 +35,13 @@ class Monitor {
   Monitor() = default;
   static int Answer(mg_connection* connection, void* monitor);
   std::optional<std::string> Page(const std::string& path) const;
-  std::string Metrics() const;
+  std::string Metrics() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   mg_context* server_ = nullptr;
-  mutable std::mutex mutex_;  // Guards all below.
-  std::optional<pb::Role> role_;
-  pb::JobStatus status_;
-  pb::Report report_;
+  mutable absl::Mutex mutex_;
+  std::optional<pb::Role> role_ ABSL_GUARDED_BY(mutex_);
+  pb::JobStatus status_ ABSL_GUARDED_BY(mutex_);
+  pb::Report report_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace oarlock

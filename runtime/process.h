@@ -21,6 +21,7 @@ Status StopWithParent(pid_t parent);
 
 // A request to stop. One request often comes as several signals, as tools signal both a process and
 // its group; so only a SIGINT well after the first signal, a second Ctrl-C, asks for more haste.
+// Await takes the signals from the whole process, so only one thread may wait, on one StopSignal.
 class StopSignal {
  public:
   enum class Event : uint8_t { kNone, kStop, kStopAtOnce };
@@ -44,7 +45,9 @@ inline Status ErrorOfExit(int exit_status, std::string_view message) {
 // How the last line of a process starts if it ends for lack of memory or threads.
 inline constexpr std::string_view kShortageMark = "oarlock: out of ";
 
-// A process that was started, here or on another host. It is killed when this object goes.
+// A process that was started, here or on another host. This object owns it, and kills it when
+// destroyed. Not thread-safe. Once the process has ended, Poll keeps giving that end, and a signal
+// does nothing.
 class Process {
  public:
   struct End {
@@ -75,6 +78,7 @@ class Child final : public Process {
     int output = STDOUT_FILENO;
     int errors = STDERR_FILENO;
   };
+  // The caller keeps the descriptors. A program that cannot be run ends with status 127.
   static StatusOr<std::unique_ptr<Child>> Start(const Command& command, Streams streams);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -93,7 +97,8 @@ class Child final : public Process {
   std::optional<End> end_;
 };
 
-// A run of a tool such as kubectl, with its input and output in memory.
+// A run of a tool such as kubectl, with its input and output in memory. It owns the process. Not
+// thread-safe. A tool that outlasts the timeout runs on until this object is destroyed.
 class ToolRun {
  public:
   static StatusOr<ToolRun> Start(const Command& command, std::string_view input = "");

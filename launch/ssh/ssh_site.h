@@ -7,7 +7,8 @@
 
 namespace oarlock {
 
-// Hosts that the system's ssh reaches. Each process has a connection of its own.
+// Hosts that the system's ssh reaches. Each process has a connection of its own, so the site owns
+// only settings. A host that is out of reach does not fail Start: its process ends as if killed.
 class SshSite final : public Site {
  public:
   // First checks, on every host, the program's release, the data, and the job's folder.

@@ -22,6 +22,8 @@ struct Orders {
 };
 
 // The launcher's end. `carrier` is a command such as ssh, which runs `oarlock tethered` somewhere.
+// It owns the carrier, and a thread that sends the beats. If the connection is lost, the other end
+// stops by itself within `silence_seconds`.
 class TetheredProcess final : public Process {
  public:
   static StatusOr<std::unique_ptr<Process>> Start(const Command& carrier, const Orders& orders,
