@@ -14,9 +14,9 @@ std::string InstalledPath(std::string_view path) {
   return std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() / path;
 }
 
-StatusOr<std::string> Module::Find() const {
+StatusOr<std::string> Module::Find(const std::string& library_folder) const {
   if (std::string named = FromEnvironment({variable}); !named.empty()) return named;
-  std::string path = InstalledPath(Cat("lib/", file));
+  std::string path = Cat(library_folder.empty() ? InstalledPath("lib") : library_folder, "/", file);
   if (std::error_code error; std::filesystem::exists(path, error)) return path;
   return Mistake("this build has no ", what, ", ", path,
                  ". scripts/build and pip install both make it");

@@ -18,9 +18,11 @@ struct Module {
   const char* variable;  // Of the environment; it may name another file.
   const char* entry;
 
+  // Looks in `library_folder`, or if that is empty, in the lib of this program's installation.
+  // Thread-safe. A library that has loaded stays until the process ends.
   template <typename Result>
-  StatusOr<Result> Load() const {
-    OARLOCK_ASSIGN(const std::string path, Find());
+  StatusOr<Result> Load(const std::string& library_folder = "") const {
+    OARLOCK_ASSIGN(const std::string path, Find(library_folder));
     OARLOCK_ASSIGN(void* symbol, Open(path));
     const auto enter = reinterpret_cast<Result (*)(const char*)>(symbol);
     const Result result = enter != nullptr ? enter(kVersion) : nullptr;
@@ -29,7 +31,7 @@ struct Module {
   }
 
  private:
-  StatusOr<std::string> Find() const;
+  StatusOr<std::string> Find(const std::string& library_folder) const;
   StatusOr<void*> Open(const std::string& path) const;
 };
 

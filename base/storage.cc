@@ -1,128 +1,67 @@
 #include "base/storage.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include <algorithm>
 #include <cerrno>
-#include <filesystem>
-#include <random>
 #include <system_error>
 
-#include "base/descriptor.h"
+#include "base/file_mapping.h"
+#include "base/folder_update.h"
+#include "base/path.h"
 
 namespace oarlock {
 namespace {
 
-namespace fs = std::filesystem;
-
-std::string FolderOf(const std::string& path) {
-  const fs::path folder = fs::path(path).parent_path();
-  return folder.empty() ? "." : folder.string();
-}
-
-Status SyncFolderOf(const std::string& path) { return SyncFolder(FolderOf(path)); }
-
-Status MakeFolder(const std::string& folder) {
-  if (access(folder.c_str(), F_OK) == 0) return OkStatus();
-  if (FolderOf(folder) != folder) {
-    OARLOCK_TRY(MakeFolder(FolderOf(folder)));
-  }
-  if (mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) return SystemError("create", folder);
-  return SyncFolderOf(folder);
-}
-
-class LocalReader final : public FileReader {
+class BufferedOverwriter final : public FileWriter {
  public:
-  LocalReader(Descriptor fd, std::string path) : fd_(std::move(fd)), path_(std::move(path)) {}
-
-  StatusOr<size_t> ReadAt(int64_t offset, std::span<char> buffer) override {
-    size_t done = 0;
-    while (done < buffer.size()) {
-      const ssize_t count = pread(fd_.get(), buffer.data() + done, buffer.size() - done,
-                                  offset + static_cast<int64_t>(done));
-      if (count == 0) break;
-      if (count < 0 && errno != EINTR) return SystemError("read", path_);
-      done += std::max<ssize_t>(count, 0);
-    }
-    return done;
-  }
-
- private:
-  Descriptor fd_;
-  std::string path_;
-};
-
-class LocalWriter final : public FileWriter {
- public:
-  LocalWriter(Descriptor fd, std::string path) : fd_(std::move(fd)), path_(std::move(path)) {}
+  BufferedOverwriter(Storage* storage, std::string path)
+      : storage_(storage), path_(std::move(path)) {}
 
   Status Append(std::string_view bytes) override {
-    while (!bytes.empty()) {
-      const ssize_t count = write(fd_.get(), bytes.data(), bytes.size());
-      if (count < 0 && errno != EINTR) return SystemError("write", path_);
-      bytes.remove_prefix(std::max<ssize_t>(count, 0));
-    }
+    bytes_ += bytes;
     return OkStatus();
   }
-
-  Status Sync() override {
-    if (fdatasync(fd_.get()) != 0) return SystemError("sync", path_);
-    OARLOCK_TRY(CheckClose());
-    return SyncFolderOf(path_);
-  }
-
-  // A network file system may report a failed write only when a descriptor of the file is closed.
-  // Any descriptor will do, so the file can stay open.
-  Status CheckClose() {
-    const int copy = fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0);
-    return copy >= 0 && close(copy) == 0 ? OkStatus() : SystemError("write", path_);
-  }
+  Status Sync() override { return storage_->Replace(path_, bytes_); }
 
  private:
-  Descriptor fd_;
+  Storage* storage_;
   std::string path_;
+  std::string bytes_;
 };
-
-StatusOr<std::unique_ptr<LocalWriter>> OpenWriter(const std::string& path, int64_t keep_bytes) {
-  OARLOCK_TRY(MakeFolder(FolderOf(path)));
-  Descriptor fd(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-  if (!fd.valid()) return SystemError("create", path);
-  if (lseek(fd.get(), 0, SEEK_END) > keep_bytes && ftruncate(fd.get(), keep_bytes) != 0) {
-    return SystemError("shorten", path);
-  }
-  return std::make_unique<LocalWriter>(std::move(fd), path);
-}
-
-// Writes `bytes` under a hidden name beside `path`, and has `publish` give them the real one.
-Status WriteAside(const std::string& path, std::string_view bytes, bool sync,
-                  int (*publish)(const char*, const char*)) {
-  std::random_device entropy;
-  const std::string aside = Cat(FolderOf(path), "/.partial-", entropy(), "-", entropy());
-  Status status = [&]() -> Status {
-    OARLOCK_ASSIGN(const auto writer, OpenWriter(aside, 0));
-    OARLOCK_TRY(writer->Append(bytes));
-    OARLOCK_TRY(sync ? writer->Sync() : writer->CheckClose());
-    if (publish(aside.c_str(), path.c_str()) != 0) return SystemError("create", path);
-    return sync ? SyncFolderOf(path) : OkStatus();
-  }();
-  unlink(aside.c_str());
-  return status;
-}
 
 }  // namespace
 
-Status SyncFolder(const std::string& folder) {
-  const Descriptor fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  return fd.valid() && fsync(fd.get()) == 0 ? OkStatus() : SystemError("sync", folder);
+StorageTraits Storage::TraitsOf(const std::string& /*path*/) { return {}; }
+
+StatusOr<std::string> Storage::Resolve(const std::string& path) { return NormalPath(path); }
+
+bool Storage::AreSame(const std::string& path, const std::string& other) {
+  return NormalPath(path) == NormalPath(other);
 }
 
-Status SystemError(std::string_view action, std::string_view path) {
-  const int number = errno;
-  StatusCode code = StatusCode::kInternal;
-  if (number == ENOENT || number == ENOTDIR) code = StatusCode::kNotFound;
-  if (number == EEXIST) code = StatusCode::kAlreadyExists;
-  return Error(code, "cannot ", action, " ", path, ": ", std::generic_category().message(number));
+StatusOr<NameKind> Storage::KindOf(const std::string& path) {
+  OARLOCK_ASSIGN(const Listing below, ListKinds(path + "/"));
+  return KindOfKey(*this, path, !below.empty());
+}
+
+StatusOr<Listing> Storage::ListKinds(const std::string& folder) {
+  OARLOCK_ASSIGN(const std::vector<std::string> names, List(folder.substr(0, folder.size() - 1)));
+  Listing listing;
+  for (const std::string& name : names) {
+    const bool is_file = IsFile(folder + name);
+    listing[name] = {.is_file = is_file, .is_folder = !is_file};
+  }
+  return listing;
+}
+
+StatusOr<std::unique_ptr<FileWriter>> Storage::Overwrite(const std::string& path) {
+  return std::make_unique<BufferedOverwriter>(this, path);
+}
+
+StatusOr<std::unique_ptr<FolderUpdate>> Storage::UpdateFolder(const std::string& folder) {
+  return UpdateInPlace(this, folder);
+}
+
+StatusOr<std::unique_ptr<FileMapping>> Storage::Map(const std::string& path) {
+  return FileMapping::OfCopy(*this, path);
 }
 
 StatusOr<std::string> Storage::ReadAll(const std::string& path) {
@@ -138,53 +77,37 @@ StatusOr<std::string> Storage::ReadAll(const std::string& path) {
   }
 }
 
-StatusOr<FileInfo> LocalStorage::Stat(const std::string& path) {
-  struct stat info{};
-  if (stat(path.c_str(), &info) != 0) return SystemError("read", path);
-  if (!S_ISREG(info.st_mode)) return Mistake("cannot read ", path, ": it is not a regular file");
-  // Unlike the modification time, the change time cannot be set back.
-  return FileInfo{info.st_size, Cat(info.st_ino, ":", info.st_size, ":", info.st_ctim.tv_sec, ".",
-                                    info.st_ctim.tv_nsec)};
+std::string Storage::Normalize(const std::string& path) {
+  return TraitsOf(path).is_mounted ? path : NormalPath(path);
 }
 
-StatusOr<std::unique_ptr<FileReader>> LocalStorage::Open(const std::string& path) {
-  OARLOCK_TRY(Stat(path).status());  // Opening a pipe would block.
-  Descriptor fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!fd.valid()) return SystemError("read", path);
-  return std::make_unique<LocalReader>(std::move(fd), path);
+StatusOr<NameKind> KindOfKey(Storage& storage, const std::string& path, bool is_folder) {
+  const StatusOr<FileInfo> object = storage.Stat(path);
+  // Rights to the keys below a name do not reach the name itself.
+  const bool is_absent =
+      absl::IsNotFound(object.status()) || (is_folder && absl::IsInvalidArgument(object.status()));
+  OARLOCK_TRY(is_absent ? OkStatus() : object.status());
+  // Some tools mark a folder with an empty object of the same name.
+  return NameKind{.is_file = object.ok() && (object->bytes > 0 || !is_folder),
+                  .is_folder = is_folder};
 }
 
-StatusOr<std::unique_ptr<FileWriter>> LocalStorage::Write(const std::string& path,
-                                                          int64_t keep_bytes) {
-  return OpenWriter(path, keep_bytes);
-}
-
-Status LocalStorage::CreateIfAbsent(const std::string& path, std::string_view bytes) {
-  return WriteAside(path, bytes, /*sync=*/true, link);
-}
-
-Status LocalStorage::Replace(const std::string& path, std::string_view bytes) {
-  return WriteAside(path, bytes, /*sync=*/false, rename);
-}
-
-StatusOr<std::vector<std::string>> LocalStorage::List(const std::string& folder) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    names.push_back(entry->path().filename());
+Status CopyFile(Storage& storage, const std::string& path, FileWriter& to) {
+  OARLOCK_ASSIGN(const auto reader, storage.Open(path));
+  std::string block(size_t{8} << 20, '\0');
+  for (int64_t offset = 0;; offset += std::ssize(block)) {
+    OARLOCK_ASSIGN(const size_t count, reader->ReadAt(offset, block));
+    OARLOCK_TRY(to.Append({block.data(), count}));
+    if (count < block.size()) return OkStatus();
   }
-  if (error && error != std::errc::no_such_file_or_directory &&
-      error != std::errc::not_a_directory) {
-    return Error(StatusCode::kInternal, "cannot list ", folder, ": ", error.message());
-  }
-  std::ranges::sort(names);
-  return names;
 }
 
-Status LocalStorage::Remove(const std::string& path) {
-  if (unlink(path.c_str()) != 0 && errno != ENOENT) return SystemError("remove", path);
-  return OkStatus();
+Status SystemError(std::string_view action, std::string_view path) {
+  const int number = errno;
+  StatusCode code = StatusCode::kInternal;
+  if (number == ENOENT || number == ENOTDIR) code = StatusCode::kNotFound;
+  if (number == EEXIST) code = StatusCode::kAlreadyExists;
+  return Error(code, "cannot ", action, " ", path, ": ", std::generic_category().message(number));
 }
 
 }  // namespace oarlock

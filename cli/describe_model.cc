@@ -4,8 +4,8 @@
 #include "cli/describe_recipe.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
-#include "inference/export.h"
 #include "inference/predictor.h"
+#include "inference/stored_model.h"
 
 namespace oarlock {
 
@@ -30,8 +30,7 @@ StatusOr<int> PassesCommand(const PassesOptions& options) {
   return 0;
 }
 
-Status PrintExport(const std::string& dir) {
-  OARLOCK_ASSIGN(const StoredModel model, OpenExport(dir));
+Status PrintExport(const StoredModel& model) {
   const pb::Export& manifest = *model.origin;
   std::string text;
   const auto line = [&](const char* name, const auto&... parts) {

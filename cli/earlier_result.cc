@@ -1,12 +1,12 @@
 #include "cli/earlier_result.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <limits>
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 
+#include "base/path.h"
 #include "checkpoint/store.h"
 #include "data/formats/parquet.h"
 #include "inference/known_values.h"
@@ -156,17 +156,12 @@ Occupant TsvOccupant(std::string_view text, const ResultColumns& columns, bool h
                                                                        : Occupant::kOther;
 }
 
-bool IsInAJobsFolder(const std::string& path) {
-  namespace fs = std::filesystem;
-  std::error_code error;
+bool IsInAJobsFolder(Storage& storage, const std::string& path) {
   // Its files lie at most two folders deep.
-  fs::path folder = fs::weakly_canonical(path, error);
+  std::string folder = storage.Resolve(path).value_or(path);
   for (int depth = 0; depth < 3; ++depth) {
-    folder = folder.parent_path();
-    if (fs::is_regular_file(UsedJobPath(folder), error) &&
-        fs::is_directory(CheckpointDir(folder), error)) {
-      return true;
-    }
+    folder = FolderOf(folder);
+    if (storage.IsFile(UsedJobPath(folder)) && storage.IsFolder(CheckpointDir(folder))) return true;
   }
   return false;
 }
@@ -178,9 +173,10 @@ StatusOr<Occupant> OccupantOf(Storage& storage, const std::string& path,
                               const ModelColumns& model) {
   constexpr int64_t kMostRowBytes = int64_t{16} << 20;
   OARLOCK_ASSIGN(const FileInfo info, storage.Stat(path));
-  // A shard or mktemp may have left it so. A job has empty files that it needs, such as its lock.
+  // An empty share of the input, or mktemp, may have left it so. A job has empty files that it
+  // needs, such as its lock.
   if (info.bytes == 0)
-    return has_header && IsInAJobsFolder(path) ? Occupant::kOther : Occupant::kEmptyResult;
+    return has_header && IsInAJobsFolder(storage, path) ? Occupant::kOther : Occupant::kEmptyResult;
   OARLOCK_ASSIGN(const auto file, storage.Open(path));
   std::string start(std::min(info.bytes, kMostRowBytes), '\0');
   OARLOCK_ASSIGN(const size_t count, file->ReadAt(0, start));

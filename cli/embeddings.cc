@@ -39,8 +39,7 @@ StatusOr<int> EmbeddingsCommand(const EmbeddingsOptions& options) {
   AnyStorage storage;
   OARLOCK_TRY(CheckFit(storage, options.dir, ModelUse::kScoring));
   OARLOCK_TRY(CheckResultPath(options.out, {options.ids_file}));
-  const EmbeddingSource source{IsRemote(options.dir) ? FullPath(options.dir) : options.dir,
-                               options.feature, options.table};
+  const EmbeddingSource source{storage.Normalize(options.dir), options.feature, options.table};
   OARLOCK_ASSIGN(const Embeddings embeddings,
                  options.ids_file.empty() ? ListEmbeddings(storage, source)
                                           : LookUpEmbeddings(storage, source, options.ids_file));

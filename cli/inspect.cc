@@ -1,9 +1,9 @@
-#include <filesystem>
 #include <ranges>
 
 #include <absl/strings/str_format.h>
 
 #include "base/any_storage.h"
+#include "base/path.h"
 #include "checkpoint/address.h"
 #include "checkpoint/ids.h"
 #include "checkpoint/part.h"
@@ -24,12 +24,7 @@
 namespace oarlock {
 namespace {
 
-namespace fs = std::filesystem;
-
-std::string DirOf(const std::string& manifest_path) {
-  const std::string path = FullPath(manifest_path);
-  return path.substr(0, path.rfind('/'));
-}
+std::string DirOf(const std::string& manifest_path) { return FolderOf(FullPath(manifest_path)); }
 
 // Reading a section checks its checksum.
 Status VerifyParts(Storage& storage, const std::string& manifest_path,
@@ -180,22 +175,18 @@ Status InspectProgramFile(Storage& storage, const std::string& path,
   return InspectPrograms(*program, nullptr, options);
 }
 
-Status InspectExport(const InspectOptions& options) {
+Status InspectExport(Storage& storage, const InspectOptions& options) {
   if (options.values) return Mistake("--values is for a job's folder, not an export");
-  if (options.graphviz) {
-    OARLOCK_ASSIGN(const StoredModel model, OpenExport(options.path));
-    OARLOCK_TRY(Print(ToGraphviz(model.program)));
-  } else {
-    OARLOCK_TRY(PrintExport(options.path));
-  }
+  OARLOCK_ASSIGN(const StoredModel model, OpenExport(storage, options.path));
+  OARLOCK_TRY(options.graphviz ? Print(ToGraphviz(model.program)) : PrintExport(model));
   if (!options.verify) return OkStatus();
-  OARLOCK_TRY(VerifyExport(options.path));
+  OARLOCK_TRY(VerifyExport(model));
   Tell("verified: every checksum of the export matches");
   return OkStatus();
 }
 
 Status InspectFolder(Storage& storage, const InspectOptions& options) {
-  if (HoldsExport(options.path)) return InspectExport(options);
+  if (HoldsExport(storage, options.path)) return InspectExport(storage, options);
   for (const std::string& dir : {CheckpointDir(options.path), options.path}) {
     const auto list = [&] { return CheckpointStore(&storage, dir).Manifests(); };
     OARLOCK_ASSIGN(const std::vector<std::string> paths, list());
@@ -205,16 +196,17 @@ Status InspectFolder(Storage& storage, const InspectOptions& options) {
     OARLOCK_ASSIGN(const pb::Model model, LoadModel(storage, options.path));
     return InspectPrograms(model.main(), &model.startup(), options);
   }
-  const std::string paddle_file = fs::path(options.path) / "__model__";
-  if (storage.Stat(paddle_file).ok()) return InspectProgramFile(storage, paddle_file, options);
+  const std::string paddle_file = JoinPath(options.path, "__model__");
+  if (storage.IsFile(paddle_file)) return InspectProgramFile(storage, paddle_file, options);
   return Mistake(
       options.path,
       " holds no checkpoint or model; give a job's folder, a saved model, or a program file");
 }
 
-Status Inspect(const InspectOptions& options) {
+Status Inspect(InspectOptions options) {
   if (options.values && options.graphviz) return Mistake("give --values or --graphviz, not both");
   AnyStorage storage;
+  options.path = storage.Normalize(options.path);
   if (const auto address = CheckpointAddress::Parse(storage, options.path); address.when) {
     const auto find = [&]() -> StatusOr<std::vector<std::string>> {
       OARLOCK_ASSIGN(const FoundCheckpoint found, FindCheckpoint(storage, address));
@@ -222,11 +214,11 @@ Status Inspect(const InspectOptions& options) {
     };
     return InspectCheckpoints(storage, find, options, /*is_named=*/true);
   }
-  std::error_code error;
-  if (IsRemote(options.path) || fs::is_directory(options.path, error))
+  const NameKind kind = storage.KindOf(options.path).value_or(NameKind());
+  // Among keys, a folder that is empty cannot be told from one that is absent.
+  if (kind.is_folder || (!kind.is_file && !storage.TraitsOf(options.path).is_mounted))
     return InspectFolder(storage, options);
-  const bool is_manifest = fs::path(options.path).filename().string().starts_with("manifest-") &&
-                           fs::exists(options.path, error);
+  const bool is_manifest = kind.is_file && FileNameOf(options.path).starts_with("manifest-");
   const auto only = [&] { return std::vector{options.path}; };
   return is_manifest ? InspectCheckpoints(storage, only, options)
                      : InspectProgramFile(storage, options.path, options);

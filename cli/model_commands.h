@@ -8,6 +8,8 @@
 
 namespace oarlock {
 
+struct StoredModel;
+
 struct ExportCommandOptions {
   std::string dir;
   std::string out;
@@ -34,6 +36,6 @@ struct EmbeddingsOptions {
 StatusOr<int> EmbeddingsCommand(const EmbeddingsOptions& options);
 
 // For `inspect`.
-Status PrintExport(const std::string& dir);
+Status PrintExport(const StoredModel& model);
 
 }  // namespace oarlock

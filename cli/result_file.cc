@@ -1,86 +1,36 @@
 #include "cli/result_file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include <filesystem>
-#include <random>
 #include <set>
 
 #include "base/any_storage.h"
-#include "base/descriptor.h"
-#include "base/object_store.h"
 #include "cli/output.h"
 
 namespace oarlock {
 namespace {
 
-namespace fs = std::filesystem;
-
-// It holds the start back, so that a small input that is refused at its end prints nothing.
+// It keeps the start back, so that a small input that is refused at its end prints nothing.
 class StandardOutput final : public FileWriter {
  public:
   Status Append(std::string_view bytes) override {
-    constexpr size_t kHeldBytes = size_t{1} << 20;
-    if (!is_holding_) return Print(bytes);
-    held_ += bytes;
-    return held_.size() < kHeldBytes ? OkStatus() : Sync();
+    constexpr size_t kFirstBytes = size_t{1} << 20;
+    if (!is_buffering_) return Print(bytes);
+    buffer_ += bytes;
+    return buffer_.size() < kFirstBytes ? OkStatus() : Sync();
   }
 
   Status Sync() override {
-    is_holding_ = false;
-    return Print(std::exchange(held_, {}));
+    is_buffering_ = false;
+    return Print(std::exchange(buffer_, {}));
   }
 
  private:
-  bool is_holding_ = true;
-  std::string held_;
-};
-
-// It is written under a hidden name, which readers of a folder pass over, until Sync.
-class WholeFile final : public FileWriter {
- public:
-  static StatusOr<std::unique_ptr<FileWriter>> Create(const std::string& path) {
-    std::error_code error;
-    const fs::path target = fs::weakly_canonical(fs::absolute(path), error);
-    if (error) return Mistake("cannot write ", path, ": ", error.message());
-    std::random_device entropy;
-    const std::string aside =
-        target.parent_path() / Cat(".", target.filename().string(), ".partial-", entropy());
-    StatusOr<std::unique_ptr<FileWriter>> file = LocalStorage().Write(aside, 0);
-    if (!file.ok()) return Mistake("cannot write ", path, ": ", Message(file.status()));
-    // An earlier result may have been made private.
-    if (struct stat earlier{}; stat(target.c_str(), &earlier) == 0)
-      chmod(aside.c_str(), earlier.st_mode & 0777);
-    return std::make_unique<WholeFile>(*std::move(file), aside, target);
-  }
-
-  WholeFile(std::unique_ptr<FileWriter> file, std::string aside, fs::path target)
-      : file_(std::move(file)), aside_(std::move(aside)), target_(std::move(target)) {}
-  ~WholeFile() override { unlink(aside_.c_str()); }
-
-  Status Append(std::string_view bytes) override { return file_->Append(bytes); }
-
-  Status Sync() override {
-    OARLOCK_TRY(file_->Sync());
-    if (rename(aside_.c_str(), target_.c_str()) != 0)
-      return SystemError("create", target_.string());
-    const std::string folder = target_.parent_path();
-    const Descriptor fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    return fd.valid() && fsync(fd.get()) == 0 ? OkStatus() : SystemError("sync", folder);
-  }
-
- private:
-  std::unique_ptr<FileWriter> file_;
-  std::string aside_;
-  fs::path target_;
+  bool is_buffering_ = true;
+  std::string buffer_;
 };
 
 StatusOr<std::unique_ptr<FileWriter>> OpenFile(const std::string& path) {
   if (path.empty()) return std::make_unique<StandardOutput>();
-  if (!IsRemote(path)) return WholeFile::Create(path);
-  OARLOCK_ASSIGN(ObjectStore* const store, ObjectStoreOf(path));
-  return store->Overwrite(path);
+  return AnyStorage().Overwrite(path);
 }
 
 // Where there is no file, it is as if there were an empty one.
@@ -127,12 +77,13 @@ Status CheckResultPath(const std::string& path, const std::vector<std::string>& 
     return Mistake("--out ", path, " would not be compressed; write .parquet, or leave --out out ",
                    "and compress standard output");
   }
-  std::error_code error;
-  if (path.ends_with('/') || (fs::exists(path, error) && !fs::is_regular_file(path, error)))
+  AnyStorage storage;
+  // Only a mounted path can be a folder, a pipe or a device that stands in a file's way.
+  if (path.ends_with('/') ||
+      (storage.TraitsOf(path).is_mounted && absl::IsInvalidArgument(storage.Stat(path).status())))
     return Mistake("--out ", path, " is not a regular file");
   for (const std::string& input : inputs) {
-    if (IsRemote(path) ? FullPath(path) == FullPath(input) : fs::equivalent(path, input, error))
-      return Mistake("--out ", path, " is also an input");
+    if (storage.AreSame(path, input)) return Mistake("--out ", path, " is also an input");
   }
   return OkStatus();
 }

@@ -98,7 +98,7 @@ StatusOr<int> TetheredCommand(const RoleRunner& run) {
 }
 
 StatusOr<int> CertsCommand(const std::string& folder) {
-  if (folder.empty() || IsRemote(folder))
+  if (folder.empty() || !AnyStorage().TraitsOf(folder).is_mounted)
     return Mistake("give a local folder for the certificates");
   if (HoldsTlsFiles(folder))
     return Mistake(folder, " has certificates already; give another folder");

@@ -36,7 +36,8 @@ void TellPlan(const JobPlan& plan, const std::string& compute) {
   Tell(ModelName(config.job), " on ", Count(config.sizes.trainers, "trainer"), " (", compute,
        ") and ", Count(config.sizes.pservers, "pserver"), ", in ", config.job_dir);
   for (const std::string& note : plan.notes) Tell(note);
-  if (IsRemote(config.job_dir)) Tell("the logs are in ", LocalDir(config.job_dir), "/logs");
+  if (const std::string local = LocalDir(config.job_dir); local != config.job_dir)
+    Tell("the logs are in ", local, "/logs");
 }
 
 // Has `launch` run the job from this process, and shows its progress and its summary.

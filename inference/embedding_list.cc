@@ -139,7 +139,7 @@ StatusOr<Embeddings> List(const Checkpoint& checkpoint, const EmbeddingSource& s
 }  // namespace
 
 StatusOr<Embeddings> ListEmbeddings(Storage& storage, const EmbeddingSource& source) {
-  if (HoldsExport(source.dir)) {
+  if (HoldsExport(storage, source.dir)) {
     return Mistake(source.dir,
                    " is an export, which holds no ids; give --ids, or the job's folder");
   }

@@ -60,9 +60,9 @@ StatusOr<std::vector<uint64_t>> KeysOf(const pb::DataConfig& data, const pb::Spa
   return std::move(values.keys);
 }
 
-StatusOr<Embeddings> FromExport(const EmbeddingSource& source, const Names& ids,
+StatusOr<Embeddings> FromExport(Storage& storage, const EmbeddingSource& source, const Names& ids,
                                 const std::string& path) {
-  OARLOCK_ASSIGN(const StoredModel model, OpenExport(source.dir));
+  OARLOCK_ASSIGN(const StoredModel model, OpenExport(storage, source.dir));
   const pb::DataConfig& data = model.origin->recipe();
   OARLOCK_ASSIGN(
       const FeatureRows rows,
@@ -117,8 +117,8 @@ StatusOr<Embeddings> LookUpEmbeddings(Storage& storage, const EmbeddingSource& s
                                       const std::string& ids_file) {
   OARLOCK_ASSIGN(Names ids, ReadLines(storage, ids_file));
   Embeddings found;
-  if (HoldsExport(source.dir)) {
-    OARLOCK_ASSIGN(found, FromExport(source, ids, ids_file));
+  if (HoldsExport(storage, source.dir)) {
+    OARLOCK_ASSIGN(found, FromExport(storage, source, ids, ids_file));
   } else {
     const auto read = [&](const std::string& dir, const pb::Manifest& manifest) -> Status {
       OARLOCK_ASSIGN(found, FromCheckpoint(storage, dir, manifest, source, ids, ids_file));

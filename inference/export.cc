@@ -1,7 +1,6 @@
 #include "inference/export.h"
 
-#include <filesystem>
-
+#include "base/folder_update.h"
 #include "base/hash.h"
 #include "base/sealed.h"
 #include "checkpoint/sorted_rows.h"
@@ -16,7 +15,7 @@ namespace {
 
 constexpr Format kExportFormat{"OARLMODL", 3};
 
-std::string ManifestPath(const std::string& dir) { return dir + "/manifest"; }
+std::string ManifestPath(const std::string& dir) { return Cat(dir, "/", FolderUpdate::kManifest); }
 
 // A combined parameter file holds every persistable variable, so the stored program's tables are
 // not.
@@ -82,42 +81,25 @@ Status WriteModel(Storage& storage, const std::string& dir, StoredModel model, S
                  WriteFile(storage, dir, stem + ".pdiparams", bytes));
   OARLOCK_ASSIGN(*manifest.mutable_program(),
                  WriteFile(storage, dir, stem + ".pdmodel", model.program.SerializeAsString()));
-  return storage.CreateIfAbsent(ManifestPath(dir),
-                                kExportFormat.Seal(manifest.SerializeAsString()));
+  return OkStatus();
 }
 
 // `parse` goes first, as its error says more than a checksum does.
 template <typename Parse>
-auto ReadFile(const std::string& dir, const pb::ExportedFile& file, Parse parse)
+auto ReadFile(Storage& storage, const std::string& dir, const pb::ExportedFile& file, Parse parse)
     -> decltype(parse("")) {
   OARLOCK_ASSIGN(const std::string path, PathOf(dir, file));
-  OARLOCK_ASSIGN(const std::string bytes, LocalStorage().ReadAll(path));
+  OARLOCK_ASSIGN(const std::string bytes, storage.ReadAll(path));
   auto parsed = parse(bytes);
   if (parsed.ok() && Hash64(bytes) == file.checksum()) return parsed;
   return Error(StatusCode::kDataLoss, path, " is damaged, or of another export: ",
                parsed.ok() ? "its checksum does not match" : Message(parsed.status()));
 }
 
-StatusOr<StoredModel> OpenFiles(const std::string& dir, const pb::Export& manifest) {
-  StoredModel model{.origin = manifest};
-  OARLOCK_ASSIGN(model.program, ReadFile(dir, manifest.program(), ParseProgram));
-  OARLOCK_ASSIGN(Parameters parameters,
-                 ReadFile(dir, manifest.parameters(), [&](std::string_view bytes) {
-                   return ParseParameters(model.program, bytes);
-                 }));
-  for (auto& [name, value] : parameters)
-    model.weights[name] = std::make_shared<HostTensor>(std::move(value));
-  for (const pb::ExportedTable& table : manifest.tables()) {
-    OARLOCK_ASSIGN(model.tables[table.variable()], MappedTable::Open(dir, manifest.id(), table));
-    MarkTable(table.variable(), true, model.program);
-  }
-  return model;
-}
-
 }  // namespace
 
-StatusOr<pb::Export> WriteExport(Storage& storage, const std::string& job_dir,
-                                 const std::string& dir, const ExportOptions& options) {
+StatusOr<pb::Export> WriteExportFiles(Storage& storage, const std::string& job_dir,
+                                      const std::string& dir, const ExportOptions& options) {
   pb::Export manifest;
   OARLOCK_TRY(WithLatestCheckpoint(
       storage, job_dir, [&](const std::string& from, const pb::Manifest& saved) -> Status {
@@ -128,14 +110,17 @@ StatusOr<pb::Export> WriteExport(Storage& storage, const std::string& job_dir,
   return manifest;
 }
 
-bool HoldsExport(const std::string& dir) {
-  std::error_code error;
-  return std::filesystem::is_regular_file(ManifestPath(dir), error);
+std::string SealManifest(const pb::Export& manifest) {
+  return kExportFormat.Seal(manifest.SerializeAsString());
 }
 
-StatusOr<pb::Export> ReadExport(const std::string& dir) {
+bool HoldsExport(Storage& storage, const std::string& dir) {
+  return storage.IsFile(ManifestPath(dir));
+}
+
+StatusOr<pb::Export> ReadExport(Storage& storage, const std::string& dir) {
   const std::string path = ManifestPath(dir);
-  OARLOCK_ASSIGN(const std::string bytes, LocalStorage().ReadAll(path));
+  OARLOCK_ASSIGN(const std::string bytes, storage.ReadAll(path));
   const StatusOr<std::string_view> payload = kExportFormat.Unseal(bytes);
   OARLOCK_TRY(Annotate(payload.status(), path));
   pb::Export manifest;
@@ -147,13 +132,31 @@ StatusOr<pb::Export> ReadExport(const std::string& dir) {
                ", and this oarlock makes those of version ", kKeyVersion);
 }
 
-StatusOr<StoredModel> OpenExport(const std::string& dir) {
-  OARLOCK_ASSIGN(pb::Export manifest, ReadExport(dir));
+StatusOr<StoredModel> OpenExportFiles(Storage& storage, const std::string& dir,
+                                      const pb::Export& manifest) {
+  StoredModel model{.origin = manifest};
+  OARLOCK_ASSIGN(model.program, ReadFile(storage, dir, manifest.program(), ParseProgram));
+  OARLOCK_ASSIGN(Parameters parameters,
+                 ReadFile(storage, dir, manifest.parameters(), [&](std::string_view bytes) {
+                   return ParseParameters(model.program, bytes);
+                 }));
+  for (auto& [name, value] : parameters)
+    model.weights[name] = std::make_shared<HostTensor>(std::move(value));
+  for (const pb::ExportedTable& table : manifest.tables()) {
+    OARLOCK_ASSIGN(model.tables[table.variable()],
+                   MappedTable::Open(storage, dir, manifest.id(), table));
+    MarkTable(table.variable(), true, model.program);
+  }
+  return model;
+}
+
+StatusOr<StoredModel> OpenExport(Storage& storage, const std::string& dir) {
+  OARLOCK_ASSIGN(pb::Export manifest, ReadExport(storage, dir));
   while (true) {
-    StatusOr<StoredModel> model = OpenFiles(dir, manifest);
+    StatusOr<StoredModel> model = OpenExportFiles(storage, dir, manifest);
     if (model.ok()) return model;
     // Each export that replaces another has file names of its own.
-    const StatusOr<pb::Export> now = ReadExport(dir);
+    const StatusOr<pb::Export> now = ReadExport(storage, dir);
     if (!now.ok() ||
         (now->id() == manifest.id() && now->program().name() == manifest.program().name())) {
       return model;
@@ -162,8 +165,7 @@ StatusOr<StoredModel> OpenExport(const std::string& dir) {
   }
 }
 
-Status VerifyExport(const std::string& dir) {
-  OARLOCK_ASSIGN(const StoredModel model, OpenExport(dir));
+Status VerifyExport(const StoredModel& model) {
   for (const auto& [name, table] : model.tables)
     OARLOCK_TRY(static_cast<const MappedTable&>(*table).Verify());
   return OkStatus();

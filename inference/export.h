@@ -12,20 +12,25 @@ struct ExportOptions {
   pb::ExportedTable::Encoding encoding = pb::ExportedTable::FP32;
   // The most table weights that are held in memory at a time.
   size_t buffer_bytes = size_t{32} << 20;
-  // It goes before the ending of each file's name: see export_folder.h.
+  // It goes before the ending of each file's name: see base/folder_update.h.
   std::string name_tag;
 };
 
-// From the latest checkpoint of a job, which may be running, into the empty or absent folder `dir`.
-// The manifest is written last, and all is synced.
-StatusOr<pb::Export> WriteExport(Storage& storage, const std::string& job_dir,
-                                 const std::string& dir, const ExportOptions& options);
+// Writes and syncs all files but the manifest, which it returns. They come from the latest
+// checkpoint of a job, which may be running. After a failure, the caller removes what is in `dir`.
+StatusOr<pb::Export> WriteExportFiles(Storage& storage, const std::string& job_dir,
+                                      const std::string& dir, const ExportOptions& options);
+// The content of the manifest's file.
+std::string SealManifest(const pb::Export& manifest);
 
-bool HoldsExport(const std::string& dir);
-StatusOr<pb::Export> ReadExport(const std::string& dir);
+bool HoldsExport(Storage& storage, const std::string& dir);
+StatusOr<pb::Export> ReadExport(Storage& storage, const std::string& dir);
 // Its tables are MappedTables. If the export is replaced meanwhile, it opens the new one.
-StatusOr<StoredModel> OpenExport(const std::string& dir);
-// Checks every checksum.
-Status VerifyExport(const std::string& dir);
+StatusOr<StoredModel> OpenExport(Storage& storage, const std::string& dir);
+// The same for the files that `manifest` names, which need not have been published.
+StatusOr<StoredModel> OpenExportFiles(Storage& storage, const std::string& dir,
+                                      const pb::Export& manifest);
+// Checks every checksum of a model that one of those two has opened.
+Status VerifyExport(const StoredModel& model);
 
 }  // namespace oarlock

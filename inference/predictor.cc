@@ -1,10 +1,10 @@
 #include "inference/predictor.h"
 
-#include <mutex>
-
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/numbers.h>
 
+#include "base/any_storage.h"
+#include "base/mutex.h"
 #include "framework/blocks.h"
 #include "inference/named_outputs.h"
 #include "inference/recipe.h"
@@ -182,7 +182,7 @@ struct Predictor::State {
   auto WithSession(Use use) -> decltype(use(std::declval<Session&>())) {
     const CurrentGpuGuard guard(model.module);
     std::unique_ptr<Session> session;
-    if (const std::lock_guard lock(mutex); !idle.empty()) {
+    if (const FastMutexLock lock(&mutex); !idle.empty()) {
       session = std::move(idle.back());
       idle.pop_back();
     }
@@ -190,7 +190,7 @@ struct Predictor::State {
       OARLOCK_ASSIGN(session, Session::Create(&model));
     }
     auto result = use(*session);
-    const std::lock_guard lock(mutex);
+    const FastMutexLock lock(&mutex);
     idle.push_back(std::move(session));
     return result;
   }
@@ -216,8 +216,8 @@ struct Predictor::State {
   Names labels;
   std::vector<PassReport> reports;
 
-  std::mutex mutex;
-  std::vector<std::unique_ptr<Session>> idle;  // Guarded by `mutex`.
+  FastMutex mutex;
+  std::vector<std::unique_ptr<Session>> idle ABSL_GUARDED_BY(mutex);
 };
 
 Predictor::Predictor(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -228,8 +228,9 @@ StatusOr<std::unique_ptr<Predictor>> Predictor::Open(const ModelSource& source,
   Weights scope = options.scope != nullptr ? *options.scope : Weights();
   ModelSource wanted = source;
   wanted.whole_program = !options.outputs.empty();
+  AnyStorage storage(options.library_folder);
   OARLOCK_ASSIGN(StoredModel stored,
-                 OpenModel(wanted, options.scope != nullptr ? &scope : nullptr));
+                 OpenModel(storage, wanted, options.scope != nullptr ? &scope : nullptr));
   auto state = std::make_unique<State>();
   Analysis& analysis = state->model.analysis;
   analysis.program = std::move(stored.program);

@@ -15,7 +15,8 @@ struct CoverageTally;
 
 struct PredictorOptions {
   std::string device = "cpu";  // "cpu", "cuda" or "cuda:N".
-  std::string library_folder;  // Of the CUDA back end; by default, lib beside the program's folder.
+  // Of the CUDA back end and the S3 client; by default, lib beside the program's folder.
+  std::string library_folder;
   PassOptions passes;
   Weights* scope = nullptr;  // As for OpenModel. It is used only while the predictor opens.
   // For a model that a job trained: the variables to give in place of `prediction`. Each must have
@@ -40,7 +41,8 @@ struct RawRows {
 };
 
 // A model that is ready to run. Thread-safe: threads share one copy of the weights, and each call
-// runs on the calling thread. No call, nor the destructor, changes that thread's current GPU.
+// runs on the calling thread. No call, nor the destructor, changes that thread's current GPU. It
+// owns its model, and a call that fails leaves it usable.
 //
 // A model that a job trained has a recipe. Its one output is `prediction`, fp32 [rows, labels], and
 // its inputs are those of these that it has features for, in the order of their names:

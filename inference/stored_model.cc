@@ -1,8 +1,7 @@
 #include "inference/stored_model.h"
 
-#include <filesystem>
-
 #include "base/any_storage.h"
+#include "base/path.h"
 #include "checkpoint/address.h"
 #include "framework/limits.h"
 #include "framework/tensor_file.h"
@@ -13,13 +12,12 @@
 namespace oarlock {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr const char* kHowToSave = "; save an inference model with Paddle 2.6 or earlier";
 
-bool IsFile(const fs::path& path) {
-  std::error_code error;
-  return fs::is_regular_file(path, error);
+// Whatever reads the path reports an error in asking.
+bool Exists(Storage& storage, const std::string& path) {
+  const NameKind kind = storage.KindOf(path).value_or(NameKind());
+  return kind.is_file || kind.is_folder;
 }
 
 StatusOr<pb::ProgramDesc> Parse(std::string_view bytes) {
@@ -37,10 +35,9 @@ StatusOr<pb::ProgramDesc> Parse(std::string_view bytes) {
   return program.status();
 }
 
-StatusOr<pb::ProgramDesc> ReadProgram(const std::string& path) {
-  LocalStorage storage;
+StatusOr<pb::ProgramDesc> ReadProgram(Storage& storage, const std::string& path) {
   const StatusOr<std::unique_ptr<FileReader>> file = storage.Open(path);
-  if (!file.ok()) return Mistake(Message(file.status()));
+  if (!file.ok()) return UnreadableFile(file.status());
   OARLOCK_ASSIGN(const FileInfo info, storage.Stat(path));
   // Of a file that is too large, this is enough to say what it is.
   std::string bytes(std::min(info.bytes, kMostProgramBytes + 1), '\0');
@@ -51,37 +48,37 @@ StatusOr<pb::ProgramDesc> ReadProgram(const std::string& path) {
 }
 
 // The one file of the folder that has `ending`; empty if there is none.
-StatusOr<std::string> OnlyFile(const std::string& dir, std::string_view ending) {
-  OARLOCK_ASSIGN(Names names, LocalStorage().List(dir));
+StatusOr<std::string> OnlyFile(Storage& storage, const std::string& dir, std::string_view ending) {
+  OARLOCK_ASSIGN(Names names, storage.List(dir));
   std::erase_if(names, [&](const std::string& name) { return !name.ends_with(ending); });
   if (names.size() < 2) return names.empty() ? "" : Cat(dir, "/", names[0]);
   return Mistake(dir, " holds several models, such as ", Quote(names[0]), " and ", Quote(names[1]),
                  "; give the file of one");
 }
 
-StatusOr<std::string> FindProgram(const std::string& path) {
+StatusOr<std::string> FindProgram(Storage& storage, const std::string& path) {
   for (const std::string& file : {path, path + ".pdmodel", path + "/__model__", path + ".json"}) {
-    if (IsFile(file)) return file;
+    if (storage.IsFile(file)) return file;
   }
-  std::error_code error;
-  if (!fs::is_directory(path, error)) return Mistake("there is no model at ", path);
+  OARLOCK_ASSIGN(const NameKind kind, storage.KindOf(path));
+  if (!kind.is_folder) return Mistake("there is no model at ", path);
   for (const char* ending : {".pdmodel", ".pdparams"}) {
-    OARLOCK_ASSIGN(std::string file, OnlyFile(path, ending));
+    OARLOCK_ASSIGN(std::string file, OnlyFile(storage, path, ending));
     if (!file.empty()) return file;
   }
-  OARLOCK_ASSIGN(const std::string parameters, OnlyFile(path, ".pdiparams"));
-  if (std::string json = fs::path(parameters).replace_extension(".json"); IsFile(json)) return json;
+  OARLOCK_ASSIGN(const std::string parameters, OnlyFile(storage, path, ".pdiparams"));
+  if (std::string json = WithoutEnding(parameters) + ".json"; storage.IsFile(json)) return json;
   return Mistake(
       path,
       " holds no checkpoint or model; give a job's folder, an export, or Paddle's inference model");
 }
 
 // Where Paddle puts them. A folder has a file for each variable.
-std::string FindParameters(const fs::path& program) {
-  const fs::path folder = fs::absolute(program).parent_path();
-  if (program.extension() == ".pdmodel") return fs::path(program).replace_extension(".pdiparams");
+std::string FindParameters(Storage& storage, const std::string& program) {
+  if (EndingOf(program) == ".pdmodel") return WithoutEnding(program) + ".pdiparams";
+  std::string folder = storage.Resolve(FolderOf(program)).value_or(FolderOf(program));
   for (const char* name : {"__params__", "params"}) {
-    if (IsFile(folder / name)) return folder / name;
+    if (storage.IsFile(JoinPath(folder, name))) return JoinPath(folder, name);
   }
   return folder;
 }
@@ -91,19 +88,18 @@ bool IsWeight(const pb::VarDesc& var) {
                                var.type().type() == pb::VarType::SELECTED_ROWS);
 }
 
-StatusOr<Parameters> ReadParameters(const ModelSource& source, const pb::ProgramDesc& program,
-                                    const std::string& beside, bool has_scope) {
+StatusOr<Parameters> ReadParameters(Storage& storage, const ModelSource& source,
+                                    const pb::ProgramDesc& program, const std::string& beside,
+                                    bool has_scope) {
   if (source.parameter_bytes) return ParseParameters(program, *source.parameter_bytes);
   const std::string& path = source.parameters_file.empty() ? beside : source.parameters_file;
-  std::error_code error;
   const bool is_optional = source.parameters_file.empty() &&
                            (has_scope || std::ranges::none_of(program.blocks(0).vars(), IsWeight));
-  if (path.empty() || (is_optional && !fs::exists(path, error))) return Parameters();
-  LocalStorage storage;
+  if (path.empty() || (is_optional && !Exists(storage, path))) return Parameters();
   return LoadParameters(storage, program, path);
 }
 
-StatusOr<StoredModel> OpenProgram(const ModelSource& source, bool has_scope) {
+StatusOr<StoredModel> OpenProgram(Storage& storage, const ModelSource& source, bool has_scope) {
   StoredModel model;
   std::string beside;
   if (source.program_bytes) {
@@ -112,17 +108,19 @@ StatusOr<StoredModel> OpenProgram(const ModelSource& source, bool has_scope) {
     model.program = *program;
   } else {
     OARLOCK_ASSIGN(const std::string file,
-                   source.path.empty() ? source.program_file : FindProgram(source.path));
-    OARLOCK_ASSIGN(model.program, ReadProgram(file));
-    if (!source.path.empty()) beside = FindParameters(file);
+                   source.path.empty() ? source.program_file
+                                       : FindProgram(storage, storage.Normalize(source.path)));
+    OARLOCK_ASSIGN(model.program, ReadProgram(storage, file));
+    if (!source.path.empty()) beside = FindParameters(storage, file);
   }
-  OARLOCK_ASSIGN(Parameters parameters, ReadParameters(source, model.program, beside, has_scope));
+  OARLOCK_ASSIGN(Parameters parameters,
+                 ReadParameters(storage, source, model.program, beside, has_scope));
   for (auto& [name, value] : parameters)
     model.weights[name] = std::make_shared<HostTensor>(std::move(value));
   return model;
 }
 
-StatusOr<StoredModel> OpenSource(const ModelSource& source, bool has_scope) {
+StatusOr<StoredModel> OpenSource(Storage& storage, const ModelSource& source, bool has_scope) {
   const int programs =
       !source.path.empty() + !source.program_file.empty() + source.program_bytes.has_value();
   const int parameters = !source.parameters_file.empty() + source.parameter_bytes.has_value();
@@ -133,22 +131,22 @@ StatusOr<StoredModel> OpenSource(const ModelSource& source, bool has_scope) {
   if (parameters > (source.path.empty() ? 1 : 0)) {
     return Mistake("give the parameters once: in the model's path, or as a file, or in memory");
   }
-  if (source.path.empty()) return OpenProgram(source, has_scope);
-  if (IsRemote(source.path)) return OpenJob(FullPath(source.path), source.whole_program);
-  std::error_code error;
-  if (fs::is_directory(CheckpointDir(source.path), error))
-    return OpenJob(source.path, source.whole_program);
-  if (HoldsExport(source.path)) return OpenExport(source.path);
-  if (LocalStorage storage;
-      !fs::exists(source.path, error) && CheckpointAddress::Parse(storage, source.path).when) {
-    return OpenJob(source.path, source.whole_program);
-  }
-  if (LocalStorage storage; HoldsModel(storage, source.path)) {
+  if (source.path.empty()) return OpenProgram(storage, source, has_scope);
+  const std::string path = storage.Normalize(source.path);
+  // A reader of an export needs no right to list, so most errors here wait for a later call.
+  const StatusOr<NameKind> checkpoints = storage.KindOf(CheckpointDir(path));
+  OARLOCK_TRY(IsTransient(checkpoints.status()) ? checkpoints.status() : OkStatus());
+  if (checkpoints.ok() && checkpoints->is_folder)
+    return OpenJob(storage, path, source.whole_program);
+  if (HoldsExport(storage, path)) return OpenExport(storage, path);
+  if (!Exists(storage, path) && CheckpointAddress::Parse(storage, path).when)
+    return OpenJob(storage, path, source.whole_program);
+  if (HoldsModel(storage, path)) {
     return Mistake(
         source.path,
         " holds a program to train, with no weights; give the job's folder or its export");
   }
-  return OpenProgram(source, has_scope);
+  return OpenProgram(storage, source, has_scope);
 }
 
 Status TakeFromScope(const pb::VarDesc& var, const Weights* scope, StoredModel& model) {
@@ -174,7 +172,12 @@ bool AreEqual(const HostTensor& a, const HostTensor& b) {
 }  // namespace
 
 StatusOr<StoredModel> OpenModel(const ModelSource& source, Weights* scope) {
-  OARLOCK_ASSIGN(StoredModel model, OpenSource(source, scope != nullptr));
+  AnyStorage storage;
+  return OpenModel(storage, source, scope);
+}
+
+StatusOr<StoredModel> OpenModel(Storage& storage, const ModelSource& source, Weights* scope) {
+  OARLOCK_ASSIGN(StoredModel model, OpenSource(storage, source, scope != nullptr));
   for (const pb::VarDesc& var : model.program.blocks(0).vars()) {
     if (!IsWeight(var) || model.weights.contains(var.name()) || model.tables.contains(var.name()))
       continue;

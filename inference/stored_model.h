@@ -6,13 +6,15 @@
 #include <optional>
 #include <string>
 
+#include "base/storage.h"
 #include "framework/analysis.h"
 #include "proto/export.pb.h"
 #include "table/row_source.h"
 
 namespace oarlock {
 
-// Give one of `path`, `program_file` and `program_bytes`. The buffers are copied.
+// Give one of `path`, `program_file` and `program_bytes`. The buffers are copied. A path may be
+// an s3:// address.
 struct ModelSource {
   // An export, a job's folder, or Paddle's inference model: its folder, its program file, or the
   // prefix that its .pdmodel and .pdiparams share.
@@ -28,9 +30,10 @@ struct ModelSource {
   bool whole_program = false;
 };
 
+// It shares the weights and tables with its copies, and any thread may read them.
 struct StoredModel {
-  pb::ProgramDesc
-      program;      // With feed and fetch ops. Its tables are parameters of shape [-1, width].
+  // With feed and fetch ops. Its tables are parameters of shape [-1, width].
+  pb::ProgramDesc program;
   Weights weights;  // All persistable variables but the tables.
   std::map<std::string, std::shared_ptr<const RowSource>> tables;
   // For a model that a job trained. That of a job's folder lists no files, and its id is empty.
@@ -40,5 +43,8 @@ struct StoredModel {
 // With `scope`, the parameters that the source has are put there, in the place of others of their
 // names, and those that it lacks are taken from there. An error leaves the scope as it was.
 StatusOr<StoredModel> OpenModel(const ModelSource& source, Weights* scope = nullptr);
+// The same, for paths in `storage`, which the model does not need once it is open.
+StatusOr<StoredModel> OpenModel(Storage& storage, const ModelSource& source,
+                                Weights* scope = nullptr);
 
 }  // namespace oarlock

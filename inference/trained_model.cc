@@ -1,8 +1,5 @@
 #include "inference/trained_model.h"
 
-#include <filesystem>
-
-#include "base/any_storage.h"
 #include "checkpoint/address.h"
 #include "checkpoint/part.h"
 #include "checkpoint/tables.h"
@@ -44,9 +41,7 @@ void SetRecipe(pb::DataConfig recipe, pb::Export& origin) {
 
 pb::Export OriginOf(const std::string& job_dir, const pb::Manifest& manifest) {
   pb::Export origin;
-  std::error_code error;
-  origin.set_job_dir(
-      IsRemote(job_dir) ? job_dir : std::filesystem::weakly_canonical(job_dir, error).string());
+  origin.set_job_dir(job_dir);
   origin.set_step(manifest.progress().step());
   origin.set_model_digest(ModelDigest(manifest));
   origin.set_key_version(manifest.key_version());
@@ -88,8 +83,9 @@ StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& jo
   OARLOCK_ASSIGN(const ModelPlan plan, PlanModel(ops, manifest.model(), manifest.job().data()));
   OARLOCK_ASSIGN(const DenseState dense,
                  DenseState::Load(ops, plan, storage, checkpoint_dir, manifest));
-  StoredModel model{.origin =
-                        OriginOf(CheckpointAddress::Parse(storage, job_dir).job_dir, manifest)};
+  OARLOCK_ASSIGN(const std::string origin_dir,
+                 storage.Resolve(CheckpointAddress::Parse(storage, job_dir).job_dir));
+  StoredModel model{.origin = OriginOf(origin_dir, manifest)};
   model.program = ForPrediction(manifest.model().main());
   if (!whole_program) {
     OARLOCK_ASSIGN(model.program, Prune(model.program, {std::string(kPredictionFetch)}));
@@ -106,8 +102,7 @@ StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& jo
   return model;
 }
 
-StatusOr<StoredModel> OpenJob(const std::string& job_dir, bool whole_program) {
-  AnyStorage storage;
+StatusOr<StoredModel> OpenJob(Storage& storage, const std::string& job_dir, bool whole_program) {
   StoredModel model;
   OARLOCK_TRY(WithLatestCheckpoint(
       storage, job_dir, [&](const std::string& dir, const pb::Manifest& manifest) -> Status {

@@ -23,6 +23,6 @@ StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& jo
                                          const pb::Manifest& manifest, bool whole_program = false);
 
 // It loads the tables into memory.
-StatusOr<StoredModel> OpenJob(const std::string& job_dir, bool whole_program);
+StatusOr<StoredModel> OpenJob(Storage& storage, const std::string& job_dir, bool whole_program);
 
 }  // namespace oarlock

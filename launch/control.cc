@@ -194,7 +194,7 @@ StatusOr<int> RunControlledMaster(const std::string& control_file, const JobRequ
     }
     end = EndOf(control, outcome);
     // A run that was refused has not made the folder. If that fails, so does the next call.
-    if (!IsRemote(control.job_dir)) MakePrivateFolder(control.job_dir).IgnoreError();
+    MakePrivateFolder(control.job_dir).IgnoreError();
     const Status recorded = AnyStorage().Replace(EndPath(control), Dump(end) + "\n");
     if (recorded.ok()) break;
     LogWarning(Message(recorded));

@@ -1,10 +1,9 @@
 #include "models/model_folder.h"
 
-#include <filesystem>
-
 #include <absl/strings/numbers.h>
 #include <absl/strings/strip.h>
 
+#include "base/path.h"
 #include "base/version.h"
 #include "framework/limits.h"
 #include "framework/program.h"
@@ -19,10 +18,6 @@ constexpr const char* kFormatPrefix = "oarlock-program ";
 constexpr int kFormatVersion = 1;
 constexpr int64_t kMostFormatBytes = 4096;
 
-std::string PathIn(const std::string& dir, const char* name) {
-  return std::filesystem::path(dir) / name;
-}
-
 StatusOr<std::string> ReadAtMost(Storage& storage, const std::string& path, int64_t most_bytes) {
   const StatusOr<FileInfo> info = storage.Stat(path);
   if (info.ok() && info->bytes > most_bytes) {
@@ -35,7 +30,7 @@ StatusOr<std::string> ReadAtMost(Storage& storage, const std::string& path, int6
 }
 
 Status CheckFormat(Storage& storage, const std::string& dir) {
-  const std::string path = PathIn(dir, kFormatFile);
+  const std::string path = JoinPath(dir, kFormatFile);
   const StatusOr<std::string> text = ReadAtMost(storage, path, kMostFormatBytes);
   OARLOCK_TRY(Annotate(text.status(), Cat(dir, " holds no saved model")));
   absl::string_view line = absl::string_view(*text).substr(0, text->find('\n'));
@@ -70,31 +65,31 @@ Status SaveModel(Storage& storage, const pb::Model& model, const std::string& di
   OARLOCK_ASSIGN(const std::string main, Serialize(model.main(), "main"));
   OARLOCK_ASSIGN(const std::string startup, Serialize(model.startup(), "startup"));
   // A save that is cut short must not leave the halves of two models looking like one.
-  OARLOCK_TRY(storage.Remove(PathIn(dir, kFormatFile)));
-  OARLOCK_TRY(storage.Replace(PathIn(dir, kMainFile), main));
-  OARLOCK_TRY(storage.Replace(PathIn(dir, kStartupFile), startup));
-  const std::string inputs = PathIn(dir, kInputsFile);
+  OARLOCK_TRY(storage.Remove(JoinPath(dir, kFormatFile)));
+  OARLOCK_TRY(storage.Replace(JoinPath(dir, kMainFile), main));
+  OARLOCK_TRY(storage.Replace(JoinPath(dir, kStartupFile), startup));
+  const std::string inputs = JoinPath(dir, kInputsFile);
   OARLOCK_TRY(declared_inputs.empty() ? storage.Remove(inputs)
                                       : storage.Replace(inputs, declared_inputs));
-  return storage.Replace(PathIn(dir, kFormatFile), Cat(kFormatPrefix, kFormatVersion, "\n"));
+  return storage.Replace(JoinPath(dir, kFormatFile), Cat(kFormatPrefix, kFormatVersion, "\n"));
 }
 
 StatusOr<pb::Model> LoadModel(Storage& storage, const std::string& dir) {
   OARLOCK_TRY(CheckFormat(storage, dir));
   pb::Model model;
-  OARLOCK_ASSIGN(*model.mutable_main(), ReadProgram(storage, PathIn(dir, kMainFile)));
-  OARLOCK_ASSIGN(*model.mutable_startup(), ReadProgram(storage, PathIn(dir, kStartupFile)));
+  OARLOCK_ASSIGN(*model.mutable_main(), ReadProgram(storage, JoinPath(dir, kMainFile)));
+  OARLOCK_ASSIGN(*model.mutable_startup(), ReadProgram(storage, JoinPath(dir, kStartupFile)));
   return model;
 }
 
 StatusOr<std::string> LoadDeclaredInputs(Storage& storage, const std::string& dir) {
-  const std::string path = PathIn(dir, kInputsFile);
+  const std::string path = JoinPath(dir, kInputsFile);
   if (absl::IsNotFound(storage.Stat(path).status())) return "";
   return ReadAtMost(storage, path, kMostProgramBytes);
 }
 
 bool HoldsModel(Storage& storage, const std::string& dir) {
-  return storage.Stat(PathIn(dir, kFormatFile)).ok();
+  return storage.IsFile(JoinPath(dir, kFormatFile));
 }
 
 }  // namespace oarlock

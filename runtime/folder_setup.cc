@@ -4,9 +4,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <filesystem>
 
-#include "base/descriptor.h"
+#include "base/any_storage.h"
+#include "base/local_file.h"
+#include "base/path.h"
 #include "checkpoint/store.h"
 #include "data/formats/spool.h"
 #include "master/reject_log.h"
@@ -17,40 +18,38 @@
 namespace oarlock {
 namespace {
 
-namespace fs = std::filesystem;
-
-bool IsSetgid(const fs::path& folder) {
+bool IsSetgid(const std::string& folder) {
   struct stat info{};
   return stat(folder.c_str(), &info) == 0 && (info.st_mode & S_ISGID) != 0;
 }
 
 // Only the owner may change rights, and some file systems keep none. The job can run all the same.
-void TakeAway(const fs::path& path, mode_t rights) {
+void TakeAway(const std::string& path, mode_t rights) {
   struct stat info{};
   if (stat(path.c_str(), &info) == 0 && (info.st_mode & rights) != 0)
     chmod(path.c_str(), info.st_mode & ALLPERMS & ~rights);
 }
 
-Status MakeFolder(const fs::path& path, mode_t withheld) {
+Status MakeFolder(const std::string& path, mode_t withheld) {
   if (mkdir(path.c_str(), ACCESSPERMS & ~withheld) == 0 || errno == EEXIST) return OkStatus();
-  return SystemError("create", path.string());
+  return SystemError("create", path);
 }
 
 }  // namespace
 
 Status MakePrivateFolder(const std::string& folder) {
-  const fs::path path = folder;
-  std::error_code error;
-  fs::create_directories(path.parent_path(), error);
-  const mode_t withheld =
-      IsSetgid(path.parent_path()) || IsSetgid(path) ? S_IRWXO : S_IRWXG | S_IRWXO;
-  OARLOCK_TRY(MakeFolder(path, withheld));
-  OARLOCK_ASSIGN(const std::vector<std::string> names, LocalStorage().List(folder));
+  AnyStorage storage;
+  if (!storage.TraitsOf(folder).is_mounted) return OkStatus();
+  const std::string parent = FolderOf(folder);
+  MakeFolders(parent).IgnoreError();  // If that fails, so does making the folder itself.
+  const mode_t withheld = IsSetgid(parent) || IsSetgid(folder) ? S_IRWXO : S_IRWXG | S_IRWXO;
+  OARLOCK_TRY(MakeFolder(folder, withheld));
+  OARLOCK_ASSIGN(const std::vector<std::string> names, storage.List(folder));
   // The Python package puts the model's program there before it starts the job.
-  if (std::ranges::count(names, "programs") == std::ssize(names)) TakeAway(path, withheld);
+  if (std::ranges::count(names, "programs") == std::ssize(names)) TakeAway(folder, withheld);
   struct stat info{};
   // If others are kept out and the group is not, the owner has chosen to share the job.
-  if (stat(path.c_str(), &info) != 0 || (info.st_mode & S_IRWXO) == 0) return OkStatus();
+  if (stat(folder.c_str(), &info) != 0 || (info.st_mode & S_IRWXO) == 0) return OkStatus();
   OARLOCK_TRY(MakeFolder(CheckpointDir(folder), withheld));
   const std::string rejected = RejectedPath(folder);
   const Descriptor file(

@@ -7,9 +7,9 @@
 
 namespace oarlock {
 
-// Makes the local folder, and keeps other users out of it, as it will hold raw rows. Below a setgid
+// Makes the folder, and keeps other users out of it, as it will hold raw rows. Below a setgid
 // folder, its group stays in. A folder that holds other things keeps its rights, and the job's own
-// entries get these.
+// entries get these. A folder that is not mounted has no rights, and needs no making.
 Status MakePrivateFolder(const std::string& folder);
 
 // Removes the job from its folder, and nothing else. The caller must know that it is not running.

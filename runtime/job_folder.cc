@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <filesystem>
-
 #include <nlohmann/json.hpp>
 
 #include "base/any_storage.h"
@@ -88,17 +86,10 @@ std::string NotesDir(const std::string& job_dir) {
 }
 
 std::string LocalDir(const std::string& job_dir) {
-  return IsRemote(job_dir) ? NotesDir(job_dir) : job_dir;
+  return AnyStorage().TraitsOf(job_dir).is_mounted ? job_dir : NotesDir(job_dir);
 }
 
-std::string CanonicalDir(const std::string& dir) {
-  if (IsRemote(dir)) return FullPath(dir);
-  std::error_code error;
-  const std::filesystem::path path =
-      std::filesystem::weakly_canonical(std::filesystem::absolute(dir, error), error);
-  if (error) return dir;
-  return path.has_filename() ? path : path.parent_path();
-}
+std::string CanonicalDir(const std::string& dir) { return AnyStorage().Resolve(dir).value_or(dir); }
 
 StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir,
                                  const Access& access) {
@@ -128,8 +119,8 @@ FolderWatch::FolderWatch(std::string job_dir)
 Status FolderWatch::Check() const {
   struct stat held{};
   struct stat there{};
-  // The lock of a job in S3 lies in the cache, which may be deleted at any time.
-  if (IsRemote(job_dir_) || fstat(lock_.get(), &held) != 0) return OkStatus();
+  // A lock that is not in the job's folder lies in the cache, which may be deleted at any time.
+  if (LocalDir(job_dir_) != job_dir_ || fstat(lock_.get(), &held) != 0) return OkStatus();
   const bool is_lost = stat(LockPath(job_dir_).c_str(), &there) == 0
                            ? there.st_dev != held.st_dev || there.st_ino != held.st_ino
                            : errno == ENOENT || errno == ENOTDIR;
@@ -188,7 +179,7 @@ StatusOr<pb::JobStatus> ReadJobStatus(Storage& storage, const std::string& job_d
     status.add_warnings("the master does not answer; if its host is gone, run the job again");
   } else if (absl::IsUnavailable(live.status())) {
     return live;
-  } else if (manifest || storage.Stat(UsedJobPath(job_dir)).ok()) {
+  } else if (manifest || storage.IsFile(UsedJobPath(job_dir))) {
     status.set_state("stopped");
   } else {
     return Mistake(job_dir, " holds no job; give the --out folder of one");

@@ -15,12 +15,13 @@ namespace oarlock {
 
 struct MasterConfig;
 
+// The one spelling of a job's folder, by which its processes and commands know each other.
 std::string CanonicalDir(const std::string& dir);
 // $OARLOCK_CACHE_DIR, or else oarlock in the user's cache folder; empty if there is none.
 std::string CacheDir();
 // What this user keeps about the job on this machine, wherever it runs.
 std::string NotesDir(const std::string& job_dir);
-// For logs, locks and secrets: the job's folder, unless that is in S3.
+// For logs, locks and secrets: the job's folder, unless that is not mounted.
 std::string LocalDir(const std::string& job_dir);
 inline std::string UsedJobPath(const std::string& job_dir) { return job_dir + "/job.used.yaml"; }
 inline std::string ContactPath(const std::string& job_dir) { return job_dir + "/master.json"; }
@@ -32,13 +33,14 @@ inline std::string LogPath(const std::string& job_dir, const std::string& proces
 nlohmann::json ReadObject(Storage& storage, const std::string& path);
 
 Status AlreadyRunning(const std::string& job_dir);
-// Makes the folder, and holds it until the descriptor closes. A Mistake if a job runs there. This
+// Makes the folder, and locks it until the descriptor closes. A Mistake if a job runs there. This
 // only keeps a user from launching twice; generations are what fence a master.
 StatusOr<Descriptor> ClaimLaunch(Storage& storage, const std::string& job_dir,
                                  const Access& access);
 bool IsLaunched(const std::string& job_dir);
 
-// Tells a launcher whether the folder at that path is still the one that it has claimed.
+// Tells a launcher whether the folder at that path is still the one that it has claimed. It
+// owns a descriptor of the lock file, but not the lock. Thread-safe.
 class FolderWatch {
  public:
   explicit FolderWatch(std::string job_dir);

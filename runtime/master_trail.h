@@ -7,7 +7,9 @@
 
 namespace oarlock {
 
-// A member's way to its master, whom it looks up in the job's folder when out of reach.
+// A member's way to its master, whom it looks up in the job's folder when out of reach. It
+// owns the connection, which any thread may call. Only one thread may call Follow and job_dir. A
+// look that fails changes nothing, and the next Follow looks again.
 class MasterTrail {
  public:
   // `where` is an address, or the job's folder. The secret of `access` is set once it can be read.

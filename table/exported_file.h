@@ -12,6 +12,8 @@ namespace oarlock {
 // What each of a file's block_checksums covers.
 inline constexpr size_t kCheckedBlockBytes = size_t{64} << 10;
 
+// Writes one such file, and works out its checksums on the way. Copies share the one open file. Not
+// thread-safe. After a failure it must be dropped, and the caller removes the file.
 class ExportedFileWriter {
  public:
   static StatusOr<ExportedFileWriter> Create(Storage& storage, const std::string& dir,

@@ -1,61 +1,41 @@
 #include "table/mapped_file.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "base/hash.h"
 
 namespace oarlock {
 
-MappedFile::MappedFile(std::string path, Descriptor fd, pb::ExportedFile desc, size_t bytes)
+MappedFile::MappedFile(std::string path, std::unique_ptr<FileMapping> mapping,
+                       pb::ExportedFile desc)
     : path_(std::move(path)),
-      fd_(std::move(fd)),
+      mapping_(std::move(mapping)),
       desc_(std::move(desc)),
-      bytes_(bytes),
-      is_verified_((bytes + kCheckedBlockBytes - 1) / kCheckedBlockBytes) {}
+      bytes_(mapping_->bytes().size()),
+      data_(mapping_->bytes().data()),
+      is_verified_((bytes_ + kCheckedBlockBytes - 1) / kCheckedBlockBytes) {}
 
-MappedFile::~MappedFile() {
-  if (data_ != nullptr) munmap(const_cast<char*>(data_), bytes_);
-}
-
-StatusOr<std::unique_ptr<MappedFile>> MappedFile::Open(const std::string& dir,
+StatusOr<std::unique_ptr<MappedFile>> MappedFile::Open(Storage& storage, const std::string& dir,
                                                        const pb::ExportedFile& desc, size_t bytes) {
   OARLOCK_ASSIGN(const std::string path, PathOf(dir, desc));
-  Descriptor fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat info{};
-  if (!fd.valid() || fstat(fd.get(), &info) != 0) return SystemError("open", path);
-  if (std::cmp_not_equal(info.st_size, bytes)) {
-    return Error(StatusCode::kDataLoss, path, " has ", Count(info.st_size, "byte"), ", not ",
-                 WithCommas(static_cast<int64_t>(bytes)));
+  OARLOCK_ASSIGN(std::unique_ptr<FileMapping> mapping, storage.Map(path));
+  if (mapping->bytes().size() != bytes) {
+    return Error(StatusCode::kDataLoss, path, " has ", Count(std::ssize(mapping->bytes()), "byte"),
+                 ", not ", WithCommas(static_cast<int64_t>(bytes)));
   }
-  // Without the lock, the file still outlasts one more export.
-  flock(fd.get(), LOCK_SH | LOCK_NB);
-  std::unique_ptr<MappedFile> file(new MappedFile(path, std::move(fd), desc, bytes));
+  std::unique_ptr<MappedFile> file(new MappedFile(path, std::move(mapping), desc));
   if (!desc.block_checksums().empty() &&
       desc.block_checksums_size() != std::ssize(file->is_verified_)) {
     return Error(StatusCode::kDataLoss, "the manifest's checksums do not fit the size of ", path);
   }
-  void* start = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, file->fd_.get(), 0);
-  if (start == MAP_FAILED) return SystemError("map", path);
-  file->data_ = static_cast<const char*>(start);
   return file;
 }
 
 Status MappedFile::ReadAt(size_t offset, size_t bytes, std::string& content) const {
   content.resize(std::min(bytes, bytes_ - offset));
-  for (size_t done = 0; done < content.size();) {
-    const ssize_t count =
-        pread(fd_.get(), &content[done], content.size() - done, static_cast<off_t>(offset + done));
-    if (count == 0) return Damaged();
-    if (count < 0 && errno != EINTR) return SystemError("read", path_);
-    done += std::max<ssize_t>(count, 0);
-  }
-  return OkStatus();
+  OARLOCK_ASSIGN(const size_t count,
+                 mapping_->reader().ReadAt(static_cast<int64_t>(offset), content));
+  return count == content.size() ? OkStatus() : Damaged();
 }
 
 StatusOr<std::string> MappedFile::Peek(size_t bytes) const {

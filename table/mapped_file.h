@@ -5,21 +5,18 @@
 #include <string>
 #include <vector>
 
-#include "base/descriptor.h"
+#include "base/file_mapping.h"
 #include "table/exported_file.h"
 
 namespace oarlock {
 
-// A file of an export, mapped into memory, whose blocks are each verified once. Thread-safe.
-//
-// It holds a shared lock on the file, where the file system has locks. That tells an export which
-// replaces this one not to remove the file.
+// A file of an export, mapped into memory, whose blocks are each verified once. It owns the
+// mapping. Thread-safe. A damaged block fails every call that needs it, and no other.
 class MappedFile {
  public:
-  // Reads nothing. kDataLoss unless the file has `bytes`, which are at least 1.
-  static StatusOr<std::unique_ptr<MappedFile>> Open(const std::string& dir,
+  // Verifies nothing. kDataLoss unless the file has `bytes`, which are at least 1.
+  static StatusOr<std::unique_ptr<MappedFile>> Open(Storage& storage, const std::string& dir,
                                                     const pb::ExportedFile& desc, size_t bytes);
-  ~MappedFile();
 
   const std::string& path() const { return path_; }
   // Read only what has been verified.
@@ -41,19 +38,19 @@ class MappedFile {
   Status VerifyAll() const;
 
  private:
-  MappedFile(std::string path, Descriptor fd, pb::ExportedFile desc, size_t bytes);
+  MappedFile(std::string path, std::unique_ptr<FileMapping> mapping, pb::ExportedFile desc);
 
-  // Through the descriptor, as a read of the mapping that fails would end the process.
+  // Not through data(), where a read that fails would end the process.
   Status ReadAt(size_t offset, size_t bytes, std::string& content) const;
   Status VerifyBlocks(size_t first, size_t last) const;
   Status VerifyByOneChecksum() const;
   Status Damaged() const;
 
   std::string path_;
-  Descriptor fd_;
+  std::unique_ptr<FileMapping> mapping_;
   pb::ExportedFile desc_;
   size_t bytes_;
-  const char* data_ = nullptr;
+  const char* data_;
   mutable std::vector<std::atomic<bool>> is_verified_;  // By block.
 };
 

@@ -34,9 +34,10 @@ std::string HeaderOf(const std::string& id, const std::string& name) {
 
 uint64_t BucketOf(uint64_t key, int bits) { return Mix64(key) >> (64 - bits); }
 
-StatusOr<std::unique_ptr<MappedFile>> Map(const std::string& dir, const std::string& id,
-                                          const pb::ExportedFile& desc, uint64_t content_bytes) {
-  OARLOCK_ASSIGN(auto file, MappedFile::Open(dir, desc, kHeaderBytes + content_bytes));
+StatusOr<std::unique_ptr<MappedFile>> Map(Storage& storage, const std::string& dir,
+                                          const std::string& id, const pb::ExportedFile& desc,
+                                          uint64_t content_bytes) {
+  OARLOCK_ASSIGN(auto file, MappedFile::Open(storage, dir, desc, kHeaderBytes + content_bytes));
   // The header goes before any checksum, as it tells more.
   OARLOCK_ASSIGN(const std::string header, file->Peek(kHeaderBytes));
   OARLOCK_TRY(Annotate(kTableFormat.CheckHeader(header), file->path()));
@@ -49,7 +50,7 @@ StatusOr<std::unique_ptr<MappedFile>> Map(const std::string& dir, const std::str
 
 }  // namespace
 
-StatusOr<std::unique_ptr<MappedTable>> MappedTable::Open(const std::string& dir,
+StatusOr<std::unique_ptr<MappedTable>> MappedTable::Open(Storage& storage, const std::string& dir,
                                                          const std::string& id,
                                                          const pb::ExportedTable& desc) {
   const std::string what = Cat("variable ", Quote(desc.variable()));
@@ -69,7 +70,7 @@ StatusOr<std::unique_ptr<MappedTable>> MappedTable::Open(const std::string& dir,
        {std::pair{&desc.index(), ((uint64_t{1} << desc.index_bits()) + 1) * sizeof(uint64_t)},
         {&desc.keys(), rows * sizeof(uint64_t)},
         {&desc.values(), rows * EncodedBytes(desc.encoding(), desc.width())}}) {
-    StatusOr<std::unique_ptr<MappedFile>> mapped = Map(dir, id, *file, bytes);
+    StatusOr<std::unique_ptr<MappedFile>> mapped = Map(storage, dir, id, *file, bytes);
     OARLOCK_TRY(Annotate(mapped.status(), what));
     table->files_.push_back(*std::move(mapped));
   }

@@ -11,11 +11,14 @@
 
 namespace oarlock {
 
+// Owns the three mappings, and needs no Storage once it is open. Thread-safe. A damaged block fails
+// the calls that need it, and the other keys can still be read.
 class MappedTable final : public RowSource {
  public:
   // Reads only the files' headers, which must name export `id`; but files that have no block
   // checksums are verified whole. Errors name the table's variable.
-  static StatusOr<std::unique_ptr<MappedTable>> Open(const std::string& dir, const std::string& id,
+  static StatusOr<std::unique_ptr<MappedTable>> Open(Storage& storage, const std::string& dir,
+                                                     const std::string& id,
                                                      const pb::ExportedTable& desc);
 
   int width() const override { return width_; }
@@ -40,7 +43,8 @@ class MappedTable final : public RowSource {
   const char* values_ = nullptr;
 };
 
-// Holds only a small buffer for each file.
+// Owns the three open files, and a small buffer for each. Not thread-safe. After a failure it must
+// be dropped, and the caller removes the files.
 class MappedTableWriter {
  public:
   // `desc` gives the variable, width, rows and encoding. The files' names start with `stem`.

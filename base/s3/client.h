@@ -1,7 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <string>
+
+#include <absl/synchronization/mutex.h>
 
 #include "base/s3/http.h"
 
@@ -16,7 +17,8 @@ struct Object {
   std::string key;
 };
 
-// Knows the endpoint and the credentials, from the AWS_* variables. Thread-safe.
+// Knows the endpoint and the credentials, from the AWS_* variables. Thread-safe. A failed
+// request leaves it usable, and may have taken effect in the store.
 class Client {
  public:
   Client();
@@ -29,13 +31,13 @@ class Client {
  private:
   std::string UrlOf(const Object& object) const;
   StatusOr<Keys> CurrentKeys();
-  Status AssumeRole(const std::string& token_file);
+  Status AssumeRole(const std::string& token_file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Http http_;
   std::string endpoint_;
-  std::mutex mutex_;  // Guards all below.
-  Keys keys_;
-  double renew_seconds_ = 0;
+  absl::Mutex mutex_;
+  Keys keys_ ABSL_GUARDED_BY(mutex_);
+  double renew_seconds_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace oarlock::s3

@@ -107,17 +107,21 @@ Http::~Http() {
   for (void* handle : idle_handles_) curl_easy_cleanup(handle);
 }
 
-StatusOr<Reply> Http::SendOnce(const std::string& url, const Request& request, const Keys& keys) {
-  std::unique_lock lock(mutex_);
-  if (idle_handles_.empty()) idle_handles_.push_back(curl_easy_init());
-  CURL* const curl = idle_handles_.back();
+void* Http::TakeHandle() {
+  const absl::MutexLock lock(&mutex_);
+  if (idle_handles_.empty()) return curl_easy_init();
+  void* const handle = idle_handles_.back();
   idle_handles_.pop_back();
-  lock.unlock();
+  return handle;
+}
+
+StatusOr<Reply> Http::SendOnce(const std::string& url, const Request& request, const Keys& keys) {
+  CURL* const curl = TakeHandle();
   curl_slist* lines = nullptr;
   const absl::Cleanup give_back = [&] {
     curl_easy_reset(curl);
     curl_slist_free_all(lines);
-    lock.lock();
+    const absl::MutexLock lock(&mutex_);
     idle_handles_.push_back(curl);
   };
 
@@ -174,10 +178,8 @@ StatusOr<Reply> Http::Send(const std::string& url, const Request& request, const
   double pause = 0.05;
   for (int attempt = 1;; ++attempt, pause = std::min(2 * pause, kLongestPauseSeconds)) {
     StatusOr<Reply> reply = SendOnce(url, request, keys);
-    std::unique_lock lock(mutex_);
-    was_answered_ |= reply.ok();
+    if (reply.ok()) was_answered_ = true;
     const double patience = was_answered_ ? kPatienceSeconds : kFirstPatienceSeconds;
-    lock.unlock();
 
     if (reply.ok() ? !AsksForAnotherTry(request, *reply) : !IsTransient(reply.status()))
       return reply;

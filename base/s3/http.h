@@ -1,10 +1,12 @@
 // Requests to Amazon's kind of service. libcurl sends and signs them.
 #pragma once
 
+#include <atomic>
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
+
+#include <absl/synchronization/mutex.h>
 
 #include "base/status.h"
 
@@ -42,7 +44,8 @@ struct Reply {
 std::string UrlEncode(std::string_view text, std::string_view kept = "");
 std::string QueryText(const Fields& query);
 
-// Thread-safe. It keeps connections open.
+// Owns a pool of open connections, and lends one to each request. Thread-safe. A failed request
+// leaves it usable.
 class Http {
  public:
   Http();
@@ -56,13 +59,15 @@ class Http {
 
  private:
   StatusOr<Reply> SendOnce(const std::string& url, const Request& request, const Keys& keys);
+  // An idle handle of libcurl, or a new one.
+  void* TakeHandle();
 
   std::string region_;
   std::string authorities_;
   int most_attempts_ = INT32_MAX;
-  std::mutex mutex_;  // Guards all below.
-  std::vector<void*> idle_handles_;
-  bool was_answered_ = false;
+  std::atomic<bool> was_answered_ = false;
+  absl::Mutex mutex_;
+  std::vector<void*> idle_handles_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace oarlock::s3

@@ -1,6 +1,9 @@
+#include <curl/curl.h>
+
 #include <algorithm>
 
 #include <absl/strings/numbers.h>
+#include <absl/synchronization/mutex.h>
 
 #include "base/s3/files.h"
 
@@ -28,6 +31,7 @@ class Reader final : public FileReader {
     const std::string range = reply.Header("content-range");
     if (!absl::SimpleAtoi(range.substr(range.find('/') + 1), &size_))
       size_ = std::ssize(reply.body);
+    const absl::MutexLock lock(&mutex_);
     block_ = std::move(reply.body);
     return OkStatus();
   }
@@ -36,7 +40,7 @@ class Reader final : public FileReader {
     constexpr int64_t kMostBytesAhead = 4 << 20;
     const int64_t end = std::min(offset + std::ssize(buffer), size_);
     if (end <= offset) return 0;
-    std::unique_lock lock(mutex_);
+    absl::ReleasableMutexLock lock(&mutex_);
     // It reads as far ahead as it has read in a row.
     if (std::exchange(run_end_, end) != offset) run_begin_ = offset;
     const int64_t ahead = std::min({offset - run_begin_, kMostBytesAhead, size_ - end});
@@ -44,11 +48,11 @@ class Reader final : public FileReader {
     if (offset >= block_offset_ && offset < block_offset_ + std::ssize(block_))
       next +=
           static_cast<int64_t>(block_.copy(buffer.data(), end - offset, offset - block_offset_));
-    lock.unlock();
+    lock.Release();
     if (next == end) return end - offset;
     OARLOCK_ASSIGN(std::string fetched, Fetch(next, end + ahead - next));
     fetched.copy(buffer.data() + (next - offset), end - next);
-    lock.lock();
+    const absl::MutexLock relock(&mutex_);
     block_offset_ = end;
     block_ = fetched.substr(end - next);
     return end - offset;
@@ -69,11 +73,13 @@ class Reader final : public FileReader {
   Object object_;
   std::string version_;
   int64_t size_ = 0;
-  std::mutex mutex_;  // Guards all below.
-  int64_t block_offset_ = 0;
-  std::string block_;
-  int64_t run_begin_ = 0;
-  int64_t run_end_ = 0;
+  absl::Mutex mutex_;
+  // The bytes that were read ahead.
+  int64_t block_offset_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::string block_ ABSL_GUARDED_BY(mutex_);
+  // The range that the latest calls have read without a gap.
+  int64_t run_begin_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t run_end_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace
@@ -86,6 +92,9 @@ StatusOr<FileInfo> Stat(Client& client, const Object& object) {
   if (!absl::SimpleAtoi(reply.Header("content-length"), &info.bytes))
     return Error(StatusCode::kInternal, "the store gives no size for ", object.address());
   info.stamp = Cat(reply.Header("etag"), ":", info.bytes);
+  const int64_t seconds = curl_getdate(reply.Header("last-modified").c_str(), nullptr);
+  constexpr int64_t kBillion = 1'000'000'000;
+  if (seconds > 0 && seconds < INT64_MAX / kBillion) info.modified_nanoseconds = seconds * kBillion;
   return info;
 }
 

@@ -6,7 +6,8 @@
 #include <random>
 #include <set>
 
-#include "base/object_store.h"
+#include <absl/synchronization/mutex.h>
+
 #include "base/s3/files.h"
 #include "base/version.h"
 
@@ -18,7 +19,7 @@ std::string RandomText() {
   return Cat(entropy(), "-", entropy(), "-", entropy());
 }
 
-class ObjectStorage final : public ObjectStore {
+class ObjectStorage final : public Storage {
  public:
   StatusOr<FileInfo> Stat(const std::string& path) override {
     OARLOCK_ASSIGN(const Object object, Object::At(path));
@@ -53,19 +54,20 @@ class ObjectStorage final : public ObjectStore {
   }
 
   StatusOr<std::vector<std::string>> List(const std::string& folder) override {
-    OARLOCK_ASSIGN(ObjectListing listing,
-                   ListPrefix(folder.ends_with('/') ? folder : folder + "/"));
-    std::set<std::string>& names = listing.folders;
-    for (const auto& [name, bytes] : listing.object_bytes) names.insert(name);
-    names.erase("");  // Some tools mark a folder with an empty object.
-    return std::vector(names.begin(), names.end());
+    OARLOCK_ASSIGN(const Listing listing, ListKinds(folder.ends_with('/') ? folder : folder + "/"));
+    std::vector<std::string> names;
+    for (const auto& [name, kind] : listing) {
+      if (!name.empty()) names.push_back(name);
+    }
+    return names;
   }
 
-  StatusOr<ObjectListing> ListPrefix(const std::string& folder) override {
+  StatusOr<Listing> ListKinds(const std::string& folder) override {
     OARLOCK_ASSIGN(const Object object, Object::At(folder));
     const std::string& prefix = object.key;
     Request request{.query = {{"list-type", "2"}, {"prefix", prefix}, {"delimiter", "/"}}};
-    ObjectListing listing;
+    Listing listing;
+    std::vector<std::string> empty_objects;
     for (bool has_more = true; has_more;) {
       OARLOCK_ASSIGN(const Reply reply, client_.Send("list", {object.bucket, ""}, request));
       pugi::xml_document document;
@@ -84,16 +86,23 @@ class ObjectStorage final : public ObjectStore {
           if (!key.starts_with(prefix)) continue;
           const size_t slash = key.find('/', prefix.size());
           const std::string name = key.substr(prefix.size(), slash - prefix.size());
-          if (slash == std::string::npos) {
-            listing.object_bytes[name] = node.child("Size").text().as_llong();
-          } else {
-            listing.folders.insert(name);
+          if (slash != std::string::npos) {
+            listing[name].is_folder = true;
+          } else if (!name.empty() && node.child("Size").text().as_llong() > 0) {
+            listing[name].is_file = true;
+          } else if (!name.empty()) {
+            empty_objects.push_back(name);
           }
         }
       }
     }
+    // Some tools mark a folder with an empty object, whose key is the folder's with or without a
+    // slash.
+    for (const std::string& name : empty_objects) listing.insert({name, {.is_file = true}});
     return listing;
   }
+
+  StorageTraits TraitsOf(const std::string& /*path*/) override { return kObjectStoreTraits; }
 
   Status Remove(const std::string& path) override {
     OARLOCK_ASSIGN(const Object object, Object::At(path));
@@ -119,7 +128,7 @@ class ObjectStorage final : public ObjectStore {
   // Once for each bucket, several writers race for a new object beside `object`. One must win.
   Status CheckConditionalWrites(const Object& object) {
     constexpr int kWriters = 4;
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     if (checked_buckets_.contains(object.bucket)) return OkStatus();
     const Object probe{object.bucket, Cat(object.key.substr(0, object.key.rfind('/') + 1),
                                           ".probe-", RandomText())};
@@ -146,14 +155,14 @@ class ObjectStorage final : public ObjectStore {
   }
 
   Client client_;
-  std::mutex mutex_;  // Guards checked_buckets_.
-  std::set<std::string> checked_buckets_;
+  absl::Mutex mutex_;
+  std::set<std::string> checked_buckets_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 }  // namespace oarlock::s3
 
-extern "C" __attribute__((visibility("default"))) oarlock::ObjectStore* OarlockS3Module(
+extern "C" __attribute__((visibility("default"))) oarlock::Storage* OarlockS3Module(
     const char* version) {
   if (std::strcmp(version, oarlock::kVersion) != 0) return nullptr;
   static auto* const storage = new oarlock::s3::ObjectStorage();

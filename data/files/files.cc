@@ -3,13 +3,12 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_split.h>
 
-#include "base/any_storage.h"
+#include "base/path.h"
 #include "data/files/partitions.h"
 #include "data/files/unfinished_writes.h"
 
@@ -65,7 +64,7 @@ StatusOr<TableView> FileFinder::Contents(const std::string& folder) {
 }
 
 Status FileFinder::AddFolder(const std::string& folder) {
-  std::string real = RealFolder(folder);
+  std::string real = RealFolder(storage(), folder);
   if (std::ranges::count(enclosing_, real) > 0) {
     return Mistake(Escape(folder), " leads back to ", Escape(real),
                    ", which it lies in; remove the link, or name the files by a glob");
@@ -92,9 +91,9 @@ Status FileFinder::AddMatch(const std::string& path, NameKind kind, Names rest) 
 
 Status FileFinder::AddNamed(const std::string& folder, Names names) {
   const std::string& name = names[0];
-  // In S3, what lies further on shows whether the folders on the way exist.
+  // Among keys, what lies further on shows whether the folders on the way exist.
   NameKind kind{.is_folder = true};
-  if (!IsRemote(folder) || names.size() == 1) {
+  if (storage().TraitsOf(folder).is_mounted || names.size() == 1) {
     OARLOCK_ASSIGN(kind, folders_.Find(folder, name));
   }
   // Each folder that `*/part-0` looks in may have yet to get that file.
@@ -115,7 +114,9 @@ Status FileFinder::AddNamed(const std::string& folder, Names names) {
 Status FileFinder::AddMatches(const std::string& folder, Names names) {
   const std::string& name = names[0];
   if (name.empty()) return AddFolder(folder);  // The entry ends in a slash.
-  OARLOCK_TRY(IsGlob(name) && IsRemote(folder) ? folders_.List(folder).status() : OkStatus());
+  // The listing that a pattern needs also answers the next question, with no further request.
+  const bool lists_first = IsGlob(name) && storage().TraitsOf(folder).is_slow;
+  OARLOCK_TRY(lists_first ? folders_.List(folder).status() : OkStatus());
   // A name that exists is taken as it is written, even if it looks like a pattern.
   if (!IsGlob(name) || folders_.Find(folder, name).value_or(NameKind()).exists()) {
     OARLOCK_TRY(AddNamed(folder, names));
@@ -125,28 +126,25 @@ Status FileFinder::AddMatches(const std::string& folder, Names names) {
     for (const auto& [found, kind] : contents.listing)
       OARLOCK_TRY(AddMatch(folder + found, Matched(name, found, kind), names.subspan(1)));
   }
-  if (!IsRemote(folder)) return OkStatus();
   // A doubled slash in a key counts as one, as it does in an entry.
   OARLOCK_ASSIGN(const bool is_doubled, folders_.Shows(folder, ""));
   return is_doubled ? AddMatches(folder + "/", names) : OkStatus();
 }
 
 StatusOr<std::vector<std::string>> FileFinder::Expand(const std::string& entry) {
-  std::string path = entry;
-  size_t top_size = entry.starts_with('/') ? 1 : 0;
-  if (IsRemote(entry)) {
-    path = FullPath(entry);
-    const size_t scheme_size = std::string_view("s3://").size();
-    if (path.find('/', scheme_size) == std::string::npos) path += '/';
-    top_size = path.find('/', scheme_size) + 1;
-  }
+  std::string path = storage().Normalize(entry);
+  // The walk starts at the working folder, the root, or the top of a bucket.
+  const size_t scheme_size = SchemeOf(path).size();
+  if (scheme_size > 0 && path.find('/', scheme_size) == std::string::npos) path += '/';
+  const size_t top_size =
+      scheme_size > 0 || path.starts_with('/') ? path.find('/', scheme_size) + 1 : 0;
   std::vector<std::string> names = absl::StrSplit(path.substr(top_size), '/', absl::SkipEmpty());
   if (path.ends_with('/')) names.emplace_back();
   files_.clear();
   is_past_wildcard_ = false;
   OARLOCK_TRY(names.empty() ? OkStatus() : AddMatches(path.substr(0, top_size), names));
   if (files_.empty()) {
-    if (std::error_code error; std::filesystem::is_directory(entry, error))
+    if (!storage().TraitsOf(entry).is_slow && storage().IsFolder(entry))
       return Mistake("the folder ", Escape(entry), " holds no data file");
     return Mistake(IsGlob(entry) ? "no file matches " : "there is no file ", Escape(entry));
   }
@@ -154,15 +152,19 @@ StatusOr<std::vector<std::string>> FileFinder::Expand(const std::string& entry) 
   std::set<std::string> seen;
   std::vector<std::string> files;
   for (std::string& file : files_) {
-    if (seen.insert(RealPath(file)).second) files.push_back(std::move(file));
+    if (seen.insert(RealPath(storage(), file)).second) files.push_back(std::move(file));
   }
   return files;
 }
 
-bool NamesAnything(const std::string& entry) {
-  FileFinder finder;
-  finder.ForgiveFolders({entry});
-  return finder.Expand(entry).ok() || finder.has_forgiven();
+bool FileFinder::NamesAnything(const std::string& entry) {
+  std::vector<std::string> exclusions = std::exchange(exclusions_, {entry});
+  has_forgiven_ = false;
+  const bool has_files = Expand(entry).ok();
+  exclusions_ = std::move(exclusions);
+  return has_files || has_forgiven_;
 }
+
+bool NamesAnything(const std::string& entry) { return FileFinder().NamesAnything(entry); }
 
 }  // namespace oarlock

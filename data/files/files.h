@@ -5,20 +5,22 @@
 #include <string>
 #include <vector>
 
-#include "base/status.h"
+#include "base/any_storage.h"
 #include "data/files/folders.h"
 #include "data/files/lake_tables.h"
 
 namespace oarlock {
 
-// Whether `entry` stands for a file, or for a folder that FileFinder refuses.
+// FileFinder::NamesAnything, for a caller that has no other question.
 bool NamesAnything(const std::string& entry);
 
-// It looks at each folder and table once, which saves requests to S3, and so does not see later
-// changes. Not thread-safe.
+// The one glob, for every storage. It looks at each folder and table once, which saves requests to
+// S3, and so does not see later changes. Not thread-safe. It stays usable after a failure.
 class FileFinder {
  public:
-  FileFinder() = default;
+  FileFinder() : folders_(&any_storage_) {}
+  // `storage` must outlive this object.
+  explicit FileFinder(Storage* storage) : folders_(storage) {}
   FileFinder(const FileFinder&) = delete;
   FileFinder& operator=(const FileFinder&) = delete;
 
@@ -30,10 +32,12 @@ class FileFinder {
   // is still being written, or a table whose log Oarlock does not read.
   StatusOr<std::vector<std::string>> Expand(const std::string& entry);
 
+  // Whether `entry` stands for a file, or for a folder that Expand refuses.
+  bool NamesAnything(const std::string& entry);
+
   // From now on, a folder that one of `exclusions` covers is no cause for a Mistake. Its files are
   // still listed, as far as they can be.
   void ForgiveFolders(std::vector<std::string> exclusions) { exclusions_ = std::move(exclusions); }
-  bool has_forgiven() const { return has_forgiven_; }
 
  private:
   using Names = std::span<const std::string>;
@@ -49,6 +53,9 @@ class FileFinder {
   // `status`, unless it is a Mistake and `folder` is excluded.
   Status Forgive(const std::string& folder, Status status);
 
+  Storage& storage() const { return folders_.storage(); }
+
+  AnyStorage any_storage_;
   std::vector<std::string> exclusions_;
   bool has_forgiven_ = false;
   Folders folders_;

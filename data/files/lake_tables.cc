@@ -5,7 +5,6 @@
 
 #include <absl/strings/ascii.h>
 
-#include "base/any_storage.h"
 #include "data/files/delta_log.h"
 
 namespace oarlock {
@@ -34,8 +33,7 @@ StatusOr<bool> LakeTables::OpenTableAt(const std::string& folder) {
   // A Delta table may keep Iceberg's metadata too, for other readers.
   OARLOCK_ASSIGN(const bool is_delta, folders_->Shows(folder, kDeltaLogFolder));
   if (is_delta) {
-    AnyStorage storage;
-    StatusOr<std::set<std::string>> files = ReadDeltaLog(storage, *folders_, folder);
+    StatusOr<std::set<std::string>> files = ReadDeltaLog(folders_->storage(), *folders_, folder);
     if (absl::IsInvalidArgument(files.status())) {
       return Mistake(Escape(folder), " is a Delta Lake table, and ", Message(files.status()),
                      kWayOn);
@@ -66,7 +64,7 @@ StatusOr<std::string> LakeTables::RootAbove(const std::string& folder) {
 }
 
 StatusOr<std::optional<TableView>> LakeTables::ViewOf(const std::string& folder) {
-  const std::string real = RealFolder(folder);
+  const std::string real = RealFolder(folders_->storage(), folder);
   TableView view;
   OARLOCK_ASSIGN(view.root, RootAbove(real));
   if (view.root.empty()) return std::nullopt;

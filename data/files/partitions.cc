@@ -12,8 +12,8 @@
 #include <absl/strings/str_split.h>
 #include <absl/time/civil_time.h>
 
-#include "base/any_storage.h"
 #include "base/hash.h"
+#include "base/path.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -114,8 +114,8 @@ StatusOr<Texts> ExpandRanges(const std::string& entry) {
 
 bool Covers(const std::string& entry, const std::string& path) {
   // An entry never has the doubled slash that an S3 key may have.
-  if (IsRemote(path) && path.find("//", path.find("//") + 2) != kNone)
-    return Covers(entry, FullPath(path));
+  if (const size_t scheme = SchemeOf(path).size(); scheme > 0 && path.find("//", scheme) != kNone)
+    return Covers(entry, NormalPath(path));
   return path == entry || path.starts_with(entry.ends_with('/') ? entry : entry + "/") ||
          fnmatch(entry.c_str(), path.c_str(), FNM_PATHNAME | FNM_LEADING_DIR) == 0;
 }

@@ -56,7 +56,7 @@ Status CheckPartition(Folders& folders, const std::string& folder) {
 }  // namespace
 
 Status CheckIsWhole(Folders& folders, const std::string& folder) {
-  const std::string real = RealFolder(folder);
+  const std::string real = RealFolder(folders.storage(), folder);
   // A shell's `logs/*` names it.
   if (real.ends_with(Cat("/", kTemporary, "/"))) return Unfinished(ParentFolder(real), real);
   OARLOCK_ASSIGN(const Listing* listing, folders.List(folder));

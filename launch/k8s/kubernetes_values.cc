@@ -1,5 +1,4 @@
 // From a job file and flags to the chart's values.
-#include <filesystem>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
@@ -8,6 +7,7 @@
 #include "base/any_storage.h"
 #include "base/environment.h"
 #include "base/hash.h"
+#include "base/path.h"
 #include "job/job_file.h"
 #include "job/job_yaml.h"
 #include "launch/k8s/kubernetes.h"
@@ -34,9 +34,7 @@ std::string ReleaseName(const std::string& job_dir) {
 
 // Links on this machine mean nothing in the pods.
 std::string DirInPods(const std::string& dir) {
-  if (!dir.starts_with('/')) return CanonicalDir(dir);
-  const std::filesystem::path path = std::filesystem::path(dir).lexically_normal();
-  return path.has_filename() ? path : path.parent_path();
+  return dir.starts_with('/') ? NormalPath(dir) : CanonicalDir(dir);
 }
 
 StatusOr<std::vector<std::string>> Mounts(const Json& volumes) {
@@ -56,7 +54,8 @@ StatusOr<std::vector<std::string>> Mounts(const Json& volumes) {
 Status CheckMounted(std::string_view key, const std::string& path,
                     const std::vector<std::string>& mounts) {
   const auto holds = [&](const std::string& mount) { return (path + "/").starts_with(mount); };
-  if (IsRemote(path) || std::ranges::any_of(mounts, holds)) return OkStatus();
+  if (!AnyStorage().TraitsOf(path).is_mounted || std::ranges::any_of(mounts, holds))
+    return OkStatus();
   return Mistake(key, ": the pods would not see ", path,
                  "; it must lie in a mount of cluster.volumes, or be an s3:// address");
 }

@@ -42,8 +42,8 @@ class MasterSupervisor {
     OARLOCK_TRY(storage_.Remove(SummaryPath(config_.job_dir)));
     for (bool answered = false;;) {
       OARLOCK_TRY(master_.child() == nullptr ? StartMaster() : OkStatus());
-      const StopSignal::Event event =
-          stop_.Await(answered || IsRemote(config_.job_dir) ? kWatchSeconds : 0.002);
+      const StopSignal::Event event = stop_.Await(
+          answered || storage_.TraitsOf(config_.job_dir).is_slow ? kWatchSeconds : 0.002);
       // Whatever is at that path by now, such as its master and its summary, is not this job's.
       OARLOCK_TRY(folder_.Check());
       if (event == StopSignal::Event::kStopAtOnce) return 128 + stop_.number();

@@ -8,7 +8,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 
-#include "base/any_storage.h"
+#include "base/path.h"
 
 namespace oarlock {
 namespace {
@@ -69,11 +69,11 @@ Status Refusal(const std::string& option) {
 
 bool UsesS3(const pb::Job& job, const std::string& job_dir) {
   const pb::DataConfig& data = job.data();
-  const auto is_remote = [](const std::string& path) { return IsRemote(path); };
-  return IsRemote(job_dir) || IsRemote(job.train().init_from()) ||
-         IsRemote(job.model().program()) || std::ranges::any_of(data.train(), is_remote) ||
-         std::ranges::any_of(data.eval(), is_remote) ||
-         std::ranges::any_of(data.sparse(), is_remote, &pb::SparseColumn::init_from);
+  const auto is_in_s3 = [](const std::string& path) { return SchemeOf(path) == "s3://"; };
+  return is_in_s3(job_dir) || is_in_s3(job.train().init_from()) ||
+         is_in_s3(job.model().program()) || std::ranges::any_of(data.train(), is_in_s3) ||
+         std::ranges::any_of(data.eval(), is_in_s3) ||
+         std::ranges::any_of(data.sparse(), is_in_s3, &pb::SparseColumn::init_from);
 }
 
 }  // namespace

@@ -1,14 +1,13 @@
 """Exports a job's model, and scores with it in this process."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from oarlock import _core, command
 from oarlock._core import Program
 from oarlock.enums import DataType
 from oarlock.executor import Scope
-from oarlock.paths import LIBRARIES, PathLike
+from oarlock.paths import LIBRARIES, PathLike, absolute
 
 _FileOrBytes: TypeAlias = PathLike | bytes | bytearray | memoryview
 
@@ -43,7 +42,7 @@ class Predictor(_core.Predictor):
 
     Give a `path`, to an export, a job's folder or Paddle's inference model, or else a `program`
     and its `parameters`. The parameters that are loaded go to `scope`, and those that the source
-    lacks are taken from there.
+    lacks are taken from there. A path may be an s3:// address, given as a `str`.
     """
 
     def __init__(
@@ -99,11 +98,7 @@ def export(
     overwrite: bool = False,
 ) -> None:
     """Writes the job's latest checkpoint as a model for serving, as `oarlock export` does."""
-    arguments = [
-        str(Path(job_dir).absolute()),
-        f"--out={Path(out).absolute()}",
-        f"--format={format}",
-    ]
+    arguments = [absolute(job_dir), f"--out={absolute(out)}", f"--format={format}"]
     if quantize is not None:
         arguments.append(f"--quantize={quantize}")
     if overwrite:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from oarlock import _core, command, settings
 from oarlock.errors import Error
 from oarlock.model import Model
-from oarlock.paths import PathLike
+from oarlock.paths import PathLike, absolute
 
 # The keys of a job file's model section that describe a built-in model.
 _BUILT_IN_KEYS = (
@@ -165,7 +165,7 @@ def predict(
 
     With several labels, there is a column for each. The keywords are the command's flags.
     """
-    paths = [str(Path(path).absolute()) for path in (out, *files)]
+    paths = [absolute(path) for path in (out, *files)]
     flags = ["--cold-start"] if cold_start else []
     if max_bad_rows is not None:
         flags += ["--max-bad-rows", str(max_bad_rows)]

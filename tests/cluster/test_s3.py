@@ -7,9 +7,12 @@ import json
 import os
 import random
 import signal
+import subprocess
+import sys
 import threading
 import urllib.parse
 
+import oarlock as ol
 import object_store
 import pyarrow.csv
 import pyarrow.parquet
@@ -83,6 +86,45 @@ def test_a_job_in_the_store_is_the_local_one(job, store, tmp_path):
     assert "joined" in oarlock("logs", stored.out, "pserver-0").stdout
     assert SECRET not in oarlock("logs", stored.out).stdout
     assert f"s3://{stored.top}/test.csv" in oarlock("init", f"s3://{stored.top}/test.csv").stdout
+
+
+C_PREDICTOR = """
+import sys
+from c_api import Api
+api = Api()
+predictor = api.open(set_path=[sys.argv[1]])
+print(*api.score_rows(predictor, ["n", "user", "item", "tags"], [["1", "2", "3", "a"]]).ravel())
+"""
+
+
+def test_an_export_in_the_store_serves_as_a_local_one(job, store, tmp_path):
+    top = f"bucket/{tmp_path.name}"
+    local, stored, rows = tmp_path / "model", f"s3://{top}/model", tmp_path / "test.csv"
+    job.train()
+    ol.export(job.out, local)
+    ol.export(job.out, stored)
+    for command, *rest in [("predict", rows), ("eval", rows, "--json"), ("inspect", "--verify")]:
+        got, expected = (oarlock(command, model, *rest).stdout for model in (f"{stored}/", local))
+        assert got.replace(f"{stored}/", str(local)) == expected
+    row = [{"n": 1, "user": 2, "item": 3, "tags": "a"}]
+    predictor, (score,) = ol.Predictor(stored), ol.Predictor(local).predict(row)
+    # The C library cannot be loaded beside the Python package.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    printed = subprocess.check_output([sys.executable, "-c", C_PREDICTOR, stored], env=environment)
+    assert float(printed) == pytest.approx(score, abs=1e-7)
+
+    for source in (job.out, stored):
+        oarlock("export", source, "--format", "onnx", "--out", f"s3://{top}/m.onnx", "--overwrite")
+        oarlock("export", local, "--format", "onnx", "--out", tmp_path / "m.onnx", "--overwrite")
+        assert store.get(f"{top}/m.onnx") == (tmp_path / "m.onnx").read_bytes()
+
+    assert "--overwrite" in oarlock("export", job.out, "--out", stored, status=2).stderr
+    job.train(train__epochs=2)
+    for out in (local, stored, stored):
+        ol.export(job.out, out, overwrite=True)
+    assert ol.predict(stored, rows).tolist() == ol.predict(local, rows).tolist()
+    assert store.get(f"{top}/model/model.pdiparams") == (local / "model.pdiparams").read_bytes()
+    assert predictor.predict(row).tolist() == [score] != ol.Predictor(stored).predict(row).tolist()
 
 
 def test_kills_change_no_bit(job, store):

@@ -4,6 +4,7 @@
 #include <absl/strings/str_format.h>
 
 #include "tests/support/check.h"
+#include "tests/support/memory_storage.h"
 
 namespace oarlock {
 namespace {
@@ -33,6 +34,24 @@ class FolderTest : public testing::Test {
 
   TempDir dir_;
 };
+
+TEST_F(FolderTest, KeysAreFoundAsLocalFilesAre) {
+  MemoryStorage keys;
+  for (const std::string name :
+       {"a/x.csv", "a/_y.csv", "a/.z", "a/b/x.csv", "_c/x.csv", "d[1]", "e/_temporary/0/x"}) {
+    Touch({name});
+    Must(keys.Replace("s3://bucket/" + name, "1"));
+  }
+  for (const std::string entry :
+       {"a", "a/", "a//b", "*/x.csv", "a/*.csv", "a/*/*", "_*", "d[1]", "e", "f", "a/*.tsv"}) {
+    const StatusOr<Names> local = Expand(entry);
+    const StatusOr<Names> found = FileFinder(&keys).Expand("s3://bucket/" + entry);
+    ASSERT_EQ(found.status().code(), local.status().code()) << entry;
+    Names expected = local.value_or(Names());
+    for (std::string& name : expected) name.insert(0, "s3://bucket/");
+    EXPECT_EQ(found.value_or(Names()), expected) << entry;
+  }
+}
 
 TEST_F(FolderTest, OnlyAPatternThatSpellsItOutFindsAHiddenName) {
   Touch({"a/x", "a/_y", "a/.z", "_b/x", "c"});
@@ -72,6 +91,9 @@ TEST_F(FolderTest, AnExcludedFolderIsListedAsFarAsItCanBe) {
     EXPECT_THAT(Must(finder.Expand(Path(entry))), ElementsAre(Path("t/1/x"), Path("t/2/x")));
   EXPECT_TRUE(NamesAnything(Path("t/2")) && NamesAnything(Path("t/3")));
   EXPECT_FALSE(NamesAnything(Path("t/4")));
+  FileFinder strict;
+  EXPECT_TRUE(strict.NamesAnything(Path("t/2")) && !strict.NamesAnything(Path("t/4")));
+  EXPECT_THAT(strict.Expand(Path("t/2")), IsMistake("still being written"));
 }
 
 TEST_F(FolderTest, LinksAreFollowedOnceAndNeverSkipped) {

@@ -1,6 +1,7 @@
 #include "tests/support/memory_storage.h"
 
 #include <algorithm>
+#include <set>
 
 namespace oarlock {
 
@@ -30,7 +31,7 @@ class MemoryStorage::Handle final : public FileReader, public FileWriter {
 StatusOr<FileInfo> MemoryStorage::Stat(const std::string& path) {
   if (!files_.contains(path)) return Error(StatusCode::kNotFound, "there is no file ", path);
   const File& file = *files_[path];
-  return FileInfo{std::ssize(file.bytes), Cat(file.number, " ", file.bytes.size())};
+  return FileInfo{std::ssize(file.bytes), Cat(file.number, " ", file.bytes.size()), file.number};
 }
 
 StatusOr<std::unique_ptr<FileReader>> MemoryStorage::Open(const std::string& path) {
@@ -55,11 +56,13 @@ Status MemoryStorage::Replace(const std::string& path, std::string_view bytes) {
 }
 
 StatusOr<std::vector<std::string>> MemoryStorage::List(const std::string& folder) {
-  std::vector<std::string> names;
+  const std::string prefix = folder + "/";
+  std::set<std::string> names;
   for (const auto& [path, file] : files_) {
-    if (path.substr(0, path.rfind('/')) == folder) names.push_back(path.substr(folder.size() + 1));
+    if (path.starts_with(prefix))
+      names.insert(path.substr(prefix.size(), path.find('/', prefix.size()) - prefix.size()));
   }
-  return names;
+  return std::vector(names.begin(), names.end());
 }
 
 Status MemoryStorage::Remove(const std::string& path) {

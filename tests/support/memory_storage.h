@@ -8,7 +8,8 @@
 
 namespace oarlock {
 
-// Files in memory. Not thread-safe.
+// Files in memory, under keys as in an object store. Each write is one nanosecond after the last.
+// Not thread-safe.
 class MemoryStorage final : public Storage {
  public:
   StatusOr<FileInfo> Stat(const std::string& path) override;

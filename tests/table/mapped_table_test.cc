@@ -37,6 +37,12 @@ pb::ExportedTable Write(const std::string& dir, const Rows& rows, RowEncoding en
   return Must(writer.Finish());
 }
 
+StatusOr<std::unique_ptr<MappedTable>> Open(const std::string& dir, const std::string& id,
+                                            const pb::ExportedTable& desc) {
+  LocalStorage storage;
+  return MappedTable::Open(storage, dir, id, desc);
+}
+
 TEST(MappedTable, GivesEachRowWithinItsEncodingsErrorAndZerosForOtherKeys) {
   Random random({1});
   for (const RowEncoding encoding :
@@ -46,8 +52,7 @@ TEST(MappedTable, GivesEachRowWithinItsEncodingsErrorAndZerosForOtherKeys) {
       if (count > 1) rows = {{0, RandomRow(random)}, {UINT64_MAX, std::vector<float>(kWidth)}};
       while (rows.size() < count) rows[random.Next()] = RandomRow(random);
       const TempDir dir;
-      const auto table =
-          Must(MappedTable::Open(dir.path(), "id", Write(dir.path(), rows, encoding)));
+      const auto table = Must(Open(dir.path(), "id", Write(dir.path(), rows, encoding)));
       std::vector<uint64_t> keys = {17};
       for (const auto& [key, row] : rows) keys.insert(keys.end(), {key, key ^ 2});
       std::vector<float> read(keys.size() * kWidth, NAN);
@@ -79,12 +84,11 @@ TEST(MappedTable, AWrongIndexWithTheRightChecksumReadsNothingOutsideTheFiles) {
     index[i] = static_cast<char>(random.Next());
   dir.Write("t.index", index);
   desc.mutable_index()->set_block_checksums(0, Hash64(index));
-  const auto table = Must(MappedTable::Open(dir.path(), "id", desc));
+  const auto table = Must(Open(dir.path(), "id", desc));
   std::vector<float> read(100 * kWidth, NAN);
   Must(table->Read(table->keys(), read.data(), nullptr));
   EXPECT_THAT(read, testing::Each(testing::AnyOf(0, 1)));
-  EXPECT_THAT(MappedTable::Open(dir.path(), "other", desc),
-              Fails(StatusCode::kDataLoss, "variable 'v': "));
+  EXPECT_THAT(Open(dir.path(), "other", desc), Fails(StatusCode::kDataLoss, "variable 'v': "));
 }
 
 TEST(MappedTable, DamageFailsOnlyTheKeysThatNeedItsBlock) {
@@ -98,7 +102,7 @@ TEST(MappedTable, DamageFailsOnlyTheKeysThatNeedItsBlock) {
                                  without_blocks.mutable_values()}) {
     file->clear_block_checksums();
   }
-  Must(MappedTable::Open(dir.path(), "id", without_blocks));
+  Must(Open(dir.path(), "id", without_blocks));
   for (const std::string name : {"t.index", "t.keys", "t.values"}) {
     const std::string whole = Must(LocalStorage().ReadAll(dir.path() + "/" + name));
     // A row, a bucket or an index entry may lie across the border of two blocks.
@@ -107,8 +111,8 @@ TEST(MappedTable, DamageFailsOnlyTheKeysThatNeedItsBlock) {
       damaged[place] ^= 1;
       dir.Write(name, damaged);
       const auto is_named = Fails(StatusCode::kDataLoss, name + " is damaged");
-      EXPECT_THAT(MappedTable::Open(dir.path(), "id", without_blocks), is_named);
-      const auto table = Must(MappedTable::Open(dir.path(), "id", desc));
+      EXPECT_THAT(Open(dir.path(), "id", without_blocks), is_named);
+      const auto table = Must(Open(dir.path(), "id", desc));
       size_t refused = 0;
       std::vector<float> read(kWidth);
       for (const auto& [key, row] : rows) {
@@ -133,8 +137,7 @@ TEST(MappedTable, AFileThatIsCutAfterOpeningIsAnErrorAtItsFirstUse) {
   Rows rows;
   for (uint64_t key = 0; key < 5000; ++key) rows[key] = std::vector<float>(kWidth, 1);
   const TempDir dir;
-  const auto table =
-      Must(MappedTable::Open(dir.path(), "id", Write(dir.path(), rows, pb::ExportedTable::FP32)));
+  const auto table = Must(Open(dir.path(), "id", Write(dir.path(), rows, pb::ExportedTable::FP32)));
   std::filesystem::resize_file(dir.path() + "/t.values", 100);
   std::vector<float> read(5000 * kWidth);
   EXPECT_THAT(table->Read(table->keys(), read.data(), nullptr),
