@@ -16,7 +16,7 @@ constexpr uint64_t Mix64(uint64_t x) {
   return x ^ (x >> 31);
 }
 
-// SplitMix64.
+// SplitMix64. It is a value, and not thread-safe.
 class Random {
  public:
   // Each list of seeds gives an independent stream.

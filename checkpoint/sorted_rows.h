@@ -5,7 +5,8 @@
 namespace oarlock {
 
 // A checkpoint's table rows as the weights that they stand for, in an order that every checkpoint
-// of the same model shares.
+// of the same model shares. It owns a StoredRows, and is not thread-safe. After a failed ForEach,
+// what was visited must be dropped.
 class SortedRows {
  public:
   // As StoredRows::Open.

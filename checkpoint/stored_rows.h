@@ -12,7 +12,8 @@
 namespace oarlock {
 
 // A checkpoint's table records, merged over its parts and increments, without loading a table.
-// They go by the names of their record sets.
+// They go by the names of their record sets. It owns the open parts. Not thread-safe. A failed
+// ForEach leaves it usable.
 class StoredRows {
  public:
   // Opens every part with any of `tablets`, so that the job may go on and prune them.

@@ -13,7 +13,9 @@ namespace oarlock {
 class MasterApi;
 class RemoteMaster;
 
-// Serves until it is destroyed, gRPC's health checks too.
+// Serves until it is destroyed, gRPC's health checks too. It owns the port and the threads that
+// run the calls. The destructor cancels the calls under way and waits for them, so none of them may
+// destroy it. Any thread may ask for the address.
 class RpcServer {
  public:
   virtual ~RpcServer() = default;
