@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 #include <random>
 #include <ranges>
 
@@ -10,14 +11,14 @@
 #include "base/activity.h"
 #include "base/log.h"
 #include "base/sealed.h"
+#include "checkpoint/upgrade.h"
 #include "data/features/keys.h"
-#include "proto/features.h"
 #include "table/partition.h"
 
 namespace oarlock {
 namespace {
 
-constexpr Format kManifestFormat = {"OARLCKPT", 4};
+constexpr Format kManifestFormat = {"OARLCKPT", kManifestVersion};
 constexpr Format kGenerationFormat = {"OARLGENR", 1};
 constexpr std::string_view kManifest = "manifest-";
 constexpr std::string_view kGeneration = "generation-";
@@ -44,23 +45,22 @@ StatusOr<pb::Manifest> ParseManifest(std::string_view bytes) {
     return Error(StatusCode::kUnimplemented, "it has key version ", manifest.key_version(), " and ",
                  manifest.partitions(), " partitions, which this oarlock does not read");
   }
+  uint32_t version = 0;
+  std::memcpy(&version, bytes.data() + kManifestFormat.magic.size(), sizeof(version));
+  Upgrade(manifest, version);
   return manifest;
 }
 
-// What an earlier version can say is written in it, so that its readers still open it.
-uint32_t LeastVersion(const pb::Manifest& manifest) {
-  if (JobVersion(manifest.job()) > 1) return 4;
-  const pb::DataConfig& data = manifest.job().data();
-  const auto has_other_shards = [&](const pb::DataFile& file) {
-    return ShardRows(data, file.rows()) != ShardRows({}, file.rows());
-  };
-  if (JobVersion(manifest.job()) > 0 || manifest.verdicts().ByteSizeLong() > 0 ||
-      !manifest.interventions().empty() || std::ranges::any_of(manifest.files(), has_other_shards))
-    return 3;
-  const bool is_plain =
-      manifest.trained().empty() && manifest.damaged_manifests().empty() &&
-      std::ranges::all_of(manifest.parts(), [](const pb::Part& part) { return part.layer() == 0; });
-  return is_plain ? 1 : 2;
+Status Unusable(const Status& cause, const std::string& path) {
+  return Annotate(cause, Cat("cannot use the checkpoint ", path));
+}
+
+// Leaves the archive unread, so its cost does not grow with the job's history.
+StatusOr<pb::Manifest> ReadWithoutArchive(Storage& storage, const std::string& path) {
+  OARLOCK_ASSIGN(const std::string bytes, storage.ReadAll(path));
+  StatusOr<pb::Manifest> manifest = ParseManifest(bytes);
+  OARLOCK_TRY(Unusable(manifest.status(), path));
+  return manifest;
 }
 
 bool NeedsAny(const pb::Manifest& manifest, const std::set<std::string>& parts) {
@@ -76,6 +76,7 @@ void AddPartNames(const pb::Manifest& manifest, std::set<std::string>& names) {
   for (const pb::Part& part : manifest.parts()) names.insert(part.name());
   for (const pb::Part& part : manifest.verdicts().best().parts()) names.insert(part.name());
   names.insert(manifest.id_parts().begin(), manifest.id_parts().end());
+  names.insert(manifest.archive_parts().begin(), manifest.archive_parts().end());
 }
 
 }  // namespace
@@ -87,10 +88,19 @@ Status FolderIsLost(const std::string& dir) {
 }
 
 StatusOr<pb::Manifest> ReadManifest(Storage& storage, const std::string& path) {
-  OARLOCK_ASSIGN(const std::string bytes, storage.ReadAll(path));
-  StatusOr<pb::Manifest> manifest = ParseManifest(bytes);
-  OARLOCK_TRY(Annotate(manifest.status(), Cat("cannot use the checkpoint ", path)));
-  return manifest;
+  OARLOCK_ASSIGN(pb::Manifest manifest, ReadWithoutArchive(storage, path));
+  if (manifest.archive_parts().empty()) return manifest;
+  Status failure;
+  for (const std::string& name : manifest.archive_parts()) {
+    const StatusOr<Archive> archive =
+        Archive::Read(storage, Cat(path.substr(0, path.rfind('/') + 1), "parts/", name));
+    if (archive.ok()) return archive->Restore(manifest);
+    // A copy that could not be read may still be whole.
+    if (failure.ok() || absl::IsDataLoss(failure)) failure = archive.status();
+  }
+  // A running job removes a manifest before its parts, and that is no damage.
+  OARLOCK_TRY(storage.Stat(path).status());
+  return Unusable(failure, path);
 }
 
 pb::Manifest Served(pb::Manifest manifest) {
@@ -124,7 +134,7 @@ StatusOr<std::vector<std::string>> CheckpointStore::Manifests() const {
   std::vector<std::string> paths;
   if (numbers.empty()) return paths;
   const pb::Manifest latest =
-      ReadManifest(*storage_, Numbered(kManifest, numbers.back())).value_or(pb::Manifest());
+      ReadWithoutArchive(*storage_, Numbered(kManifest, numbers.back())).value_or(pb::Manifest());
   for (const int64_t number : numbers) {
     if (!WentBackPast(latest, number)) paths.push_back(Numbered(kManifest, number));
   }
@@ -220,14 +230,31 @@ std::string CheckpointStore::PartName(int64_t view, int64_t step, std::string_vi
   return Cat(kPart, generation_, "-v", view, token_, "-step", step, "-", writer);
 }
 
-Status CheckpointStore::Commit(const pb::Manifest& manifest, int keep, const std::string& spared) {
+// Many manifests share an archive, so a second copy keeps one damaged file from taking them all.
+Status CheckpointStore::StoreArchive(const Archive& archive, int64_t step) {
+  if (archive == stored_archive_) return OkStatus();
+  // Writing would make a folder that is gone anew.
+  OARLOCK_TRY(CheckOwned());
+  std::vector<std::string> names;
+  for (int copy = 0; copy < 2 && !archive.empty(); ++copy) {
+    names.push_back(PartName(/*view=*/0, step, Cat("archive", archives_written_++)));
+    OARLOCK_TRY(archive.Write(*storage_, Cat(dir_, "/parts/", names.back())));
+  }
+  stored_archive_ = archive;
+  archive_parts_ = std::move(names);
+  return OkStatus();
+}
+
+Status CheckpointStore::Commit(const pb::Manifest& manifest, int keep, const std::string& spared,
+                               const Archive& archive) {
   const Activity activity("save");
+  OARLOCK_TRY(StoreArchive(archive, manifest.progress().step()));
   pb::Manifest stamped = manifest;
   stamped.set_generation(generation_);
   stamped.set_key_version(kKeyVersion);
   stamped.set_partitions(kPartitions);
-  const std::string bytes =
-      Format{kManifestFormat.magic, LeastVersion(manifest)}.Seal(stamped.SerializeAsString());
+  stamped.mutable_archive_parts()->Assign(archive_parts_.begin(), archive_parts_.end());
+  const std::string bytes = kManifestFormat.Seal(stamped.SerializeAsString());
   for (;;) {
     // The number is read before the check. A master that is fenced after it can only race for a
     // number that its successor's first commit takes or passes.
@@ -259,7 +286,8 @@ Status CheckpointStore::GoBackTo(pb::Manifest earlier) {
       earlier.add_damaged_manifests(number);
     }
   }
-  return Commit(earlier, earlier.job().checkpoint().keep());
+  const Archive archive = Archive().Absorb(earlier);
+  return Commit(earlier, earlier.job().checkpoint().keep(), /*spared=*/"", archive);
 }
 
 Status CheckpointStore::Clear() {
@@ -309,7 +337,7 @@ Status CheckpointStore::Prune(const pb::Manifest& latest, int keep, const std::s
   std::set<int64_t> kept_ends;  // Their steps.
   for (const int64_t number : std::views::reverse(numbers)) {
     const std::string path = Numbered(kManifest, number);
-    const StatusOr<pb::Manifest> manifest = ReadManifest(*storage_, path);
+    const StatusOr<pb::Manifest> manifest = ReadWithoutArchive(*storage_, path);
     OARLOCK_TRY(absl::IsDataLoss(manifest.status()) ? OkStatus() : manifest.status());
     // A damaged checkpoint does not count, and stays as long as those around it.
     const bool whole = manifest.ok() && !WentBackPast(latest, number);
@@ -331,7 +359,7 @@ Status CheckpointStore::Prune(const pb::Manifest& latest, int keep, const std::s
 Status CheckpointStore::DropUnnamedParts(std::set<std::string> named) {
   OARLOCK_ASSIGN(const std::vector<std::string> tags, Tags());
   for (const std::string& tag : tags) {
-    const StatusOr<pb::Manifest> manifest = ReadManifest(*storage_, TagPath(tag));
+    const StatusOr<pb::Manifest> manifest = ReadWithoutArchive(*storage_, TagPath(tag));
     if (absl::IsDataLoss(manifest.status()) || absl::IsNotFound(manifest.status())) continue;
     OARLOCK_TRY(manifest.status());
     AddPartNames(*manifest, named);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/storage.h"
+#include "checkpoint/archive.h"
 #include "proto/checkpoint.pb.h"
 
 namespace oarlock {
@@ -15,6 +16,7 @@ inline std::string CheckpointDir(const std::string& job_dir) { return job_dir + 
 
 Status FolderIsLost(const std::string& dir);
 
+// The manifest is whole, and in the current format. kDataLoss if it is damaged.
 StatusOr<pb::Manifest> ReadManifest(Storage& storage, const std::string& path);
 
 inline bool ServesBest(const pb::Manifest& manifest) {
@@ -34,7 +36,9 @@ inline int64_t LifetimeSteps(const pb::Manifest& manifest) {
   return manifest.parent().steps() + manifest.progress().step();
 }
 
-// Holds no state but its claim, so any number of processes may read through one.
+// Owns a claim on the folder, which only writers need: any number of processes may read beside one.
+// Not thread-safe. After a failed write, the latest checkpoint is the earlier one or the new one,
+// and is whole.
 class CheckpointStore {
  public:
   CheckpointStore(Storage* storage, std::string dir) : storage_(storage), dir_(std::move(dir)) {}
@@ -60,12 +64,14 @@ class CheckpointStore {
   // one that was claimed, as when it was removed or renamed, whatever is in its place by now.
   Status CheckOwned() const;
   // It is unique to this claim and view, so no process that has lost the folder overwrites a part.
+  // It touches no storage, and any thread may call it once the claim is made.
   std::string PartName(int64_t view, int64_t step, std::string_view writer) const;
   // Makes `manifest` the latest; its parts must be synced. Then drops all but `keep` manifests, and
   // at least two stay: the latest ones, of which the oldest may give way to one that shares no part
   // with `manifest`. Those of the last checkpoint.keep_partitions partitions' ends stay too.
-  // Parts that no manifest or tag names then go, but for `spared`.
-  Status Commit(const pb::Manifest& manifest, int keep, const std::string& spared = "");
+  // Parts that no manifest or tag names then go, but for `spared`. `archive` is the manifest's.
+  Status Commit(const pb::Manifest& manifest, int keep, const std::string& spared = "",
+                const Archive& archive = {});
 
   // Commits `earlier` again, and leaves the checkpoints of later steps behind.
   Status GoBackTo(pb::Manifest earlier);
@@ -85,6 +91,7 @@ class CheckpointStore {
   StatusOr<int64_t> Highest(std::string_view prefix) const;
   std::string Numbered(std::string_view prefix, int64_t number) const;
   Status CheckNeverTrained() const;
+  Status StoreArchive(const Archive& archive, int64_t step);
   Status Prune(const pb::Manifest& latest, int keep, const std::string& spared);
   Status DropUnnamedParts(std::set<std::string> named);
 
@@ -93,6 +100,9 @@ class CheckpointStore {
   int64_t generation_ = 0;
   std::string token_;             // Random, and stored in the claim.
   int64_t committed_number_ = 0;  // Of the last manifest that this claim has written.
+  Archive stored_archive_;        // That of the last commit.
+  std::vector<std::string> archive_parts_;
+  int64_t archives_written_ = 0;
 };
 
 }  // namespace oarlock

@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "base/sealed.h"
 #include "checkpoint/part.h"
+#include "checkpoint/upgrade.h"
 #include "tests/support/check.h"
 
 namespace oarlock {
@@ -46,6 +48,80 @@ TEST_F(StoreTest, KeepsTheLastFewAndDropsPartsThatWereNeverCommitted) {
   EXPECT_EQ(Must(store_.Manifests()).size(), 2);
   EXPECT_THAT(Must(storage_.List(dir_.path() + "/parts")),
               ElementsAre("g1-v1-step10-dense", "g1-v1-step20-dense", "notes.txt"));
+}
+
+TEST_F(StoreTest, WritesTheCurrentFormatAndUpgradesEarlierOnes) {
+  Must(store_.Claim());
+  pb::Manifest manifest = Save(1, 5);
+  manifest.mutable_progress()->set_rows_trained(1);
+  Must(store_.Commit(manifest, 2));
+  const std::string path = Must(store_.Manifests())[0];
+  EXPECT_THAT(Must(storage_.ReadAll(path)),
+              testing::StartsWith(Format{"OARLCKPT", kManifestVersion}.Header()));
+  manifest = Must(ReadManifest(storage_, path));
+  EXPECT_EQ(manifest.positives_seen(), 0);
+  Must(storage_.Replace(path, Format{"OARLCKPT", 1}.Seal(manifest.SerializeAsString())));
+  EXPECT_EQ(Must(ReadManifest(storage_, path)).positives_seen(), 1);
+}
+
+class ArchivingStoreTest : public StoreTest {
+ protected:
+  static constexpr int kDays = 200;
+
+  // Commits a checkpoint after each day, and tags that of day 100.
+  void SetUp() override {
+    Must(store_.Claim());
+    for (int day = 0; day < kDays; ++day)
+      whole_.mutable_job()->mutable_data()->add_train(Cat("day", day));
+    pb::Manifest manifest = whole_;
+    Archive archive;
+    for (int day = 0; day < kDays; ++day) {
+      for (pb::Manifest* each : {&whole_, &manifest}) {
+        each->mutable_progress()->set_step(day);
+        each->add_data_partitions()->set_entry(Cat("day", day));
+        each->add_recoveries()->set_step(day);
+        each->add_interventions()->set_at_step(day);
+      }
+      archive = archive.Absorb(manifest);
+      ASSERT_LE(manifest.data_partitions_size(), Archive::kMostEntries);
+      ASSERT_GE(manifest.data_partitions_size(), std::min(day + 1, Archive::kKeptEntries));
+      if (day % 10 != 0 && day != kDays - 1) continue;
+      Must(store_.Commit(manifest, 2, "", archive));
+      if (day == 100) Must(store_.Tag(Must(store_.Manifests()).back(), "middle"));
+    }
+  }
+
+  StatusOr<pb::Manifest> ReadLatest() {
+    return ReadManifest(storage_, Must(store_.Manifests()).back());
+  }
+
+  pb::Manifest whole_;
+};
+
+TEST_F(ArchivingStoreTest, AManifestStaysSmallAndIsReadWhole) {
+  pb::Manifest read = Must(ReadLatest());
+  read.clear_generation();
+  read.clear_key_version();
+  read.clear_partitions();
+  EXPECT_EQ(read.DebugString(), whole_.DebugString());
+  EXPECT_LT(Must(storage_.Stat(Must(store_.Manifests()).back())).bytes, whole_.ByteSizeLong() / 4);
+  // Two copies each, for the tag and the two checkpoints.
+  EXPECT_LE(Must(storage_.List(dir_.path() + "/parts")).size(), 6);
+}
+
+TEST_F(ArchivingStoreTest, ATagKeepsItsHistoryForARewind) {
+  Must(store_.GoBackTo(Must(ReadManifest(storage_, store_.TagPath("middle")))));
+  const pb::Manifest read = Must(ReadLatest());
+  EXPECT_EQ(read.data_partitions_size(), 101);
+  EXPECT_EQ(read.job().data().train_size(), kDays);
+}
+
+TEST_F(ArchivingStoreTest, OneDamagedCopyOfAnArchiveLosesNothing) {
+  const std::vector<std::string> names = Must(storage_.List(dir_.path() + "/parts"));
+  for (size_t i = 0; i < names.size(); i += 2) dir_.Write("parts/" + names[i], "damaged");
+  EXPECT_EQ(Must(ReadLatest()).data_partitions_size(), kDays);
+  for (const std::string& name : names) Must(storage_.Remove(Cat(dir_.path(), "/parts/", name)));
+  EXPECT_THAT(ReadLatest(), Fails(StatusCode::kDataLoss, "is missing"));
 }
 
 TEST_F(StoreTest, ALaterGenerationFencesAnEarlierOne) {

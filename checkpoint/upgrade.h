@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "proto/checkpoint.pb.h"
+
+namespace oarlock {
+
+// Writers always write this format. Readers take it and all before it.
+inline constexpr uint32_t kManifestVersion = 5;
+
+// Makes a manifest that was stored in format `version` say the same in the current format. Every
+// manifest that is read passes through here, so no other code knows of earlier formats.
+void Upgrade(pb::Manifest& manifest, uint32_t version);
+
+}  // namespace oarlock
