@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "data/files/partitions.h"
+#include "master/reject_log.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -103,11 +104,15 @@ std::string TextOf(const Measure& measure) {
 
 }  // namespace
 
-std::vector<pb::DataPartition> RecentPartitions(const pb::Manifest& manifest, int skipped) {
+std::vector<pb::DataPartition> RecentPartitions(const pb::Manifest& manifest, int skipped,
+                                                LateFiles late) {
   std::vector<pb::DataPartition> recent;
+  int count = 0;
   for (const auto* list : {&manifest.data_partitions(), &manifest.parent().partitions()}) {
-    for (int i = list->size() - 1; i >= 0 && std::ssize(recent) < kComparedPartitions; --i) {
-      if (skipped-- <= 0) recent.insert(recent.begin(), list->Get(i));
+    for (auto each = list->rbegin(); each != list->rend() && count < kComparedPartitions; ++each) {
+      if (skipped-- > 0) continue;
+      recent.insert(recent.begin(), *each);
+      if (late == LateFiles::kCounted || !each->is_late()) ++count;
     }
   }
   return recent;
@@ -185,6 +190,34 @@ std::vector<std::string> DriftWarnings(const pb::Manifest& manifest) {
       add(name, " is ", TextOf(now), ", and was ", TextOf(median), " before");
   }
   return texts;
+}
+
+void NoteDrift(pb::Manifest& manifest) {
+  const std::vector<std::string> warnings = DriftWarnings(manifest);
+  manifest.mutable_data_partitions()->rbegin()->mutable_warnings()->Assign(warnings.begin(),
+                                                                           warnings.end());
+}
+
+void NotePartitionFiles(pb::Manifest& manifest) {
+  if (manifest.data_partitions().empty()) return;
+  pb::DataPartition& partition = *manifest.mutable_data_partitions()->rbegin();
+  partition.clear_rows();
+  partition.clear_fingerprint();
+  partition.clear_files();
+  for (const pb::DataFile& file : manifest.files()) {
+    partition.set_rows(partition.rows() + file.rows());
+    partition.set_fingerprint(WithFile(partition.fingerprint(), file));
+    *partition.add_files() = RecordOf(partition.entry(), file);
+  }
+  NoteDrift(manifest);
+}
+
+void NotePartitionEnd(pb::Manifest& manifest) {
+  if (manifest.data_partitions().empty()) return;
+  pb::DataPartition& partition = *manifest.mutable_data_partitions()->rbegin();
+  partition.set_end_step(manifest.progress().step());
+  partition.set_rows_rejected(RowsRejected(manifest.files()));
+  NoteDrift(manifest);
 }
 
 nlohmann::ordered_json ToJson(const pb::DataConfig& data, const pb::DataPartition& partition) {

@@ -1,17 +1,17 @@
-// What a job tells its user when it stops because the tables are full.
+#include "master/full_tables.h"
+
 #include "checkpoint/part.h"
-#include "master/master.h"
 
 namespace oarlock {
 
-std::string Master::FullTablesAdvice() {
-  const std::string saved =
-      Cat(Count(TableRows(saver_.committed()), "row"), ". Step ", WithCommas(step()), " is saved");
+std::string FullTablesAdvice(const pb::Manifest& checkpoint, const Roster::Seats& pservers) {
+  const std::string saved = Cat(Count(TableRows(checkpoint), "row"), ". Step ",
+                                WithCommas(checkpoint.progress().step()), " is saved");
   constexpr std::string_view kNewJob =
       "A new job needs less with tables.admit_after, tables.precision: fp16 or "
       "optimizer.sparse.type: rowwise_adagrad";
-  const pb::TablesConfig& tables = config_.job.tables();
-  for (const Seat* seat : roster_.Active(pb::PSERVER)) {
+  const pb::TablesConfig& tables = checkpoint.job().tables();
+  for (const Seat* seat : pservers) {
     // A late heartbeat may have replaced the report that told of it.
     const std::string& shortage =
         seat->report.shortage().empty() ? seat->measured.shortage() : seat->report.shortage();

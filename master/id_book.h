@@ -7,7 +7,8 @@
 namespace oarlock {
 
 // The texts of a job's keys. It only grows, also when the job goes back, as an id with no row does
-// no harm. It keeps every key in memory, but a text only until the next checkpoint.
+// no harm. It keeps every key in memory, but a text only until the next checkpoint. Not
+// thread-safe. After a failed Save, the texts that were not written are still there.
 class IdBook {
  public:
   IdBook(Storage* storage, std::string checkpoint_dir)

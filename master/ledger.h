@@ -34,7 +34,7 @@ struct Staleness {
 };
 
 // The books of async training: which batches are trained, and which push became which step. A batch
-// is trained when it is entered here, and each is entered once.
+// is trained when it is entered here, and each is entered once. Not thread-safe.
 class Ledger {
  public:
   void Restore(const pb::Manifest& manifest);

@@ -1,6 +1,6 @@
 #include "master/lineage.h"
 
-#include <deque>
+#include <algorithm>
 
 #include "checkpoint/part.h"
 #include "checkpoint/store.h"
@@ -9,22 +9,6 @@
 #include "proto/features.h"
 
 namespace oarlock {
-namespace {
-
-// In order. Partitions of late files come along, and do not count.
-std::deque<const pb::DataPartition*> LastPartitions(const pb::Manifest& manifest) {
-  std::deque<const pb::DataPartition*> last;
-  int count = 0;
-  for (const auto* list : {&manifest.data_partitions(), &manifest.parent().partitions()}) {
-    for (auto each = list->rbegin(); each != list->rend() && count < kComparedPartitions; ++each) {
-      last.push_front(&*each);
-      if (!each->is_late()) ++count;
-    }
-  }
-  return last;
-}
-
-}  // namespace
 
 void TakeOver(const std::string& parent_checkpoint_dir, const pb::Manifest& parent,
               const pb::Job& job, pb::Manifest& manifest) {
@@ -46,8 +30,9 @@ void TakeOver(const std::string& parent_checkpoint_dir, const pb::Manifest& pare
     if (job.schedule().has_plateau_factor() && parent.verdicts().has_rate_factor())
       manifest.mutable_verdicts()->set_rate_factor(parent.verdicts().rate_factor());
   }
-  for (const pb::DataPartition* partition : LastPartitions(parent)) {
-    pb::DataPartition& kept = *record.add_partitions() = *partition;
+  for (pb::DataPartition& partition :
+       RecentPartitions(parent, /*skipped=*/0, LateFiles::kNotCounted)) {
+    pb::DataPartition& kept = *record.add_partitions() = std::move(partition);
     for (const std::string& path : parent.job().data().exclude()) LeaveOut(path, kept);
   }
 }

@@ -1,115 +1,219 @@
 #include "master/master.h"
 
+#include <csignal>
+
 #include "base/log.h"
 #include "checkpoint/ids.h"
-#include "data/formats/spool.h"
+#include "master/job_status.h"
+#include "master/next_phase.h"
 #include "master/sizes_file.h"
-#include "metrics/coverage.h"
 
 namespace oarlock {
 namespace {
 
-Status Void() { return absl::AbortedError("the task is void"); }
+// A trainer counts anew in each view.
+void CountLabels(const pb::Report& before, const pb::Report& now, pb::Manifest& live) {
+  const bool goes_on =
+      now.positives() >= before.positives() && now.negatives() >= before.negatives();
+  live.set_positives_seen(live.positives_seen() + now.positives() -
+                          (goes_on ? before.positives() : 0));
+  live.set_negatives_seen(live.negatives_seen() + now.negatives() -
+                          (goes_on ? before.negatives() : 0));
+}
 
 }  // namespace
-
-Master::Master(MasterConfig config, const Sizes& sizes, Storage* storage, Clock* clock,
-               BadRowLimit limit)
-    : config_(std::move(config)),
-      storage_(storage),
-      clock_(clock),
-      saver_(storage, config_.job_dir),
-      roster_(sizes, clock->NowSeconds()),
-      rejects_(storage, RejectedPath(config_.job_dir), std::move(limit)),
-      ids_(storage, CheckpointDir(config_.job_dir)),
-      metrics_log_(storage, clock, config_.job_dir),
-      timeline_(clock->NowSeconds()),
-      ticked_seconds_(clock->NowSeconds()) {}
 
 StatusOr<std::unique_ptr<Master>> Master::Start(MasterConfig config, Storage* storage,
                                                 Clock* clock) {
   OARLOCK_ASSIGN(BadRowLimit limit, BadRowLimit::Parse(config.job.data().max_bad_rows()));
   const Sizes sizes = RecordedSizes(*storage, config.job_dir, config.sizes);
-  std::unique_ptr<Master> master(
-      new Master(std::move(config), sizes, storage, clock, std::move(limit)));
-  OARLOCK_ASSIGN(const int64_t generation, master->saver_.store().Claim());
-  master->term_.set_generation(generation);
-  for (const std::string& text : master->config_.warnings) master->Warn(text);
-  OARLOCK_TRY(master->OpenCheckpoint());
-  OARLOCK_TRY(master->OpenIds());
-  master->now_ = master->saver_.committed();
-  OARLOCK_TRY(storage->Remove(SummaryPath(master->config_.job_dir)));
-  LogInfo("generation ", generation, " starts at step ", master->step(), ", for ",
+  std::unique_ptr<Master> master(new Master(std::move(config), storage, clock));
+  const MasterConfig& own = master->config_;
+  MasterFolder& folder = master->folder_;
+  OARLOCK_ASSIGN(const int64_t generation, folder.store().Claim());
+  master->run_ =
+      std::make_unique<JobRun>(&own, &folder, clock, generation, sizes, std::move(limit));
+  JobRun& run = *master->run_;
+  master->membership_ = std::make_unique<Membership>(&run);
+  master->failures_ = std::make_unique<TaskFailures>(&run);
+
+  for (const std::string& text : own.warnings) run.reports.Warn(text);
+  OARLOCK_ASSIGN(OpenedJob opened, folder.OpenJob(own.job, /*damaged_parts=*/{}));
+  run.Open(std::move(opened));
+  OARLOCK_ASSIGN(const auto losses, folder.OpenIds(run.state.baseline(), own.parent));
+  for (const std::string& text : losses) run.reports.Warn(text);
+  OARLOCK_TRY(storage->Remove(SummaryPath(own.job_dir)));
+  LogInfo("generation ", generation, " starts at step ", run.state.step(), ", for ",
           Count(sizes.trainers, "trainer"), " and ", Count(sizes.pservers, "pserver"));
   return master;
 }
 
-// A master that was frozen may have been replaced. Its members must then look for the new one.
-Status Master::CheckOwnsJob() {
-  constexpr double kTrustSeconds = 0.5;
-  if (phase_ != Phase::kEnded && clock_->NowSeconds() - owned_seconds_ > kTrustSeconds) {
-    const Status owned = saver_.store().CheckOwned();
-    if (absl::IsPermissionDenied(owned) || absl::IsDataLoss(owned)) {
-      saver_.Abandon();
-      End(OkStatus());
+void Master::Advance() {
+  JobRun& run = *run_;
+  for (bool is_measured = false; run.ending.stage < Ending::Stage::kClosing;) {
+    if (std::exchange(run.is_phase_void, false)) {
+      std::visit([&](auto& phase) { phase.Cancel(run); }, phase_);
+      phase_.emplace<phase::Waiting>();
+      is_measured = false;
     }
-    owned_seconds_ = clock_->NowSeconds();  // Or else a slow store would be asked at every call.
+    if (run.roster.AnyTask() || run.chores.any_awaited()) break;
+    if (Current<phase::Waiting>() != nullptr) {
+      if (!StartNextPhase(std::exchange(is_measured, false))) break;
+      continue;
+    }
+    is_measured = Current<phase::Measuring>() != nullptr;
+    run.EndUnlessOk(std::visit([&](auto& phase) { return phase.Finish(run); }, phase_));
+    phase_.emplace<phase::Waiting>();
   }
-  return fenced_ ? absl::UnavailableError("another master has taken over") : OkStatus();
+  if (Current<phase::Waiting>() == nullptr) return;
+  const bool awaits_a_save = run.recovery.is_in_view() || run.ending.has_begun();
+  run.reports.OnPhase(awaits_a_save ? phase::Cutting::kName : phase::Waiting::kName);
+}
+
+template <typename Kind, typename... Arguments>
+void Master::Enter(Arguments... arguments) {
+  run_->reports.OnPhase(Kind::kName);
+  run_->EndUnlessOk(phase_.emplace<Kind>(arguments...).Start(*run_));
+}
+
+bool Master::StartNextPhase(bool is_measured) {
+  JobRun& run = *run_;
+  Situation situation = SituationOf(run);
+  situation.is_measured = is_measured;
+  const StatusOr<Next> next = NextPhase(situation);
+  if (!next.ok()) {
+    run.End(next.status());
+    return true;
+  }
+  // Full tables that do not end the job are worth a warning, once their step is saved.
+  if (!situation.full_tables.ok() && situation.is_cut && !situation.is_saving)
+    run.reports.Warn(Message(situation.full_tables));
+  // clang-format off
+  switch (*next) {
+    case Next::kWait:               return false;
+    case Next::kListing:            Enter<phase::Listing>(); break;
+    case Next::kIndexing:           Enter<phase::Indexing>(pb::TRAIN); break;
+    case Next::kPolling:            Enter<phase::Polling>(); break;
+    case Next::kHandingOver:        Enter<phase::HandingOver>(); break;
+    case Next::kLoading:            Enter<phase::Loading>(); break;
+    case Next::kSurveying:          Enter<phase::Surveying>(); break;
+    case Next::kTraining:           Enter<phase::Training>(); break;
+    case Next::kMeasuring:          Enter<phase::Measuring>(); break;
+    case Next::kCutting:            Enter<phase::Cutting>(); break;
+    case Next::kIndexingEvaluation: Enter<phase::Indexing>(pb::EVAL); break;
+    case Next::kEvaluating:         Enter<phase::Evaluating>(); break;
+    case Next::kClosing:            Enter<phase::Closing>(); break;
+    // clang-format on
+    case Next::kChangePservers:
+      run.recovery.LoseTables();
+      [[fallthrough]];
+    case Next::kChangeTrainers:
+      run.Regroup();
+      break;
+    case Next::kFinish:
+      run.ending.is_finished = true;
+      run.reports.OnLastStep();
+      [[fallthrough]];
+    case Next::kStop:
+      run.End(OkStatus());
+  }
+  return true;
+}
+
+void Master::Tick() {
+  JobRun& run = *run_;
+  if (run.ending.stage >= Ending::Stage::kClosing) return;
+  const double now = run.clock.NowSeconds();
+  // A master that was frozen may have been replaced. Any chore finds that out, even an empty one.
+  if (run.chores.idle()) run.chores.Add([](MasterFolder&) { return OkStatus(); });
+  run.EndUnlessOk(membership_->CheckMembers());
+  const pb::CheckpointConfig& every = config_.job.checkpoint();
+  Requests& requests = run.requests;
+  requests.timed_save |= every.has_every_seconds() && requests.timer_seconds && !run.saver.busy() &&
+                         now - *requests.timer_seconds >= every.every_seconds();
+  if (auto* training = Current<phase::Training>()) training->Tick(run);
+  Advance();
+}
+
+void Master::FinishChore(const Chores::Sequel& sequel) {
+  if (const Status status = sequel(); !status.ok()) {
+    // The checkpoint under way may count on what the chore was to write.
+    run_->saver.Abandon();
+    run_->End(status);
+  }
+  Advance();
+}
+
+void Master::End(const Status& error) {
+  run_->End(error);
+  Advance();
+}
+
+bool Master::Done() {
+  constexpr double kFarewellSeconds = 2;
+  const Ending& ending = run_->ending;
+  return ending.stage == Ending::Stage::kEnded &&
+         (!run_->roster.AnyTask() ||
+          run_->clock.NowSeconds() - ending.ended_seconds > kFarewellSeconds);
+}
+
+StatusOr<int> Master::Outcome() const {
+  OARLOCK_TRY(run_->ending.error);
+  return run_->ending.is_finished ? 0 : 128 + run_->requests.stop_signal;
+}
+
+// Its members must then look for the new master.
+Status Master::CheckNotFenced() const {
+  return run_->ending.is_fenced ? absl::UnavailableError("another master has taken over")
+                                : OkStatus();
 }
 
 StatusOr<Seat*> Master::Find(const pb::Caller& caller) {
-  OARLOCK_TRY(CheckOwnsJob());
-  if (caller.generation() != term_.generation()) {
+  OARLOCK_TRY(CheckNotFenced());
+  if (caller.generation() != run_->recovery.term().generation()) {
     return absl::NotFoundError("the caller joined another master");
   }
-  return roster_.Find(caller, clock_->NowSeconds());
+  return run_->roster.Find(caller, run_->clock.NowSeconds());
 }
 
-StatusOr<Seat*> Master::FindTraining(const pb::Caller& caller, int64_t task) {
-  OARLOCK_ASSIGN(Seat * seat, Find(caller));
-  if (phase_ != Phase::kTraining || !is_async() || !seat->task || seat->task->id() != task)
-    return Void();
-  return seat;
-}
-
-void Master::Note(Seat& seat, int64_t task, const pb::Report& report) {
+void Master::TakeReport(Seat& seat, const pb::Caller& caller, int64_t task,
+                        const pb::Report& report, const pb::Notes& notes) {
+  JobRun& run = *run_;
   const pb::Report before = std::exchange(seat.report, report);
-  if (seat.role != pb::TRAINER) return;
-  summary_.Note(report);
-  // A trainer counts anew in each view.
-  const bool goes_on =
-      report.positives() >= before.positives() && report.negatives() >= before.negatives();
-  now_.set_positives_seen(now_.positives_seen() + report.positives() -
-                          (goes_on ? before.positives() : 0));
-  now_.set_negatives_seen(now_.negatives_seen() + report.negatives() -
-                          (goes_on ? before.negatives() : 0));
-  const bool current = phase_ == Phase::kTraining && seat.task && seat.task->id() == task;
-  if (current) recent_loss_ = report.recent_loss();
-  if (is_async()) return;
-  if (task >= void_below_ || outages_.open()) outages_.Reached(report.progress().step());
-  if (!current || report.progress().step() <= step()) return;
-  *now_.mutable_progress() = report.progress();
-  // Another trainer may still be in the last of those steps, which could then be done again.
-  EndUnlessOk(rejects_.Settle(step() - 1, *now_.mutable_files()));
+  if (seat.role != pb::TRAINER || run.ending.stage >= Ending::Stage::kClosing) return;
+  CountLabels(before, report, run.state.live());
+  run.reports.OnReport(caller, report, notes, run.recovery.term());
+  if (task >= run.roster.void_below() || run.outages.open())
+    run.mode->NoteReached(report.progress().step());
+  if (PhaseOf<phase::Training>(seat, task) == nullptr) return;
+  run.reports.OnRecentLoss(report.recent_loss());
+  run.EndUnlessOk(run.mode->NoteProgress(report.progress()));
+}
+
+StatusOr<pb::JoinReply> Master::Join(const pb::JoinRequest& request) {
+  OARLOCK_TRY(CheckNotFenced());
+  OARLOCK_ASSIGN(pb::JoinReply reply, membership_->Join(request));
+  Advance();
+  return reply;
 }
 
 StatusOr<pb::HeartbeatReply> Master::Heartbeat(const pb::HeartbeatRequest& request) {
   OARLOCK_ASSIGN(Seat * seat, Find(request.caller()));
-  Note(*seat, request.task(), request.report());
-  TakeNotes(request.caller(), request.report(), request.notes());
+  TakeReport(*seat, request.caller(), request.task(), request.report(), request.notes());
   seat->resident_bytes = request.resident_bytes();
   pb::HeartbeatReply reply;
-  reply.set_void_below(void_below_);
-  if (pause_ && seat->task) reply.set_pause(seat->task->id());
+  reply.set_void_below(run_->roster.void_below());
+  const auto* training = Current<phase::Training>();
+  if (training != nullptr && seat->task && training->WantsPause(*run_))
+    reply.set_pause(seat->task->id());
   return reply;
 }
 
 StatusOr<pb::Task> Master::NextTask(const pb::Caller& request) {
-  if (!roster_.IsDismissed(request)) {
+  if (!run_->roster.IsDismissed(request)) {
     OARLOCK_ASSIGN(Seat * seat, Find(request));
     seat->unfetched_seconds.reset();
-    if (phase_ != Phase::kEnded) return seat->task.value_or(pb::Task());
+    if (run_->ending.stage != Ending::Stage::kEnded) return seat->task.value_or(pb::Task());
     seat->task.reset();
   }
   pb::Task exit;
@@ -118,237 +222,103 @@ StatusOr<pb::Task> Master::NextTask(const pb::Caller& request) {
 }
 
 StatusOr<pb::Empty> Master::FinishTask(const pb::TaskResult& request) {
-  if (roster_.IsDismissed(request.caller())) return pb::Empty();
+  JobRun& run = *run_;
+  if (run.roster.IsDismissed(request.caller())) return pb::Empty();
   OARLOCK_ASSIGN(Seat * seat, Find(request.caller()));
   const Status status = ToStatus(request.failure());
   if (request.written()) {
-    if (phase_ == Phase::kEnded || !saver_.Awaits(request.task())) return pb::Empty();
-    if (!status.ok()) saver_.Abandon();
-    EndUnlessOk(status.ok() ? AcceptPart(request.task(), request.part()) : status);
+    if (!run.saver.Awaits(request.task())) return pb::Empty();
+    status.ok() ? run.AcceptPart(request.task(), request.part()) : run.saver.Abandon();
+    run.EndUnlessOk(status);
   } else {
-    Note(*seat, request.task(), request.report());
-    TakeNotes(request.caller(), request.report(), request.notes());
+    TakeReport(*seat, request.caller(), request.task(), request.report(), request.notes());
     if (!seat->task || seat->task->id() != request.task()) return pb::Empty();
     const pb::Task task = *std::move(seat->task);
     seat->task.reset();
-    status.ok() ? Accept(*seat, task, request) : Fail(*seat, task, request.failure());
+    const auto accept = [&](auto& phase) { return phase.Accept(run, *seat, task, request); };
+    status.ok() ? run.EndUnlessOk(std::visit(accept, phase_))
+                : failures_->Handle(*seat, task, request.failure());
   }
   Advance();
   return pb::Empty();
 }
 
-void Master::Fail(Seat& seat, const pb::Task& task, const pb::Failure& failure) {
-  const Status status = ToStatus(failure);
-  if (saver_.MarkDamaged(failure.damaged_part())) {
-    live_view_.reset();
-
-    const Status opened = OpenCheckpoint();
-    if (!opened.ok()) {
-      End(Annotate(opened, Message(status)));
-      return;
-    }
-    Warn(Cat(Message(status), "; going back to the checkpoint at step ",
-             saver_.committed().progress().step()));
-    if (!now_.data_partitions().empty()) {
-      // It may be of an earlier one.
-      dealers_.clear();
-      has_looked_ahead_ = false;
-      TakeCommitted();
-    }
-    Gather();
-  } else if (task.load().has_parent() && (absl::IsDataLoss(status) || absl::IsNotFound(status))) {
-    EndUnlessOk(FollowParent(status));
-  } else if (IsTransient(status) || (handover_ && failure.damaged_part() == handover_->name())) {
-    if (seat.role == pb::PSERVER || (task.has_load() && !IsTransient(status))) live_view_.reset();
-    outages_.Fault(seat.role, seat.index, /*suspect=*/true, clock_->NowSeconds());
-    Regroup(seat, Cat(seat.name(), ": ", Message(status)));
-  } else {
-    End(status);
-  }
-}
-
 StatusOr<pb::DealReply> Master::Deal(const pb::DealRequest& request) {
-  constexpr size_t kPiecesPerDeal = 64;
   OARLOCK_TRY(Find(request.caller()).status());
-  const auto dealer = dealers_.find(request.split());
-  if (dealer == dealers_.end()) return absl::AbortedError("those files are not indexed");
-  if (request.lane() < 0 || request.lane() >= config_.job.train().lanes() || request.epoch() < 0 ||
-      request.from_row() < 0 || request.from_row() > dealer->second.rows()) {
-    return Mistake("there is no such lane, epoch or row");
-  }
-  pb::DealReply reply;
-  for (pb::Piece& piece :
-       dealer->second.Deal(request.epoch(), request.lane(), request.from_row(), kPiecesPerDeal)) {
-    *reply.add_pieces() = std::move(piece);
-  }
-  return reply;
+  return run_->data.Deal(request);
 }
 
 StatusOr<pb::Empty> Master::Reject(const pb::RejectRequest& request) {
-  OARLOCK_ASSIGN(Seat * seat, Find(request.caller()));
+  OARLOCK_ASSIGN(const Seat* seat, Find(request.caller()));
   if (request.has_step()) {
-    if (request.view() != term_.view()) return Void();
-    rejects_.Hold(request.step(), seat->index, request.rows());
+    if (request.view() != run_->recovery.term().view()) return VoidTask();
+    run_->rejects.Defer(request.step(), seat->index, request.rows());
     return pb::Empty();
   }
-  if (!seat->task || seat->task->id() != request.task() ||
-      (phase_ != Phase::kTraining && phase_ != Phase::kEvaluating)) {
-    return Void();
-  }
-  if (request.sequence() <= seat->reject_sequence) return pb::Empty();
-  seat->reject_sequence = request.sequence();
-  EndUnlessOk(rejects_.Add(request.rows(),
-                           phase_ == Phase::kTraining ? *now_.mutable_files() : eval_files_));
-  if (is_ending()) return Void();
+  auto* evaluating = PhaseOf<phase::Evaluating>(*seat, request.task());
+  if (evaluating == nullptr) return VoidTask();
+  run_->EndUnlessOk(evaluating->Reject(*run_, *seat, request));
+  if (run_->ending.has_begun()) return VoidTask();
   return pb::Empty();
 }
 
 StatusOr<pb::Empty> Master::KeepIds(const pb::IdsRequest& request) {
   OARLOCK_TRY(Find(request.caller()).status());
   if (!IsWellFormed(request.ids())) return Mistake("the lists of ids differ in length");
-  ids_.Add(request.ids());
+  run_->chores.Add([ids = request.ids()](MasterFolder& folder) {
+    folder.ids().Add(ids);
+    return OkStatus();
+  });
   return pb::Empty();
 }
 
 StatusOr<pb::RendezvousReply> Master::Rendezvous(const pb::RendezvousRequest& request) {
   OARLOCK_TRY(Find(request.caller()).status());
-  if (phase_ != Phase::kLoading || request.term().view() != term_.view()) return Void();
-  std::string& value = rendezvous_[request.key()];
-  if (!request.value().empty()) value = request.value();
-  pb::RendezvousReply reply;
-  reply.set_value(value);
-  return reply;
+  auto* loading = Current<phase::Loading>();
+  if (loading == nullptr || request.term().view() != run_->recovery.term().view())
+    return VoidTask();
+  return loading->Meet(request);
 }
 
 StatusOr<pb::Batches> Master::Lease(const pb::LeaseRequest& request) {
-  OARLOCK_ASSIGN(const Seat* seat, FindTraining(request.caller(), request.task()));
-  if (pause_) return pb::Batches();
-  return ledger_.Lease(seat->rank, static_cast<int>(roster_.Active(pb::TRAINER).size()));
+  OARLOCK_ASSIGN(const Seat* seat, Find(request.caller()));
+  const auto* training = PhaseOf<phase::Training>(*seat, request.task());
+  return training != nullptr ? training->Lease(*run_, *seat) : VoidTask();
 }
 
 StatusOr<pb::CommitReply> Master::Commit(const pb::CommitRequest& request) {
-  OARLOCK_ASSIGN(const Seat* seat, FindTraining(request.caller(), request.task()));
-  if (request.batch() < FirstStep() || request.batch() >= TotalSteps())
-    return Mistake("there is no such batch");
-  pb::CommitReply reply;
-  bool is_new = false;
-  if (const std::optional<int64_t> granted = ledger_.Commit(
-          request, seat->rank, config_.job.train().max_staleness(), step() < until_step_, is_new)) {
-    reply.set_step(*granted);
-  }
-  if (is_new) {
-    pb::Progress& progress = *now_.mutable_progress();
-    AdvancePosition(config_.job.train(), dealers_.at(pb::TRAIN).rows(), progress);
-    if (const auto loss =
-            AddToWindow(config_.job.train(), request.rows(), request.loss_sum(), progress))
-      NoteLoss(step(), *loss);
-    progress.set_rows_trained(progress.rows_trained() + request.rows());
-    if (request.rows() > 0)
-      progress.set_loss(request.loss_sum() / static_cast<double>(request.rows()));
-    if (request.has_coverage()) FadeIn(request.coverage(), *progress.mutable_coverage());
-    outages_.Reached(step());
-    EndUnlessOk(rejects_.Add(request.rejected(), *now_.mutable_files()));
-  }
-  reply.set_last(pause_ || step() >= until_step_);
-  return reply;
+  OARLOCK_ASSIGN(const Seat* seat, Find(request.caller()));
+  const auto* training = PhaseOf<phase::Training>(*seat, request.task());
+  return training != nullptr ? training->Commit(*run_, *seat, request) : VoidTask();
 }
 
-std::string Master::State() const {
-  if (phase_ == Phase::kEnded) {
-    if (!error_.ok()) return "failed";
-    return finished_ ? "finished" : "stopped";
+StatusOr<pb::Empty> Master::Scale(const pb::ScaleRequest& request) {
+  OARLOCK_TRY(CheckNotFenced());
+  OARLOCK_TRY(membership_->Scale(request));
+  return pb::Empty();
+}
+
+StatusOr<pb::Empty> Master::Stop(const pb::StopRequest& request) {
+  JobRun& run = *run_;
+  if (request.signal() < 1 || request.signal() > 64) return Mistake("that is no signal");
+  if (run.ending.has_begun() || run.requests.stop_signal != 0) return pb::Empty();
+  if (request.signal() == SIGTERM && request.caller().role() == pb::TRAINER) {
+    Seat* seat = Find(request.caller()).value_or(nullptr);
+    // A process that has lost its place must not stop the job.
+    if (seat == nullptr) return absl::AbortedError("the trainer is not in the job");
+    if (membership_->Leave(*seat)) return pb::Empty();
   }
-  if (outages_.open()) return "recovering";
-  return until_step_ == 0 && phase_ != Phase::kEvaluating ? "starting" : "running";
+  LogInfo("stopping on signal ", request.signal());
+  run.requests.stop_signal = request.signal();
+  if (!run.recovery.has_tables() ||
+      std::visit([](const auto& phase) { return phase.kHasNothingToSave; }, phase_))
+    End(OkStatus());
+  return pb::Empty();
 }
 
 StatusOr<pb::JobStatus> Master::GetStatus(const pb::Empty& /*request*/) {
-  const pb::Manifest& committed = saver_.committed();
-  pb::JobStatus status;
-  status.set_job_dir(config_.job_dir);
-  status.set_state(State());
-  *status.mutable_progress() = now_.progress();
-  // Partitions that are to come are taken to be as long as this one.
-  int64_t total = TotalSteps();
-  if (total > 0) total += (total - FirstStep()) * std::ssize(pending_);
-  const pb::TrainConfig& train = config_.job.train();
-  status.set_total_steps(train.has_max_steps() ? std::min(total, train.max_steps()) : total);
-  status.set_partition(CurrentPartition(now_).name());
-  status.set_checkpoint_step(committed.parts().empty() ? -1 : committed.progress().step());
-  status.set_recent_loss(recent_loss_);
-  status.set_trainers(roster_.sizes().trainers);
-  status.set_pservers(roster_.sizes().pservers);
-  status.set_resizing(roster_.IsResizing() || phase_ == Phase::kLoading);
-  status.mutable_warnings()->Assign(summary_.warnings.begin(), summary_.warnings.end());
-  for (const Seat* seat : roster_.All()) {
-    pb::ProcessStatus process;
-    process.set_role(seat->role);
-    process.set_index(seat->index);
-    if (!is_ending() && (seat->wanted || seat->active)) *status.add_places() = process;
-    if (!seat->holder || !seat->present) continue;
-    process.set_pid(seat->holder->pid());
-    process.set_address(seat->holder->address());
-    process.set_holds_tables(seat->role == pb::PSERVER);
-    process.set_rows(seat->report.table_rows());
-    process.set_bytes(seat->report.table_bytes());
-    process.set_resident_bytes(seat->resident_bytes);
-    *status.add_processes() = std::move(process);
-  }
-  return status;
-}
-
-void Master::Tick() {
-  if (!CheckOwnsJob().ok() || phase_ == Phase::kEnded) return;
-  const double now = clock_->NowSeconds();
-  EndUnlessOk(CheckMembers(now));
-  const pb::CheckpointConfig& every = config_.job.checkpoint();
-  save_due_ |= every.has_every_seconds() && cut_seconds_ && !saver_.busy() &&
-               now - *cut_seconds_ >= every.every_seconds();
-  pause_ |= phase_ == Phase::kTraining &&
-            (save_due_ || roster_.CanChange(pb::TRAINER) || roster_.CanChange(pb::PSERVER));
-  Advance();
-}
-
-void Master::EndUnlessOk(const Status& status) {
-  if (!status.ok()) End(status);
-}
-
-void Master::End(const Status& error) {
-  if (phase_ == Phase::kEnded) return;
-  error_.Update(error);
-  Gather();
-  phase_ = saver_.busy() ? Phase::kEnding : Phase::kEnded;
-  if (phase_ == Phase::kEnding) return;
-  ended_seconds_ = clock_->NowSeconds();
-  // A fenced master leaves the members and the folder to its successor.
-  const Status own = saver_.store().CheckOwned();
-  // Whatever else failed as the folder went, did so for that reason.
-  if (absl::IsDataLoss(own)) error_ = own;
-  error_.Update(own);
-  fenced_ = absl::IsPermissionDenied(own);
-  for (Seat* seat : roster_.All()) {
-    if (seat->present && !fenced_) Give(*seat).mutable_exit();
-  }
-  if (own.ok()) {
-    // A partition that was refused is not recorded as begun, so that its files can be corrected.
-    if (step() == saver_.cut_step() && !absl::IsFailedPrecondition(error_))
-      error_.Update(saver_.Amend(now_.verdicts()));
-    WarnUnlessOk(finished_ ? EmptySpoolDir(*storage_, SpoolDir(config_.job_dir)) : OkStatus());
-    error_.Update(storage_->Remove(SizesPath(config_.job_dir)));
-    error_.Update(WriteResults());
-  }
-  LogInfo("the job has ", State(), error_.ok() ? "" : ": ", Message(error_));
-}
-
-bool Master::Done() {
-  constexpr double kFarewellSeconds = 2;
-  return phase_ == Phase::kEnded &&
-         (!roster_.AnyTask() || clock_->NowSeconds() - ended_seconds_ > kFarewellSeconds);
-}
-
-StatusOr<int> Master::Outcome() const {
-  OARLOCK_TRY(error_);
-  return finished_ ? 0 : 128 + stop_signal_;
+  return StatusOf(*run_, /*is_loading=*/Current<phase::Loading>() != nullptr,
+                  /*is_evaluating=*/Current<phase::Evaluating>() != nullptr);
 }
 
 }  // namespace oarlock

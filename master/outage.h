@@ -11,7 +11,7 @@
 namespace oarlock {
 
 // Keeps the books on failures: who failed, how long training stood still, how much is replayed,
-// and whether the job is getting anywhere.
+// and whether the job is getting anywhere. Not thread-safe.
 class OutageBook {
  public:
   // Some trainer has come as far as `step`.
@@ -38,7 +38,7 @@ class OutageBook {
     return ++fruitless_[{role, index}] > kMostFruitless;
   }
 
-  // Training goes on from the manifest's step. Adds to its recoveries.
+  // Training goes on from the manifest's step. Adds the outage to its recoveries.
   void Close(double now_seconds, pb::Manifest& manifest) {
     const int64_t step = manifest.progress().step();
     const int64_t reached = std::max(std::exchange(reached_, step), step);

@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
@@ -60,8 +61,9 @@ bool AreOddsFarApart(Share a, Share b) {
 
 class Judge {
  public:
-  explicit Judge(const pb::Manifest& manifest)
+  Judge(const pb::Manifest& manifest, const Archive& archive)
       : manifest_(manifest),
+        archived_(archive.lists()),
         data_(manifest.job().data()),
         partition_(CurrentPartition(manifest)),
         survey_(partition_.survey()),
@@ -95,7 +97,8 @@ class Judge {
              earlier.survey().label_sums_size() == survey_.label_sums_size();
     };
     std::erase_if(recent_, std::not_fn(is_standard));
-    for (const auto* list : {&manifest_.data_partitions(), &manifest_.parent().partitions()}) {
+    for (const auto* list : {&manifest_.data_partitions(), &archived_.data_partitions(),
+                             &manifest_.parent().partitions()}) {
       const auto last = std::find_if(list->rbegin(), list->rend(), is_standard);
       if (recent_.empty() && last != list->rend()) recent_.push_back(*last);
     }
@@ -112,18 +115,31 @@ class Judge {
         std::ranges::none_of(recent_, is_quiet)) {
       faults_.emplace_back("it has no rows");
     }
+    absl::flat_hash_set<uint64_t> own_files;
+    for (const pb::TrainedFile& file : partition_.files()) own_files.insert(file.fingerprint());
     const auto check = [&](const pb::DataPartition& earlier) {
+      if (!MayRepeat(earlier, own_files)) return;
       const int64_t rows = RepeatedRows(partition_, earlier);
       if (rows < kQuietRows || !faults_.empty()) return;
       faults_.push_back(Cat(rows == partition_.rows() ? "it has" : "some of its files have",
                             " the same rows as ", Escape(earlier.name())));
     };
+    for (const pb::DataPartition& earlier : archived_.data_partitions()) check(earlier);
     for (int i = 0; i + 1 < manifest_.data_partitions_size(); ++i)
       check(manifest_.data_partitions(i));
     // A job may go over its parent's partitions again, as with new features.
     for (const pb::DataPartition& earlier : manifest_.parent().partitions()) {
       if (!(RootOf(partition_.entry()) + "/").ends_with(LastNameOf(earlier))) check(earlier);
     }
+  }
+
+  // Every earlier partition is asked, so this allocates nothing.
+  bool MayRepeat(const pb::DataPartition& earlier,
+                 const absl::flat_hash_set<uint64_t>& own_files) const {
+    return earlier.fingerprint() == partition_.fingerprint() ||
+           std::ranges::any_of(earlier.files(), [&](const pb::TrainedFile& file) {
+             return own_files.contains(file.fingerprint());
+           });
   }
 
   // The end of its path, from its name on, between slashes.
@@ -222,6 +238,7 @@ class Judge {
   }
 
   const pb::Manifest& manifest_;
+  const pb::Manifest& archived_;
   const pb::DataConfig& data_;
   const pb::DataPartition& partition_;
   const pb::Survey& survey_;
@@ -231,15 +248,15 @@ class Judge {
 
 }  // namespace
 
-Texts PartitionFaults(const pb::Manifest& manifest) {
+Texts PartitionFaults(const pb::Manifest& manifest, const Archive& archive) {
   if (manifest.data_partitions().empty() ||
       IsAccepted(manifest.job().data(), CurrentPartition(manifest)))
     return {};
-  return Judge(manifest).Faults();
+  return Judge(manifest, archive).Faults();
 }
 
-Status CheckLooksRight(const pb::Manifest& manifest) {
-  const Texts faults = PartitionFaults(manifest);
+Status CheckLooksRight(const pb::Manifest& manifest, const Archive& archive) {
+  const Texts faults = PartitionFaults(manifest, archive);
   if (faults.empty()) return OkStatus();
   const pb::DataPartition& partition = CurrentPartition(manifest);
   const std::string left_out = partition.is_late() ? manifest.files(0).path() : partition.entry();

@@ -6,14 +6,15 @@
 #include <vector>
 
 #include "base/status.h"
+#include "checkpoint/archive.h"
 #include "proto/checkpoint.pb.h"
 
 namespace oarlock {
 
 // Of the manifest's last partition, from what is known of it so far. None if data.accept names it.
-std::vector<std::string> PartitionFaults(const pb::Manifest& manifest);
+std::vector<std::string> PartitionFaults(const pb::Manifest& manifest, const Archive& archive = {});
 
 // kFailedPrecondition if there are any.
-Status CheckLooksRight(const pb::Manifest& manifest);
+Status CheckLooksRight(const pb::Manifest& manifest, const Archive& archive = {});
 
 }  // namespace oarlock

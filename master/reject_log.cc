@@ -2,12 +2,6 @@
 
 namespace oarlock {
 
-Status RejectLog::Rewind(int64_t bytes) {
-  OARLOCK_ASSIGN(file_, storage_->Write(path_, bytes));
-  bytes_ = storage_->Stat(path_).value_or(FileInfo()).bytes;
-  return OkStatus();
-}
-
 Status RejectLog::Add(const Rows& rows, DataFiles& files) {
   std::string lines;
   Status within_limit;
@@ -26,27 +20,25 @@ Status RejectLog::Add(const Rows& rows, DataFiles& files) {
     within_limit.Update(limit_.Check(file.path(), file.rows(), file.rows_rejected(),
                                      Cat(row.line(), ": ", row.reason(), ". See ", path_)));
   }
-  if (lines.empty()) return OkStatus();
-  OARLOCK_TRY(file_->Append(lines));
-  bytes_ += std::ssize(lines);
+  if (!lines.empty()) append_(std::move(lines));
   return within_limit;
 }
 
-void RejectLog::Hold(int64_t step, int trainer, const Rows& rows) {
-  if (step >= settled_steps_) held_[{step, trainer}] = rows;
+void RejectLog::Defer(int64_t step, int trainer, const Rows& rows) {
+  if (step >= added_steps_) deferred_[{step, trainer}] = rows;
 }
 
-Status RejectLog::Settle(int64_t steps, DataFiles& files) {
-  settled_steps_ = std::max(settled_steps_, steps);
-  while (!held_.empty() && held_.begin()->first.first < steps) {
-    OARLOCK_TRY(Add(held_.extract(held_.begin()).mapped(), files));
+Status RejectLog::AddDeferred(int64_t steps, DataFiles& files) {
+  added_steps_ = std::max(added_steps_, steps);
+  while (!deferred_.empty() && deferred_.begin()->first.first < steps) {
+    OARLOCK_TRY(Add(deferred_.extract(deferred_.begin()).mapped(), files));
   }
   return OkStatus();
 }
 
-void RejectLog::DropHeld(int64_t steps) {
-  held_.clear();
-  settled_steps_ = steps;
+void RejectLog::DropDeferred(int64_t steps) {
+  deferred_.clear();
+  added_steps_ = steps;
 }
 
 int64_t RowsRejected(const DataFiles& files) {

@@ -196,8 +196,17 @@ bool Roster::AnyTask() {
                              [](const auto& entry) { return entry.second.task.has_value(); });
 }
 
-bool Roster::IsElastic() {
-  return Where([](const Seat& seat) { return seat.holder && !seat.holder->elastic(); }).empty();
+pb::Task& Roster::Give(Seat& seat, const pb::Term& term, double now_seconds) {
+  pb::Task& task = seat.task.emplace();
+  task.set_id(++tasks_given_);
+  *task.mutable_term() = term;
+  seat.unfetched_seconds = now_seconds;
+  return task;
+}
+
+void Roster::VoidTasks() {
+  void_below_ = tasks_given_ + 1;
+  for (auto& [place, seat] : seats_) seat.task.reset();
 }
 
 int Roster::ExclusiveGpus() {

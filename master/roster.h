@@ -25,13 +25,11 @@ struct Seat {
   double empty_seconds = 0;  // Since when it is not present.
   int64_t resident_bytes = 0;
   pb::Report report;
-  pb::Report measured;  // By its last hold task, which a late heartbeat must not undo.
+  pb::Report measured;  // A pserver's, before the last cut. A late heartbeat must not undo it.
 
   std::optional<pb::Task> task;             // Given, and not finished.
   std::optional<double> unfetched_seconds;  // Since when a task waits for the holder to ask.
-  int file = 0;                             // That an indexing task is for.
   int rank = 0;                             // Among the active seats of its role.
-  int64_t reject_sequence = 0;
 
   int gpus() const { return holder ? holder->gpus_size() : 0; }
   std::string name() const {
@@ -48,7 +46,8 @@ struct Sizes {
 
 Status CheckSizes(const Sizes& sizes, const pb::TrainConfig& train);
 
-// Who is in the job, and who is to be.
+// Who is in the job, who is to be, and which task each has. Owns the seats, whose addresses never
+// change. Not thread-safe. A call that fails changes nothing.
 class Roster {
  public:
   using Seats = std::vector<Seat*>;
@@ -88,9 +87,14 @@ class Roster {
   // neither.
   void Change(pb::Role role);
 
+  // Replaces the seat's task with an empty one, which the caller fills in.
+  pb::Task& Give(Seat& seat, const pb::Term& term, double now_seconds);
+  // Members drop their tasks when they next hear of `void_below`.
+  void VoidTasks();
   bool AnyTask();
-  // Whether every member can follow a view whose ranks and tables are not as at a start.
-  bool IsElastic();
+  int64_t tasks_given() const { return tasks_given_; }
+  int64_t void_below() const { return void_below_; }
+
   // The number of the active trainers' GPUs; 0 if a trainer has none, or two share one.
   int ExclusiveGpus();
 
@@ -105,6 +109,8 @@ class Roster {
   std::map<std::pair<pb::Role, int>, Seat> seats_;  // None is ever removed.
   std::set<uint64_t> replaced_;
   std::set<uint64_t> dismissed_;
+  int64_t tasks_given_ = 0;
+  int64_t void_below_ = 0;
 };
 
 }  // namespace oarlock

@@ -11,7 +11,8 @@
 
 namespace oarlock {
 
-// Where a run's time goes: in the master's phases, and in the phases of the trainers' steps.
+// Where a run's time goes: in the master's phases, and in the phases of the trainers' steps. Not
+// thread-safe.
 class Timeline {
  public:
   explicit Timeline(double now_seconds)

@@ -5,8 +5,8 @@
 
 namespace oarlock {
 
-// Raised when roles of different releases can no longer work together.
-inline constexpr int kProtocolVersion = 1;
+// All roles of a job are of one release. Raising this also tells builds between releases apart.
+inline constexpr int kProtocolVersion = 2;
 
 // Method, request and reply.
 #define OARLOCK_MASTER_METHODS(X)                   \

@@ -2,12 +2,14 @@
 
 #include "base/activity.h"
 #include "base/log.h"
+#include "base/version.h"
 
 namespace oarlock {
 
 Member::Member(MasterApi* master, Clock* clock, pb::JoinRequest identity, Spawner spawn)
     : master_(master), clock_(clock), spawn_(std::move(spawn)), identity_(std::move(identity)) {
   identity_.set_protocol(kProtocolVersion);
+  identity_.set_version(kVersion);
 }
 
 template <typename Request, typename Reply>
@@ -92,7 +94,7 @@ Status Member::RunTasks(Worker& worker) {
 
 Status Member::Save(const pb::Task& task, std::function<StatusOr<pb::Part>()> write,
                     pb::TaskResult& result) {
-  if (!task.save().background()) {
+  if (task.save().for_handover()) {
     const Activity activity("save");
     OARLOCK_ASSIGN(*result.mutable_part(), write());
     return OkStatus();

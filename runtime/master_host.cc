@@ -2,21 +2,56 @@
 
 #include <unistd.h>
 
+#include <absl/time/clock.h>
+
 #include "base/memory.h"
 
 namespace oarlock {
 
-using namespace std::chrono_literals;
+MasterHost::~MasterHost() {
+  const absl::MutexLock lock(&mutex_);
+  is_closed_ = true;
+  new_chore_.Signal();
+}
+
+void MasterHost::Open(std::unique_ptr<Master> master, const std::string& address) {
+  const absl::MutexLock lock(&mutex_);
+  master_ = std::move(master);
+  address_ = address;
+  chores_ = std::jthread([this] { RunChores(); });
+}
+
+void MasterHost::RunChores() {
+  mutex_.Lock();
+  while (!is_closed_) {
+    if (!master_->has_chore()) {
+      new_chore_.Wait(&mutex_);
+      continue;
+    }
+    const Chores::Chore chore = master_->TakeChore();
+    mutex_.Unlock();
+    const Chores::Sequel sequel = chore();
+    mutex_.Lock();
+    master_->FinishChore(sequel);
+    WakeWaiters();
+  }
+  mutex_.Unlock();
+}
+
+void MasterHost::WakeWaiters() {
+  if (master_->has_chore()) new_chore_.Signal();
+  if (std::exchange(tasks_announced_, master_->tasks_given()) != master_->tasks_given())
+    new_tasks_.SignalAll();
+}
 
 StatusOr<pb::Task> MasterHost::NextTask(const pb::Caller& caller) {
-  std::unique_lock lock(mutex_);
+  const absl::Time deadline = absl::Now() + absl::Milliseconds(500);
+  const absl::MutexLock lock(&mutex_);
   if (master_ == nullptr) return NotOpen();
-  StatusOr<pb::Task> task;
-  new_tasks_.wait_for(lock, 500ms, [&] {
-    task = master_->NextTask(caller);
-    return !task.ok() || task->kind_case() != pb::Task::KIND_NOT_SET;
-  });
-  return task;
+  for (bool is_late = false;; is_late = new_tasks_.WaitWithDeadline(&mutex_, deadline)) {
+    StatusOr<pb::Task> task = master_->NextTask(caller);
+    if (is_late || !task.ok() || task->kind_case() != pb::Task::KIND_NOT_SET) return task;
+  }
 }
 
 StatusOr<pb::JobStatus> MasterHost::GetStatus(const pb::Empty& request) {
@@ -31,32 +66,20 @@ StatusOr<pb::JobStatus> MasterHost::GetStatus(const pb::Empty& request) {
   own.set_index(0);
   own.set_pid(getpid());
   own.set_resident_bytes(ResidentBytes());
-  own.set_address(address_);  // It is set once, before any call succeeds.
+  own.set_address(address_);
   return status;
 }
 
-void MasterHost::Open(std::unique_ptr<Master> master, const std::string& address) {
-  const std::scoped_lock lock(mutex_);
-  master_ = std::move(master);
-  address_ = address;
-}
-
-void MasterHost::AnnounceTasks() {
-  if (std::exchange(tasks_announced_, master_->tasks_given()) != master_->tasks_given()) {
-    new_tasks_.notify_all();
-  }
-}
-
 void MasterHost::End(const Status& error) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   master_->End(error);
-  AnnounceTasks();
+  WakeWaiters();
 }
 
 std::optional<StatusOr<int>> MasterHost::Tick() {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   master_->Tick();
-  AnnounceTasks();
+  WakeWaiters();
   return master_->Done() ? std::optional(master_->Outcome()) : std::nullopt;
 }
 

@@ -1,16 +1,24 @@
-// The lock and the waits that let many threads share the master.
 #pragma once
 
-#include <condition_variable>
 #include <memory>
-#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include <absl/base/thread_annotations.h>
+#include <absl/synchronization/mutex.h>
 
 #include "master/master.h"
 
 namespace oarlock {
 
+// Lets many threads share the master. Owns it, its lock, and the thread that runs its chores
+// outside that lock, so no call ever waits for storage. Thread-safe. The destructor waits for the
+// chore that is running, and drops the rest.
 class MasterHost final : public MasterForwarder<MasterHost> {
  public:
+  ~MasterHost() override;
+
   // Until this is called, the master's calls fail as unavailable.
   void Open(std::unique_ptr<Master> master, const std::string& address);
 
@@ -26,23 +34,27 @@ class MasterHost final : public MasterForwarder<MasterHost> {
   template <typename Request, typename Reply>
   StatusOr<Reply> Forward(StatusOr<Reply> (MasterApi::*method)(const Request&),
                           const Request& request) {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     if (master_ == nullptr) return NotOpen();
     StatusOr<Reply> reply = (*master_.*method)(request);
-    AnnounceTasks();
+    WakeWaiters();
     return reply;
   }
 
  private:
   static Status NotOpen() { return absl::UnavailableError("it is still starting"); }
-  void AnnounceTasks();
+  void WakeWaiters() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RunChores();
 
-  std::mutex mutex_;  // Guards all below.
-  std::condition_variable new_tasks_;
-  std::unique_ptr<Master> master_;
-  int64_t tasks_announced_ = 0;
+  absl::Mutex mutex_;
+  absl::CondVar new_tasks_;
+  absl::CondVar new_chore_;
+  std::unique_ptr<Master> master_ ABSL_GUARDED_BY(mutex_);
+  int64_t tasks_announced_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;
 
-  std::string address_;
+  std::string address_;  // It is set once, before any call succeeds.
+  std::jthread chores_;
 };
 
 }  // namespace oarlock

@@ -5,7 +5,6 @@
 #include <random>
 
 #include "base/memory.h"
-#include "proto/features.h"
 
 namespace oarlock {
 
@@ -19,8 +18,6 @@ pb::JoinRequest Identity(const std::string& job_dir, pb::Role role, int index,
   identity.set_pid(getpid());
   identity.set_address(address);
   identity.set_job_dir(job_dir);
-  identity.set_elastic(true);
-  identity.set_recipe_version(kRecipeVersion);
   return identity;
 }
 

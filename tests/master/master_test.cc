@@ -4,9 +4,11 @@
 #include <csignal>
 
 #include "base/log.h"
+#include "base/version.h"
 #include "kernels/registry.h"
 #include "preflight/preflight.h"
 #include "runtime/member_threads.h"
+#include "tests/master/hand_clock.h"
 #include "tests/support/check.h"
 
 namespace oarlock {
@@ -15,13 +17,37 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-class HandClock final : public Clock {
+// Runs the master's chores after each call, unless storage is to be slow.
+class DrivenMaster final : public MasterForwarder<DrivenMaster> {
  public:
-  double NowSeconds() override { return now_seconds_; }
-  void Sleep(double seconds) override { now_seconds_ += seconds; }
+  explicit DrivenMaster(std::unique_ptr<Master> master) : master_(std::move(master)) {}
+
+  template <typename Request, typename Reply>
+  StatusOr<Reply> Forward(StatusOr<Reply> (MasterApi::*method)(const Request&),
+                          const Request& request) {
+    StatusOr<Reply> reply = (*master_.*method)(request);
+    RunChores();
+    return reply;
+  }
+  void Tick() {
+    master_->Tick();
+    RunChores();
+  }
+  bool Done() { return master_->Done(); }
+  StatusOr<int> Outcome() const { return master_->Outcome(); }
+
+  void StallStorage(bool is_stalled) {
+    is_stalled_ = is_stalled;
+    RunChores();
+  }
 
  private:
-  double now_seconds_ = 1;
+  void RunChores() {
+    while (!is_stalled_ && master_->has_chore()) master_->FinishChore(master_->TakeChore()());
+  }
+
+  std::unique_ptr<Master> master_;
+  bool is_stalled_ = false;
 };
 
 // The job has ten steps, and a checkpoint after every four.
@@ -47,7 +73,7 @@ class MasterTest : public testing::Test {
     )");
     const JobRequest request{job_file, {}, dir_.path() + "/out", trainers, 1};
     config_ = Must(Preflight(request, BuiltinOps(), storage_)).config;
-    master_ = Must(Master::Start(config_, &storage_, &clock_));
+    master_ = std::make_unique<DrivenMaster>(Must(Master::Start(config_, &storage_, &clock_)));
   }
 
   void StartJob(int trainers) {
@@ -64,6 +90,7 @@ class MasterTest : public testing::Test {
   static pb::JoinRequest Request(pb::Role role, int index) {
     pb::JoinRequest request = Identity("", role, index, "");
     request.set_protocol(kProtocolVersion);
+    request.set_version(kVersion);
     return request;
   }
 
@@ -94,7 +121,7 @@ class MasterTest : public testing::Test {
       *result.mutable_held() = member.term;
     } else if (task.has_save()) {
       result.mutable_part()->set_name(task.save().part());
-      if (task.save().background()) unwritten_.push_back(result);
+      if (!task.save().for_handover()) unwritten_.push_back(result);
     }
     *result.mutable_report()->mutable_progress() = member.progress;
     return result;
@@ -160,7 +187,7 @@ class MasterTest : public testing::Test {
   LocalStorage storage_;
   HandClock clock_;
   MasterConfig config_;
-  std::unique_ptr<Master> master_;
+  std::unique_ptr<DrivenMaster> master_;
   std::map<std::string, FakeMember> members_;  // By names like trainer0.
   std::vector<pb::TaskResult> unwritten_;      // Of saves in the background.
 };
@@ -204,6 +231,49 @@ TEST_F(MasterTest, TrainingGoesOnWhileACheckpointIsWrittenWhichCountsOnlyWhenWho
   unwritten_ = {last};
   FinishWriting();
   EXPECT_EQ(JobStatus().checkpoint_step(), 4);
+}
+
+TEST_F(MasterTest, ARollbackWaitsForTheCommitThatIsUnderWay) {
+  StartJob(/*trainers=*/1);
+  RunUntilTraining(8);
+  master_->StallStorage(true);
+  FinishWriting();
+  Join(pb::PSERVER, 0);
+  Wait(5);
+  EXPECT_EQ(JobStatus().checkpoint_step(), 0);
+  EXPECT_EQ(TaskOf("pserver0").id(), 0);
+  master_->StallStorage(false);
+  EXPECT_EQ(TaskOf("pserver0").load().manifest().progress().step(), 4);
+  EXPECT_EQ(Must(RunToTheEnd()), 0);
+}
+
+TEST_F(MasterTest, AJobHasNotEndedUntilItsSummaryIsWritten) {
+  StartJob(/*trainers=*/1);
+  RunUntil([](const pb::Task& task) { return task.save().step() == 10; });
+  for (const char* name : {"trainer0", "pserver0"}) Must(master_->FinishTask(Do(name)));
+  master_->StallStorage(true);
+  FinishWriting();
+  Wait(5);
+  EXPECT_EQ(JobStatus().state(), "running");
+  EXPECT_FALSE(TaskOf("trainer0").has_exit());
+  master_->StallStorage(false);
+  EXPECT_EQ(JobStatus().state(), "finished");
+  Must(storage_.Stat(SummaryPath(config_.job_dir)));
+}
+
+TEST_F(MasterTest, AFencedMasterWritesNothingThatItHadQueued) {
+  StartJob(/*trainers=*/1);
+  RunUntilTraining(4);
+  master_->StallStorage(true);
+  pb::ScaleRequest scale;
+  scale.set_trainers(2);
+  Must(master_->Scale(scale));
+  const auto successor = Must(Master::Start(config_, &storage_, &clock_));
+  clock_.Sleep(1);
+  master_->StallStorage(false);
+  EXPECT_THAT(master_->Outcome(), Fails(StatusCode::kPermissionDenied, "has taken over"));
+  for (const char* name : {"/sizes.json", "/summary.json"})
+    EXPECT_FALSE(storage_.Stat(config_.job_dir + name).ok()) << name;
 }
 
 TEST_F(MasterTest, APartThatCannotBeWrittenEndsTheJobAtTheLastCheckpoint) {
@@ -347,8 +417,9 @@ TEST_F(MasterTest, ANewMasterFencesTheOldOneAndGoesOnFromTheCheckpointAtTheLastS
   scale.set_trainers(2);
   Must(master_->Scale(scale));
   const pb::Caller trainer = members_["trainer0"].caller;
-  auto successor = Must(Master::Start(config_, &storage_, &clock_));
+  auto successor = std::make_unique<DrivenMaster>(Must(Master::Start(config_, &storage_, &clock_)));
   clock_.Sleep(1);
+  master_->Tick();
   EXPECT_THAT(Beat(trainer), Fails(StatusCode::kUnavailable, "another master has taken over"));
   EXPECT_THAT(master_->Outcome(), Fails(StatusCode::kPermissionDenied, "has taken over"));
 
@@ -370,6 +441,8 @@ TEST_F(MasterTest, AJoinThatDoesNotFitIsRefusedWithTheCause) {
   pb::JoinRequest request = Request(pb::TRAINER, 0);
   request.set_job_dir("/elsewhere");
   EXPECT_THAT(master_->Join(request), IsMistake("runs another job"));
+  request.set_version("0.0.1");
+  EXPECT_THAT(master_->Join(request), IsMistake(", not 0.0.1; run one release"));
   request.set_protocol(kProtocolVersion + 1);
   EXPECT_THAT(master_->Join(request), IsMistake("run one release"));
   EXPECT_EQ(Must(RunToTheEnd()), 0);

@@ -1,5 +1,6 @@
 #include "master/reject_log.h"
 
+#include "master/folder.h"
 #include "tests/support/check.h"
 #include "tests/support/memory_storage.h"
 
@@ -21,16 +22,20 @@ class RejectLogTest : public testing::Test {
     pb::DataFile& file = *files_.Add();
     file.set_path("a");
     file.set_rows(100);
-    Must(log_.Rewind(0));
+    Must(folder_.RewindRejected(0));
   }
 
   std::string Listed() {
-    Must(log_.Sync());
+    Must(folder_.SyncRejected());
     return Must(storage_.ReadAll("/job/rejected.tsv"));
   }
 
   MemoryStorage storage_;
-  RejectLog log_{&storage_, "/job/rejected.tsv", Must(BadRowLimit::Parse("3"))};
+  SystemClock clock_;
+  MasterConfig config_{.job_dir = "/job"};
+  MasterFolder folder_{&config_, &storage_, &clock_};
+  RejectLog log_{"/job/rejected.tsv", Must(BadRowLimit::Parse("3")),
+                 [this](const std::string& lines) { Must(folder_.AppendRejected(lines)); }};
   DataFiles files_;
 };
 
@@ -48,31 +53,31 @@ TEST_F(RejectLogTest, ARowOfAnUnknownFileIsAnError) {
 
 TEST_F(RejectLogTest, ARewindDropsWhatCameAfterTheCheckpoint) {
   Must(log_.Add(BadLine(1), files_));
-  const int64_t saved_bytes = log_.bytes();
+  const int64_t saved_bytes = folder_.rejected_bytes();
   Must(log_.Add(BadLine(2), files_));
-  Must(log_.Rewind(saved_bytes));
+  Must(folder_.RewindRejected(saved_bytes));
   Must(log_.Add(BadLine(3), files_));
   EXPECT_EQ(Listed(), "a\t1\tbad\na\t3\tbad\n");
 }
 
-TEST_F(RejectLogTest, HeldRowsAreListedOnceTheirStepIsTrainedAndOnlyOnce) {
-  log_.Hold(/*step=*/1, /*trainer=*/0, BadLine(3));
-  log_.Hold(0, 1, BadLine(2));
-  log_.Hold(0, 0, BadLine(1));
-  log_.Hold(0, 0, BadLine(1));
-  Must(log_.Settle(1, files_));
+TEST_F(RejectLogTest, DeferredRowsAreListedOnceTheirStepIsTrainedAndOnlyOnce) {
+  log_.Defer(/*step=*/1, /*trainer=*/0, BadLine(3));
+  log_.Defer(0, 1, BadLine(2));
+  log_.Defer(0, 0, BadLine(1));
+  log_.Defer(0, 0, BadLine(1));
+  Must(log_.AddDeferred(1, files_));
   EXPECT_EQ(Listed(), "a\t1\tbad\na\t2\tbad\n");
-  log_.Hold(0, 1, BadLine(2));
-  Must(log_.Settle(2, files_));
+  log_.Defer(0, 1, BadLine(2));
+  Must(log_.AddDeferred(2, files_));
   EXPECT_EQ(Listed(), "a\t1\tbad\na\t2\tbad\na\t3\tbad\n");
 }
 
 TEST_F(RejectLogTest, AReplayTellsOfItsRowsAnew) {
-  Must(log_.Settle(5, files_));
-  log_.Hold(/*step=*/6, /*trainer=*/0, BadLine(1));
-  log_.DropHeld(2);
-  log_.Hold(3, 0, BadLine(2));
-  Must(log_.Settle(9, files_));
+  Must(log_.AddDeferred(5, files_));
+  log_.Defer(/*step=*/6, /*trainer=*/0, BadLine(1));
+  log_.DropDeferred(2);
+  log_.Defer(3, 0, BadLine(2));
+  Must(log_.AddDeferred(9, files_));
   EXPECT_EQ(Listed(), "a\t2\tbad\n");
 }
 

@@ -1,6 +1,5 @@
 #include "tests/sim/cluster.h"
 
-#include "proto/features.h"
 #include "pserver/worker.h"
 #include "table/partition.h"
 #include "tests/sim/links.h"
@@ -52,8 +51,6 @@ void StartMember(World& world, pb::Role role, int index) {
   identity.mutable_caller()->set_index(index);
   identity.mutable_caller()->set_incarnation(world.random.Next());
   identity.set_address(Cat(world.processes.size()));
-  identity.set_elastic(!world.faults.old_trainer || role != pb::TRAINER || index > 0);
-  identity.set_recipe_version(identity.elastic() ? kRecipeVersion : 0);
   SimProcess& process = world.processes.emplace_back(SimProcess{role, index});
   process.storage = world.disk.Mount([&] {
     if (world.Chance(0.03F)) world.fibers.Sleep(0.3);  // Longer than a regrouping takes.
@@ -87,9 +84,29 @@ void StartMember(World& world, pb::Role role, int index) {
   });
 }
 
+// A chore takes no time, but the master's calls go on for a while before it and after it.
+void RunChores(World& world, SimProcess& process) {
+  const auto pass = [&] {
+    world.fibers.Sleep(world.Chance(0.03F) ? 0.1 : 0);
+    while (!process.crashed && world.fibers.NowSeconds() < process.thaw_seconds)
+      world.fibers.Sleep(0.02);
+    return !process.crashed;
+  };
+  for (Master& master = *process.master; !process.crashed && !master.Done();) {
+    if (!master.has_chore()) {
+      world.fibers.Sleep(0.005);
+      continue;
+    }
+    const Chores::Chore chore = master.TakeChore();
+    if (!pass()) return;
+    const Chores::Sequel sequel = chore();
+    if (pass()) master.FinishChore(sequel);
+  }
+}
+
 void StartMaster(World& world) {
   SimProcess& process = *(world.master = &world.processes.emplace_back(SimProcess{pb::MASTER}));
-  // A master's calls take no time, but it can crash between two of their writes.
+  // A master can crash between any two of its writes.
   process.storage = world.disk.Mount([&] {
     process.crashed |= world.Chance(world.faults.crash);
     return !process.crashed;
@@ -97,6 +114,7 @@ void StartMaster(World& world) {
   auto master = Master::Start(world.config, process.storage.get(), &world.fibers);
   if (process.crashed) return;
   process.master = Must(std::move(master));
+  world.fibers.Spawn([&] { RunChores(world, process); });
   world.fibers.Spawn([&] {
     for (; !process.crashed && !process.master->Done(); world.fibers.Sleep(0.02)) {
       if (world.fibers.NowSeconds() >= process.thaw_seconds) process.master->Tick();

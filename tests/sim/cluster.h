@@ -17,7 +17,6 @@ struct Faults {
   float resize = 0;
   // Whether trainers are resized too: scaled, told to leave, and replaced late.
   bool resize_trainers = false;
-  bool old_trainer = false;  // The first is of a release that is not elastic.
 };
 
 struct Outcome {

@@ -6,7 +6,6 @@
 #include "checkpoint/store.h"
 #include "kernels/registry.h"
 #include "preflight/preflight.h"
-#include "proto/features.h"
 #include "tests/sim/cluster.h"
 #include "tests/support/check.h"
 
@@ -77,7 +76,6 @@ class SimulationTest : public testing::Test {
       SCOPED_TRACE(Cat("OARLOCK_SEEDS=", seed, ":", seed + 1));
       config.sizes = {faults.resize_trainers ? static_cast<int>(1 + seed % 4) : 2,
                       static_cast<int>(1 + seed % 3)};
-      faults.old_trainer = !faults.resize_trainers && JobVersion(config.job) == 0 && seed % 10 == 9;
       const Outcome outcome = SimulateJob(config, seed, faults);
       ASSERT_TRUE(outcome.error.ok()) << outcome.error;
       const auto summary = nlohmann::json::parse(outcome.summary);
