@@ -1,100 +1,122 @@
-"""The peers of compare.py, each in its fastest setting, run in a scratch folder."""
+#!/usr/bin/env python3
+"""Run one of compare.py's peers, in its fastest setting, and print its result as a line of JSON."""
 
+import argparse
 import json
 import math
-import shutil
+import os
 import subprocess
-import time
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from peers import harness
+from peers.workload import HIDDEN, TRAIN_BATCHES, WARM_UP_BATCHES
 from runs import Run
 
-Rivals = dict[str, Callable[[], Run]]
+WORK = Path(__file__).resolve().parents[1] / "build/bench"
 
-# The packages of each peer's Python.
-PACKAGES = {
-    "tf": "tensorflow-cpu and tf-keras",
-    "torch": "torch",
-    "paddle": "paddlepaddle 3.0.0",
-    "torchrec": "torchrec and fbgemm-gpu-cpu",
-    "vw": "vowpalwabbit",
+
+@dataclass(frozen=True)
+class Peer:
+    title: str
+    environment: str  # A name in peers/requirements.
+    module: str  # In peers.
+    processes: int = 1
+    # Libraries read these as they load, so the module could not set them in time.
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+def torch_peer(title: str, module: str, processes: int) -> Peer:
+    threads = max(1, len(os.sched_getaffinity(0)) // processes)
+    variables = {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
+    return Peer(title, "torch", module, processes, variables)
+
+
+def tensorflow_peer(title: str, processes: int) -> Peer:
+    variables = {"TF_USE_LEGACY_KERAS": "1", "NO_GCE_CHECK": "true"}
+    if processes > 1:
+        variables |= {"TF_NUM_INTRAOP_THREADS": "1", "GRPC_FAIL_FAST": "use_caller"}
+    return Peer(title, "tensorflow", "bench_tensorflow", processes, variables)
+
+
+def paddle_peer(title: str, processes: int) -> Peer:
+    variables = {
+        "CPU_NUM": "1",
+        "OMP_NUM_THREADS": "1",
+        # Fleet's own wait for the servers polls only every 3 seconds.
+        "FLAGS_LAUNCH_BARRIER": "0",
+        # The parameter-server passes rewrite only the older program format.
+        "FLAGS_enable_pir_api": "0",
+    }
+    if {"AuthenticAMD", "avx2"} <= set(Path("/proc/cpuinfo").read_text().split()):
+        # Otherwise the MKL in Paddle's wheel multiplies with SSE2 on these processors.
+        variables["MKL_DEBUG_CPU_TYPE"] = "5"
+    return Peer(title, "paddle", "bench_paddle", processes, variables)
+
+
+PEERS = {
+    "tensorflow": tensorflow_peer("TensorFlow", 1),
+    "tensorflow-ps": tensorflow_peer("TensorFlow parameter servers", 5),
+    "torch": torch_peer("PyTorch", "bench_torch", 1),
+    "torch-ddp": torch_peer("PyTorch DDP", "bench_torch", 2),
+    "torchrec": torch_peer("TorchRec", "bench_torchrec", 1),
+    "torchrec-sharded": torch_peer("TorchRec, sharded", "bench_torchrec", 2),
+    "paddle-ps": paddle_peer("Paddle parameter servers", 4),
+    "vw": Peer("Vowpal Wabbit", "vw", "bench_vw"),
+    "products": Peer(
+        "the matrix products alone", "numpy", "bench_products", 1, {"OPENBLAS_NUM_THREADS": "1"}
+    ),
 }
-# A peer's name, and then its Python, script and arguments.
-DISTRIBUTED = {
-    "TensorFlow parameter servers": ["tf", "bench_tf_ps.py", "--intra=1", "--steps-per-call=10"],
-    "PyTorch DDP": ["torch", "bench_torch.py", "--mode=ddp"],
-    "Paddle parameter servers": ["paddle", "bench_paddle.py"],
-    "TorchRec, sharded": ["torchrec", "bench_torchrec.py", "--mode=sharded"],
-}
-ALONE = {
-    "TensorFlow": ["tf", "bench_tf_ps.py", "--mode=single"],
-    "PyTorch": ["torch", "bench_torch.py", "--mode=tuned"],
-    "TorchRec": ["torchrec", "bench_torchrec.py", "--mode=single"],
-}
 
 
-class Scripts:
-    """A peer whose Python is not in `pythons` is left out, and named."""
+def ensure_log(work: Path) -> None:
+    """Writes train.tsv, test.tsv and the peers' batches, unless an earlier call wrote them all."""
+    complete = work / "peers/complete"
+    if not all(path.exists() for path in (complete, work / "train.tsv", work / "test.tsv")):
+        subprocess.run([*harness.command("numpy", "make_log"), str(work)], check=True)
+        complete.touch()
 
-    def __init__(self, folder: Path, work: Path, pythons: Mapping[str, str]) -> None:
-        self.work, self.pythons = work, pythons
-        work.mkdir(parents=True, exist_ok=True)
-        for script in [*folder.iterdir(), *Path(__file__).with_name("peers").iterdir()]:
-            if script.is_file():
-                shutil.copyfile(script, work / script.name)
 
-    def run(self, python: str, *arguments: str) -> str:
-        command = [self.pythons[python], *arguments]
-        return subprocess.run(
-            command, cwd=self.work, check=True, stdout=subprocess.PIPE, text=True
-        ).stdout
+def run_peer(name: str, model: str, work: Path) -> Run:
+    """Runs this script, as a process that launches a peer loses its network."""
+    command = [sys.executable, __file__, name, f"--model={model}", f"--work={work}"]
+    launcher = subprocess.run(command, stdout=subprocess.PIPE)
+    if launcher.returncode != 0:
+        raise harness.PeerError(f"{PEERS[name].title} could not be measured")
+    result = json.loads(launcher.stdout)
+    auc = math.nan if result["auc"] is None else result["auc"]
+    return Run(result["samples_per_s"], auc, result["startup_s"])
 
-    def result(self, *command: str) -> Any:
-        return json.loads(self.run(*command).splitlines()[-1])
 
-    def has(self, python: str, name: str) -> bool:
-        if python not in self.pythons:
-            print(f"  not run: {name}, which needs --{python}-python")
-        return python in self.pythons
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument(
+        "--model", choices=[*HIDDEN, "lr"], help="default: lr for vw, and otherwise sparse-heavy"
+    )
+    parser.add_argument("--work", type=Path, default=WORK)
+    parser.add_argument(
+        "--batches",
+        type=int,
+        choices=range(WARM_UP_BATCHES + 20, TRAIN_BATCHES + 1, 20),
+        default=TRAIN_BATCHES,
+        metavar="N",
+        help="train on fewer, to try a peer out",
+    )
+    args = parser.parse_args()
+    model = args.model or ("lr" if args.peer == "vw" else "sparse-heavy")
+    if (model == "lr") != (args.peer == "vw"):
+        parser.error(f"{args.peer} does not train {model}")
+    peer = PEERS[args.peer]
+    job = harness.Job(args.peer, model, args.batches, peer.processes, args.work.resolve())
+    try:
+        ensure_log(job.work)
+        print(harness.launch(job, harness.command(peer.environment, peer.module), peer.variables))
+    except harness.PeerError as error:
+        sys.exit(str(error))
 
-    def trainers(self, commands: Mapping[str, list[str]], model: str) -> Rivals:
-        def runner(command: list[str]) -> Callable[[], Run]:
-            def run() -> Run:
-                result = self.result(*command, f"--model={model}")
-                return Run(result["samples_per_s"], result["auc"], result["startup_s"])
 
-            return run
-
-        return {name: runner(each) for name, each in commands.items() if self.has(each[0], name)}
-
-    def products(self, blas: str, model: str) -> Rivals:
-        """A step's matrix products and nothing else, on every core."""
-
-        def run() -> Run:
-            result = self.result("torch", "bench_limits.py", f"--blas={blas}")
-            return Run(result["callers_2"][f"{model}_gemm_only_samples_per_s"], math.nan, 0)
-
-        return {"the matrix products alone": run}
-
-    def vowpal_wabbit(self, rows: int) -> Rivals:
-        """Its script converts the text and finds the AUC, once. Python's start is not counted."""
-        if not self.has("vw", "Vowpal Wabbit"):
-            return {}
-        kept = self.work / "vw.json"
-        if not kept.exists():
-            kept.write_text(json.dumps(self.result("vw", "bench_vw.py")))
-
-        def seconds(text: str) -> float:
-            start = time.perf_counter()
-            learn = ["--quiet", "--loss_function=logistic", "-b", "22", "-d", text]
-            self.run("vw", "-m", "vowpalwabbit", *learn)
-            return time.perf_counter() - start
-
-        def run() -> Run:
-            start = min(seconds("/dev/null"), seconds("/dev/null"))
-            rate = rows / (seconds("runs/vw/train") - start)
-            return Run(rate, json.loads(kept.read_text())["auc"], start)
-
-        return {"Vowpal Wabbit": run}
+if __name__ == "__main__":
+    main()
