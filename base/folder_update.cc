@@ -94,8 +94,8 @@ class InPlaceUpdate final : public FolderUpdate {
       OARLOCK_ASSIGN(const FileInfo now, storage_->Stat(path));
       if (now.stamp != old_manifest_.stamp) return Overtaken();
     }
-    const Status status = replaces_a_set() ? storage_->Replace(path, manifest)
-                                           : storage_->CreateIfAbsent(path, manifest);
+    Status status = replaces_a_set() ? storage_->Replace(path, manifest)
+                                     : storage_->CreateIfAbsent(path, manifest);
     if (absl::IsAlreadyExists(status)) return Overtaken();
     // A write whose answer was lost may have taken effect.
     may_have_committed_ = true;
