@@ -7,6 +7,7 @@
 #include "master/phases/phase.h"
 
 namespace oarlock::phase {
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): see Defaults.
 
 // The pservers apply what they have staged and count their changes, while the master stores the
 // ids.
@@ -30,4 +31,5 @@ struct Cutting : Defaults {
   static void Cancel(JobRun& run) { run.saver.Abandon(); }
 };
 
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace oarlock::phase

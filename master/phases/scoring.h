@@ -7,6 +7,7 @@
 #include "master/phases/phase.h"
 
 namespace oarlock::phase {
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): see Defaults.
 
 // What the two have in common: each trainer scores its lanes, and the results are merged by rank.
 struct Scoring : Defaults {
@@ -38,4 +39,5 @@ struct Surveying : Scoring {
   Status Finish(JobRun& run) const;
 };
 
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace oarlock::phase

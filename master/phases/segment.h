@@ -11,6 +11,7 @@
 #include "master/phases/phase.h"
 
 namespace oarlock::phase {
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): see Defaults.
 
 // Lists the next segment's files, and moves the job on to it.
 struct Listing : Defaults {
@@ -47,4 +48,5 @@ struct Indexing : Defaults {
   Status FillOpenSettings(JobRun& run);
 };
 
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace oarlock::phase

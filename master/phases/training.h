@@ -3,6 +3,7 @@
 #include "master/phases/phase.h"
 
 namespace oarlock::phase {
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): see Defaults.
 
 // The trainers train up to the next step at which something is due, or until they are asked to
 // pause. The master has no part in a sync step.
@@ -28,4 +29,5 @@ struct Training : Defaults {
 // An error if a segment that has no step yet must not be trained, from what is known of it so far.
 Status CheckFirstStep(const JobState& state);
 
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace oarlock::phase

@@ -7,6 +7,7 @@
 #include "master/phases/phase.h"
 
 namespace oarlock::phase {
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): see Defaults.
 
 // Asks each trainer which dense state it holds.
 struct Polling : Defaults {
@@ -38,4 +39,5 @@ struct Loading : Defaults {
 // Cuts rejected.tsv back to the rows that the last checkpoint has counted.
 void RewindRejected(JobRun& run);
 
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 }  // namespace oarlock::phase
