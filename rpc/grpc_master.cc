@@ -1,7 +1,8 @@
-#include <mutex>
 #include <set>
 
+#include <absl/base/thread_annotations.h>
 #include <absl/functional/function_ref.h>
+#include <absl/synchronization/mutex.h>
 
 #include "proto/services.grpc.pb.h"
 #include "rpc/grpc_common.h"
@@ -48,12 +49,12 @@ class Client final : public RemoteMaster {
   OARLOCK_MASTER_METHODS(OARLOCK_STUB)
 
   bool IsOutOfReach() const override {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     return std::chrono::system_clock::now() > trusted_until_;
   }
 
   void MoveTo(const std::string& address) override {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(&mutex_);
     if (stub_ != nullptr && address == address_) return;
     address_ = address;
     Connect();
@@ -63,7 +64,7 @@ class Client final : public RemoteMaster {
  private:
   using Stub = pb::MasterService::Stub;
 
-  void Connect() {
+  void Connect() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     constexpr double kRenewSeconds = 1;
     stub_ = std::make_shared<Stub>(OpenChannel(address_, access_));
     renew_after_ = SecondsFromNow(kRenewSeconds);
@@ -84,13 +85,13 @@ class Client final : public RemoteMaster {
     grpc::ClientContext context;
     context.set_deadline(SecondsFromNow(timeout_seconds_));
     ShowSecret(access_, context);
-    std::unique_lock lock(mutex_);
+    mutex_.Lock();
     const std::shared_ptr<Stub> stub = stub_;
     const std::string address = address_;
     calls_.insert(&context);
-    lock.unlock();
+    mutex_.Unlock();
     const grpc::Status status = call(*stub, &context);
-    lock.lock();
+    const absl::MutexLock lock(&mutex_);
     calls_.erase(&context);
     trusted_until_ = SecondsFromNow(status.ok() ? kTrustSeconds : 0);
     if (status.ok()) return OkStatus();
@@ -106,12 +107,12 @@ class Client final : public RemoteMaster {
 
   Access access_;
   double timeout_seconds_;
-  mutable std::mutex mutex_;  // Guards all below.
-  std::string address_;
-  std::shared_ptr<Stub> stub_;
-  std::set<grpc::ClientContext*> calls_;
-  std::chrono::system_clock::time_point trusted_until_;
-  std::chrono::system_clock::time_point renew_after_;
+  mutable absl::Mutex mutex_;
+  std::string address_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<Stub> stub_ ABSL_GUARDED_BY(mutex_);
+  std::set<grpc::ClientContext*> calls_ ABSL_GUARDED_BY(mutex_);
+  std::chrono::system_clock::time_point trusted_until_ ABSL_GUARDED_BY(mutex_);
+  std::chrono::system_clock::time_point renew_after_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
+
+#include <absl/base/thread_annotations.h>
+#include <absl/synchronization/mutex.h>
 
 #include "base/clock.h"
 #include "rpc/master_api.h"
@@ -19,7 +21,8 @@ class Worker {
 };
 
 // Owns no thread: whoever drives it calls Serve on one, and Beat every kBeatSeconds on another.
-// Thread-safe.
+// Thread-safe, and never holds its lock while it calls the master. Once Serve has returned, the
+// member has left the job for good.
 class Member {
  public:
   static constexpr double kBeatSeconds = 0.2;
@@ -50,7 +53,8 @@ class Member {
   // kAborted once the task is void. Whatever waits must ask this now and then.
   Status CheckTask() const;
   bool PauseRequested() const;
-  // Has `write` make the part of the save `task`: now, or beside later tasks if the master asks so.
+  // Has `write` make the part of the save `task`: now for a handover, and otherwise beside later
+  // tasks.
   Status Save(const pb::Task& task, std::function<StatusOr<pb::Part>()> write,
               pb::TaskResult& result);
 
@@ -78,10 +82,10 @@ class Member {
   StatusOr<Reply> Retry(StatusOr<Reply> (MasterApi::*method)(const Request&),
                         const Request& request);
   Status Join();
-  // Both need the lock. The first returns how many points and spans were ever noted.
+  // The first returns how many points and spans were ever noted.
   using NoteCounts = std::pair<int64_t, int64_t>;
-  NoteCounts CopyNotes(pb::Notes& to) const;
-  void ForgetNotes(NoteCounts delivered);
+  NoteCounts CopyNotes(pb::Notes& to) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ForgetNotes(NoteCounts delivered) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // OK when the job has ended.
   Status RunTasks(Worker& worker);
 
@@ -89,16 +93,16 @@ class Member {
   Clock* clock_;
   Spawner spawn_;
 
-  mutable std::mutex mutex_;  // Guards all below.
-  pb::JoinRequest identity_;
-  pb::RecoveryConfig recovery_;
-  pb::Report report_;
-  pb::Notes notes_;
-  NoteCounts forgotten_;
-  int64_t task_ = 0;
-  bool left_ = false;
-  pb::HeartbeatReply orders_;
-  double last_answer_seconds_ = 0;
+  mutable absl::Mutex mutex_;
+  pb::JoinRequest identity_ ABSL_GUARDED_BY(mutex_);
+  pb::RecoveryConfig recovery_ ABSL_GUARDED_BY(mutex_);
+  pb::Report report_ ABSL_GUARDED_BY(mutex_);
+  pb::Notes notes_ ABSL_GUARDED_BY(mutex_);
+  NoteCounts forgotten_ ABSL_GUARDED_BY(mutex_);
+  int64_t task_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool left_ ABSL_GUARDED_BY(mutex_) = false;
+  pb::HeartbeatReply orders_ ABSL_GUARDED_BY(mutex_);
+  double last_answer_seconds_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace oarlock

@@ -14,7 +14,8 @@ pb::JoinRequest Identity(const std::string& job_dir, pb::Role role, int index,
                          const std::string& address);
 
 // Runs a member on three threads: for its tasks, its heartbeats, and its saves. The destructor
-// waits until the member has left the job.
+// waits until the member has left the job. Owns the member and those threads. Any thread may call
+// it.
 class MemberThreads {
  public:
   // A worker that saves in the background must be kept alive by the caller too.
