@@ -2,14 +2,17 @@
 
 #include <algorithm>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "framework/blocks.h"
 
 namespace oarlock {
 
 std::string Analysis::FreshName(const std::string& wish) const {
   const auto is_taken = [&](const std::string& name) {
-    return std::ranges::any_of(program.blocks(),
-                               [&](const auto& each) { return FindVar(each, name) != nullptr; });
+    return std::ranges::any_of(program.blocks(), [&](const pb::BlockDesc& each) {
+      return (index != nullptr ? index->FindIn(each.idx(), name) : FindVar(each, name)) != nullptr;
+    });
   };
   std::string name = wish;
   for (int number = 1; is_taken(name); ++number) name = Cat(wish, "@", number);
@@ -39,6 +42,9 @@ Status Analysis::Rebuild(const std::function<Status(const pb::OpDesc&)>& rewrite
   for (pb::VarDesc& var : *block().mutable_vars()) {
     if (!var.persistable() && computed.contains(var.name())) var.mutable_type()->clear_lod_tensor();
   }
+  const VarIndex vars(program);
+  index = &vars;
+  const absl::Cleanup forget = [&] { index = nullptr; };
   for (const pb::OpDesc& op : ops) {
     OARLOCK_TRY(rewrite(op));
   }
@@ -59,11 +65,13 @@ Status Analysis::Append(const pb::OpDesc& op) {
            std::ranges::count(def->attrs, attr.name(), &AttrDef::name) == 0;
   };
   attrs.erase(std::remove_if(attrs.begin(), attrs.end(), is_foreign), attrs.end());
-  return AppendOp(registry, plain, program, 0);
+  return index != nullptr ? AppendOp(registry, plain, program, 0, *index)
+                          : AppendOp(registry, plain, program, 0);
 }
 
 StatusOr<Tensor> Analysis::Like(const std::string& name) const {
-  const pb::VarDesc* var = FindVar(program.blocks(0), name);
+  const pb::VarDesc* var =
+      index != nullptr ? index->FindIn(0, name) : FindVar(program.blocks(0), name);
   if (var == nullptr) return Mistake("there is no variable ", Quote(name));
   return Describe(*var);
 }

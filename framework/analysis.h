@@ -8,6 +8,7 @@
 
 #include "framework/host_tensor.h"
 #include "framework/program.h"
+#include "framework/var_index.h"
 
 namespace oarlock {
 
@@ -22,6 +23,8 @@ struct Analysis {
   Weights weights;
   // For the variables whose memory is shared, their buffer's number.
   std::map<std::string, int> buffers;
+  // Of `program`, while Rebuild runs. Otherwise null.
+  const VarIndex* index = nullptr;
 
   pb::BlockDesc& block() { return *program.mutable_blocks(0); }
   // `wish`, or a name like it that no variable has.

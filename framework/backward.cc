@@ -11,6 +11,7 @@
 
 #include "framework/blocks.h"
 #include "framework/dependents.h"
+#include "framework/var_index.h"
 
 namespace oarlock {
 namespace {
@@ -29,6 +30,7 @@ struct Work {
   VarSet dependents;
   std::set<std::string> names;
   std::map<std::string, int> numbers;
+  VarIndex vars{program};
 };
 
 class BlockPass {
@@ -45,7 +47,7 @@ class BlockPass {
   // Position p lies before forward op p.
   int end() const { return static_cast<int>(ops_.size()); }
   bool Depends(const std::string& name) const {
-    return work_.dependents.contains(FindVar(work_.program, forward_, name));
+    return work_.dependents.contains(work_.vars.Find(forward_, name));
   }
   bool HasGradient(const std::string& name) const { return terms_.contains(name); }
   void Seed(const std::string& name, const std::string& gradient) { terms_[name] = {gradient}; }
@@ -73,13 +75,13 @@ class BlockPass {
 
   Status Append(pb::OpDesc op) {
     SetAttr(op, kRoleAttr, kBackwardRole);
-    return AppendOp(work_.registry, op, work_.program, backward_);
+    return AppendOp(work_.registry, op, work_.program, backward_, work_.vars);
   }
 
   // The name under which the value of `name` at `position` is still there when the block has ended.
   std::string ValueAt(const std::string& name, int position) {
     const auto write = last_write_.find(name);
-    const pb::VarDesc* var = FindVar(work_.program, forward_, name);
+    const pb::VarDesc* var = work_.vars.Find(forward_, name);
     if (write == last_write_.end() || write->second < position || var == nullptr) return name;
     std::string& saved = saves_[{position, name}];
     if (!saved.empty()) return saved;
@@ -105,7 +107,7 @@ class BlockPass {
   pb::BlockDesc& ForwardBlock() { return *work_.program.mutable_blocks(forward_); }
 
   pb::VarType::Type KindOf(const std::string& gradient) const {
-    const pb::VarDesc* var = FindVar(work_.program, backward_, gradient);
+    const pb::VarDesc* var = work_.vars.Find(backward_, gradient);
     return var != nullptr ? var->type().type() : pb::VarType::LOD_TENSOR;
   }
 
@@ -218,8 +220,7 @@ class BlockPass {
     }
     for (const std::string& name : uses.reads) {
       // The op's own inputs may share their names with the child's variables.
-      if (!inner.HasGradient(name) || FindVar(work_.program.blocks(child), name) != nullptr)
-        continue;
+      if (!inner.HasGradient(name) || work_.vars.FindIn(child, name) != nullptr) continue;
       OARLOCK_ASSIGN(const std::string term, inner.TakeTotal(name, 0));
       const bool as_rows = inner.KindOf(term) == pb::VarType::SELECTED_ROWS;
       OARLOCK_ASSIGN(const std::string sum, HasGradient(name) ? TakeTotal(name, position)
@@ -244,19 +245,22 @@ class BlockPass {
   std::map<std::pair<int, std::string>, std::string> saves_;  // By position and variable.
 };
 
-// The last op of the block that writes `name`, or -1.
-int LastWriter(const pb::BlockDesc& block, const std::string& name) {
-  int op = block.ops_size() - 1;
-  while (op >= 0 && std::ranges::count(OutputNames(block.ops(op)), name) == 0) --op;
-  return op;
+// For each variable that an op of the block writes, the position of the last such op.
+std::map<std::string, int> LastWriters(const pb::BlockDesc& block) {
+  std::map<std::string, int> writers;
+  for (int op = 0; op < block.ops_size(); ++op) {
+    for (const std::string& name : OutputNames(block.ops(op))) writers[name] = op;
+  }
+  return writers;
 }
 
 StatusOr<std::string> LossGradient(Work& work, BlockPass& pass, const std::string& loss) {
   const pb::BlockDesc& block = work.program.blocks(0);
   std::string name = GradName(loss);
-  const int writer = LastWriter(block, name);
-  if (FindVar(block, name) != nullptr && (writer < 0 || IsForwardOp(block.ops(writer))))
-    return name;
+  if (FindVar(block, name) != nullptr) {
+    const std::map<std::string, int> writers = LastWriters(block);
+    if (!writers.contains(name) || IsForwardOp(block.ops(writers.at(name)))) return name;
+  }
   name = work.FreshName(name);
   OARLOCK_TRY(
       pass.Append(MakeOp("fill_any_like", {{"X", {loss}}}, {{"Out", {name}}}, {{"value", 1.0F}})));
@@ -289,7 +293,9 @@ StatusOr<std::map<std::string, Gradient>> Differentiate(const OpRegistry& regist
     OARLOCK_ASSIGN(gradients[name].name, pass.TakeTotal(name, 0));
   }
   pass.InsertSaves();
-  for (auto& [name, gradient] : gradients) gradient.op = LastWriter(block, gradient.name);
+  std::map<std::string, int> writers = LastWriters(block);
+  for (auto& [name, gradient] : gradients)
+    gradient.op = writers.try_emplace(gradient.name, -1).first->second;
   return gradients;
 }
 

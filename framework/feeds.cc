@@ -45,9 +45,12 @@ Names FetchNames(const pb::BlockDesc& block) { return MarkedNames(block, "fetch"
 
 void AppendFeed(std::string_view name, const Tensor& like, pb::BlockDesc& block) {
   if (FindVar(block, name) == nullptr) *block.add_vars() = MakeVar(name, like);
-  const pb::OpDesc op =
-      MakeOp("feed", {{"X", {Holder(VarKind::kFeedMinibatch, block).name()}}},
-             {{"Out", {std::string(name)}}}, {{"col", NextColumn(block, "feed")}});
+  AppendFeedOp(name, NextColumn(block, "feed"), block);
+}
+
+void AppendFeedOp(std::string_view name, int32_t column, pb::BlockDesc& block) {
+  const pb::OpDesc op = MakeOp("feed", {{"X", {Holder(VarKind::kFeedMinibatch, block).name()}}},
+                               {{"Out", {std::string(name)}}}, {{"col", column}});
   *block.add_ops() = op;
 }
 

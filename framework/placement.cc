@@ -4,21 +4,23 @@
 #include <set>
 
 #include "framework/blocks.h"
+#include "framework/var_index.h"
 
 namespace oarlock {
 namespace {
 
 StatusOr<std::map<std::string, Names>> FindKeyFeeds(const pb::ProgramDesc& program) {
   const pb::BlockDesc& block = program.blocks(0);
-  const Names feeds = FeedNames(block);
+  const Names feed_names = FeedNames(block);
+  const std::set<std::string> feeds(feed_names.begin(), feed_names.end());
+  const VarIndex vars(program);
   std::map<std::string, Names> key_feeds;
   for (const pb::OpDesc& op : block.ops()) {
     if (!IsTableLookup(op)) continue;
     const Names table = Arguments(op, "W");
     const Names ids = Arguments(op, "Ids");
-    const pb::VarDesc* var = table.size() == 1 ? FindVar(block, table[0]) : nullptr;
-    if (var == nullptr || !IsParameter(*var) || ids.size() != 1 ||
-        std::ranges::count(feeds, ids[0]) == 0) {
+    const pb::VarDesc* var = table.size() == 1 ? vars.FindIn(0, table[0]) : nullptr;
+    if (var == nullptr || !IsParameter(*var) || ids.size() != 1 || !feeds.contains(ids[0])) {
       return Mistake("a distributed lookup needs one parameter, and keys that come from a feed");
     }
     Names& keys = key_feeds[table[0]];

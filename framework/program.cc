@@ -80,6 +80,17 @@ Status Append(const OpRegistry& registry, const pb::OpDesc& op, const Finder& fi
   return OkStatus();
 }
 
+Status Append(const OpRegistry& registry, const pb::OpDesc& op, const Finder& find,
+              pb::ProgramDesc& program, int block) {
+  OARLOCK_ASSIGN(const OpDef* def, registry.Find(op.type()));
+  pb::OpDesc listed = op;
+  if (def->runs_block()) {
+    OARLOCK_TRY(CheckNesting(program, op, block));
+    ListUses(program, *def, listed);
+  }
+  return Append(registry, listed, find, *program.mutable_blocks(block));
+}
+
 Status CheckOp(const OpRegistry& registry, const pb::OpDesc& op, const Finder& find) {
   OARLOCK_ASSIGN(const std::vector<pb::VarDesc> outputs, Infer(registry, op, find));
   for (const std::string& name : OutputNames(op)) {
@@ -101,13 +112,13 @@ StatusOr<std::vector<pb::VarDesc>> InferOutputs(const OpRegistry& registry, cons
 
 Status AppendOp(const OpRegistry& registry, const pb::OpDesc& op, pb::ProgramDesc& program,
                 int block) {
-  OARLOCK_ASSIGN(const OpDef* def, registry.Find(op.type()));
-  pb::OpDesc listed = op;
-  if (def->runs_block()) {
-    OARLOCK_TRY(CheckNesting(program, op, block));
-    ListUses(program, *def, listed);
-  }
-  return Append(registry, listed, FinderIn(program, block), *program.mutable_blocks(block));
+  return Append(registry, op, FinderIn(program, block), program, block);
+}
+
+Status AppendOp(const OpRegistry& registry, const pb::OpDesc& op, pb::ProgramDesc& program,
+                int block, const VarIndex& vars) {
+  const Finder find = [&](std::string_view name) { return vars.Find(block, name); };
+  return Append(registry, op, find, program, block);
 }
 
 Status AppendOp(const OpRegistry& registry, const pb::OpDesc& op, pb::BlockDesc& block) {

@@ -112,6 +112,8 @@ Names FeedNames(const pb::BlockDesc& block);
 Names FetchNames(const pb::BlockDesc& block);
 // Declares the variable, unless the block has it.
 void AppendFeed(std::string_view name, const Tensor& like, pb::BlockDesc& block);
+// The same for a caller that has declared the variable, and counts the feeds itself.
+void AppendFeedOp(std::string_view name, int32_t column, pb::BlockDesc& block);
 void AppendFetch(std::string_view name, pb::BlockDesc& block);
 // The holder is the variable that all feed ops read (kFeedMinibatch) or all fetch ops write
 // (kFetchList). Declares it if there is none.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "framework/blocks.h"
+#include "framework/var_index.h"
 
 namespace oarlock {
 namespace {
@@ -82,11 +83,13 @@ StatusOr<std::unique_ptr<Runner>> Runner::Create(const OpRegistry& registry,
   SeedRandomOps(seed, own);
   OARLOCK_ASSIGN(runner->inputs_, FindInputs(own, given));
   pb::BlockDesc& block = *own.mutable_blocks(0);
+  const VarIndex vars(own);
+  int32_t column = 0;
   for (const std::string& name : runner->inputs_) {
-    const pb::VarDesc* var = FindVar(block, name);
+    const pb::VarDesc* var = vars.FindIn(0, name);
     if (var == nullptr) return Mistake("there is no variable ", Quote(name));
     OARLOCK_ASSIGN(runner->declared_.emplace_back(), Describe(*var));
-    AppendFeed(name, {}, block);
+    AppendFeedOp(name, column++, block);
   }
   OARLOCK_ASSIGN(runner->executor_, Executor::Compile(registry, own, &runner->scope_, device));
   return runner;

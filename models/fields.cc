@@ -38,6 +38,10 @@ Fields::Fields(Layers& layers, const pb::Job& job, FieldUses uses)
       uses_(uses),
       dim_(uses.vectors ? model_.embedding_dim() : 0),
       labels_(uses.first_order ? LabelCount(data_) : 0) {
+  for (const pb::SparseColumn& feature : data_.sparse()) {
+    if (uses.attention && IsHistory(data_, feature))
+      attended_.insert({feature.name(), feature.share()});
+  }
   for (const pb::SparseColumn& feature : data_.sparse()) Add(feature);
   if (uses.first_order) weights_ = Join(usual_.weights, others_.weights, "weights");
   if (!uses.vectors) return;
@@ -48,13 +52,6 @@ Fields::Fields(Layers& layers, const pb::Job& job, FieldUses uses)
 
 int Fields::DimOf(const pb::SparseColumn& owner) const {
   return uses_.vectors && owner.has_dim() ? owner.dim() : dim_;
-}
-
-bool Fields::NeedsAttention(const pb::SparseColumn& feature) const {
-  return uses_.attention && std::ranges::any_of(data_.sparse(), [&](const auto& history) {
-           return (&history == &feature || history.share() == feature.name()) &&
-                  IsHistory(data_, history);
-         });
 }
 
 std::string Fields::Rows(const pb::SparseColumn& feature) {
@@ -102,8 +99,8 @@ void Fields::Add(const pb::SparseColumn& feature) {
     pieces[0] = layers_.Op("matmul_v2", {{"X", {pieces[0]}}, {"Y", {projection}}},
                            "projected." + SparseFeed(feature.name()));
   }
-  const bool has_own_ops =
-      HasOwnTable(owner) || feature.weighted() || feature.has_pooling() || NeedsAttention(feature);
+  const bool has_own_ops = HasOwnTable(owner) || feature.weighted() || feature.has_pooling() ||
+                           attended_.contains(feature.name());
   Pieces& group = has_own_ops ? others_ : usual_;
   group.vectors.push_back(pieces.front());
   group.weights.push_back(pieces.back());

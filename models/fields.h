@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "models/layers.h"
@@ -44,7 +45,6 @@ class Fields {
 
   void Add(const pb::SparseColumn& feature);
   int DimOf(const pb::SparseColumn& owner) const;
-  bool NeedsAttention(const pb::SparseColumn& feature) const;  // As a history or as a query.
   std::string Rows(const pb::SparseColumn& feature);
   // Appends its ops only once, as a history may come before its query.
   const Looked& Look(const pb::SparseColumn& feature);
@@ -55,8 +55,9 @@ class Fields {
   const pb::DataConfig& data_;
   const pb::ModelConfig& model_;
   FieldUses uses_;
-  int dim_;     // 0 if there are no vectors.
-  int labels_;  // 0 if there are no first-order weights.
+  int dim_;                         // 0 if there are no vectors.
+  int labels_;                      // 0 if there are no first-order weights.
+  std::set<std::string> attended_;  // The histories and their queries.
   std::map<std::string, Looked> looked_;
   Pieces usual_;
   Pieces others_;

@@ -21,12 +21,13 @@ Layers::Layers(const OpRegistry& registry, uint64_t seed) : registry_(registry),
   *model_.mutable_startup() = NewProgram();
 }
 
-void Layers::Append(const pb::OpDesc& op, pb::BlockDesc& block) {
-  if (status_.ok()) status_ = AppendOp(registry_, op, block);
+void Layers::Append(const pb::OpDesc& op) {
+  if (status_.ok()) status_ = AppendOp(registry_, op, *model_.mutable_main(), 0, main_vars_);
 }
 
 std::string Layers::Feed(std::string_view name, const Tensor& like) {
-  AppendFeed(name, like, main());
+  if (main_vars_.FindIn(0, name) == nullptr) *main().add_vars() = MakeVar(name, like);
+  AppendFeedOp(name, feeds_++, main());
   return std::string(name);
 }
 
@@ -43,7 +44,9 @@ std::string Layers::NewParameter(const std::string& name, const Shape& shape,
                                  std::string_view filler, Attrs attrs) {
   *main().add_vars() = *startup().add_vars() = ParameterVar(name, shape);
   attrs["shape"] = std::vector<int64_t>(shape.begin(), shape.end());
-  Append(MakeOp(filler, {}, {{"Out", {name}}}, attrs), startup());
+  const pb::OpDesc fill = MakeOp(filler, {}, {{"Out", {name}}}, attrs);
+  if (status_.ok())
+    status_ = AppendOp(registry_, fill, *model_.mutable_startup(), 0, startup_vars_);
   return name;
 }
 
@@ -59,15 +62,14 @@ std::string Layers::FilledParameter(const std::string& name, const Shape& shape,
 
 std::string Layers::Op(std::string_view type, const Slots& inputs, const std::string& out,
                        const Attrs& attrs) {
-  Append(MakeOp(type, inputs, {{"Out", {out}}}, attrs), main());
+  Append(MakeOp(type, inputs, {{"Out", {out}}}, attrs));
   return out;
 }
 
 Names Layers::SplitColumns(const std::string& x, const std::vector<int32_t>& sections) {
   Names pieces;
   for (size_t i = 0; i < sections.size(); ++i) pieces.push_back(Cat("piece", i, ".", x));
-  Append(MakeOp("split", {{"X", {x}}}, {{"Out", pieces}}, {{"axis", 1}, {"sections", sections}}),
-         main());
+  Append(MakeOp("split", {{"X", {x}}}, {{"Out", pieces}}, {{"axis", 1}, {"sections", sections}}));
   return pieces;
 }
 
@@ -145,8 +147,7 @@ std::string Layers::BatchNorm(const std::string& name, const std::string& x) {
                  {"MeanOut", {name + ".next_mean"}},
                  {"VarianceOut", {name + ".next_variance"}},
                  {"SavedMean", {name + ".saved_mean"}},
-                 {"SavedVariance", {name + ".saved_variance"}}}),
-         main());
+                 {"SavedVariance", {name + ".saved_variance"}}}));
   return name;
 }
 
@@ -154,13 +155,12 @@ std::string Layers::Dropout(const std::string& x, float share, const std::string
   Append(MakeOp("dropout", {{"X", {x}}}, {{"Out", {out}}, {"Mask", {out + ".mask"}}},
                 {{"dropout_prob", share},
                  {"dropout_implementation", std::string("upscale_in_train")},
-                 {"seed", SeedOf(out)}}),
-         main());
+                 {"seed", SeedOf(out)}}));
   return out;
 }
 
 int64_t Layers::Columns(const std::string& x) {
-  const pb::VarDesc* var = FindVar(main(), x);
+  const pb::VarDesc* var = main_vars_.FindIn(0, x);
   const Shape shape = var != nullptr ? Describe(*var).value_or(Tensor()).shape : Shape();
   if (shape.size() == 2) return shape[1];
   status_.Update(Mistake(Quote(x), " is not a matrix"));

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "framework/program.h"
+#include "framework/var_index.h"
 #include "proto/checkpoint.pb.h"
 
 namespace oarlock {
@@ -12,6 +13,14 @@ namespace oarlock {
 class Layers {
  public:
   Layers(const OpRegistry& registry, uint64_t seed);
+  // The copy makes indexes of its own.
+  Layers(const Layers& other)
+      : registry_(other.registry_),
+        seed_(other.seed_),
+        model_(other.model_),
+        feeds_(other.feeds_),
+        status_(other.status_) {}
+  Layers& operator=(const Layers&) = delete;
 
   std::string Feed(std::string_view name, const Tensor& like);
   std::string Table(const std::string& name, int64_t width);
@@ -45,7 +54,7 @@ class Layers {
   std::string BatchNorm(const std::string& name, const std::string& x);
   std::string Dropout(const std::string& x, float share, const std::string& out);
 
-  bool Has(const std::string& name) { return FindVar(main(), name) != nullptr; }
+  bool Has(const std::string& name) { return main_vars_.FindIn(0, name) != nullptr; }
   int64_t Columns(const std::string& x);
 
   StatusOr<pb::Model> Finish(const Names& fetches);
@@ -53,7 +62,7 @@ class Layers {
  private:
   pb::BlockDesc& main() { return *model_.mutable_main()->mutable_blocks(0); }
   pb::BlockDesc& startup() { return *model_.mutable_startup()->mutable_blocks(0); }
-  void Append(const pb::OpDesc& op, pb::BlockDesc& block);
+  void Append(const pb::OpDesc& op);
   std::string NewParameter(const std::string& name, const Shape& shape, std::string_view filler,
                            Attrs attrs);
   int32_t SeedOf(const std::string& name) const;
@@ -62,6 +71,9 @@ class Layers {
   const OpRegistry& registry_;
   uint64_t seed_;
   pb::Model model_;
+  VarIndex main_vars_{*model_.mutable_main()};
+  VarIndex startup_vars_{*model_.mutable_startup()};
+  int32_t feeds_ = 0;
   Status status_;
 };
 
