@@ -61,6 +61,7 @@ add_subdirectory(proto)
 oarlock_folder(base HOT absl::statusor absl::strings absl::str_format absl::flat_hash_map
                absl::flat_hash_set absl::time spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS}
                $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+oarlock_folder(settings oarlock_base oarlock_proto)
 oarlock_folder(framework oarlock_base oarlock_proto)
 oarlock_folder(kernels HOT oarlock_framework Eigen3::Eigen ${DNNL_LIBRARY} ${GOMP_LIBRARY})
 oarlock_folder(models oarlock_kernels)
@@ -68,7 +69,7 @@ oarlock_folder(data HOT oarlock_base oarlock_proto ${ZLIB_LIBRARY} ${ZSTD_LIBRAR
                ${ICUUC_LIBRARY} ${ICUI18N_LIBRARY} ${CMAKE_DL_LIBS})
 oarlock_folder(table HOT oarlock_kernels)
 oarlock_folder(metrics oarlock_base oarlock_proto $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-oarlock_folder(checkpoint oarlock_table)
+oarlock_folder(checkpoint oarlock_table oarlock_settings)
 # The installed predictor takes no object from rpc that calls gRPC or Gloo.
 oarlock_folder(rpc oarlock_base $<BUILD_INTERFACE:oarlock_services> absl::synchronization
                $<BUILD_INTERFACE:${GLOO_LIBRARY}> $<BUILD_INTERFACE:${CRYPTO_LIBRARY}>)

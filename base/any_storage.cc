@@ -10,6 +10,8 @@
 namespace oarlock {
 namespace {
 
+bool IsRemote(std::string_view path) { return !SchemeOf(path).empty(); }
+
 // A failure is not remembered, as a later caller may know the right folder.
 StatusOr<Storage*> LoadS3(const std::string& library_folder) {
   constexpr Module kModule = {"S3 client", "liboarlock_s3.so", "OARLOCK_S3_MODULE",

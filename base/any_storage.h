@@ -5,9 +5,6 @@
 
 namespace oarlock {
 
-// Prefer Storage::TraitsOf, which says why the difference matters.
-inline bool IsRemote(std::string_view path) { return !SchemeOf(path).empty(); }
-
 // An absolute path, or an s3:// address with no slash at its end. A relative `path` starts from
 // `folder`. Unlike Storage::Resolve, it follows the links in the folders but not the last name.
 std::string FullPath(const std::string& path, const std::string& folder = ".");

@@ -70,7 +70,7 @@ void ThreadPool::Share(Loop& loop, int tasks, Body body) {
     for (int task = 0; task < tasks; ++task) body(task, 0);
     return;
   }
-  const FastMutexLock lock(&loop.caller_mutex);
+  const MutexLock lock(&loop.caller_mutex);
   loop.Start(tasks, &body);
   ++wake_ups_;
   wake_ups_.notify_all();

@@ -72,7 +72,7 @@ class ThreadPool {
     // False if no task was left to start.
     bool RunOneTask(int thread);
 
-    FastMutex caller_mutex;
+    Mutex caller_mutex;
     // Only Start writes these two. A thread reads them without the lock, but only while it has an
     // unfinished task, which keeps the caller in its loop.
     const Body* body = nullptr;

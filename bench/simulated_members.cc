@@ -11,6 +11,7 @@
 #include "data/order/index.h"
 #include "data/order/lanes.h"
 #include "job/schedule.h"
+#include "proto/features.h"
 #include "rpc/grpc.h"
 #include "runtime/job_folder.h"
 #include "runtime/member_threads.h"

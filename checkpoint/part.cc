@@ -59,7 +59,7 @@ void PartWriter::AddDense(const std::string& variable, std::span<const float> va
   AddRecords(variable, values.size_bytes(), BytesOf(values), *part_.add_dense());
 }
 
-void PartWriter::AddSlice(const std::string& name, const RowLayout& layout, int partition,
+void PartWriter::AddSlice(const std::string& name, const RowLayout& layout, int tablet,
                           const Slice& slice) {
   if (slice.records.empty() && slice.removed.empty()) return;
   for (size_t offset = 0; offset < slice.records.size(); offset += layout.record_bytes()) {
@@ -68,7 +68,7 @@ void PartWriter::AddSlice(const std::string& name, const RowLayout& layout, int 
     break;
   }
   pb::Section& section = *part_.add_tables();
-  section.set_partition(partition);
+  section.set_tablet(tablet);
   section.set_sightings(layout.width() == 0);
   section.set_replaced_records(slice.replaced.records);
   section.set_replaced_low(slice.replaced.low);

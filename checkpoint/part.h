@@ -24,8 +24,7 @@ class PartWriter {
 
   // Each is one section. An empty slice is left out. An error comes from Finish.
   void AddDense(const std::string& variable, std::span<const float> values);
-  void AddSlice(const std::string& name, const RowLayout& layout, int partition,
-                const Slice& slice);
+  void AddSlice(const std::string& name, const RowLayout& layout, int tablet, const Slice& slice);
 
   const Status& status() const { return status_; }
 

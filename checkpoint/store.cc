@@ -13,7 +13,7 @@
 #include "base/sealed.h"
 #include "checkpoint/upgrade.h"
 #include "data/features/keys.h"
-#include "table/partition.h"
+#include "table/tablet.h"
 
 namespace oarlock {
 namespace {
@@ -41,13 +41,13 @@ StatusOr<pb::Manifest> ParseManifest(std::string_view bytes) {
   if (!manifest.ParseFromString(std::string(payload))) {
     return Error(StatusCode::kDataLoss, "it holds no manifest");
   }
-  if (manifest.key_version() != kKeyVersion || manifest.partitions() != kPartitions) {
+  if (manifest.key_version() != kKeyVersion || manifest.tablets() != kTablets) {
     return Error(StatusCode::kUnimplemented, "it has key version ", manifest.key_version(), " and ",
-                 manifest.partitions(), " partitions, which this oarlock does not read");
+                 manifest.tablets(), " tablets, which this oarlock does not read");
   }
   uint32_t version = 0;
   std::memcpy(&version, bytes.data() + kManifestFormat.magic.size(), sizeof(version));
-  Upgrade(manifest, version);
+  OARLOCK_TRY(Upgrade(manifest, version));
   return manifest;
 }
 
@@ -252,7 +252,7 @@ Status CheckpointStore::Commit(const pb::Manifest& manifest, int keep, const std
   pb::Manifest stamped = manifest;
   stamped.set_generation(generation_);
   stamped.set_key_version(kKeyVersion);
-  stamped.set_partitions(kPartitions);
+  stamped.set_tablets(kTablets);
   stamped.mutable_archive_parts()->Assign(archive_parts_.begin(), archive_parts_.end());
   const std::string bytes = kManifestFormat.Seal(stamped.SerializeAsString());
   for (;;) {

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "checkpoint/tables.h"
+#include "kernels/registry.h"
 
 namespace oarlock {
 
@@ -25,7 +26,7 @@ StatusOr<StoredRows> StoredRows::Open(Storage& storage, const std::string& check
           std::cmp_not_equal(section.record_bytes(), layout->second.record_bytes())) {
         return DamagedPart(reader.path(), "has rows that do not fit its program");
       }
-      rows.sources_[section.variable()][section.partition()].push_back(
+      rows.sources_[section.variable()][section.tablet()].push_back(
           {rows.readers_.size(), &section});
     }
     rows.readers_.push_back(std::move(reader));

@@ -7,6 +7,7 @@
 
 #include "checkpoint/store.h"
 #include "data/features/keys.h"
+#include "kernels/registry.h"
 #include "models/conventions.h"
 #include "proto/features.h"
 #include "table/tablet.h"
@@ -17,7 +18,7 @@ namespace {
 Status LoadSection(PartReader& reader, const pb::Section& section, int layer,
                    const std::vector<RecordSet*>& sets) {
   const auto found = std::ranges::find(sets, section.variable(), &RecordSet::name);
-  if (found == sets.end() || section.partition() < 0 || section.partition() >= kTablets ||
+  if (found == sets.end() || section.tablet() < 0 || section.tablet() >= kTablets ||
       std::cmp_not_equal(section.record_bytes(), (*found)->record_bytes())) {
     return Error(StatusCode::kDataLoss, "the checkpoint's rows of ", Quote(section.variable()),
                  " do not fit its program");
@@ -27,7 +28,7 @@ Status LoadSection(PartReader& reader, const pb::Section& section, int layer,
   OARLOCK_ASSIGN(const std::vector<uint64_t> removed, reader.ReadRemoved(section));
   set.Strike(removed, replaced);
   const int64_t kept_and_replaced = section.replaced_records() - replaced.records;
-  set.Fit(section.partition(), std::max<int64_t>(section.records() - kept_and_replaced, 0));
+  set.Fit(section.tablet(), std::max<int64_t>(section.records() - kept_and_replaced, 0));
   OARLOCK_TRY(reader.Read(section, [&](std::string_view records) {
     return layer == 0 ? set.Import(records) : set.Overlay(records, replaced);
   }));
@@ -61,10 +62,10 @@ StatusOr<pb::SparseColumn> OwnerOfTable(const pb::Job& job, const TablePlacement
 
 RowPolicy PolicyOf(const pb::TablesConfig& config) {
   RowPolicy policy{.tracks_use = config.track_use()};
-  if (config.has_precision())
-    policy.format = config.precision() == "fp16" ? WeightFormat::kFp16 : WeightFormat::kBf16;
+  if (config.precision() == pb::ROW_PRECISION_FP16) policy.format = WeightFormat::kFp16;
+  if (config.precision() == pb::ROW_PRECISION_BF16) policy.format = WeightFormat::kBf16;
   if (!policy.tracks_use) return policy;
-  policy.admit_after = std::max(config.admit_after(), 1);
+  policy.admit_after = config.admit_after();
   policy.max_idle_steps = config.max_idle_steps();
   return policy;
 }
@@ -94,7 +95,7 @@ StatusOr<Budget> MakeBudget(const pb::TablesConfig& config, const Tables& tables
   // Twice that, as eviction and sightings take their parts.
   int64_t least = 0;
   for (const auto& table : tables) least += 2 * kTablets * Budget::BytesOf(table->layout());
-  if (bytes >= least) return Budget(bytes, config.has_when_full() && config.track_use());
+  if (bytes >= least) return Budget(bytes, Evicts(config) && config.track_use());
   return Mistake("tables.memory is ", Count(bytes, "byte"), ", and this model needs at least ",
                  WithCommas(least), ": two rows in each of ", Count(kTablets, "partition"));
 }

@@ -21,17 +21,11 @@ StatusOr<Budget> MakeBudget(const pb::TablesConfig& config, const Tables& tables
 
 // A section with no valid tablet counts as one of the nearest, so that its reader finds the damage.
 inline bool IsAmong(const pb::Section& section, const TabletSet& tablets) {
-  return tablets[std::clamp(section.partition(), 0, kTablets - 1)];
+  return tablets[std::clamp(section.tablet(), 0, kTablets - 1)];
 }
 
 // The rows of `tablets`, however many pservers wrote the checkpoint.
 StatusOr<Tables> LoadTables(Storage& storage, const std::string& checkpoint_dir,
                             const pb::Manifest& manifest, const TabletSet& tablets = AllTablets());
-// The same, for callers that ask for all rows as those of pserver 0 of 1.
-inline StatusOr<Tables> LoadTables(Storage& storage, const std::string& checkpoint_dir,
-                                   const pb::Manifest& manifest, int owner, int owners) {
-  OARLOCK_CHECK(owner == 0 && owners == 1);
-  return LoadTables(storage, checkpoint_dir, manifest);
-}
 
 }  // namespace oarlock

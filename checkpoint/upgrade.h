@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "base/status.h"
 #include "proto/checkpoint.pb.h"
 
 namespace oarlock {
@@ -11,6 +12,6 @@ inline constexpr uint32_t kManifestVersion = 5;
 
 // Makes a manifest that was stored in format `version` say the same in the current format. Every
 // manifest that is read passes through here, so no other code knows of earlier formats.
-void Upgrade(pb::Manifest& manifest, uint32_t version);
+Status Upgrade(pb::Manifest& manifest, uint32_t version);
 
 }  // namespace oarlock

@@ -2,49 +2,30 @@
 
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
-#include <google/protobuf/text_format.h>
 
-#include "base/text.h"
 #include "proto/features.h"
+#include "settings/key.h"
 
 namespace oarlock {
 namespace {
 
-using Field = google::protobuf::FieldDescriptor;
-using Settings = google::protobuf::Message;
-
-std::string SettingsText(const Settings& settings);
-
-// `index` is -1 for a field that is no list.
-std::string ValueText(const Settings& settings, const Field* field, int index) {
-  const auto& fields = *settings.GetReflection();
-  if (field->cpp_type() == Field::CPPTYPE_MESSAGE) {
-    return Cat("{", SettingsText(fields.GetMessage(settings, field)), "}");
+// Those that ask for something, under the job file's keys.
+std::string SettingsText(const Section& settings) {
+  std::vector<std::string> entries;
+  for (const KeyField& key : KeysOf(settings)) {
+    // Without a default, even 0 or false was asked for.
+    const bool is_choice = IsSet(settings, key) &&
+                           (Declared(key).fixed_presence() || Declared(key).inherited()) &&
+                           !key.has_default_value();
+    if (key.name() == "name" || (!is_choice && !IsInUse(settings, key))) continue;
+    std::string value = HoldsSections(key)
+                            ? Cat("{", SettingsText(*SectionsOf(settings, key)[0]), "}")
+                            : absl::StrJoin(ValuesOf(settings, key), ", ");
+    if (key.is_repeated()) value = Cat("[", value, "]");
+    if (key.name() == "split") value = Cat("'", value, "'");
+    entries.push_back(Cat(key.name(), ": ", value));
   }
-  if (field->cpp_type() == Field::CPPTYPE_STRING) {
-    const std::string text = index < 0 ? fields.GetString(settings, field)
-                                       : fields.GetRepeatedString(settings, field, index);
-    return field->name() == "split" ? Cat("'", text, "'") : text;
-  }
-  std::string text;
-  google::protobuf::TextFormat::PrintFieldValueToString(settings, field, index, &text);
-  return text;
-}
-
-std::string FieldText(const Settings& settings, const Field* field) {
-  if (!field->is_repeated()) return ValueText(settings, field, -1);
-  std::vector<std::string> values(settings.GetReflection()->FieldSize(settings, field));
-  for (int i = 0; i < std::ssize(values); ++i) values[i] = ValueText(settings, field, i);
-  return Cat("[", absl::StrJoin(values, ", "), "]");
-}
-
-// Those that are set, under the job file's keys.
-std::string SettingsText(const Settings& settings) {
-  std::vector<const Field*> fields;
-  settings.GetReflection()->ListFields(settings, &fields);
-  return absl::StrJoin(fields, ", ", [&](std::string* text, const Field* field) {
-    *text += Cat(field->name(), ": ", FieldText(settings, field));
-  });
+  return absl::StrJoin(entries, ", ");
 }
 
 }  // namespace
@@ -54,20 +35,17 @@ std::string DescribeRecipe(const pb::DataConfig& data) {
   const auto line = [&](const char* name, const auto&... parts) {
     text += absl::StrFormat("%-12s%s\n", name, Escape(Cat(parts...)));
   };
-  const auto feature = [&](auto column) {
-    const std::string name = column.name();
-    column.clear_name();
-    if (column.ByteSizeLong() > 0) line("feature", name, " {", SettingsText(column), "}");
+  const auto feature = [&](const auto& column) {
+    const std::string settings = SettingsText(column);
+    if (!settings.empty()) line("feature", column.name(), " {", settings, "}");
   };
   line(LabelCount(data) > 1 ? "labels" : "label", absl::StrJoin(LabelNames(data), ", "));
   if (data.has_weight()) line("weight", data.weight());
   if (data.has_negative_rate()) line("negatives", "kept at a rate of ", data.negative_rate());
   for (const pb::DenseColumn& column : data.dense()) feature(column);
   for (pb::SparseColumn column : data.sparse()) {
-    // Loading writes these defaults out.
-    if (!IsList(column)) column.clear_split();
-    if (!column.raw()) column.clear_raw();
-    feature(std::move(column));
+    if (column.pooling() == UsualPooling(column)) column.clear_pooling();
+    feature(column);
   }
   return text;
 }

@@ -8,7 +8,7 @@
 
 #include "base/path.h"
 #include "checkpoint/store.h"
-#include "data/formats/parquet.h"
+#include "data/formats/parquet/parquet_file.h"
 #include "inference/known_values.h"
 #include "models/conventions.h"
 #include "runtime/job_folder.h"

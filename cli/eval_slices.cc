@@ -53,7 +53,7 @@ StatusOr<SlicedEvaluation> SlicedEvaluation::Create(const Predictor& model,
     const Names& others = baseline->labels();
     const size_t other = std::ranges::find(others, model.labels()[i]) - others.begin();
     if (other == others.size()) continue;
-    if (IsRegression(recipes[0], i) != IsRegression(recipes[1], other)) {
+    if (&ObjectiveOf(recipes[0], i) != &ObjectiveOf(recipes[1], other)) {
       return Mistake("the label ", Quote(others[other]),
                      " is a number to one of the two models, and binary to the other");
     }

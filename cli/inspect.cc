@@ -20,6 +20,7 @@
 #include "models/model_folder.h"
 #include "models/zoo.h"
 #include "proto/features.h"
+#include "settings/key.h"
 
 namespace oarlock {
 namespace {
@@ -77,7 +78,9 @@ Status PrintCheckpoint(const std::string& path, const pb::Manifest& manifest) {
   line("table rows", WithCommas(TableRows(manifest)));
   for (const TablePlacement& table : placement.tables)
     line("table", table.name, ", ", table.width, " wide",
-         job.tables().has_precision() ? ", " + job.tables().precision() : "");
+         job.tables().precision() == pb::ROW_PRECISION_FP32
+             ? ""
+             : ", " + Spelling(job.tables().precision()));
   for (const DensePlacement& dense : placement.dense)
     line("dense", dense.name, " ", ToString(dense.shape));
   for (const pb::Part& part : manifest.parts())

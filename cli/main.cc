@@ -14,6 +14,7 @@
 #include "cli/model_commands.h"
 #include "cli/output.h"
 #include "cli/shortage.h"
+#include "job/reference.h"
 
 namespace oarlock {
 namespace {
@@ -26,6 +27,7 @@ class Program {
     app_.set_version_flag("--version", Cat("oarlock ", kVersion));
     app_.require_subcommand(0, 1);
     AddInit();
+    AddSchema();
     AddTraining();
     AddRoles();
     AddSteering();
@@ -94,6 +96,13 @@ class Program {
         ->allow_extra_args(false);
     init.add_option("--max-bad-rows", init_.max_bad_rows,
                     "Accept the bad rows, and write this as data.max_bad_rows");
+  }
+
+  void AddSchema() {
+    Command("schema", "Print the job file's keys as a JSON Schema", [this]() -> StatusOr<int> {
+      OARLOCK_TRY(Print(as_markdown_ ? JobFileReference() : JobFileSchema()));
+      return 0;
+    }).add_flag("--markdown", as_markdown_, "Print them as the reference page instead");
   }
 
   static void AddTls(CLI::App& command, std::string& folder) {
@@ -335,6 +344,7 @@ class Program {
   CLI::App app_{"Oarlock trains click and recommendation models on parameter servers.", "oarlock"};
   std::map<const CLI::App*, std::function<StatusOr<int>()>> actions_;
   InitOptions init_;
+  bool as_markdown_ = false;
   JobRequest job_;
   TrainOptions train_;
   RoleOptions role_;

@@ -9,6 +9,7 @@
 #include "data/features/keys.h"
 #include "data/results/cell_escape.h"
 #include "framework/placement.h"
+#include "kernels/registry.h"
 #include "proto/features.h"
 
 namespace oarlock {

@@ -28,7 +28,7 @@ foreach(name builder inference)
   target_include_directories(oarlock_${name} INTERFACE $<INSTALL_INTERFACE:include/oarlock>)
 endforeach()
 foreach(name builder inference paddle gpu step restore plan job rpc checkpoint table metrics data
-             models kernels framework base proto)
+             models kernels framework settings base proto)
   set_target_properties(oarlock_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS oarlock_${name} EXPORT OarlockTargets ARCHIVE DESTINATION lib)
 endforeach()

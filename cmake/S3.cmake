@@ -5,6 +5,6 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS base/s3/*.cc)
 add_library(oarlock_s3 MODULE ${sources})
 target_link_libraries(oarlock_s3 PRIVATE oarlock_base ${CURL_LIBRARY} ${PUGIXML_LIBRARY}
-                      ${CRYPTO_LIBRARY} absl::synchronization)
+                      ${CRYPTO_LIBRARY})
 target_link_options(oarlock_s3 PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 add_dependencies(oarlock oarlock_s3)

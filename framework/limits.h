@@ -1,4 +1,4 @@
-// The largest programs and values that are accepted. docs/programs.md repeats them.
+// The largest programs and values that are accepted. docs/reference/programs.md repeats them.
 #pragma once
 
 #include <cstddef>

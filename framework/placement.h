@@ -51,7 +51,5 @@ const OpDef* IfMeasuresBatch(const OpRegistry& registry, const pb::OpDesc& op);
 
 // Takes a forward program as it was built, before any fusion.
 StatusOr<Placement> PlanPlacement(const OpRegistry& registry, const pb::ProgramDesc& program);
-// The same with the built-in ops. It is defined beside them, in kernels/registry.cc.
-StatusOr<Placement> PlanPlacement(const pb::ProgramDesc& program);
 
 }  // namespace oarlock

@@ -1,4 +1,5 @@
-// Parameter files in PaddlePaddle's layout: one record a variable. docs/programs.md describes it.
+// Parameter files in PaddlePaddle's layout: one record a variable. docs/reference/programs.md
+// describes it.
 #pragma once
 
 #include <map>

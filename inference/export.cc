@@ -8,6 +8,9 @@
 #include "framework/placement.h"
 #include "framework/tensor_file.h"
 #include "inference/trained_model.h"
+#include "kernels/registry.h"
+#include "settings/defaults.h"
+#include "settings/upgrade.h"
 #include "table/mapped_table.h"
 
 namespace oarlock {
@@ -127,6 +130,8 @@ StatusOr<pb::Export> ReadExport(Storage& storage, const std::string& dir) {
   if (!manifest.ParseFromArray(payload->data(), static_cast<int>(payload->size()))) {
     return Error(StatusCode::kDataLoss, path, " does not parse");
   }
+  OARLOCK_TRY(Annotate(Upgrade(*manifest.mutable_recipe()), path));
+  *manifest.mutable_recipe() = RecipeOf(manifest.recipe());
   if (manifest.key_version() == kKeyVersion) return manifest;
   return Error(StatusCode::kUnimplemented, path, " has keys of version ", manifest.key_version(),
                ", and this oarlock makes those of version ", kKeyVersion);

@@ -1,4 +1,4 @@
-// Exported models. docs/serving.md describes the format.
+// Exported models. docs/internals/exports.md describes the format.
 #pragma once
 
 #include <string>

@@ -3,6 +3,7 @@
 #include <absl/strings/str_join.h>
 
 #include "data/features/keys.h"
+#include "kernels/registry.h"
 #include "models/conventions.h"
 #include "proto/features.h"
 

@@ -182,7 +182,7 @@ struct Predictor::State {
   auto WithSession(Use use) -> decltype(use(std::declval<Session&>())) {
     const CurrentGpuGuard guard(model.module);
     std::unique_ptr<Session> session;
-    if (const FastMutexLock lock(&mutex); !idle.empty()) {
+    if (const MutexLock lock(&mutex); !idle.empty()) {
       session = std::move(idle.back());
       idle.pop_back();
     }
@@ -190,7 +190,7 @@ struct Predictor::State {
       OARLOCK_ASSIGN(session, Session::Create(&model));
     }
     auto result = use(*session);
-    const FastMutexLock lock(&mutex);
+    const MutexLock lock(&mutex);
     idle.push_back(std::move(session));
     return result;
   }
@@ -216,7 +216,7 @@ struct Predictor::State {
   Names labels;
   std::vector<PassReport> reports;
 
-  FastMutex mutex;
+  Mutex mutex;
   std::vector<std::unique_ptr<Session>> idle ABSL_GUARDED_BY(mutex);
 };
 

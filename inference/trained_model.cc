@@ -11,6 +11,7 @@
 #include "kernels/registry.h"
 #include "models/conventions.h"
 #include "proto/features.h"
+#include "settings/defaults.h"
 
 namespace oarlock {
 namespace {
@@ -23,7 +24,8 @@ class LoadedTable final : public RowSource {
   Status Read(std::span<const uint64_t> keys, float* rows, uint8_t* found) const override {
     ThreadPool this_thread(1);
     std::vector<uint32_t> numbers(found != nullptr ? keys.size() : 0);
-    table_->Read(keys, Table::Missing::kZeros, {rows, keys.size() * width_}, numbers, this_thread);
+    OARLOCK_TRY(table_->ReadRows(keys, Table::Missing::kZeros, {rows, keys.size() * width_},
+                                 numbers, this_thread));
     std::ranges::transform(numbers, found, [](uint32_t number) { return number != 0; });
     return OkStatus();
   }
@@ -108,7 +110,7 @@ StatusOr<StoredModel> OpenJob(Storage& storage, const std::string& job_dir, bool
       storage, job_dir, [&](const std::string& dir, const pb::Manifest& manifest) -> Status {
         OARLOCK_ASSIGN(model, ModelWithoutTables(storage, job_dir, dir, manifest, whole_program));
         OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
-        OARLOCK_ASSIGN(Tables tables, LoadTables(storage, dir, manifest, 0, 1));
+        OARLOCK_ASSIGN(Tables tables, LoadTables(storage, dir, manifest));
         for (size_t t = 0; t < tables.size(); ++t) {
           const TablePlacement& table = placement.tables[t];
           model.tables[table.name] =

@@ -1,7 +1,6 @@
 #include "init/survey.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <set>
 
@@ -13,7 +12,6 @@
 namespace oarlock {
 namespace {
 
-namespace fs = std::filesystem;
 using Paths = std::vector<std::string>;
 
 constexpr int64_t kMostRows = 50'000;
@@ -29,10 +27,9 @@ Status Expand(FileFinder& finder, const std::string& argument, std::set<std::str
   if (argument.empty()) return Mistake("a FILE cannot be an empty path");
   const std::string entry = FullPath(argument);
   OARLOCK_ASSIGN(Paths found, finder.Expand(entry));
-  std::error_code error;
   // After `oarlock init logs > logs/job.yaml`, the folder would train on the job file too.
   const auto is_output = [&](const auto& file) {
-    return fs::equivalent(file, "/dev/stdout", error);
+    return AnyStorage().AreSame(file, "/dev/stdout");
   };
   const Paths named = std::erase_if(found, is_output) > 0 ? found : Paths{entry};
   entries.insert(entries.end(), named.begin(), named.end());

@@ -11,7 +11,7 @@ namespace oarlock {
 // What is known of a job apart from its file.
 struct JobContext {
   std::string job_dir;             // Files in it are data only if an entry points there.
-  const pb::Job* saved = nullptr;  // On a resume: it has what was detected and fitted.
+  const pb::Job* saved = nullptr;  // The job that is resumed, if any.
 };
 
 struct JobText {
@@ -21,7 +21,9 @@ struct JobText {
 StatusOr<JobText> ReadJobText(Storage& storage, const std::string& path);
 
 // Reads and checks a job file, and puts it in its one canonical form: absolute paths, a known
-// format, case-folded column names, features sorted by name, and every default written out.
+// format, case-folded column names, features sorted by name, and every default written out. An
+// omitted key may take its value from the resumed job or from the parent: see settings/defaults.h.
+// Loading that form again changes nothing.
 StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,
                               const std::vector<std::string>& overrides,
                               const JobContext& context = {});

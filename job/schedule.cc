@@ -52,14 +52,14 @@ double Schedule::FactorAt(int64_t step) const {
   if (step < warmup) {
     return plateau_factor_ * static_cast<double>(step + 1) / static_cast<double>(warmup);
   }
-  if (!config_.has_decay()) return plateau_factor_;
+  if (config_.decay() == pb::DECAY_NONE) return plateau_factor_;
   const double last = config_.final_factor();
   if (step >= config_.decay_steps()) return plateau_factor_ * last;
   const double done = static_cast<double>(step - decay_start_) /
                       static_cast<double>(config_.decay_steps() - decay_start_);
-  if (config_.decay() == "exponential") return plateau_factor_ * std::pow(last, done);
+  if (config_.decay() == pb::DECAY_EXPONENTIAL) return plateau_factor_ * std::pow(last, done);
   const double left =
-      config_.decay() == "cosine" ? (1 + std::cos(std::numbers::pi * done)) / 2 : 1 - done;
+      config_.decay() == pb::DECAY_COSINE ? (1 + std::cos(std::numbers::pi * done)) / 2 : 1 - done;
   return plateau_factor_ * (last + (1 - last) * left);
 }
 

@@ -40,8 +40,8 @@ std::string KeysOf(const auto& map) {
                        [](std::string* text, const auto& entry) { *text += entry.first; });
 }
 
-// Off unless it is given. FTRL computes its weights anew in every step, so no decay would last.
-bool IsOptional(const std::string& name, RuleKind rule) {
+// FTRL computes its weights anew in every step, so no decay would last.
+bool IsRegularizer(const std::string& name, RuleKind rule) {
   return name == "clip_norm" ||
          (rule != RuleKind::kFtrl && (name == "weight_decay" || name == "l2" || name == "decay"));
 }
@@ -58,6 +58,12 @@ Status CheckRange(const std::string& name, float value, RuleKind rule) {
 
 }  // namespace
 
+std::map<std::string, std::map<std::string, float>> OptimizerDefaults() {
+  std::map<std::string, std::map<std::string, float>> defaults;
+  for (const auto& [name, type] : Types()) defaults[name] = type.defaults;
+  return defaults;
+}
+
 Status CompleteOptimizer(pb::OptimizerConfig& config) {
   const auto type = Types().find(config.type());
   if (type == Types().end()) {
@@ -70,12 +76,13 @@ Status CompleteOptimizer(pb::OptimizerConfig& config) {
     const auto* field = descriptor.field(i);
     const std::string name(field->name());
     const bool given = reflection.HasField(config, field);
-    if (defaults.contains(name)) {
-      if (!given) reflection.SetFloat(&config, field, defaults.at(name));
+    if (defaults.contains(name) || IsRegularizer(name, rule)) {
+      if (!given) {
+        reflection.SetFloat(
+            &config, field,
+            defaults.contains(name) ? defaults.at(name) : field->default_value_float());
+      }
       OARLOCK_TRY(CheckRange(name, reflection.GetFloat(config, field), rule));
-    } else if (given && IsOptional(name, rule)) {
-      OARLOCK_TRY(CheckRange(name, reflection.GetFloat(config, field), rule));
-      if (reflection.GetFloat(config, field) == 0) reflection.ClearField(&config, field);
     } else if (given && name != "type") {
       return Mistake(name, " is no setting of ", config.type(), ", which has ", KeysOf(defaults));
     }

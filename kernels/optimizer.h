@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <span>
+#include <string>
 
 #include "base/status.h"
 #include "kernels/optimizer_rules.h"
@@ -10,6 +12,9 @@ namespace oarlock {
 namespace pb {
 class OptimizerConfig;
 }
+
+// For each type, its own settings with their defaults.
+std::map<std::string, std::map<std::string, float>> OptimizerDefaults();
 
 // Writes out the defaults of `config`'s type. A value out of range, or a setting that the type does
 // not use, is an error whose message starts with the setting's name.

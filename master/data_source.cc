@@ -10,6 +10,7 @@
 #include "master/drift.h"
 #include "master/verdicts.h"
 #include "proto/features.h"
+#include "settings/defaults.h"
 
 namespace oarlock {
 

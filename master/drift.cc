@@ -47,7 +47,7 @@ void AddLabelMeasures(const pb::DataConfig& data, const pb::Survey& survey, int 
   const double mean = MeanLabel(survey, label);
   const pb::Figures& figures = FiguresOf(survey, label);
   const double root = std::sqrt(static_cast<double>(survey.rows()));
-  if (IsRegression(data, label)) {
+  if (!ObjectiveOf(data, label).has_classes) {
     if (!figures.has_rmse()) return;
     measures["the mean label" + of] = {mean, figures.rmse() / root, figures.rmse() / 2};
     measures["the RMSE" + of] = {figures.rmse(), figures.rmse() / root, 0, 1.25, 1};
@@ -129,7 +129,7 @@ int64_t RepeatedRows(const pb::DataPartition& partition, const pb::DataPartition
 }
 
 std::string OfLabel(const pb::DataConfig& data, int label) {
-  return LabelCount(data) > 1 ? " of " + Quote(data.labels(label)) : "";
+  return LabelCount(data) > 1 ? " of " + Quote(data.label(label)) : "";
 }
 
 const pb::Figures& FiguresOf(const pb::Survey& survey, int label) {
@@ -167,7 +167,7 @@ std::vector<std::string> DriftWarnings(const pb::Manifest& manifest) {
   if (partition.rows() == 0) add("it has no rows to train");
   for (int label = 0; label < survey.label_sums_size() && survey.rows() > 1; ++label) {
     const double mean = MeanLabel(survey, label);
-    if (!IsRegression(data, label) && (mean == 0 || mean == 1))
+    if (ObjectiveOf(data, label).has_classes && (mean == 0 || mean == 1))
       add("every label", OfLabel(data, label), " is ", mean, " in the ",
           Count(survey.rows(), "row"), " surveyed");
   }
@@ -240,8 +240,8 @@ nlohmann::ordered_json ToJson(const pb::DataConfig& data, const pb::DataPartitio
                {"rows_rejected", if_set(is_trained, partition.rows_rejected())},
                {"rows_surveyed", survey.rows()}};
   json.update(of_label(0));
-  for (int label = 0; label < data.labels_size(); ++label)
-    json["labels"][data.labels(label)] = of_label(label);
+  for (int label = 0; label < data.label_size() && data.label_size() > 1; ++label)
+    json["labels"][data.label(label)] = of_label(label);
   json["features"] = Json::object();
   for (const pb::Survey::Feature& feature : survey.features()) {
     json["features"][feature.name()] = {

@@ -7,6 +7,7 @@
 #include "master/lineage.h"
 #include "master/reject_log.h"
 #include "master/resume.h"
+#include "settings/resume.h"
 
 namespace oarlock {
 

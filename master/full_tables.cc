@@ -1,6 +1,7 @@
 #include "master/full_tables.h"
 
 #include "checkpoint/part.h"
+#include "proto/features.h"
 
 namespace oarlock {
 
@@ -22,7 +23,7 @@ std::string FullTablesAdvice(const pb::Manifest& checkpoint, const Roster::Seats
                ", and run again. ", kNewJob);
   }
   std::string advice = "raise tables.memory";
-  if (tables.has_when_full()) {
+  if (Evicts(tables)) {
     advice += ", as frozen rows are never evicted";
   } else if (tables.track_use()) {
     advice += ", or set tables.when_full: evict";

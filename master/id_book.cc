@@ -29,7 +29,7 @@ Status IdBook::Begin(const pb::Job& job, const pb::Manifest* parent,
   std::set<uint32_t> inherited;
   for (const pb::SparseColumn& feature : job.data().sparse()) {
     if (!feature.keep_ids()) continue;
-    if (parent != nullptr && !Resets(job.train(), "tables") &&
+    if (parent != nullptr && !Resets(job.train(), pb::RESET_TABLES) &&
         FindSparse(parent->job().data(), feature.name()) >= 0) {
       inherited.insert(FeatureId(feature.name()));
     } else if (feature.has_init_from()) {

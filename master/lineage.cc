@@ -21,11 +21,11 @@ void TakeOver(const std::string& parent_checkpoint_dir, const pb::Manifest& pare
   record.set_steps(LifetimeSteps(parent));
   record.set_epochs(earlier.epochs() + EpochsBegun(parent.progress()));
   const pb::TrainConfig& train = job.train();
-  if (!Resets(train, "optimizer") && !Resets(train, "dense") &&
+  if (!Resets(train, pb::RESET_OPTIMIZER) && !Resets(train, pb::RESET_DENSE) &&
       job.optimizer().dense().type() == parent.job().optimizer().dense().type()) {
     record.set_optimizer_steps(earlier.optimizer_steps() + step);
   }
-  if (!Resets(train, "schedule")) {
+  if (!Resets(train, pb::RESET_SCHEDULE)) {
     record.set_schedule_steps(earlier.schedule_steps() + step);
     if (job.schedule().has_plateau_factor() && parent.verdicts().has_rate_factor())
       manifest.mutable_verdicts()->set_rate_factor(parent.verdicts().rate_factor());

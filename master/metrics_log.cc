@@ -5,7 +5,7 @@
 #include <absl/strings/str_split.h>
 #include <nlohmann/json.hpp>
 
-#include "data/formats/tfrecord.h"
+#include "data/formats/tfrecord/frames.h"
 #include "metrics/evaluation.h"
 #include "proto/event.pb.h"
 

@@ -74,7 +74,7 @@ class Judge {
     if (survey_.rows() < kLeastRows) return faults_;
     KeepStandards();
     for (int label = 0; label < survey_.label_sums_size(); ++label) {
-      if (IsRegression(data_, label)) {
+      if (!ObjectiveOf(data_, label).has_classes) {
         CheckMean(label);
       } else {
         CheckRate(label);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "table/partition.h"
+#include "table/tablet.h"
 
 namespace oarlock {
 namespace {
@@ -22,8 +22,8 @@ Status CheckSizes(const Sizes& sizes, const pb::TrainConfig& train) {
     return Mistake(sizes.trainers, " trainers need as many lanes, but train.lanes is ",
                    train.lanes(), "; it is fixed when a job is created");
   }
-  if (sizes.trainers < 1 || sizes.pservers < 0 || sizes.pservers > kPartitions) {
-    return Mistake("a job needs a trainer, and can have at most ", kPartitions, " pservers");
+  if (sizes.trainers < 1 || sizes.pservers < 0 || sizes.pservers > kTablets) {
+    return Mistake("a job needs a trainer, and can have at most ", kTablets, " pservers");
   }
   return OkStatus();
 }

@@ -2,6 +2,7 @@
 
 #include "master/job_run.h"
 #include "metrics/coverage.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {

@@ -4,6 +4,7 @@
 #include "data/files/partitions.h"
 #include "data/order/lanes.h"
 #include "metrics/evaluation.h"
+#include "settings/key.h"
 
 namespace oarlock {
 namespace {
@@ -59,7 +60,7 @@ bool IsEvaluationDue(const pb::Manifest& manifest, int64_t epoch_rows) {
 
 uint64_t BasisOf(const pb::Job& job,
                  const google::protobuf::RepeatedPtrField<pb::DataFile>& files) {
-  uint64_t basis = Hash64(job.evaluation().metric());
+  uint64_t basis = Hash64(Spelling(job.evaluation().metric()));
   for (const pb::DataFile& file : files) basis = Hash64(Cat(file.fingerprint()), basis);
   return basis;
 }
@@ -73,7 +74,7 @@ void ForgetScores(pb::Verdicts& verdicts) {
 void Judge(const pb::Manifest& checkpoint, const pb::EvaluationResult& result, bool is_periodic,
            pb::Verdicts& verdicts) {
   const pb::EvaluationConfig& config = checkpoint.job().evaluation();
-  const std::optional<double> score = ScoreOf(config.metric(), result);
+  const std::optional<double> score = ScoreOf(Spelling(config.metric()), result);
   if (is_periodic) verdicts.set_step(checkpoint.progress().step());
   if (!score) return;
   const bool is_better = !verdicts.has_best_score() ||

@@ -45,8 +45,7 @@ Status BinaryMetrics::Merge(const pb::BinaryMetricsState& other) {
   for (int i = 0; i < other.bins_size(); ++i) {
     Count(other.bins(i) << other.dropped_bits(), {other.negatives(i), other.positives(i)});
   }
-  other.has_exact_loss_sum() ? loss_sum_.Merge(other.exact_loss_sum())
-                             : loss_sum_.Add(other.loss_sum());
+  loss_sum_.Merge(other.loss_sum());
   return OkStatus();
 }
 
@@ -59,8 +58,7 @@ pb::BinaryMetricsState BinaryMetrics::State() const {
   });
   pb::BinaryMetricsState state;
   state.set_dropped_bits(dropped_bits_);
-  state.set_loss_sum(loss_sum_.value());
-  *state.mutable_exact_loss_sum() = loss_sum_.State();
+  *state.mutable_loss_sum() = loss_sum_.State();
   for (const auto& [bits, counts] : sorted) {
     state.add_bins(bits);
     state.add_negatives(counts.negatives);

@@ -14,7 +14,7 @@ void Evaluation::Add(std::span<const float> predictions, std::span<const float> 
   labels_.resize(predictions.size() / rows);
   for (size_t index = 0; index < labels_.size(); ++index) {
     Label& label = labels_[index];
-    const bool is_binary = !IsRegression(data_, index);
+    const bool is_binary = ObjectiveOf(data_, index).has_classes;
     label.rows += static_cast<int64_t>(rows);
     for (size_t row = 0; row < rows; ++row) {
       const float predicted = predictions[row * labels_.size() + index];
@@ -60,19 +60,16 @@ pb::Figures Evaluation::FiguresOf(size_t index) const {
   const Label& label = labels_[index];
   pb::Figures figures;
   figures.set_label(LabelNames(data_)[index]);
-  // A trainer of the first release reports only the ranks.
-  figures.set_rows(std::max(label.rows, label.ranks.rows()));
+  figures.set_rows(label.rows);
   if (figures.rows() == 0 || !std::isfinite(label.predictions.value())) {
     figures.set_note(figures.rows() == 0 ? "there are no rows" : "a prediction is not finite");
     return figures;
   }
   const bool is_raw = label.ranks.HasRawScores();
-  if (label.rows == figures.rows()) {
-    figures.set_rmse(std::sqrt(label.squared_errors.value() / static_cast<double>(label.rows)));
-    const double calibration = label.predictions.value() / label.labels.value();
-    if (std::isfinite(calibration) && !is_raw) figures.set_calibration(calibration);
-  }
-  if (IsRegression(data_, index)) return figures;
+  figures.set_rmse(std::sqrt(label.squared_errors.value() / static_cast<double>(label.rows)));
+  const double calibration = label.predictions.value() / label.labels.value();
+  if (std::isfinite(calibration) && !is_raw) figures.set_calibration(calibration);
+  if (!ObjectiveOf(data_, index).has_classes) return figures;
   if (const auto loss = label.ranks.LogLoss()) figures.set_logloss(*loss);
   if (const auto auc = label.ranks.Auc()) figures.set_auc(*auc);
   if (const auto auc = label.groups.Value()) figures.set_group_auc(*auc);

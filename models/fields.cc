@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include <absl/strings/ascii.h>
-
 #include "models/conventions.h"
 #include "models/network.h"
 #include "proto/features.h"
@@ -13,8 +11,10 @@ namespace oarlock {
 namespace {
 
 std::string PoolType(const pb::SparseColumn& feature) {
-  if (!feature.has_pooling()) return feature.weighted() ? "SUM" : "AVERAGE";
-  return feature.pooling() == "mean" ? "AVERAGE" : absl::AsciiStrToUpper(feature.pooling());
+  const pb::Pooling pooling = PoolingOf(feature);
+  // The op's other names are those of the enum.
+  if (pooling == pb::POOLING_MEAN) return "AVERAGE";
+  return pb::Pooling_Name(pooling).substr(std::size("POOLING"));
 }
 
 bool HasOwnTable(const pb::SparseColumn& owner) {
@@ -99,7 +99,8 @@ void Fields::Add(const pb::SparseColumn& feature) {
     pieces[0] = layers_.Op("matmul_v2", {{"X", {pieces[0]}}, {"Y", {projection}}},
                            "projected." + SparseFeed(feature.name()));
   }
-  const bool has_own_ops = HasOwnTable(owner) || feature.weighted() || feature.has_pooling() ||
+  const bool has_own_ops = HasOwnTable(owner) || feature.weighted() ||
+                           PoolingOf(feature) != pb::POOLING_MEAN ||
                            attended_.contains(feature.name());
   Pieces& group = has_own_ops ? others_ : usual_;
   group.vectors.push_back(pieces.front());

@@ -1,4 +1,4 @@
-// The folder that model.program names. docs/programs.md describes it.
+// The folder that model.program names. docs/reference/programs.md describes it.
 #pragma once
 
 #include <string>

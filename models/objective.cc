@@ -6,21 +6,12 @@
 namespace oarlock {
 namespace {
 
-std::string Losses(Layers& layers, bool is_regression, const std::string& outputs,
+std::string Losses(Layers& layers, const Objective& objective, const std::string& outputs,
                    const std::string& labels, const std::string& out) {
-  if (!is_regression) {
-    return layers.Op("sigmoid_cross_entropy_with_logits", {{"X", {outputs}}, {"Label", {labels}}},
-                     out);
-  }
-  const std::string errors =
-      layers.Op("elementwise_sub", {{"X", {outputs}}, {"Y", {labels}}}, out + ".errors");
-  return layers.Op("square", {{"X", {errors}}}, out);
-}
-
-std::string Predictions(Layers& layers, bool is_regression, const std::string& outputs,
-                        const std::string& out) {
-  // A scale of 1 only gives the outputs their name.
-  return layers.Op(is_regression ? "scale" : "sigmoid", {{"X", {outputs}}}, out);
+  const Slots compared = {{"X", {outputs}}, {objective.label_slot, {labels}}};
+  if (objective.loss_op == nullptr) return layers.Op(objective.comparison_op, compared, out);
+  const std::string errors = layers.Op(objective.comparison_op, compared, out + ".errors");
+  return layers.Op(objective.loss_op, {{"X", {errors}}}, out);
 }
 
 // Joins what `of` makes from the columns of each run of labels that have one objective.
@@ -36,11 +27,11 @@ std::string JoinRuns(Layers& layers, size_t runs, const std::string& out, const 
 
 Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::string& outputs) {
   std::vector<int32_t> widths;
-  std::vector<bool> is_regression;
+  std::vector<const Objective*> objectives;
   for (int label = 0; label < LabelCount(data); ++label) {
-    if (widths.empty() || is_regression.back() != IsRegression(data, label)) {
+    if (widths.empty() || objectives.back() != &ObjectiveOf(data, label)) {
       widths.push_back(0);
-      is_regression.push_back(IsRegression(data, label));
+      objectives.push_back(&ObjectiveOf(data, label));
     }
     ++widths.back();
   }
@@ -51,7 +42,7 @@ Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::s
   const Names parts = by_run(outputs);
   std::string losses =
       JoinRuns(layers, widths.size(), "losses", [&](size_t run, const std::string& out) {
-        return Losses(layers, is_regression[run], parts[run], labels[run], out);
+        return Losses(layers, *objectives[run], parts[run], labels[run], out);
       });
   if (data.has_weight()) {
     losses = layers.ByRow("elementwise_mul", losses,
@@ -60,7 +51,7 @@ Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::s
   const std::string prediction =
       JoinRuns(layers, widths.size(), std::string(kPredictionFetch),
                [&](size_t run, const std::string& out) {
-                 return Predictions(layers, is_regression[run], parts[run], out);
+                 return layers.Op(objectives[run]->prediction_op, {{"X", {parts[run]}}}, out);
                });
   return {prediction, layers.Op("mean", {{"X", {losses}}}, std::string(kLossFetch))};
 }

@@ -24,14 +24,14 @@ Status AlreadyTrained(const std::string& what, const std::string& job_dir) {
 // An entry may be excluded because it is missing; a file within one must exist.
 bool IsPartOfAny(const std::string& path, const Paths& entries) {
   if (std::ranges::any_of(entries, std::bind_front(Covers, path))) return true;
-  if (NamesAnything(path) && std::ranges::any_of(entries, std::bind_front(Reaches, path)))
+  FileFinder finder;
+  if (finder.NamesAnything(path) && std::ranges::any_of(entries, std::bind_front(Reaches, path)))
     return true;
   // Only their files tell whether two globs overlap.
-  return std::ranges::any_of(
-      FileFinder().Expand(path).value_or(Paths()), [&](const std::string& file) {
-        return std::ranges::any_of(entries,
-                                   [&](const std::string& entry) { return Covers(entry, file); });
-      });
+  return std::ranges::any_of(finder.Expand(path).value_or(Paths()), [&](const std::string& file) {
+    return std::ranges::any_of(entries,
+                               [&](const std::string& entry) { return Covers(entry, file); });
+  });
 }
 
 Status CheckExcludedPath(const std::string& path, const pb::Manifest& saved,
@@ -96,8 +96,8 @@ Status FindParent(Storage& storage, bool is_restart, JobPlan& plan) {
         Annotate(CheckFit(storage, job.train().init_from(), ModelUse::kStart), "train.init_from"));
     OARLOCK_TRY(Annotate(CheckParentIsDone(storage, address, job.data()), "train.init_from"));
   }
-  if (!Resets(job.train(), "statistics")) TakeFitted(parent->job().data(), *job.mutable_data());
-  if (!job.train().has_batch_size()) TakeLength(parent->job().train(), *job.mutable_train());
+  if (!Resets(job.train(), pb::RESET_STATISTICS))
+    TakeFitted(parent->job().data(), *job.mutable_data());
   plan.notes.push_back(
       Cat("starting from ", job_dir, " at step ", WithCommas(parent->progress().step())));
   const auto find_again = [address]() -> StatusOr<pb::Manifest> {
@@ -185,7 +185,8 @@ Status PlanPartitions(const std::shared_ptr<PartitionHistory>& history,
   };
   FileFinder finder;
   for (const NextPartition& next : pending) {
-    OARLOCK_TRY(IsRemote(next.entry) ? OkStatus() : list(next.entry, finder).status());
+    OARLOCK_TRY(AnyStorage().TraitsOf(next.entry).is_slow ? OkStatus()
+                                                          : list(next.entry, finder).status());
   }
   plan.notes.push_back(Cat(Count(std::ssize(pending), "partition"), " to come"));
   return OkStatus();

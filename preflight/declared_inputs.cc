@@ -1,31 +1,24 @@
 #include "preflight/declared_inputs.h"
 
-#include <google/protobuf/text_format.h>
-#include <google/protobuf/util/message_differencer.h>
 #include <nlohmann/json.hpp>
 
-#include "data/formats/syntax.h"
-#include "job/job_data.h"
+#include "data/formats/format_table.h"
+#include "job/feature_rules.h"
+#include "job/job_yaml.h"
 #include "models/conventions.h"
 #include "models/model_folder.h"
 #include "proto/features.h"
+#include "settings/checks.h"
+#include "settings/text.h"
 
 namespace oarlock {
 namespace {
 
-namespace protobuf = google::protobuf;
-using Field = protobuf::FieldDescriptor;
 using Json = nlohmann::json;
 
-bool AreEqualIn(const Field* field, const protobuf::Message& a, const protobuf::Message& b) {
-  return protobuf::util::MessageDifferencer().CompareWithFields(a, b, {field}, {field});
-}
-
-std::string SettingText(const protobuf::Message& feature, const Field* field) {
-  if (field->is_repeated() || field->message_type() != nullptr) return Cat(field->name());
-  std::string value;
-  protobuf::TextFormat::PrintFieldValueToString(feature, field, -1, &value);
-  return Cat(field->name(), ": ", value);
+std::string SettingText(const Section& feature, const KeyField& key) {
+  if (key.is_repeated() || HoldsSections(key)) return Cat(key.name());
+  return Cat(key.name(), ": ", ToYaml(feature, key));
 }
 
 auto& FeaturesLike(const pb::DenseColumn& /*like*/, pb::Job& job) {
@@ -37,42 +30,41 @@ auto& FeaturesLike(const pb::SparseColumn& /*like*/, pb::Job& job) {
 
 // Whether the job's feature has that setting, which loading may have written in another form.
 template <typename Feature>
-bool HasSetting(pb::Job& job, int index, const Feature& declared, const Field* field) {
+bool HasSetting(pb::Job& job, int index, const Feature& declared, const KeyField& key) {
   const Feature& given = FeaturesLike(declared, job)[index];
-  if (AreEqualIn(field, declared, given)) return true;
+  if (ToYaml(declared, key) == ToYaml(given, key)) return true;
   if constexpr (std::is_same_v<Feature, pb::SparseColumn>) {
     // The file of first vectors may lie elsewhere, and a format's own lists need no splitting.
-    if (field->name() == "init_from") return given.has_init_from();
-    if (field->name() == "split" && given.split() == kListSplit &&
-        IsBinary(SyntaxOf(job.data().format()).value_or(Syntax::kDelimited)))
+    if (key.name() == "init_from") return given.has_init_from();
+    if (key.name() == "split" && given.split() == kListSplit &&
+        !FormatNamed(job.data().format()).value_or(&DefaultFormat())->traits().is_text)
       return true;
   }
   pb::Job trial = job;
   Feature& tried = FeaturesLike(declared, trial)[index];
   Feature source = declared;
-  Feature::GetReflection()->SwapFields(&tried, &source, {field});
-  return SettleFeatures(trial).ok() &&
-         AreEqualIn(field, FeaturesLike(declared, trial)[index], given);
+  Feature::GetReflection()->SwapFields(&tried, &source, {&key});
+  DeriveOptimizers(trial);
+  return CompleteFeatures(trial).ok() &&
+         ToYaml(FeaturesLike(declared, trial)[index], key) == ToYaml(given, key);
 }
 
 template <typename Feature>
-Status CheckFeature(pb::Job& job, std::string_view key, const Feature& declared) {
+Status CheckFeature(pb::Job& job, std::string_view list, const Feature& declared) {
   const auto& features = FeaturesLike(declared, job);
   const auto given =
       std::ranges::find(features, declared.name(), [](const Feature& each) { return each.name(); });
-  std::vector<const Field*> fields;
-  Feature::GetReflection()->ListFields(declared, &fields);
-  for (const Field* field : fields) {
-    if (field->name() == "name") continue;
+  for (const KeyField& key : KeysOf(declared)) {
+    if (key.name() == "name" || !IsSet(declared, key)) continue;
     if (given != features.end() &&
-        HasSetting(job, static_cast<int>(given - features.begin()), declared, field))
+        HasSetting(job, static_cast<int>(given - features.begin()), declared, key))
       continue;
     return Mistake("the model declares ", Quote(declared.name()), " with `",
-                   SettingText(declared, field), "`, but the job's ", key,
+                   SettingText(declared, key), "`, but the job's ", list,
                    given == features.end() ? " lacks that feature" : " does not give it that",
                    ". Give it the same settings there, or leave them out of the model. In Python, "
                    "a job without ",
-                   key, " takes the model's");
+                   list, " takes the model's");
   }
   return OkStatus();
 }
@@ -114,14 +106,15 @@ Status CheckDeclaredInputs(Storage& storage, const pb::Job& job, const Placement
     return Mistake(source, " is damaged; save the model again");
   OARLOCK_ASSIGN(WrittenJob written, ParseJobYaml(Json{{"data", json["data"]}}.dump(), source, {}));
   pb::DataConfig& declared = *written.job.mutable_data();
+  Normalize(declared);
   OARLOCK_TRY(Annotate(NameFeatures(declared), source));
   pb::Job loaded = job;
   for (const pb::DenseColumn& feature : declared.dense())
     OARLOCK_TRY(CheckFeature(loaded, "data.dense", feature));
   for (const pb::SparseColumn& feature : declared.sparse())
     OARLOCK_TRY(CheckFeature(loaded, "data.sparse", feature));
-  if (!declared.objective().empty() && IsRegression(declared, 0) &&
-      job.data().objective().empty()) {
+  if (!ObjectiveOf(declared, 0).has_classes &&
+      std::ranges::count(job.data().objective(), pb::OBJECTIVE_KIND_REGRESSION) == 0) {
     return Mistake(
         "the model is a regression, but the job's labels are binary. Set data.objective: "
         "regression, or set the model's `objective` to None before you save it");

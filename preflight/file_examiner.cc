@@ -1,7 +1,6 @@
 #include "preflight/file_examiner.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <numeric>
 #include <set>
 
@@ -35,15 +34,14 @@ StatusOr<int64_t> FileExaminer::RecordFiles(const std::string& entry, const Path
   // It may have trained files that data.eval has too.
   OARLOCK_ASSIGN(const Paths paths, finder_.Expand(entry));
   std::vector<pb::DataFile> files;
-  std::vector<std::filesystem::file_time_type> times;
+  std::vector<int64_t> times;
   for (const std::string& path : paths) {
     if (IsCovered(exclusions, path)) continue;
     const StatusOr<pb::DataFile> file = Read(path);
     if (absl::IsInvalidArgument(file.status())) continue;
     OARLOCK_TRY(file.status());
     files.push_back(*file);
-    std::error_code error;
-    times.push_back(std::filesystem::last_write_time(path, error));
+    times.push_back(storage_.Stat(path).value_or(FileInfo()).modified_nanoseconds);
   }
   std::vector<size_t> order(files.size());
   std::iota(order.begin(), order.end(), 0);

@@ -4,6 +4,7 @@
 #include "engine/plan/probability_check.h"
 #include "engine/plan/row_check.h"
 #include "framework/placement.h"
+#include "kernels/registry.h"
 #include "models/conventions.h"
 #include "models/model_folder.h"
 #include "models/zoo.h"
@@ -19,19 +20,20 @@ constexpr int kMostTableWidth = 16384;
 constexpr const char* kSampled = "prediction@SAMPLED";
 
 // Paddle's batch norm writes its running statistics in place. In a job, the trainer moves them.
-void DetachStatistics(pb::BlockDesc& block) {
+void DetachStatistics(const OpRegistry& ops, pb::BlockDesc& block) {
   for (pb::OpDesc& op : *block.mutable_ops()) {
-    if (op.type() != "batch_norm") continue;
-    for (const std::string slot : {"Mean", "Variance"}) {
-      const Names name = Arguments(op, slot);
-      if (name.size() != 1 || name != Arguments(op, slot + "Out") ||
-          FindVar(block, name[0]) == nullptr)
+    const auto def = ops.ops().find(op.type());
+    if (def == ops.ops().end()) continue;
+    for (const auto& [input, output] : def->second.statistics.running) {
+      const std::string& slot = def->second.outputs[output].name;
+      const Names name = Arguments(op, def->second.inputs[input].name);
+      if (name.size() != 1 || name != Arguments(op, slot) || FindVar(block, name[0]) == nullptr)
         continue;
       pb::VarDesc moved = *FindVar(block, name[0]);
       moved.set_name(name[0] + "@MOVED");
       moved.clear_persistable();
       moved.clear_is_parameter();
-      SetOutput(op, slot + "Out", {moved.name()});
+      SetOutput(op, slot, {moved.name()});
       *block.add_vars() = moved;
     }
   }
@@ -39,7 +41,7 @@ void DetachStatistics(pb::BlockDesc& block) {
 
 StatusOr<pb::ProgramDesc> TrainedPart(const OpRegistry& ops, const pb::ProgramDesc& program) {
   OARLOCK_ASSIGN(pb::ProgramDesc forward, ForwardOnly(program));
-  DetachStatistics(*forward.mutable_blocks(0));
+  DetachStatistics(ops, *forward.mutable_blocks(0));
   Names targets = {std::string(kPredictionFetch), std::string(kLossFetch)};
   for (const std::string& name : targets) {
     if (FindVar(forward.blocks(0), name) != nullptr) continue;

@@ -196,7 +196,8 @@ Status PartitionHistory::CompareOwn(pb::Manifest& manifest, Review& review) {
     const auto node = groups.extract(entry);
     if (!node || node.mapped()[0]->is_late()) continue;
     const PartitionGroup& group = node.mapped();
-    const bool trusts_names = IsRemote(entry) && group.back()->first_step() < watched_step;
+    const bool trusts_names =
+        storage_.TraitsOf(entry).is_slow && group.back()->first_step() < watched_step;
     OARLOCK_ASSIGN(Finding found, Examine(entry, group, trusts_names));
     if (entry == CurrentPartition(manifest).entry()) {
       for (pb::DataFile& file : *manifest.mutable_files()) {

@@ -1,7 +1,5 @@
 #include "preflight/preflight.h"
 
-#include <filesystem>
-
 #include "checkpoint/address.h"
 #include "checkpoint/tables.h"
 #include "data/formats/layout.h"
@@ -82,8 +80,7 @@ StatusOr<JobPlan> Plan(const JobRequest& request, const OpRegistry& ops, Storage
 
 StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, Storage& storage) {
   const std::string job_dir = CanonicalDir(request.out);
-  std::error_code error;
-  if (std::filesystem::exists(job_dir, error) && !std::filesystem::is_directory(job_dir, error))
+  if (storage.TraitsOf(job_dir).is_mounted && storage.KindOf(job_dir).value_or(NameKind()).is_file)
     return Mistake("--out must be a folder, but ", request.out, " is a file");
   const auto replace = [&](JobPlan::Replaces what) {
     StatusOr<JobPlan> plan = Plan(request, ops, storage, std::nullopt);
@@ -105,8 +102,7 @@ StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, St
 
 Status PrepareFolder(Storage& storage, const JobPlan& plan) {
   const std::string& job_dir = plan.config.job_dir;
-  // Of a job in S3, only a launcher keeps anything on this machine.
-  OARLOCK_TRY(IsRemote(job_dir) ? OkStatus() : MakePrivateFolder(job_dir));
+  OARLOCK_TRY(MakePrivateFolder(job_dir));
   if (plan.replaces == JobPlan::Replaces::kNothing) return OkStatus();
   if (plan.replaces == JobPlan::Replaces::kUnclaimedJob) {
     // When the plan was made, that job may still have been running.

@@ -16,6 +16,7 @@
 #include "proto/features.h"
 #include "runtime/job_folder.h"
 #include "runtime/job_result.h"
+#include "settings/resume.h"
 
 namespace oarlock {
 namespace {

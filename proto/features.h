@@ -2,11 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "proto/job.pb.h"
+#include "proto/objective.h"
 
 namespace oarlock {
 
@@ -21,11 +22,14 @@ inline const std::string& KeySpaceOf(const pb::SparseColumn& feature) {
   return feature.has_share() ? feature.share() : feature.name();
 }
 
-// The position in data.sparse, or -1.
+// The position in data.sparse, which is sorted by name, or -1.
 inline int FindSparse(const pb::DataConfig& data, const std::string& name) {
-  const auto found = std::ranges::find(
-      data.sparse(), name, [](const pb::SparseColumn& column) { return column.name(); });
-  return found == data.sparse().end() ? -1 : static_cast<int>(found - data.sparse().begin());
+  const auto& features = data.sparse();
+  const auto found =
+      std::partition_point(features.begin(), features.end(),
+                           [&](const pb::SparseColumn& feature) { return feature.name() < name; });
+  const bool is_there = found != features.end() && found->name() == name;
+  return is_there ? static_cast<int>(found - features.begin()) : -1;
 }
 
 // The feature whose dim, optimizer and frozen hold for `feature`'s rows.
@@ -41,6 +45,19 @@ inline bool IsBucketed(const pb::SparseColumn& feature) {
   return feature.has_buckets() || !feature.boundaries().empty();
 }
 
+// Whether loading moves the feature to the sparse ones.
+inline bool IsBucketized(const pb::DenseColumn& feature) {
+  return feature.has_transform() ? feature.transform() == pb::TRANSFORM_BUCKETIZE
+                                 : feature.has_buckets() || !feature.boundaries().empty();
+}
+
+inline pb::Pooling UsualPooling(const pb::SparseColumn& feature) {
+  return feature.weighted() ? pb::POOLING_SUM : pb::POOLING_MEAN;
+}
+inline pb::Pooling PoolingOf(const pb::SparseColumn& feature) {
+  return feature.has_pooling() ? feature.pooling() : UsualPooling(feature);
+}
+
 inline int SizeOf(const pb::DenseColumn& feature) { return std::max(feature.size(), 1); }
 
 // The numbers in a row of all dense features.
@@ -50,15 +67,12 @@ inline int DenseWidth(const pb::DataConfig& data) {
   return width;
 }
 
+// A data section with no label counts as having one with an empty name.
 inline std::vector<std::string> LabelNames(const pb::DataConfig& data) {
-  if (data.labels().empty()) return {data.label()};
-  return {data.labels().begin(), data.labels().end()};
+  if (data.label().empty()) return {""};
+  return {data.label().begin(), data.label().end()};
 }
-inline int LabelCount(const pb::DataConfig& data) { return std::max(data.labels_size(), 1); }
-
-inline bool IsRegression(const pb::DataConfig& data, size_t label) {
-  return !data.objective().empty() && data.objective(static_cast<int>(label)) == "regression";
-}
+inline int LabelCount(const pb::DataConfig& data) { return std::max(data.label_size(), 1); }
 
 // A column of the files that features are made from.
 struct InputColumn {
@@ -83,43 +97,36 @@ inline std::vector<InputColumn> InputColumns(const pb::DataConfig& data) {
   for (const pb::SparseColumn& sparse : data.sparse()) {
     if (sparse.cross().empty()) columns.push_back({&SourceOf(sparse), nullptr, &sparse});
   }
-  const size_t features = columns.size();
+  std::set<std::string> members;
   for (const pb::SparseColumn& sparse : data.sparse()) {
     for (const std::string& member : sparse.cross()) {
-      const bool is_known = std::any_of(columns.begin() + features, columns.end(),
-                                        [&](const auto& column) { return *column.name == member; });
-      if (!is_known && FindSparse(data, member) < 0) columns.push_back({&member});
+      if (FindSparse(data, member) < 0 && members.insert(member).second)
+        columns.push_back({&member});
     }
   }
   return columns;
 }
 
-inline bool IsByPartition(const pb::DataConfig& data) { return data.has_order(); }
+inline bool IsByPartition(const pb::DataConfig& data) {
+  return data.order() == pb::ORDER_BY_PARTITION;
+}
+
+inline bool IsAsync(const pb::Job& job) { return job.train().mode() == pb::MODE_ASYNC; }
+inline bool Evicts(const pb::TablesConfig& tables) {
+  return tables.when_full() == pb::WHEN_FULL_EVICT;
+}
 
 // Whether the texts of the feature's keys are stored.
 inline bool KeepsIds(const pb::DataConfig& data, const pb::SparseColumn& feature) {
   return OwnerOfRows(data, feature).keep_ids() && !feature.raw() && feature.cross().empty();
 }
 
-// `part` is dense, tables, optimizer, schedule or statistics.
-inline bool Resets(const pb::TrainConfig& train, std::string_view part) {
+inline bool Resets(const pb::TrainConfig& train, pb::Reset part) {
   return std::ranges::count(train.reset(), part) > 0;
 }
-
-// Without the settings that only say which rows are trained, and what is kept of them.
-pb::DataConfig RecipeOf(pb::DataConfig data);
 
 // The rows in each shard of a file. Logs are often sorted, so small files get small shards; huge
 // ones get large shards, which keeps their index small.
 int64_t ShardRows(const pb::DataConfig& data, int64_t file_rows);
-
-// A release that does not know a data section's version would misread it. Version 0 is names,
-// `split` and `raw` in delimited text. Whether `shard_rows` matters depends on the files, so it
-// does not count.
-int RecipeVersion(const pb::DataConfig& data);
-// The same, of all the settings that decide how a job trains. Version 2 is the tables section.
-int JobVersion(const pb::Job& job);
-// The latest of either.
-inline constexpr int kRecipeVersion = 2;
 
 }  // namespace oarlock

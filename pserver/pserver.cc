@@ -6,6 +6,7 @@
 #include "data/order/lanes.h"
 #include "engine/restore/loading.h"
 #include "kernels/registry.h"
+#include "proto/features.h"
 #include "pserver/async_steps.h"
 #include "pserver/sync_steps.h"
 
@@ -75,7 +76,7 @@ Status Pserver::Restore(const pb::LoadTask& task) {
   const pb::Job& job = manifest.job();
   owned_.steps = manifest.progress().step();
   const OpRegistry ops = BuiltinOps();
-  OARLOCK_ASSIGN(const TabletMap tablets, TabletMapOfTask(task));
+  OARLOCK_ASSIGN(const TabletMap tablets, TabletMap::Create(task.tablets()));
   OARLOCK_ASSIGN(owned_.tables, TablesOfTask(ops, *storage_, task, tablets.TabletsOf(task.rank())));
   owned_.sets = RecordSetsOf(owned_.tables);
   OARLOCK_ASSIGN(owned_.budget, MakeBudget(job.tables(), owned_.tables));

@@ -13,8 +13,8 @@ Status PserverWorker::Run(const pb::Task& task, Member& member, pb::TaskResult& 
     } else if (task.has_save()) {
       cut = pserver.BeginCut(task.save());
       status = cut.status();
-    } else if (task.has_hold()) {
-      status = pserver.AdvanceTo(task.hold().steps(), task.hold().grants());
+    } else if (task.has_poll()) {
+      status = pserver.AdvanceTo(task.poll().steps(), task.poll().grants());
     } else {
       status = absl::UnimplementedError("this pserver does not know the task");
     }

@@ -5,6 +5,7 @@
 #include "framework/tensor_file.h"
 #include "job/job_yaml.h"
 #include "models/model_folder.h"
+#include "proto/features.h"
 #include "python/attributes.h"
 #include "python/machine.h"
 #include "python/variables.h"
@@ -168,11 +169,39 @@ py::list JobBuckets(py::handle path) {
   const WrittenJob written = ReadJob(path);
   Names names;
   for (const pb::DenseColumn& column : written.job.data().dense()) {
-    const bool has_buckets = column.has_buckets() || !column.boundaries().empty();
-    if (column.has_transform() ? column.transform() != "bucketize" : !has_buckets) continue;
-    names.push_back(column.has_name() ? column.name() : column.column());
+    if (IsBucketized(column)) names.push_back(column.has_name() ? column.name() : column.column());
   }
   return Texts(names);
+}
+
+// The keys for which `is_wanted` holds, such as "data.sparse.init_from".
+void FindKeys(const google::protobuf::Descriptor& section, const std::string& prefix,
+              bool (*is_wanted)(const pb::Key&), Names& found) {
+  for (const KeyField& key : KeysOf(section)) {
+    if (is_wanted(Declared(key))) found.push_back(Cat(prefix, key.name()));
+    if (HoldsSections(key))
+      FindKeys(*key.message_type(), Cat(prefix, key.name(), "."), is_wanted, found);
+  }
+}
+
+py::list PathKeys() {
+  Names found;
+  FindKeys(
+      *pb::Job::descriptor(), "",
+      [](const pb::Key& key) {
+        return key.text() == pb::Key::PATH || key.text() == pb::Key::PATTERN;
+      },
+      found);
+  return Texts(found);
+}
+
+// Those of the model section that describe a built-in model.
+py::list BuiltInModelKeys() {
+  Names found;
+  FindKeys(
+      *pb::ModelConfig::descriptor(), "", [](const pb::Key& key) { return key.has_ruled(); },
+      found);
+  return Texts(found);
 }
 
 void BindModule(py::module_& module) {
@@ -186,6 +215,8 @@ void BindModule(py::module_& module) {
   module.def("load_parameters", &ReadParameters);
   module.def("save_parameters", &WriteParameters);
   module.def("job_keys", &JobKeys);
+  module.def("path_keys", &PathKeys);
+  module.def("built_in_model_keys", &BuiltInModelKeys);
   module.def("job_buckets", &JobBuckets);
   module.def("save_model", &WriteModel);
   module.def("load_model", &ReadModel, py::arg("folder"),

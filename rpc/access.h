@@ -5,8 +5,7 @@
 #include <optional>
 #include <string>
 
-#include <absl/synchronization/mutex.h>
-
+#include "base/mutex.h"
 #include "base/status.h"
 
 namespace oarlock {
@@ -33,18 +32,18 @@ class JobSecret {
   static StatusOr<std::string> Make();
 
   std::string Get() const {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     return text_;
   }
   void Set(std::string text) {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     text_ = std::move(text);
   }
   // In constant time. Nothing matches an empty secret.
   bool Matches(std::string_view text) const;
 
  private:
-  mutable absl::Mutex mutex_;
+  mutable Mutex mutex_;
   std::string text_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -3,13 +3,13 @@
 #include <stdexcept>
 #include <thread>
 
-#include <absl/synchronization/mutex.h>
 #include <gloo/allreduce.h>
 #include <gloo/allreduce_halving_doubling.h>
 #include <gloo/math.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
 
+#include "base/mutex.h"
 #include "rpc/collective.h"
 
 namespace oarlock {
@@ -27,17 +27,17 @@ class GroupStore final : public gloo::rendezvous::Store {
 
   // From its return on, the group's functions are not called.
   void Close() {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     closed_ = absl::CancelledError("the group was given up");
   }
 
   void set(const std::string& key, const std::vector<char>& data) override {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     Require(closed_);
     Require(group_.set(key, {data.begin(), data.end()}));
   }
   std::vector<char> get(const std::string& key) override {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     Require(closed_);
     const StatusOr<std::string> value = group_.get(key);
     Require(value.status());
@@ -54,7 +54,7 @@ class GroupStore final : public gloo::rendezvous::Store {
   }
 
   const Group group_;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   Status closed_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -1,9 +1,8 @@
 #include <set>
 
-#include <absl/base/thread_annotations.h>
 #include <absl/functional/function_ref.h>
-#include <absl/synchronization/mutex.h>
 
+#include "base/mutex.h"
 #include "proto/services.grpc.pb.h"
 #include "rpc/grpc_common.h"
 #include "rpc/master_api.h"
@@ -49,12 +48,12 @@ class Client final : public RemoteMaster {
   OARLOCK_MASTER_METHODS(OARLOCK_STUB)
 
   bool IsOutOfReach() const override {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     return std::chrono::system_clock::now() > trusted_until_;
   }
 
   void MoveTo(const std::string& address) override {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     if (stub_ != nullptr && address == address_) return;
     address_ = address;
     Connect();
@@ -85,13 +84,13 @@ class Client final : public RemoteMaster {
     grpc::ClientContext context;
     context.set_deadline(SecondsFromNow(timeout_seconds_));
     ShowSecret(access_, context);
-    mutex_.Lock();
+    MutexLock lock(&mutex_);
     const std::shared_ptr<Stub> stub = stub_;
     const std::string address = address_;
     calls_.insert(&context);
-    mutex_.Unlock();
+    lock.Unlock();
     const grpc::Status status = call(*stub, &context);
-    const absl::MutexLock lock(&mutex_);
+    lock.Lock();
     calls_.erase(&context);
     trusted_until_ = SecondsFromNow(status.ok() ? kTrustSeconds : 0);
     if (status.ok()) return OkStatus();
@@ -107,7 +106,7 @@ class Client final : public RemoteMaster {
 
   Access access_;
   double timeout_seconds_;
-  mutable absl::Mutex mutex_;
+  mutable Mutex mutex_;
   std::string address_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<Stub> stub_ ABSL_GUARDED_BY(mutex_);
   std::set<grpc::ClientContext*> calls_ ABSL_GUARDED_BY(mutex_);

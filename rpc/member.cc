@@ -15,16 +15,16 @@ Member::Member(MasterApi* master, Clock* clock, pb::JoinRequest identity, Spawne
 template <typename Request, typename Reply>
 StatusOr<Reply> Member::Retry(StatusOr<Reply> (MasterApi::*method)(const Request&),
                               const Request& request) {
-  mutex_.Lock();
+  MutexLock lock(&mutex_);
   const double grace_seconds = recovery_.grace_seconds();
-  mutex_.Unlock();
+  lock.Unlock();
   const double deadline = clock_->NowSeconds() + grace_seconds;
   for (;;) {
     StatusOr<Reply> reply = (master_->*method)(request);
     if (!IsTransient(reply.status())) return reply;
-    mutex_.Lock();
+    lock.Lock();
     const bool has_left = left_;
-    mutex_.Unlock();
+    lock.Unlock();
     if (has_left || clock_->NowSeconds() > deadline) {
       return Annotate(reply.status(), Cat("gave up on the master after ", grace_seconds, " s"));
     }
@@ -37,7 +37,7 @@ Status Member::Serve(Worker& worker) {
     Status status = Join();
     const bool joined = status.ok();
     if (joined) status = RunTasks(worker);
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     orders_.set_void_below(task_ + 1);  // The last task may have left a reader behind.
     left_ |= !joined || !absl::IsNotFound(status);
     if (left_) return status;
@@ -46,14 +46,14 @@ Status Member::Serve(Worker& worker) {
 }
 
 Status Member::Join() {
-  mutex_.Lock();
+  MutexLock lock(&mutex_);
   pb::JoinRequest request = identity_;
   request.set_step(report_.progress().step());
-  mutex_.Unlock();
+  lock.Unlock();
   OARLOCK_ASSIGN(const pb::JoinReply reply, Retry(&MasterApi::Join, request));
   LogInfo("joined ", reply.job_dir(), " as ", RoleName(reply.caller().role()), " ",
           reply.caller().index(), ", in generation ", reply.caller().generation());
-  const absl::MutexLock lock(&mutex_);
+  lock.Lock();
   *identity_.mutable_caller() = reply.caller();
   identity_.set_job_dir(reply.job_dir());
   recovery_ = reply.recovery();
@@ -70,24 +70,24 @@ Status Member::RunTasks(Worker& worker) {
       clock_->Sleep(0.001);
       continue;
     }
-    mutex_.Lock();
+    MutexLock lock(&mutex_);
     task_ = task.id();
     last_answer_seconds_ = clock_->NowSeconds();
-    mutex_.Unlock();
+    lock.Unlock();
 
     pb::TaskResult result;
     if (const Status status = worker.Run(task, *this, result); !status.ok()) {
       LogWarning("task ", task.id(), " failed: ", Message(status));
       result.mutable_failure()->MergeFrom(ToFailure(status));
     }
-    mutex_.Lock();
+    lock.Lock();
     *result.mutable_caller() = identity_.caller();
     *result.mutable_report() = report_;
     result.set_task(task.id());
     const NoteCounts sent = CopyNotes(*result.mutable_notes());
-    mutex_.Unlock();
+    lock.Unlock();
     OARLOCK_TRY(Retry(&MasterApi::FinishTask, result).status());
-    const absl::MutexLock lock(&mutex_);
+    lock.Lock();
     ForgetNotes(sent);
   }
 }
@@ -115,33 +115,33 @@ Status Member::Save(const pb::Task& task, std::function<StatusOr<pb::Part>()> wr
 }
 
 void Member::Leave() {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   left_ = true;
   orders_.set_void_below(INT64_MAX);
 }
 
 std::string Member::job_dir() const {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   return identity_.job_dir();
 }
 
 pb::Report Member::report() const {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   return report_;
 }
 
 void Member::Beat(int64_t resident_bytes) {
-  if (caller().generation() == 0) return;
-  mutex_.Lock();
+  MutexLock lock(&mutex_);
+  if (identity_.caller().generation() == 0) return;
   pb::HeartbeatRequest request;
   *request.mutable_caller() = identity_.caller();
   *request.mutable_report() = report_;
   request.set_task(task_);
   request.set_resident_bytes(resident_bytes);
   const NoteCounts sent = CopyNotes(*request.mutable_notes());
-  mutex_.Unlock();
+  lock.Unlock();
   const StatusOr<pb::HeartbeatReply> reply = master_->Heartbeat(request);
-  const absl::MutexLock lock(&mutex_);
+  lock.Lock();
   if (request.caller().generation() != identity_.caller().generation()) return;
   if (reply.ok()) {
     ForgetNotes(sent);
@@ -155,17 +155,17 @@ void Member::Beat(int64_t resident_bytes) {
 }
 
 pb::Caller Member::caller() const {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   return identity_.caller();
 }
 
 void Member::Publish(const pb::Report& report) {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   report_ = report;
 }
 
 void Member::Note(const pb::Notes& notes) {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   notes_.MergeFrom(notes);
 }
 
@@ -185,13 +185,13 @@ void Member::ForgetNotes(NoteCounts delivered) {
 }
 
 Status Member::CheckTask() const {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   if (task_ >= orders_.void_below()) return OkStatus();
   return absl::AbortedError("the master has called the task off, or is out of reach");
 }
 
 bool Member::PauseRequested() const {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   return task_ == orders_.pause();
 }
 

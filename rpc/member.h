@@ -3,10 +3,8 @@
 
 #include <functional>
 
-#include <absl/base/thread_annotations.h>
-#include <absl/synchronization/mutex.h>
-
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "rpc/master_api.h"
 
 namespace oarlock {
@@ -93,7 +91,7 @@ class Member {
   Clock* clock_;
   Spawner spawn_;
 
-  mutable absl::Mutex mutex_;
+  mutable Mutex mutex_;
   pb::JoinRequest identity_ ABSL_GUARDED_BY(mutex_);
   pb::RecoveryConfig recovery_ ABSL_GUARDED_BY(mutex_);
   pb::Report report_ ABSL_GUARDED_BY(mutex_);

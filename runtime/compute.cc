@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "engine/gpu/gpu_replica.h"
 #include "engine/gpu/self_check.h"
+#include "settings/key.h"
 
 namespace oarlock {
 namespace {
@@ -56,8 +57,8 @@ Status OtherPlaces(const Places& places) {
 }
 
 Precision PrecisionOf(const pb::TrainConfig& train) {
-  if (train.precision() == "bf16") return Precision::kBf16;
-  return train.precision() == "tf32" ? Precision::kTf32 : Precision::kFp32;
+  if (train.precision() == pb::COMPUTE_PRECISION_BF16) return Precision::kBf16;
+  return train.precision() == pb::COMPUTE_PRECISION_TF32 ? Precision::kTf32 : Precision::kFp32;
 }
 
 }  // namespace
@@ -119,7 +120,8 @@ void Compute::AddKernels(OpRegistry& registry) const {
 
 std::vector<std::string> Compute::Notes(const pb::TrainConfig& train, int trainers) const {
   if (!on_gpus() && PrecisionOf(train) != Precision::kFp32) {
-    return {Cat("train.precision: ", train.precision(), " is for GPUs; the CPU computes in fp32")};
+    return {Cat("train.precision: ", Spelling(train.precision()),
+                " is for GPUs; the CPU computes in fp32")};
   }
   if (trainers * gpus() <= machine_gpus_) return {};
   return {Cat("the trainers share ", Count(machine_gpus_, "GPU"),

@@ -8,12 +8,12 @@
 #include "base/any_storage.h"
 #include "base/environment.h"
 #include "base/hash.h"
-#include "job/job_yaml.h"
 #include "master/master.h"
 #include "rpc/endpoint.h"
 #include "rpc/grpc.h"
 #include "runtime/folder_setup.h"
 #include "runtime/security.h"
+#include "settings/text.h"
 
 namespace oarlock {
 namespace {

@@ -2,53 +2,52 @@
 
 #include <unistd.h>
 
-#include <absl/time/clock.h>
+#include <chrono>
 
 #include "base/memory.h"
 
 namespace oarlock {
 
 MasterHost::~MasterHost() {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   is_closed_ = true;
-  new_chore_.Signal();
+  new_chore_.notify_one();
 }
 
 void MasterHost::Open(std::unique_ptr<Master> master, const std::string& address) {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   master_ = std::move(master);
   address_ = address;
   chores_ = std::jthread([this] { RunChores(); });
 }
 
 void MasterHost::RunChores() {
-  mutex_.Lock();
+  MutexLock lock(&mutex_);
   while (!is_closed_) {
     if (!master_->has_chore()) {
-      new_chore_.Wait(&mutex_);
+      lock.Wait(new_chore_);
       continue;
     }
     const Chores::Chore chore = master_->TakeChore();
-    mutex_.Unlock();
+    lock.Unlock();
     const Chores::Sequel sequel = chore();
-    mutex_.Lock();
+    lock.Lock();
     master_->FinishChore(sequel);
     WakeWaiters();
   }
-  mutex_.Unlock();
 }
 
 void MasterHost::WakeWaiters() {
-  if (master_->has_chore()) new_chore_.Signal();
+  if (master_->has_chore()) new_chore_.notify_one();
   if (std::exchange(tasks_announced_, master_->tasks_given()) != master_->tasks_given())
-    new_tasks_.SignalAll();
+    new_tasks_.notify_all();
 }
 
 StatusOr<pb::Task> MasterHost::NextTask(const pb::Caller& caller) {
-  const absl::Time deadline = absl::Now() + absl::Milliseconds(500);
-  const absl::MutexLock lock(&mutex_);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
+  MutexLock lock(&mutex_);
   if (master_ == nullptr) return NotOpen();
-  for (bool is_late = false;; is_late = new_tasks_.WaitWithDeadline(&mutex_, deadline)) {
+  for (bool is_late = false;; is_late = !lock.WaitUntil(new_tasks_, deadline)) {
     StatusOr<pb::Task> task = master_->NextTask(caller);
     if (is_late || !task.ok() || task->kind_case() != pb::Task::KIND_NOT_SET) return task;
   }
@@ -71,13 +70,13 @@ StatusOr<pb::JobStatus> MasterHost::GetStatus(const pb::Empty& request) {
 }
 
 void MasterHost::End(const Status& error) {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   master_->End(error);
   WakeWaiters();
 }
 
 std::optional<StatusOr<int>> MasterHost::Tick() {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   master_->Tick();
   WakeWaiters();
   return master_->Done() ? std::optional(master_->Outcome()) : std::nullopt;

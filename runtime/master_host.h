@@ -5,9 +5,7 @@
 #include <string>
 #include <thread>
 
-#include <absl/base/thread_annotations.h>
-#include <absl/synchronization/mutex.h>
-
+#include "base/mutex.h"
 #include "master/master.h"
 
 namespace oarlock {
@@ -34,7 +32,7 @@ class MasterHost final : public MasterForwarder<MasterHost> {
   template <typename Request, typename Reply>
   StatusOr<Reply> Forward(StatusOr<Reply> (MasterApi::*method)(const Request&),
                           const Request& request) {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     if (master_ == nullptr) return NotOpen();
     StatusOr<Reply> reply = (*master_.*method)(request);
     WakeWaiters();
@@ -46,9 +44,9 @@ class MasterHost final : public MasterForwarder<MasterHost> {
   void WakeWaiters() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RunChores();
 
-  absl::Mutex mutex_;
-  absl::CondVar new_tasks_;
-  absl::CondVar new_chore_;
+  Mutex mutex_;
+  std::condition_variable new_tasks_;
+  std::condition_variable new_chore_;
   std::unique_ptr<Master> master_ ABSL_GUARDED_BY(mutex_);
   int64_t tasks_announced_ ABSL_GUARDED_BY(mutex_) = 0;
   bool is_closed_ ABSL_GUARDED_BY(mutex_) = false;

@@ -92,19 +92,19 @@ Monitor::~Monitor() {
 
 void Monitor::Show(const pb::JobStatus& status) {
   if (server_ == nullptr) return;
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   role_ = pb::MASTER;
   status_ = status;
 }
 
 void Monitor::Show(pb::Role role, const pb::Report& report) {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   role_ = role;
   report_ = report;
 }
 
 void Monitor::Clear() {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   role_.reset();
 }
 
@@ -127,7 +127,7 @@ std::string Monitor::Metrics() const {
 }
 
 std::optional<std::string> Monitor::Page(const std::string& path) const {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   if (path == "/metrics") return Metrics();
   if (path == "/healthz" || (path == "/readyz" && role_)) return "ok\n";
   if (path == "/status" && role_ == pb::MASTER) return status_.SerializeAsString();

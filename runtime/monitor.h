@@ -4,13 +4,13 @@
 #include <optional>
 #include <string>
 
-#include <absl/synchronization/mutex.h>
-
 #include "base/status.h"
 #include "proto/master.pb.h"
 
 struct mg_connection;
 struct mg_context;
+
+#include "base/mutex.h"
 
 namespace oarlock {
 
@@ -38,7 +38,7 @@ class Monitor {
   std::string Metrics() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   mg_context* server_ = nullptr;
-  mutable absl::Mutex mutex_;
+  mutable Mutex mutex_;
   std::optional<pb::Role> role_ ABSL_GUARDED_BY(mutex_);
   pb::JobStatus status_ ABSL_GUARDED_BY(mutex_);
   pb::Report report_ ABSL_GUARDED_BY(mutex_);

@@ -7,9 +7,9 @@ PrefetchedInput::PrefetchedInput(InputReader read, int64_t steps)
 
 PrefetchedInput::~PrefetchedInput() {
   {
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     closing_ = true;
-    changed_.SignalAll();
+    changed_.notify_all();
   }
   thread_.join();
 }
@@ -17,26 +17,26 @@ PrefetchedInput::~PrefetchedInput() {
 void PrefetchedInput::Read() {
   for (int64_t step = 0; step < steps_; ++step) {
     {
-      const absl::MutexLock lock(&mutex_);
+      MutexLock lock(&mutex_);
       // The last input that was taken is still in use.
-      while (!closing_ && step - taken_ >= kSlots - 1) changed_.Wait(&mutex_);
+      while (!closing_ && step - taken_ >= kSlots - 1) lock.Wait(changed_);
       if (closing_) return;
     }
     const Status status = read_(slots_[step % kSlots]);
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     error_ = status;
     filled_ += status.ok() ? 1 : 0;
-    changed_.SignalAll();
+    changed_.notify_all();
     if (!status.ok()) return;
   }
 }
 
 StatusOr<const StepInput*> PrefetchedInput::Next() {
-  const absl::MutexLock lock(&mutex_);
+  MutexLock lock(&mutex_);
   OARLOCK_CHECK(taken_ < steps_);
-  while (filled_ == taken_ && error_.ok()) changed_.Wait(&mutex_);
+  while (filled_ == taken_ && error_.ok()) lock.Wait(changed_);
   if (filled_ == taken_) return error_;
-  changed_.SignalAll();
+  changed_.notify_all();
   return &slots_[taken_++ % kSlots];
 }
 

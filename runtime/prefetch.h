@@ -3,9 +3,7 @@
 #include <array>
 #include <thread>
 
-#include <absl/base/thread_annotations.h>
-#include <absl/synchronization/mutex.h>
-
+#include "base/mutex.h"
 #include "trainer/input_source.h"
 
 namespace oarlock {
@@ -29,8 +27,8 @@ class PrefetchedInput final : public InputSource {
   // Input n is in slot n % kSlots. The reader owns a slot until it counts it as filled.
   std::array<StepInput, kSlots> slots_;
 
-  absl::Mutex mutex_;
-  absl::CondVar changed_;
+  Mutex mutex_;
+  std::condition_variable changed_;
   int64_t filled_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t taken_ ABSL_GUARDED_BY(mutex_) = 0;
   Status error_ ABSL_GUARDED_BY(mutex_);  // Of input number filled_.

@@ -23,7 +23,7 @@ class PserverHost final : public TableServer, public PserverWorker {
 
  private:
   // Guards pserver_, and the results of its waiting calls. Tend must be able to give up on it after
-  // a time, which absl::Mutex cannot do.
+  // a time, which Mutex cannot do.
   std::timed_mutex mutex_;
   std::condition_variable_any answered_;
   Pserver pserver_;

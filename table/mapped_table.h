@@ -1,5 +1,5 @@
-// A table of an exported model, in three files that are mapped into memory. docs/serving.md has
-// their layout.
+// A table of an exported model, in three files that are mapped into memory.
+// docs/internals/exports.md has their layout.
 #pragma once
 
 #include <memory>

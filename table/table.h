@@ -44,11 +44,6 @@ class Table {
   // Copies each key's weights to `weights`. Unless `rows` is empty, it is filled as by FindRows.
   Status ReadRows(std::span<const uint64_t> keys, Missing missing, std::span<float> weights,
                   std::span<uint32_t> rows, ThreadPool& pool) const;
-  // ReadRows, for a caller that cannot pass a failure on.
-  void Read(std::span<const uint64_t> keys, Missing missing, std::span<float> weights,
-            std::span<uint32_t> rows, ThreadPool& pool) const {
-    OARLOCK_CHECK(ReadRows(keys, missing, weights, rows, pool).ok());
-  }
 
   // Updates the rows of distinct `keys`, whose numbers in `rows` must have been found since the
   // last change. A key that is 0 there gets a row, or one more sighting. Then idle keys are

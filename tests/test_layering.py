@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 LINES = [
     {"base", "proto"},
-    {"framework"},
+    {"framework", "settings"},
     {"kernels"},
     {"data", "models", "table", "metrics", "rpc"},
     {"checkpoint", "interop/paddle"},

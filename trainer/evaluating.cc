@@ -59,15 +59,13 @@ Status Evaluate(const TrainerEnv& env, const LoadedModel& model, StepLoop& loop,
     }
     evaluation.Add(predictions, input->batch.labels, input->batch.groups);
   }
-  if (!is_survey && job.evaluation().metric() == "logloss" && evaluation.HasRawScores()) {
+  if (!is_survey && job.evaluation().metric() == pb::METRIC_LOGLOSS && evaluation.HasRawScores()) {
     return Mistake(
         "evaluation.metric is logloss, but some predictions lie outside [0, 1], so they are no "
         "probabilities; set evaluation.metric: auc, or have the model predict probabilities");
   }
-  for (pb::BinaryMetricsState& state : evaluation.States()) {
-    *(result.has_metrics() ? result.add_more_metrics() : result.mutable_metrics()) =
-        std::move(state);
-  }
+  for (pb::BinaryMetricsState& state : evaluation.States())
+    *result.add_metrics() = std::move(state);
   return rejects.Flush();
 }
 

@@ -13,7 +13,7 @@ StatusOr<std::unique_ptr<LoadedModel>> LoadedModel::Load(const TrainerEnv& env,
   auto model = std::make_unique<LoadedModel>(LoadedModel{.term = task.term(), .task = task.load()});
   const pb::Job& job = model->job();
   model->epoch_rows = EpochRows(model->manifest());
-  OARLOCK_ASSIGN(model->tablets, TabletMapOfTask(model->task));
+  OARLOCK_ASSIGN(model->tablets, TabletMap::Create(model->task.tablets()));
   // The activity ends before any thread starts, as threads take on the name of their parent.
   std::optional<Activity> activity("load");
   OARLOCK_ASSIGN(model->plan, PlanModel(*env.ops, model->manifest().model(), job.data()));

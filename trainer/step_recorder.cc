@@ -44,7 +44,7 @@ void StepRecorder::EndStep(const PackedBatch& batch, const StepTotals& totals, b
   } else {
     LogInfo("first step done: step ", report_.progress().step() + 1);
   }
-  if (const pb::DataConfig& data = model_->job().data(); !IsRegression(data, 0)) {
+  if (const pb::DataConfig& data = model_->job().data(); ObjectiveOf(data, 0).has_classes) {
     const size_t labels = LabelCount(data);
     int64_t positives = 0;
     for (size_t i = 0; i < batch.labels.size(); i += labels)

@@ -4,6 +4,7 @@
 
 #include "checkpoint/part.h"
 #include "data/order/lanes.h"
+#include "proto/features.h"
 #include "trainer/async_loop.h"
 #include "trainer/evaluating.h"
 #include "trainer/indexing.h"
@@ -27,7 +28,7 @@ Status Trainer::Dispatch(const pb::Task& task, Member& member, pb::TaskResult& r
     return OkStatus();
   }
   if (task.has_load()) return Load(task, member);
-  if (task.has_hold()) {
+  if (task.has_poll()) {
     Disconnect();
     if (model_ != nullptr) *result.mutable_held() = model_->term;
     return OkStatus();
@@ -56,7 +57,7 @@ Status Trainer::Load(const pb::Task& task, Member& member) {
                      {.term = {task.term().generation(), task.term().view()},
                       .rank = task.load().rank(),
                       .pservers = model_->tablets.pservers(),
-                      .bf16 = model_->job().tables().has_wire()},
+                      .bf16 = model_->job().tables().wire() == pb::WIRE_BF16},
                      env_.pool);
   if (IsAsync(model_->job())) {
     loop_ = std::make_unique<AsyncLoop>(&env_, model_.get(), recorder, std::move(tables));

@@ -65,7 +65,7 @@ StatusOr<Keys> Client::CurrentKeys() {
     return Mistake("set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
   const std::string token_file = FromEnvironment({"AWS_WEB_IDENTITY_TOKEN_FILE"});
   if (!given.id.empty() || token_file.empty()) return given;
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   OARLOCK_TRY(SystemClock().NowSeconds() < renew_seconds_ ? OkStatus() : AssumeRole(token_file));
   return keys_;
 }

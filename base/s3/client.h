@@ -2,8 +2,7 @@
 
 #include <string>
 
-#include <absl/synchronization/mutex.h>
-
+#include "base/mutex.h"
 #include "base/s3/http.h"
 
 namespace oarlock::s3 {
@@ -35,7 +34,7 @@ class Client {
 
   Http http_;
   std::string endpoint_;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   Keys keys_ ABSL_GUARDED_BY(mutex_);
   double renew_seconds_ ABSL_GUARDED_BY(mutex_) = 0;
 };

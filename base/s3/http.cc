@@ -108,7 +108,7 @@ Http::~Http() {
 }
 
 void* Http::TakeHandle() {
-  const absl::MutexLock lock(&mutex_);
+  const MutexLock lock(&mutex_);
   if (idle_handles_.empty()) return curl_easy_init();
   void* const handle = idle_handles_.back();
   idle_handles_.pop_back();
@@ -121,7 +121,7 @@ StatusOr<Reply> Http::SendOnce(const std::string& url, const Request& request, c
   const absl::Cleanup give_back = [&] {
     curl_easy_reset(curl);
     curl_slist_free_all(lines);
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     idle_handles_.push_back(curl);
   };
 

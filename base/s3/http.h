@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <absl/synchronization/mutex.h>
-
+#include "base/mutex.h"
 #include "base/status.h"
 
 namespace oarlock::s3 {
@@ -66,7 +65,7 @@ class Http {
   std::string authorities_;
   int most_attempts_ = INT32_MAX;
   std::atomic<bool> was_answered_ = false;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   std::vector<void*> idle_handles_ ABSL_GUARDED_BY(mutex_);
 };
 

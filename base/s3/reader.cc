@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include <absl/strings/numbers.h>
-#include <absl/synchronization/mutex.h>
 
+#include "base/mutex.h"
 #include "base/s3/files.h"
 
 namespace oarlock::s3 {
@@ -31,7 +31,7 @@ class Reader final : public FileReader {
     const std::string range = reply.Header("content-range");
     if (!absl::SimpleAtoi(range.substr(range.find('/') + 1), &size_))
       size_ = std::ssize(reply.body);
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     block_ = std::move(reply.body);
     return OkStatus();
   }
@@ -40,7 +40,7 @@ class Reader final : public FileReader {
     constexpr int64_t kMostBytesAhead = 4 << 20;
     const int64_t end = std::min(offset + std::ssize(buffer), size_);
     if (end <= offset) return 0;
-    absl::ReleasableMutexLock lock(&mutex_);
+    MutexLock lock(&mutex_);
     // It reads as far ahead as it has read in a row.
     if (std::exchange(run_end_, end) != offset) run_begin_ = offset;
     const int64_t ahead = std::min({offset - run_begin_, kMostBytesAhead, size_ - end});
@@ -48,11 +48,11 @@ class Reader final : public FileReader {
     if (offset >= block_offset_ && offset < block_offset_ + std::ssize(block_))
       next +=
           static_cast<int64_t>(block_.copy(buffer.data(), end - offset, offset - block_offset_));
-    lock.Release();
+    lock.Unlock();
     if (next == end) return end - offset;
     OARLOCK_ASSIGN(std::string fetched, Fetch(next, end + ahead - next));
     fetched.copy(buffer.data() + (next - offset), end - next);
-    const absl::MutexLock relock(&mutex_);
+    const MutexLock relock(&mutex_);
     block_offset_ = end;
     block_ = fetched.substr(end - next);
     return end - offset;
@@ -73,7 +73,7 @@ class Reader final : public FileReader {
   Object object_;
   std::string version_;
   int64_t size_ = 0;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   // The bytes that were read ahead.
   int64_t block_offset_ ABSL_GUARDED_BY(mutex_) = 0;
   std::string block_ ABSL_GUARDED_BY(mutex_);

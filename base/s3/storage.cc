@@ -6,8 +6,7 @@
 #include <random>
 #include <set>
 
-#include <absl/synchronization/mutex.h>
-
+#include "base/mutex.h"
 #include "base/s3/files.h"
 #include "base/version.h"
 
@@ -128,7 +127,7 @@ class ObjectStorage final : public Storage {
   // Once for each bucket, several writers race for a new object beside `object`. One must win.
   Status CheckConditionalWrites(const Object& object) {
     constexpr int kWriters = 4;
-    const absl::MutexLock lock(&mutex_);
+    const MutexLock lock(&mutex_);
     if (checked_buckets_.contains(object.bucket)) return OkStatus();
     const Object probe{object.bucket, Cat(object.key.substr(0, object.key.rfind('/') + 1),
                                           ".probe-", RandomText())};
@@ -155,7 +154,7 @@ class ObjectStorage final : public Storage {
   }
 
   Client client_;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   std::set<std::string> checked_buckets_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/random.h"
 #include "proto/features.h"
@@ -12,7 +13,7 @@ namespace {
 constexpr size_t kSampleSize = 4096;
 
 bool IsUnfitted(const pb::DenseColumn& column) {
-  return column.transform() == "standardize" && column.mean().empty();
+  return column.transform() == pb::TRANSFORM_STANDARDIZE && column.mean().empty();
 }
 bool IsUnfitted(const pb::SparseColumn& column) {
   return column.has_buckets() && column.boundaries().empty();
@@ -27,12 +28,13 @@ bool NeedsFitting(const pb::DataConfig& data) {
 }
 
 void TakeFitted(const pb::DataConfig& saved, pb::DataConfig& data) {
+  std::map<std::string_view, const pb::DenseColumn*> numbers;
+  for (const pb::DenseColumn& fitted : saved.dense()) numbers[fitted.name()] = &fitted;
   for (pb::DenseColumn& column : *data.mutable_dense()) {
-    for (const pb::DenseColumn& fitted : saved.dense()) {
-      if (!IsUnfitted(column) || fitted.name() != column.name()) continue;
-      *column.mutable_mean() = fitted.mean();
-      *column.mutable_stddev() = fitted.stddev();
-    }
+    const auto fitted = numbers.find(column.name());
+    if (!IsUnfitted(column) || fitted == numbers.end()) continue;
+    *column.mutable_mean() = fitted->second->mean();
+    *column.mutable_stddev() = fitted->second->stddev();
   }
   for (pb::SparseColumn& column : *data.mutable_sparse()) {
     const int fitted = IsUnfitted(column) ? FindSparse(saved, column.name()) : -1;

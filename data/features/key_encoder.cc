@@ -31,7 +31,8 @@ void EndList(const pb::SparseColumn& column, size_t first, SparseValues& out) {
   const auto length = static_cast<int64_t>(out.keys.size() - first);
   if (column.has_max_length() && length > column.max_length()) {
     const auto cut = [&](auto& items) {
-      const auto begin = items.begin() + first + (column.has_keep() ? column.max_length() : 0);
+      const auto begin =
+          items.begin() + first + (column.keep() == pb::KEEP_FIRST ? column.max_length() : 0);
       items.erase(begin, begin + length - column.max_length());
     };
     cut(out.keys);

@@ -27,7 +27,7 @@ LabelParser::LabelParser(const pb::DataConfig& data, Decimal decimal, KeyEncoder
   }
 }
 
-bool LabelParser::IsBinary(size_t index) const { return !IsRegression(data_, index); }
+bool LabelParser::IsBinary(size_t index) const { return ObjectiveOf(data_, index).has_classes; }
 
 std::string LabelParser::Parse(std::string_view cell, size_t index, KeyEncoder& keys,
                                float& label) const {

@@ -93,9 +93,8 @@ RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout)
   auto cell = layout.positions.begin();
   for (const auto& [name, dense, sparse] : columns) {
     if (dense != nullptr) {
-      Transform transform = dense->has_transform() ? Transform::kStandardize : Transform::kLog1p;
-      if (dense->transform() == "none") transform = Transform::kNone;
-      dense_.push_back({*cell++, transform, !dense->has_transform() && !dense->has_size(), dense});
+      const bool is_simple = dense->transform() == pb::TRANSFORM_LOG1P && !dense->has_size();
+      dense_.push_back({*cell++, dense->transform(), is_simple, dense});
       continue;
     }
     const pb::SparseColumn* column = sparse;
@@ -354,17 +353,18 @@ std::string RowEncoder::EncodeDense(const Dense& feature, Values values,
     double x = 0;
     std::string reason = ReadNumber(SourceOf(column), is_missing ? "" : values[i], x);
     if (!reason.empty()) return reason;
-    if (feature.transform == Transform::kStandardize) {
+    if (feature.transform == pb::TRANSFORM_STANDARDIZE) {
       if (column.mean().empty()) unfitted_.push_back(x);
       x = column.mean().empty() ? 0 : (x - column.mean(i)) / column.stddev(i);
     }
     if (std::isnan(x)) x = 0;
-    if (feature.transform != Transform::kLog1p && std::abs(x) > std::numeric_limits<float>::max()) {
+    if (feature.transform != pb::TRANSFORM_LOG1P &&
+        std::abs(x) > std::numeric_limits<float>::max()) {
       return InColumn(SourceOf(column), Quote(values[i]), " is too large for a 32-bit float");
     }
     // Adding zero turns -0, which only some formats can write, into 0.
-    numbers.push_back(feature.transform == Transform::kLog1p ? Squash(x)
-                                                             : static_cast<float>(x) + 0.0F);
+    numbers.push_back(feature.transform == pb::TRANSFORM_LOG1P ? Squash(x)
+                                                               : static_cast<float>(x) + 0.0F);
   }
   return {};
 }

@@ -42,11 +42,9 @@ class RowEncoder {
   std::span<const double> unfitted() const { return unfitted_; }
 
  private:
-  enum class Transform : uint8_t { kLog1p, kNone, kStandardize };
-
   struct Dense {
     int cell;
-    Transform transform;
+    pb::Transform transform;
     bool simple;  // One number, with log1p.
     const pb::DenseColumn* column;
   };

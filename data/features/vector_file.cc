@@ -51,7 +51,7 @@ StatusOr<pb::DataConfig> RecipeOfFile(Storage& storage, const pb::DataConfig& da
   for (const std::string& name : names) {
     pb::DenseColumn& numbers = *recipe.add_dense();
     numbers.set_name(name);
-    numbers.set_transform("none");
+    numbers.set_transform(pb::TRANSFORM_NONE);
     if (std::ssize(names) < width) numbers.set_size(width);
   }
   return recipe;

@@ -11,7 +11,7 @@
 
 #include "base/any_storage.h"
 #include "data/formats/cells.h"
-#include "data/formats/parquet.h"
+#include "data/formats/parquet/parquet_file.h"
 
 namespace oarlock {
 namespace {

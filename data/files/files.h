@@ -1,4 +1,4 @@
-// Which files a path, a folder or a glob stands for. docs/data.md has the rules.
+// Which files a path, a folder or a glob stands for. docs/reference/data.md has the rules.
 #pragma once
 
 #include <span>

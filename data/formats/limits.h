@@ -1,4 +1,4 @@
-// The most that the readers take. docs/data.md states them.
+// The most that the readers take. docs/reference/data.md states them.
 #pragma once
 
 #include <cstddef>

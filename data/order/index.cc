@@ -191,7 +191,8 @@ StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
   if (after.value_or(FileInfo()).bytes != info->bytes) {
     return Mistake(path, " has changed while it was read; is it still being written?");
   }
-  OARLOCK_TRY(spool ? spool->Finish(/*sync=*/is_kept || IsRemote(dir)) : OkStatus());
+  OARLOCK_TRY(spool ? spool->Finish(/*sync=*/is_kept || storage.TraitsOf(dir).hides_unsynced_bytes)
+                    : OkStatus());
   AddShards(runs, shared, index);
   *index.mutable_layout() = StoreLayout(decoder.layout());
   if (is_kept) {

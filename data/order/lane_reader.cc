@@ -77,7 +77,7 @@ StatusOr<const pb::Piece*> LaneReader::FindPiece(Lane& lane, int64_t row) {
 }
 
 void LaneReader::Prefetch(Lane& lane, const pb::Piece& piece) {
-  if (IsOfExcluded(piece.shard()) || !IsRemoteShard(piece.path(), piece.shard())) return;
+  if (IsOfExcluded(piece.shard()) || !IsSlowShard(*storage_, piece.path(), piece.shard())) return;
   if (lane.remote_shards == nullptr)
     lane.remote_shards = std::make_shared<ShardPrefetcher>(storage_);
   lane.remote_shards->Start(piece);
@@ -99,7 +99,7 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
     if (options_.ids != nullptr) lane.parser->encoder().GatherIds(options_.ids);
   }
   const ShardReader* shard = &shards_;
-  if (IsRemoteShard(piece.path(), piece.shard())) {
+  if (IsSlowShard(*storage_, piece.path(), piece.shard())) {
     Prefetch(lane, piece);
     OARLOCK_ASSIGN(shard, lane.remote_shards->Take());
   } else {

@@ -11,7 +11,6 @@
 namespace oarlock {
 
 class ShardPrefetcher;
-struct LayoutCache {};  // Unused: pieces bring their layouts.
 
 // Reads some lanes' share of each step. It holds the text of one shard for each lane, and parses
 // a row when a step takes it, by the layout that came with the piece. After an error it is not to
@@ -37,7 +36,6 @@ class LaneReader {
     bool counts_missing = false;
     std::function<bool(int64_t step)> also_counts_missing;  // Of dense features. It may be empty.
     IdSet* ids = nullptr;                                   // As for RowEncoder::GatherIds.
-    std::shared_ptr<LayoutCache> layouts;
   };
 
   LaneReader(Options options, Storage* storage, DealFunction deal);

@@ -36,8 +36,6 @@ void AdvancePosition(const pb::TrainConfig& train, int64_t epoch_rows, pb::Progr
 std::optional<double> AddToWindow(const pb::TrainConfig& train, int64_t rows, double loss_sum,
                                   pb::Progress& progress);
 
-inline bool IsAsync(const pb::Job& job) { return job.train().mode() == "async"; }
-
 // The settings of one pass over evaluation files.
 pb::TrainConfig EvaluationPass(pb::TrainConfig train);
 // Likewise, over a sample of a partition.

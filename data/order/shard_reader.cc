@@ -12,18 +12,19 @@ constexpr std::string_view kAdvice = "; put the file back, and run again";
 
 }  // namespace
 
-bool IsRemoteShard(const std::string& path, const pb::Shard& shard) {
+bool IsSlowShard(Storage& storage, const std::string& path, const pb::Shard& shard) {
   pb::TextLocator locator;
   return locator.ParseFromString(shard.locator()) &&
-         IsRemote(locator.has_spool() ? locator.spool().path() : path);
+         storage.TraitsOf(locator.has_spool() ? locator.spool().path() : path).is_slow;
 }
 
 Status ShardReader::CheckUnchanged(const std::string& path, const pb::TextLocator& locator) {
   // Asking a store before each shard would double the wait. The rows' checksums still hold.
-  if (IsRemote(path) && checked_stamps_.contains(path)) return OkStatus();
+  const bool is_slow = storage_->TraitsOf(path).is_slow;
+  if (is_slow && checked_stamps_.contains(path)) return OkStatus();
   const StatusOr<FileInfo> info = storage_->Stat(path);
   if (!info.ok()) return UnreadableFile(info.status());
-  if (IsRemote(path)) checked_stamps_.try_emplace(path);
+  if (is_slow) checked_stamps_.try_emplace(path);
   if (locator.file_bytes() > 0 && info->bytes != locator.file_bytes()) {
     return Mistake(path, " has changed under the job: it had ", Count(locator.file_bytes(), "byte"),
                    " and has ", WithCommas(info->bytes), kAdvice);
@@ -64,7 +65,7 @@ Status ShardReader::Read(const std::string& path, const pb::Shard& shard, const 
   }
   OARLOCK_TRY(CheckUnchanged(path, locator));
   const std::string& holder = locator.has_spool() ? locator.spool().path() : path;
-  if (!IsRemote(holder) || holder != open_path_) {
+  if (!storage_->TraitsOf(holder).is_slow || holder != open_path_) {
     StatusOr<std::unique_ptr<FileReader>> file = storage_->Open(holder);
     if (absl::IsNotFound(file.status()) && locator.has_spool())
       return Mistake(Message(file.status()), "; run again to make it anew");

@@ -11,7 +11,7 @@
 namespace oarlock {
 
 // Whether its rows are read from an s3:// address.
-bool IsRemoteShard(const std::string& path, const pb::Shard& shard);
+bool IsSlowShard(Storage& storage, const std::string& path, const pb::Shard& shard);
 
 // Reads back the shards that IndexFile found, and decodes their records. It keeps a remote file
 // open between shards. After an error its records mean nothing. Not thread-safe.

@@ -1,5 +1,5 @@
 // The escape that keeps users' text inert in a spreadsheet and a terminal. Files hold it, so it may
-// not change. docs/data.md has its definition.
+// not change. docs/reference/data.md has its definition.
 #pragma once
 
 #include <string>

@@ -28,7 +28,12 @@ StatusOr<KeptLayout> FindKeptLayout(Storage& storage, const std::string& path,
   if (kept.empty() || own.positions.empty()) return KeptLayout{own};
   // They are found as features would be, which come after the data's own.
   pb::DataConfig wider = data;
-  for (const std::string& name : kept) wider.add_sparse()->set_column(name);
+  const std::string last_name = data.sparse().empty() ? "" : data.sparse().rbegin()->name();
+  for (const std::string& column : kept) {
+    pb::SparseColumn& feature = *wider.add_sparse();
+    feature.set_name(last_name);  // The list must stay sorted.
+    feature.set_column(column);
+  }
   KeptLayout found;
   OARLOCK_ASSIGN(found.layout, FindLayout(storage, path, wider, labels));
   const auto is_feature = [](const InputColumn& column) {

@@ -7,6 +7,7 @@
 #include "framework/backward.h"
 #include "framework/blocks.h"
 #include "framework/passes.h"
+#include "kernels/registry.h"
 #include "models/conventions.h"
 #include "proto/features.h"
 

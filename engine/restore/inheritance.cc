@@ -8,6 +8,7 @@
 #include "data/features/keys.h"
 #include "engine/plan/column_names.h"
 #include "proto/features.h"
+#include "settings/defaults.h"
 #include "table/tablet.h"
 
 namespace oarlock {
@@ -143,8 +144,8 @@ StatusOr<Inheritance> Inheritance::Plan(const OpRegistry* ops, const pb::Job* jo
   Inheritance inheritance(ops, job, parent);
   OARLOCK_ASSIGN(inheritance.plan_, PlanModel(*ops, model, job->data()));
   OARLOCK_ASSIGN(inheritance.parent_plan_, PlanModel(*ops, parent->model(), parent->job().data()));
-  OARLOCK_TRY(Resets(job->train(), "dense") ? OkStatus() : inheritance.PlanDense(model));
-  OARLOCK_TRY(Resets(job->train(), "tables") ? OkStatus() : inheritance.PlanTables());
+  OARLOCK_TRY(Resets(job->train(), pb::RESET_DENSE) ? OkStatus() : inheritance.PlanDense(model));
+  OARLOCK_TRY(Resets(job->train(), pb::RESET_TABLES) ? OkStatus() : inheritance.PlanTables());
   return inheritance;
 }
 
@@ -217,7 +218,7 @@ Status Inheritance::PlanTables() {
 }
 
 bool Inheritance::KeepsDenseState() const {
-  return !Resets(job_->train(), "optimizer") &&
+  return !Resets(job_->train(), pb::RESET_OPTIMIZER) &&
          job_->optimizer().dense().type() == parent_->job().optimizer().dense().type();
 }
 
@@ -267,7 +268,7 @@ Status Inheritance::FillTables(Storage& storage, const std::string& parent_check
     Movers movers;
     for (const auto& [id, heirs] : heirs_.at(from->name())) {
       for (const size_t t : heirs)
-        movers[id].emplace_back(*from, tables[t].get(), Resets(job_->train(), "optimizer"));
+        movers[id].emplace_back(*from, tables[t].get(), Resets(job_->train(), pb::RESET_OPTIMIZER));
     }
     OARLOCK_TRY(MoveAll(stored, from->rows(), /*are_sightings=*/false, movers));
     if (from->sightings() == nullptr) continue;
@@ -306,7 +307,11 @@ std::vector<std::string> Inheritance::Notes() const {
   AddNote("features dropped", dropped, notes);
   AddNote("parameters added", fresh, notes);
   AddNote("parameters dropped", unused, notes);
-  AddNote("reset", {job_->train().reset().begin(), job_->train().reset().end()}, notes);
+  Names reset;
+  for (const int part : job_->train().reset())
+    reset.push_back(Spelling(static_cast<pb::Reset>(part)));
+  std::ranges::sort(reset);
+  AddNote("reset", reset, notes);
   const auto& optimizers = parent_->job().optimizer();
   if (optimizers.dense().type() != job_->optimizer().dense().type() ||
       optimizers.sparse().type() != job_->optimizer().sparse().type()) {

@@ -64,10 +64,6 @@ StatusOr<Inheritance> InheritanceOf(const OpRegistry& ops, const pb::LoadTask& t
 
 }  // namespace
 
-StatusOr<TabletMap> TabletMapOfTask(const pb::LoadTask& task) {
-  return TabletMap::Create(DealTablets(task.pservers_size()));
-}
-
 StatusOr<DenseState> DenseOfTask(const OpRegistry& ops, const ModelPlan& plan, Storage& storage,
                                  const pb::LoadTask& task) {
   OARLOCK_TRY(CheckRoomToTrain(plan, task.manifest().job()));

@@ -8,9 +8,6 @@
 
 namespace oarlock {
 
-// Trainers and pservers learn from here alone who owns which keys in the task's term.
-StatusOr<TabletMap> TabletMapOfTask(const pb::LoadTask& task);
-
 StatusOr<DenseState> DenseOfTask(const OpRegistry& ops, const ModelPlan& plan, Storage& storage,
                                  const pb::LoadTask& task);
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "proto/features.h"
+#include "settings/key.h"
 
 namespace oarlock {
 namespace {
@@ -17,7 +18,7 @@ Json ListOf(const List& values) {
 Json DenseJson(const pb::DenseColumn& column) {
   Json json = {{"name", column.name()}};
   if (column.has_column()) json["column"] = column.column();
-  if (column.has_transform()) json["transform"] = column.transform();
+  if (column.transform() != pb::TRANSFORM_LOG1P) json["transform"] = Spelling(column.transform());
   if (column.has_size()) json["size"] = column.size();
   if (column.has_split()) json["split"] = column.split();
   if (!column.mean().empty()) json["mean"] = ListOf(column.mean());
@@ -30,7 +31,7 @@ Json SparseJson(const pb::SparseColumn& column) {
   Json json = {{"name", column.name()}, {"split", column.split()}, {"raw", column.raw()}};
   if (column.has_column()) json["column"] = column.column();
   if (column.has_max_length()) json["max_length"] = column.max_length();
-  if (column.has_keep()) json["keep"] = column.keep();
+  if (column.keep() != pb::KEEP_LAST) json["keep"] = Spelling(column.keep());
   if (column.weighted()) json["weighted"] = true;
   if (IsBucketed(column)) json["boundaries"] = ListOf(column.boundaries());
   if (!column.cross().empty()) json["cross"] = ListOf(column.cross());
@@ -51,7 +52,7 @@ Json ToJson(const pb::Export& origin) {
   for (const pb::SparseColumn& column : data.sparse()) json["sparse"].push_back(SparseJson(column));
   if (LabelCount(data) > 1) json["labels"] = LabelNames(data);
   if (data.has_negative_rate()) json["negative_rate"] = data.negative_rate();
-  if (data.encoding() != "auto") json["encoding"] = data.has_encoding() ? data.encoding() : "bytes";
+  if (data.encoding() != "auto") json["encoding"] = data.encoding();
   if (data.has_decimal()) json["decimal"] = data.decimal();
   return json;
 }

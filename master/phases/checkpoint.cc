@@ -20,10 +20,10 @@ int LayerOfCut(JobRun& run) {
 }  // namespace
 
 Status Measuring::Start(JobRun& run) {
-  pb::HoldTask hold;
-  hold.set_steps(run.state.step());
-  run.mode->AddGrants(*hold.mutable_grants());
-  for (Seat* seat : run.roster.Active(pb::PSERVER)) *run.Give(*seat).mutable_hold() = hold;
+  pb::PollTask poll;
+  poll.set_steps(run.state.step());
+  run.mode->AddGrants(*poll.mutable_grants());
+  for (Seat* seat : run.roster.Active(pb::PSERVER)) *run.Give(*seat).mutable_poll() = poll;
   stored = Fetch<pb::Manifest>(
       run, [prefix = run.PartName("ids")](MasterFolder& folder) -> StatusOr<pb::Manifest> {
         // Parts would make a folder that is gone anew.

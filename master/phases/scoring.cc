@@ -15,10 +15,8 @@ StatusOr<pb::EvaluationResult> Merge(const pb::DataConfig& data,
                                      int64_t rows_rejected) {
   Evaluation evaluation(data);
   for (const auto& [rank, result] : results) {
-    OARLOCK_TRY(evaluation.Merge(0, result.metrics()));
-    for (int i = 0; i < result.more_metrics_size(); ++i) {
-      OARLOCK_TRY(evaluation.Merge(i + 1, result.more_metrics(i)));
-    }
+    for (int label = 0; label < result.metrics_size(); ++label)
+      OARLOCK_TRY(evaluation.Merge(label, result.metrics(label)));
   }
   return evaluation.Result(rows_rejected);
 }

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "framework/placement.h"
+#include "kernels/registry.h"
 #include "master/drift.h"
 #include "master/partition_faults.h"
 #include "master/resume.h"

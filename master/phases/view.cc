@@ -6,6 +6,8 @@
 #include "base/thread_pool.h"
 #include "engine/plan/lane_tree.h"
 #include "framework/placement.h"
+#include "kernels/registry.h"
+#include "table/tablet_map.h"
 
 namespace oarlock::phase {
 namespace {
@@ -65,6 +67,7 @@ Status GiveLoadTasks(JobRun& run, pb::LoadTask load) {
   for (const Seat* seat : run.roster.Active(pb::PSERVER)) {
     load.add_pservers(seat->holder.value_or(pb::JoinRequest()).address());
   }
+  *load.mutable_tablets() = DealTablets(load.pservers_size());
   int next_lane = 0;
   for (Seat* seat : run.roster.Active()) {
     pb::LoadTask& task = *run.Give(*seat).mutable_load() = load;
@@ -79,7 +82,7 @@ Status GiveLoadTasks(JobRun& run, pb::LoadTask load) {
 }  // namespace
 
 Status Polling::Start(JobRun& run) {
-  for (Seat* seat : run.roster.Active(pb::TRAINER)) run.Give(*seat).mutable_hold();
+  for (Seat* seat : run.roster.Active(pb::TRAINER)) run.Give(*seat).mutable_poll();
   return OkStatus();
 }
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,9 +10,11 @@ import numpy as np
 
 from oarlock import _core
 from oarlock.errors import InvalidArgumentError
-from oarlock.paths import PathLike
+from oarlock.paths import PathLike, absolute
 
 Sections: TypeAlias = dict[str, dict[str, Any]]
+
+_PATH_KEYS = frozenset(_core.path_keys())
 
 
 def _plain(value: object) -> Any:
@@ -44,22 +46,22 @@ def _bucketized(data: Mapping[str, Any], job: PathLike | None) -> list[str]:
     return [str(each.get("name", each.get("column"))) for each in maps if is_bucketized(each)]
 
 
-def _absolute(path: PathLike) -> PathLike:
-    # An empty path stays, to be refused.
-    return path if not path or str(path).startswith("s3://") else Path(path).absolute()
-
-
-def with_absolute_start(settings: Any) -> Any:
-    """The train section or a feature, with its `init_from` made absolute."""
-    if not isinstance(settings, Mapping) or not settings.get("init_from"):
-        return settings
-    return {**settings, "init_from": _absolute(settings["init_from"])}
+def _with_absolute_paths(key: str, value: Any) -> Any:
+    """`key` is the place of `value` in the job, such as "data.sparse"."""
+    if isinstance(value, Mapping):
+        return {name: _with_absolute_paths(f"{key}.{name}", each) for name, each in value.items()}
+    if key in _PATH_KEYS and isinstance(value, str | os.PathLike):
+        # An empty path stays, to be refused.
+        return absolute(value) if value else value
+    if isinstance(value, list | tuple) or (key in _PATH_KEYS and isinstance(value, Iterable)):
+        return [_with_absolute_paths(key, each) for each in value]
+    return value
 
 
 def data_section(
     data: Mapping[str, Any], job: PathLike | None, defaults: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """`data` with absolute paths, and with those `defaults` that it and the job file lack."""
+    """`data` with those `defaults` that it and the job file lack."""
     in_file = [] if job is None else _core.job_keys(job)
     section = {key: value for key, value in defaults.items() if f"data.{key}" not in in_file}
     if "sparse" in section:
@@ -67,18 +69,12 @@ def data_section(
         section["sparse"] = [
             each for each in section["sparse"] if each["name"].lower() not in taken
         ]
-    section |= data
-    for key in ("train", "eval", "exclude"):
-        if (entries := section.get(key)) is not None:
-            paths = [entries] if isinstance(entries, str | os.PathLike) else entries
-            section[key] = [_absolute(path) for path in paths]
-    if isinstance(section.get("sparse"), list | tuple):
-        section["sparse"] = [with_absolute_start(each) for each in section["sparse"]]
-    return section
+    return {**section, **data}
 
 
 def job_arguments(job: PathLike | None, sections: Sections, scratch: Path) -> list[str]:
     """With no job file, writes one in `scratch`, as a flag cannot hold a long list of files."""
+    sections = {name: _with_absolute_paths(name, each) for name, each in sections.items()}
     if job is None:
         file = scratch / "settings"
         file.write_bytes(os.fsencode(as_json(sections)))

@@ -19,21 +19,6 @@ from oarlock.errors import Error
 from oarlock.model import Model
 from oarlock.paths import PathLike, absolute
 
-# The keys of a job file's model section that describe a built-in model.
-_BUILT_IN_KEYS = (
-    "type",
-    "embedding_dim",
-    "hidden",
-    "dropout",
-    "input_dropout",
-    "batch_norm",
-    "cross_layers",
-    "bottom",
-    "attention",
-    "experts",
-    "towers",
-)
-
 
 class _SavedProgram:
     """Named by its content, so that a refused resume cannot overwrite the job's own program."""
@@ -129,14 +114,12 @@ def train(
         "recovery": recovery,
     }
     sections = {name: dict(section) for name, section in given.items() if section}
-    if "train" in sections:
-        sections["train"] = settings.with_absolute_start(sections["train"])
     defaults: dict[str, Any] = model.columns()
     if model.objective:
         defaults["objective"] = model.objective
     sections["data"] = settings.data_section(data or {}, job, defaults)
     # The model takes the place of any that the job file describes.
-    sections["model"] = dict.fromkeys(_BUILT_IN_KEYS)
+    sections["model"] = dict.fromkeys(_core.built_in_model_keys())
     sections["model"]["program"] = program.folder
     if init_stddev is not None:
         sections["model"]["init_stddev"] = init_stddev

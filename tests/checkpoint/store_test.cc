@@ -102,7 +102,7 @@ TEST_F(ArchivingStoreTest, AManifestStaysSmallAndIsReadWhole) {
   pb::Manifest read = Must(ReadLatest());
   read.clear_generation();
   read.clear_key_version();
-  read.clear_partitions();
+  read.clear_tablets();
   EXPECT_EQ(read.DebugString(), whole_.DebugString());
   EXPECT_LT(Must(storage_.Stat(Must(store_.Manifests()).back())).bytes, whole_.ByteSizeLong() / 4);
   // Two copies each, for the tag and the two checkpoints.

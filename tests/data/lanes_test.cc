@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "data/order/index.h"
 #include "data/order/lane_reader.h"
-#include "engine/step/lane_tree.h"
+#include "engine/plan/lane_tree.h"
 #include "tests/support/check.h"
 
 namespace oarlock {
@@ -16,7 +16,7 @@ class LanesTest : public testing::Test {
  protected:
   void SetUp() override {
     data_.set_format("csv");
-    data_.set_label("y");
+    data_.add_label("y");
     data_.add_sparse()->set_name("id");
     data_.mutable_sparse(0)->set_raw(true);
   }
@@ -138,7 +138,7 @@ TEST_F(LanesTest, TheCacheServesUntilTheFileChanges) {
   Must(index(OkStatus));
   // Read by other names, the same file's header is a row.
   pb::DataConfig renamed = data_;
-  renamed.set_label("a");
+  renamed.set_label(0, "a");
   renamed.mutable_sparse(0)->set_name("b");
   for (const char* name : {"a", "b"}) renamed.add_columns(name);
   EXPECT_EQ(Must(IndexFile(storage_, path, renamed, {.cache_dir = cache})).file().rows(), 150001);

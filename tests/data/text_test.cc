@@ -75,7 +75,7 @@ class ParseTest : public testing::Test {
  protected:
   void SetUp() override {
     data_.set_format("csv");
-    data_.set_label("y");
+    data_.add_label("y");
     data_.add_dense()->set_name("n");
     data_.add_sparse()->set_name("id");
     pb::SparseColumn& tags = *data_.add_sparse();

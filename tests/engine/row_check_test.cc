@@ -16,8 +16,8 @@ using Ints = std::vector<int32_t>;
 class OwnProgramTest : public testing::Test {
  protected:
   OwnProgramTest() {
-    data_.add_labels("a");
-    data_.add_labels("b");
+    data_.add_label("a");
+    data_.add_label("b");
     data_.add_sparse()->set_name("tags");
     data_.mutable_sparse(0)->set_split("|");
     pb::BlockDesc& block = *program_.mutable_blocks(0);
@@ -265,8 +265,8 @@ TEST(BuiltInModelsTest, PassTheChecksOfOwnPrograms) {
   const OpRegistry registry = BuiltinOps();
   pb::Job job;
   pb::DataConfig& data = *job.mutable_data();
-  data.add_labels("a");
-  data.add_labels("b");
+  data.add_label("a");
+  data.add_label("b");
   data.add_dense()->set_name("n");
   pb::SparseColumn& history = *data.add_sparse();
   history.set_name("history");

@@ -20,7 +20,7 @@ class StepReaderTest : public testing::Test {
   StepReaderTest() {
     // Both raw features draw on the same keys, and the first table has them in the other order.
     OARLOCK_CHECK(google::protobuf::TextFormat::ParseFromString(R"(
-        format: "csv" label: "y" weight: "w" group: "word" dense {name: "n" transform: "none"}
+        format: "csv" label: "y" weight: "w" group: "word" dense {name: "n" transform: TRANSFORM_NONE}
         sparse {name: "first" raw: true} sparse {name: "second" raw: true}
         sparse {name: "tags" split: "|" weighted: true} sparse {name: "word" keep_ids: true})",
                                                                 &options_.data));
@@ -46,7 +46,6 @@ class StepReaderTest : public testing::Test {
     options_.epoch_rows = rows;
     options_.lanes.resize(lanes);
     std::iota(options_.lanes.begin(), options_.lanes.end(), 0);
-    options_.layouts = std::make_shared<LayoutCache>();
     dealer_.emplace(std::vector{Must(IndexFile(storage_, dir_.Write("rows", text), options_.data))},
                     options_.train);
   }

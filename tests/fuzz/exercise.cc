@@ -117,7 +117,7 @@ void RunAnalyzed(const OpRegistry& registry, const pb::ProgramDesc& program, Par
 
 pb::DataConfig Columns() {
   pb::DataConfig data;
-  data.set_label("clicked");
+  data.add_label("clicked");
   for (const char* name : {"age", "price"}) data.add_dense()->set_name(name);
   for (const char* name : {"item", "user"}) data.add_sparse()->set_name(name);
   return data;

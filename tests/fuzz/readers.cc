@@ -27,10 +27,10 @@ enum Setting : uint8_t {
 
 // In the form that loading gives, on the columns of WrittenData.
 constexpr const char* kEveryFeatureText = R"(
-    labels: ['y', 'id'] positive: ['1', 'a'] weight: 'n'
-    dense {name: 'standard' column: 'n' transform: 'standardize' mean: 1 stddev: 2}
-    dense {name: 'vector' column: 'n' transform: 'none' size: 2}
-    sparse {name: 'first' column: 'tags' split: 'x' max_length: 2 keep: 'first' share: 'id'}
+    label: 'id' positive: ['1', 'a'] weight: 'n'
+    dense {name: 'standard' column: 'n' transform: TRANSFORM_STANDARDIZE mean: 1 stddev: 2}
+    dense {name: 'vector' column: 'n' transform: TRANSFORM_NONE size: 2}
+    sparse {name: 'first' column: 'tags' split: 'x' max_length: 2 keep: KEEP_FIRST share: 'id'}
     sparse {name: 'id*tags' cross: ['id', 'tags'] split: '/'}
     sparse {name: 'last' column: 'tags' split: '/ ' max_length: 2 weighted: true}
     sparse {name: 'range' column: 'n' boundaries: [0, 10]}
@@ -38,7 +38,7 @@ constexpr const char* kEveryFeatureText = R"(
 
 pb::DataConfig DataFor(const std::string& format, uint8_t settings) {
   pb::DataConfig data = WrittenData(format);
-  const bool has_names = data.label() == "y";
+  const bool has_names = data.label(0) == "y";
   if (has_names && (settings & kEveryFeature) != 0) data.MergeFrom(DataOf(kEveryFeatureText));
   if (has_names && (settings & kGivenColumns) != 0) {
     data.MergeFrom(DataOf("columns: ['y', 'n', 'id', 'tags']"));
@@ -46,6 +46,7 @@ pb::DataConfig DataFor(const std::string& format, uint8_t settings) {
   if (has_names && (settings & kUnfitted) != 0) {
     data.MergeFrom(DataOf("sparse {name: 'unfitted' column: 'n' buckets: 4}"));
   }
+  std::ranges::sort(*data.mutable_sparse(), {}, [](const auto& feature) { return feature.name(); });
   if ((settings & kDecimalComma) != 0) data.set_decimal(",");
   data.set_quoting((settings & kNoQuoting) == 0);
   data.set_encoding(std::array{"auto", "utf-8", "latin-1", "bytes"}[settings >> 6]);

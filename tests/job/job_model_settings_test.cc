@@ -1,5 +1,5 @@
 #include "job/job_file.h"
-#include "job/job_yaml.h"
+#include "settings/text.h"
 #include "tests/support/check.h"
 
 namespace oarlock {

@@ -172,7 +172,8 @@ TEST_F(JobSettingsTest, Partitions) {
   ExpectRefused(
       "data: {train: logs/2026-02-01, order: by_partition, label: clicked, sparse: [item]}",
       {{{"data.order=time"}, {"shuffled or by_partition"}},
-       {{"data.order=shuffled", "data.survey_rows=5"}, {"need data.order"}},
+       {{"data.order=shuffled", "data.survey_rows=5"},
+        {"data.survey_rows needs data.order: by_partition"}},
        {{"data.train=logs/{2026-02-02..2026-02-01}"}, {"ends before it begins"}},
        {{"data.train=logs/{2026-02-01..2026-02-30}"}, {"2026-02-30 is no day"}},
        {{"data.train=logs/{2026-02-01..3}"}, {"days written alike"}},

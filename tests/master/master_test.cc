@@ -117,7 +117,7 @@ class MasterTest : public testing::Test {
       while (member.progress.step() < task.train().until_step())
         AdvancePosition(config_.job.train(), kRows, member.progress);
       member.progress.set_rows_trained(4 * member.progress.step());
-    } else if (task.has_hold()) {
+    } else if (task.has_poll()) {
       *result.mutable_held() = member.term;
     } else if (task.has_save()) {
       result.mutable_part()->set_name(task.save().part());

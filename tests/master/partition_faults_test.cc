@@ -141,7 +141,7 @@ TEST_F(PartitionFaultsTest, ARepeatIsFoundHoweverOldAndAParentsDayMayBeTrainedAg
 }
 
 TEST_F(PartitionFaultsTest, ARegressionIsJudgedByItsMean) {
-  manifest_.mutable_job()->mutable_data()->add_objective("regression");
+  manifest_.mutable_job()->mutable_data()->add_objective(pb::OBJECTIVE_KIND_REGRESSION);
   EXPECT_THAT(After({.rate = 5}, {.rate = 6, .rmse = 2}), IsEmpty());
   EXPECT_THAT(After({.rate = 5}, {.rate = 500, .rmse = 500}), ElementsAre(HasSubstr("mean label")));
   EXPECT_THAT(After({.rate = 1}, {.rate = 0}), ElementsAre(HasSubstr("mean label is 0")));

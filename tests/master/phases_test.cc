@@ -237,7 +237,7 @@ TEST_F(PhaseTest, MeasuringDecidesOnAnIncrementUnlessACutWasCalledOff) {
   GetReady();
   SetStep(4);
   Must(Pass(phase::Measuring(), [](auto&, const pb::Task& task, pb::TaskResult& result) {
-    EXPECT_EQ(task.hold().steps(), 4);
+    EXPECT_EQ(task.poll().steps(), 4);
     result.mutable_report()->set_table_rows(100);
     result.mutable_report()->set_changed_rows(1);
   }));

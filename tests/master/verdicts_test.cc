@@ -14,7 +14,7 @@ class VerdictsTest : public testing::Test {
 
   VerdictsTest() {
     job().mutable_train()->set_batch_size(10);
-    evaluation().set_metric("auc");
+    evaluation().set_metric(pb::METRIC_AUC);
   }
 
   pb::Job& job() { return *manifest_.mutable_job(); }
@@ -64,7 +64,7 @@ TEST_F(VerdictsTest, TheBestModelHasTheHighestAucOrTheLowestLoss) {
   evaluation().set_keep_best(true);
   Evaluate({0.6, 0.8, 0.5, 0.7});
   EXPECT_EQ(verdicts().best().progress().step(), 2);
-  evaluation().set_metric("logloss");
+  evaluation().set_metric(pb::METRIC_LOGLOSS);
   ForgetScores(*manifest_.mutable_verdicts());
   Evaluate({0.6, 0.8, 0.5, 0.7});
   EXPECT_EQ(verdicts().best().progress().step(), 7);
@@ -111,7 +111,7 @@ TEST_F(VerdictsTest, TheBasisIsTheMetricAndTheRowsButNotTheirPath) {
   file.set_fingerprint(1);
   const uint64_t second = BasisOf(job(), manifest_.files());
   EXPECT_NE(second, first);
-  evaluation().set_metric("logloss");
+  evaluation().set_metric(pb::METRIC_LOGLOSS);
   EXPECT_NE(BasisOf(job(), manifest_.files()), second);
 }
 

@@ -4,6 +4,7 @@
 
 #include "kernels/registry.h"
 #include "models/zoo.h"
+#include "table/tablet_map.h"
 #include "tests/support/check.h"
 
 namespace oarlock {
@@ -33,6 +34,7 @@ class PserverTest : public testing::Test {
     pb::LoadTask& load = *task.mutable_load();
     load.set_trainers(2);
     load.add_pservers();
+    *load.mutable_tablets() = DealTablets(1);
     load.set_checkpoint_dir(dir_.path());
     pb::Job& job = *load.mutable_manifest()->mutable_job();
     job.mutable_data()->add_sparse()->set_name("id");

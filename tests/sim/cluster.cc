@@ -1,7 +1,7 @@
 #include "tests/sim/cluster.h"
 
 #include "pserver/worker.h"
-#include "table/partition.h"
+#include "table/tablet.h"
 #include "tests/sim/links.h"
 #include "tests/support/check.h"
 #include "trainer/trainer.h"
@@ -160,10 +160,10 @@ Outcome SimulateJob(const MasterConfig& config, uint64_t seed, Faults faults) {
   world.disk.CutPower(world.random);
   const CheckpointStore store(storage.get(), CheckpointDir(config.job_dir));
   outcome.checkpoint = Must(store.Latest()).value_or(pb::Manifest());
-  const Tables tables = Must(LoadTables(*storage, store.dir(), outcome.checkpoint, 0, 1));
+  const Tables tables = Must(LoadTables(*storage, store.dir(), outcome.checkpoint));
   std::vector<float> weights(tables[0]->width());
-  for (int partition = 0; partition < kPartitions; ++partition) {
-    tables[0]->rows().ForEach(partition, [&](const char* record) {
+  for (int tablet = 0; tablet < kTablets; ++tablet) {
+    tables[0]->rows().ForEach(tablet, [&](const char* record) {
       tables[0]->layout().ReadWeights(record, 1, weights.data());
       outcome.weights[RowRecord::Key(record)] = weights[0];
     });

@@ -6,8 +6,8 @@
 #include "checkpoint/sorted_rows.h"
 #include "kernels/registry.h"
 #include "models/zoo.h"
-#include "table/partition.h"
 #include "table/row_encoding.h"
+#include "table/tablet.h"
 #include "tests/support/check.h"
 
 namespace oarlock {
@@ -168,14 +168,14 @@ TEST(SortedRows, LaterLayersWinWhateverTheBufferAndEvenIfThePartsAreRemoved) {
     std::map<int, Rows> partitions;
     for (int i = 0; i < 3000; ++i) {
       const uint64_t key = random.Below(6000);
-      partitions[PartitionOf(key)][key] = RandomRow(random);
+      partitions[TabletOf(key)][key] = RandomRow(random);
     }
     PartWriter writer = Must(PartWriter::Create(storage, dir.path(), Cat("part", layer), layer));
     for (const auto& [partition, rows] : partitions) {
       Slice slice;
       // Some of these come back in the same layer.
       for (uint64_t key = layer; key < 6000 && layer > 0; key += 7) {
-        if (PartitionOf(key) == partition && expected.erase(key) > 0) slice.removed.push_back(key);
+        if (TabletOf(key) == partition && expected.erase(key) > 0) slice.removed.push_back(key);
       }
       slice.replaced.records = std::ssize(slice.removed);
       for (const auto& [key, row] : rows) {

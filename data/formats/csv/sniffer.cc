@@ -133,7 +133,7 @@ Status FindDecimal(const Head& head, const std::string& path, const pb::DataConf
   const size_t group_cells = data.has_group() && layout.labels == Labels::kRequired ? 1 : 0;
   for (size_t i = 0; i + group_cells < layout.positions.size(); ++i) {
     const bool is_label = i >= columns.size() && i < columns.size() + LabelCount(data) &&
-                          !IsRegression(data, i - columns.size());
+                          ObjectiveOf(data, i - columns.size()).has_classes;
     if (i >= columns.size() || (columns[i].is_number() && *columns[i].split() == '\0'))
       number_cells[layout.positions[i]] = is_label ? 1 : kVotesOfANumber;
   }
@@ -196,7 +196,7 @@ StatusOr<Layout> SniffLayout(FileStart& file, TableHints hints, const pb::DataCo
   best.layout.labels = labels;
   if (best.score.first < 0) return best.layout;
   const Names keys = KeysOf(best.names);
-  best.layout.dialect.skips_empty_rows = std::ranges::count(keys, NameKey(data.label())) > 0;
+  best.layout.dialect.skips_empty_rows = std::ranges::count(keys, NameKey(LabelNames(data)[0])) > 0;
   StatusOr<Layout> layout = PlaceColumns(keys, data, best.layout);
   if (!layout.ok()) {
     return Mistake(file.path, " has ", Message(layout.status()),

@@ -1,4 +1,4 @@
-#include "job/job_cluster.h"
+#include "job/cluster.h"
 
 #include <algorithm>
 
@@ -6,6 +6,8 @@
 #include <absl/strings/numbers.h>
 #include <nlohmann/json.hpp>
 #include <yaml-cpp/yaml.h>
+
+#include "data/formats/unicode.h"
 
 namespace oarlock {
 namespace {
@@ -49,10 +51,6 @@ class Converter {
   // Aliases can make a short text into very many values, or into a loop.
   static constexpr int kMostValues = 100'000;
   static constexpr size_t kLongestKey = 1000;
-
-  static bool IsUtf8(const std::string& text) {
-    return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::ignore)) == text;
-  }
 
   // One that a Secret can have as a key. A wrong one may be NAME=SECRET, so no message shows it.
   static bool IsVariableName(const std::string& name) {

@@ -1,4 +1,0 @@
-// Include data/formats/format_table.h instead.
-#pragma once
-
-#include "data/formats/syntax.h"

@@ -1,0 +1,14 @@
+// The rules between the keys of the data section, and what the files decide.
+#pragma once
+
+#include "job/job_file.h"
+#include "job/job_yaml.h"
+
+namespace oarlock {
+
+// Completes the format, the labels and the features. The features must be named, and the
+// optimizers complete. `stored` is null for a job that starts afresh.
+Status CompleteData(Storage& storage, const JobContext& context, const StoredJob* stored,
+                    WrittenJob& written);
+
+}  // namespace oarlock

@@ -1,0 +1,23 @@
+// The rules between the keys of each feature. They need no file.
+#pragma once
+
+#include "base/status.h"
+#include "proto/job.pb.h"
+
+namespace oarlock {
+
+// Names the features that have no name, and moves numbers that go into buckets to the sparse
+// features. The data section must be normalized.
+Status NameFeatures(pb::DataConfig& data);
+
+// Bases each feature's own optimizer on optimizer.sparse, unless it has a type.
+void DeriveOptimizers(pb::Job& job);
+
+// Checks and sorts the named features, and writes out their ruled defaults. A second call changes
+// nothing.
+Status CompleteFeatures(pb::Job& job);
+
+// The `split` of a feature whose lists come as such, not as text.
+inline constexpr const char* kListSplit = "\x1f";
+
+}  // namespace oarlock

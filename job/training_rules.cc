@@ -1,0 +1,141 @@
+#include "job/training_rules.h"
+
+#include <algorithm>
+
+#include "checkpoint/tables.h"
+#include "proto/features.h"
+#include "settings/checks.h"
+
+namespace oarlock {
+namespace {
+
+template <typename List>
+void SortAndThin(List& list) {
+  std::sort(list.begin(), list.end());
+  list.erase(std::unique(list.begin(), list.end()), list.end());
+}
+
+// A resumed job goes on excluding what it did.
+void CompleteExclusions(const pb::Job* resumed, pb::Job& job) {
+  auto& paths = *job.mutable_data()->mutable_exclude();
+  auto& steps = *job.mutable_train()->mutable_exclude_steps();
+  if (resumed != nullptr) {
+    paths.MergeFrom(resumed->data().exclude());
+    steps.MergeFrom(resumed->train().exclude_steps());
+  }
+  SortAndThin(paths);
+  SortAndThin(steps);
+}
+
+void CompleteReset(pb::TrainConfig& train) {
+  auto& parts = *train.mutable_reset();
+  if (Resets(train, pb::RESET_WEIGHTS)) parts.Add(pb::RESET_TABLES);
+  std::ranges::replace(parts, int{pb::RESET_WEIGHTS}, int{pb::RESET_DENSE});
+  SortAndThin(parts);
+}
+
+// It leaves unset what is to be chosen from the number of rows: see ChooseLength.
+void CompleteLength(const pb::TrainConfig& given, const StoredJob* stored, pb::Job& job) {
+  pb::TrainConfig& train = *job.mutable_train();
+  // In time order, more passes over a small partition would only make the model forget.
+  const bool is_by_partition = IsByPartition(job.data());
+  if (stored != nullptr && !given.has_batch_size())
+    train.set_batch_size(stored->job.train().batch_size());
+  if (!given.has_epochs() && !given.has_batch_size()) {
+    if (stored != nullptr && (stored->is_resumed || !is_by_partition))
+      train.set_epochs(stored->job.train().epochs());
+    if (stored == nullptr && !is_by_partition) return;
+  }
+  train.set_epochs(train.epochs());
+  if (!is_by_partition) train.set_batch_size(train.batch_size());
+}
+
+Status CompleteDecay(bool is_by_partition, pb::ScheduleConfig& schedule) {
+  if (schedule.decay() == pb::DECAY_NONE) return OkStatus();
+  if (schedule.decay() == pb::DECAY_EXPONENTIAL) {
+    if (!schedule.has_final_factor()) schedule.set_final_factor(0.1);
+    OARLOCK_TRY(CheckRange("schedule.final_factor", schedule.final_factor(), 1e-9, 1));
+  }
+  schedule.set_final_factor(schedule.final_factor());
+  if (schedule.has_decay_steps()) {
+    return CheckRange("schedule.decay_steps, which includes the warm-up,", schedule.decay_steps(),
+                      static_cast<double>(schedule.warmup_steps() + 1), 1e15);
+  }
+  if (!is_by_partition) return OkStatus();
+  return Mistake(
+      "with data.order: by_partition, the job's length is not known ahead, so schedule.decay "
+      "needs schedule.decay_steps");
+}
+
+Status CompleteMetric(const pb::DataConfig& data, pb::EvaluationConfig& evaluation) {
+  const Objective& objective = ObjectiveOf(data, 0);
+  if (!evaluation.has_metric()) evaluation.set_metric(objective.usual_metric);
+  if (!objective.HasMetric(evaluation.metric())) {
+    return Mistake("evaluation.metric must be rmse in a regression, not ",
+                   Spelling(evaluation.metric()));
+  }
+  return evaluation.metric() == pb::METRIC_GROUP_AUC && !data.has_group()
+             ? Mistake("evaluation.metric: group_auc needs data.group")
+             : OkStatus();
+}
+
+Status CompleteEvaluation(pb::Job& job) {
+  const pb::DataConfig& data = job.data();
+  pb::EvaluationConfig& evaluation = *job.mutable_evaluation();
+  const bool is_asked_for = evaluation.ByteSizeLong() > 0;
+  if (!is_asked_for && !job.schedule().has_plateau_factor()) return OkStatus();
+  if (data.eval().empty() && !data.has_eval_fraction()) {
+    return Mistake(is_asked_for ? "the evaluation section" : "schedule.plateau_factor",
+                   " needs data.eval or data.eval_fraction");
+  }
+  if (IsByPartition(data) && data.has_eval_fraction()) {
+    return Mistake(
+        "with data.order: by_partition, evaluations during training need data.eval, as each "
+        "partition holds out other rows");
+  }
+  if (evaluation.has_every_steps() && evaluation.has_every_epochs())
+    return Mistake("give evaluation.every_steps or evaluation.every_epochs, not both");
+  if (!evaluation.has_every_steps() && !evaluation.has_every_epochs())
+    evaluation.set_every_epochs(1);
+  if (!evaluation.has_keep_best()) evaluation.set_keep_best(evaluation.has_patience());
+  return CompleteMetric(data, evaluation);
+}
+
+Status CompleteTables(bool is_resumed, pb::TablesConfig& tables) {
+  OARLOCK_TRY(tables.has_memory() ? BudgetBytes(tables).status() : OkStatus());
+  const bool needs_tracking =
+      Evicts(tables) || tables.admit_after() > 1 || tables.has_max_idle_steps();
+  if (!tables.has_track_use()) tables.set_track_use(needs_tracking || tables.has_memory());
+  if (tables.track_use() || !needs_tracking) return OkStatus();
+  return Mistake(
+      "admission and eviction need rows that track their use, and tables.track_use is false",
+      is_resumed ? " in this folder's job. Start a new job from it, with train.init_from" : "");
+}
+
+Status CheckExact(const pb::Job& job) {
+  if (!job.train().exact()) return OkStatus();
+  if (IsAsync(job)) {
+    return Mistake(
+        "train.exact needs train.mode: sync, as the order of async steps depends on timing");
+  }
+  if (job.tables().wire() == pb::WIRE_FP32) return OkStatus();
+  return Mistake("train.exact needs tables.wire: fp32, as each trainer would round its own sums");
+}
+
+}  // namespace
+
+Status CompleteTraining(const pb::TrainConfig& given, const StoredJob* stored, pb::Job& job) {
+  const bool is_resumed = stored != nullptr && stored->is_resumed;
+  CompleteExclusions(is_resumed ? &stored->job : nullptr, job);
+  CompleteReset(*job.mutable_train());
+  CompleteLength(given, stored, job);
+  pb::CheckpointConfig& checkpoint = *job.mutable_checkpoint();
+  if (!checkpoint.has_every_seconds() && !checkpoint.has_every_steps())
+    checkpoint.set_every_seconds(60);
+  OARLOCK_TRY(CompleteDecay(IsByPartition(job.data()), *job.mutable_schedule()));
+  OARLOCK_TRY(CompleteEvaluation(job));
+  OARLOCK_TRY(CompleteTables(is_resumed, *job.mutable_tables()));
+  return CheckExact(job);
+}
+
+}  // namespace oarlock

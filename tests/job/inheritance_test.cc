@@ -1,0 +1,128 @@
+// What an omitted key means when a job goes on from a stored one.
+#include "checkpoint/store.h"
+#include "job/job_file.h"
+#include "settings/resume.h"
+#include "settings/text.h"
+#include "tests/support/check.h"
+
+namespace oarlock {
+namespace {
+
+using testing::ElementsAre;
+
+constexpr const char* kTuned = R"(
+  data:
+    train: a.csv
+    label: y
+    weight: w
+    shard_rows: 64
+    dense: [{name: n, transform: standardize, mean: 1, stddev: 2}]
+    sparse: [{name: p, split: "|", max_length: 3, keep: first, pooling: max, dim: 2},
+             {name: q, optimizer: {type: adam, lr: 0.3}}]
+  model: {type: dlrm, embedding_dim: 4, hidden: [5], bottom: [], dropout: 0.25}
+  optimizer: {dense: {type: sgd, lr: 0.5, clip_norm: 2}, sparse: {lr: 0.7}}
+  train: {seed: 9, batch_size: 50, epochs: 3, max_steps: 8, log_steps: 4}
+  schedule: {decay: cosine}
+  tables: {precision: fp16, memory: 1GB}
+  checkpoint: {keep: 9}
+)";
+constexpr const char* kBare = "data: {train: a.csv, label: y, dense: [n], sparse: [p, q]}";
+
+class InheritanceTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    dir_.Write("a.csv", "y,w,n,p,q\n");
+    stored_ = Must(Load(kTuned, {}, nullptr));
+  }
+
+  StatusOr<pb::Job> Load(const std::string& text, const std::vector<std::string>& overrides,
+                         const pb::Job* saved) {
+    return LoadJobFile(storage_, dir_.Write("job.yaml", text), overrides, {.saved = saved});
+  }
+
+  pb::Job WarmStart(std::vector<std::string> overrides) {
+    pb::Manifest parent;
+    *parent.mutable_job() = stored_;
+    CheckpointStore store(&storage_, dir_.path() + "/parent/checkpoints");
+    Must(store.Claim());
+    Must(store.Commit(parent, 1));
+    overrides.push_back("train.init_from=parent");
+    const pb::Job job = Must(Load(kBare, overrides, nullptr));
+    // A restarted master loads the recorded job again.
+    EXPECT_EQ(ToYaml(Must(Load(ToYaml(job), {}, nullptr))), ToYaml(job));
+    return job;
+  }
+
+  TempDir dir_;
+  LocalStorage storage_;
+  pb::Job stored_;
+};
+
+TEST_F(InheritanceTest, AResumeTakesEveryFixedKeyAndTheRates) {
+  for (const char* text : {kBare, "data: {train: a.csv}"}) {
+    const pb::Job job = Must(Load(text, {}, &stored_));
+    Must(CheckSameJob(stored_, job));
+    EXPECT_FLOAT_EQ(job.optimizer().dense().lr(), 0.5);
+    EXPECT_FLOAT_EQ(job.optimizer().sparse().lr(), 0.7);
+    EXPECT_FLOAT_EQ(job.data().sparse(1).optimizer().lr(), 0.3);
+    EXPECT_EQ(job.train().epochs(), 3);
+  }
+}
+
+TEST_F(InheritanceTest, AResumeTakesTheDefaultsOfOtherKeys) {
+  const pb::Job job = Must(Load(kBare, {"train.batch_size=50"}, &stored_));
+  EXPECT_FALSE(job.train().has_max_steps() || job.tables().has_memory());
+  EXPECT_EQ(job.train().epochs(), 1);
+  EXPECT_EQ(job.train().log_steps(), 10);
+  EXPECT_EQ(job.checkpoint().keep(), 3);
+}
+
+TEST_F(InheritanceTest, AGivenKeyIsNeverReplaced) {
+  for (const auto& [setting, difference] :
+       {std::pair{"train.seed=1", "train.seed was 9 and is 1"},
+        {"model.hidden=[]", "model.hidden was [5] and is []"},
+        {"model.hidden=null", "model.hidden was [5] and is [64, 32]"},
+        {"train=null", "train.seed was 9 and is 1"},
+        {"data.dense=null", "data.dense was [n] and is []"},
+        {"model.dropout=0", "model.dropout was 0.25 and is 0"},
+        {"data.dense=[]", "data.dense was [n] and is []"},
+        {"optimizer.dense.type=adam", R"(optimizer.dense.type was "sgd" and is "adam")"}}) {
+    EXPECT_THAT(CheckSameJob(stored_, Must(Load(kBare, {setting}, &stored_))),
+                IsMistake(difference));
+  }
+}
+
+TEST_F(InheritanceTest, NullAsksForTheDefault) {
+  const pb::Job resumed = Must(Load(kBare, {"optimizer.sparse.lr=null"}, &stored_));
+  EXPECT_FLOAT_EQ(resumed.optimizer().sparse().lr(), 0.05);
+  EXPECT_EQ(WarmStart({"model=null"}).model().type(), "deepfm");
+}
+
+TEST_F(InheritanceTest, AWarmStartTakesTheModelAndItsOptimizers) {
+  const pb::Job job = WarmStart({});
+  EXPECT_EQ(job.model().DebugString(), stored_.model().DebugString());
+  EXPECT_EQ(job.optimizer().DebugString(), stored_.optimizer().DebugString());
+  EXPECT_EQ(job.train().seed(), 9);
+  EXPECT_EQ(job.train().batch_size(), 50);
+  EXPECT_EQ(job.tables().precision(), pb::ROW_PRECISION_FP16);
+  EXPECT_EQ(job.data().dense(0).transform(), pb::TRANSFORM_STANDARDIZE);
+}
+
+TEST_F(InheritanceTest, AWarmStartTakesNothingThatDescribesTheParentsFilesOrCourse) {
+  const pb::Job job = WarmStart({});
+  EXPECT_FALSE(job.data().has_weight() || job.train().has_max_steps());
+  EXPECT_EQ(job.schedule().decay(), pb::DECAY_NONE);
+  EXPECT_EQ(job.data().sparse(0).split(), "");
+}
+
+TEST_F(InheritanceTest, AnotherTypeStartsFromItsOwnDefaults) {
+  const pb::Job job = WarmStart({"model.type=mmoe", "optimizer.dense.type=adam"});
+  EXPECT_THAT(job.model().towers(), ElementsAre(16));
+  EXPECT_THAT(job.model().hidden(), ElementsAre(5));
+  EXPECT_FLOAT_EQ(job.optimizer().dense().lr(), 0.001);
+  EXPECT_FALSE(WarmStart({"model.type=lr"}).model().has_dropout());
+  EXPECT_FALSE(WarmStart({"model.program=own"}).model().has_type());
+}
+
+}  // namespace
+}  // namespace oarlock
