@@ -232,7 +232,11 @@ std::string CheckpointStore::PartName(int64_t view, int64_t step, std::string_vi
 
 // Many manifests share an archive, so a second copy keeps one damaged file from taking them all.
 Status CheckpointStore::StoreArchive(const Archive& archive, int64_t step) {
-  if (archive == stored_archive_) return OkStatus();
+  const auto is_there = [&](const std::string& name) {
+    return storage_->IsFile(Cat(dir_, "/parts/", name));
+  };
+  if (archive == stored_archive_ && std::ranges::all_of(archive_parts_, is_there))
+    return OkStatus();
   // Writing would make a folder that is gone anew.
   OARLOCK_TRY(CheckOwned());
   std::vector<std::string> names;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "framework/program.h"
+#include "framework/var_index.h"
 
 namespace oarlock {
 namespace {
@@ -54,11 +55,18 @@ void AppendFeedOp(std::string_view name, int32_t column, pb::BlockDesc& block) {
   *block.add_ops() = op;
 }
 
+void AppendFetches(const Names& names, pb::BlockDesc& block) {
+  if (names.empty()) return;
+  const std::string holder = Holder(VarKind::kFetchList, block).name();
+  int32_t column = NextColumn(block, "fetch");
+  for (const std::string& name : names) {
+    *block.add_ops() = MakeOp("fetch", {{"X", {name}}}, {{"Out", {holder}}}, {{"col", column}});
+    if (column < INT32_MAX) ++column;
+  }
+}
+
 void AppendFetch(std::string_view name, pb::BlockDesc& block) {
-  const pb::OpDesc op = MakeOp("fetch", {{"X", {std::string(name)}}},
-                               {{"Out", {Holder(VarKind::kFetchList, block).name()}}},
-                               {{"col", NextColumn(block, "fetch")}});
-  *block.add_ops() = op;
+  AppendFetches({std::string(name)}, block);
 }
 
 Status RenameHolder(VarKind kind, const std::string& name, pb::BlockDesc& block) {

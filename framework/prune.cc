@@ -4,6 +4,7 @@
 #include <set>
 
 #include "framework/blocks.h"
+#include "framework/var_index.h"
 
 namespace oarlock {
 namespace {
@@ -89,11 +90,13 @@ StatusOr<pb::ProgramDesc> Prune(const pb::ProgramDesc& program, const Names& tar
   out.clear_ops();
   for (const pb::OpDesc* op : std::views::reverse(kept)) *out.add_ops() = *op;
   PackColumns("feed", out);
+  const VarIndex vars(program);
   for (const std::string& target : targets) {
-    if (FindVar(block, target) == nullptr) return Mistake("there is no variable ", Quote(target));
-    AppendFetch(target, out);
-    Insert(UsesOf(pruned, *out.ops().rbegin()), used);
+    if (vars.FindIn(0, target) == nullptr) return Mistake("there is no variable ", Quote(target));
   }
+  const int first_fetch = out.ops_size();
+  AppendFetches(targets, out);
+  for (int i = first_fetch; i < out.ops_size(); ++i) Insert(UsesOf(pruned, out.ops(i)), used);
   KeepVars(used, out);
   DropIdleBlocks(pruned);
   return pruned;

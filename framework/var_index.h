@@ -55,5 +55,7 @@ class VarIndex {
 // AppendOp in a time that does not grow with the program. `vars` is the program's index.
 Status AppendOp(const OpRegistry& registry, const pb::OpDesc& op, pb::ProgramDesc& program,
                 int block, const VarIndex& vars);
+// AppendFetch for each name, with one search of the block.
+void AppendFetches(const Names& names, pb::BlockDesc& block);
 
 }  // namespace oarlock

@@ -16,7 +16,7 @@
 namespace oarlock {
 namespace {
 
-constexpr Format kExportFormat{"OARLMODL", 3};
+constexpr Format kExportFormat{"OARLMODL", 4};
 
 std::string ManifestPath(const std::string& dir) { return Cat(dir, "/", FolderUpdate::kManifest); }
 

@@ -6,6 +6,7 @@
 #include "base/any_storage.h"
 #include "base/mutex.h"
 #include "framework/blocks.h"
+#include "framework/var_index.h"
 #include "inference/named_outputs.h"
 #include "inference/recipe.h"
 #include "inference/session.h"
@@ -36,10 +37,11 @@ Status Describe(const Analysis& analysis, const Names& names, std::vector<Tensor
 
 // Threads share them.
 Status CheckWeightsAreOnlyRead(const pb::ProgramDesc& program) {
+  const VarIndex vars(program);
   for (const pb::OpDesc& op : program.blocks(0).ops()) {
     if (op.type() == "fetch") continue;
     for (const std::string& name : UsesOf(program, op).writes) {
-      const pb::VarDesc* var = FindVar(program.blocks(0), name);
+      const pb::VarDesc* var = vars.FindIn(0, name);
       if (var == nullptr || !var->persistable()) continue;
       return Mistake(Escape(op.type()), " writes parameter ", Quote(name),
                      ", which a served model may not");

@@ -5,6 +5,7 @@
 #include "checkpoint/tables.h"
 #include "engine/plan/training_ops.h"
 #include "engine/restore/dense_state.h"
+#include "framework/var_index.h"
 #include "inference/known_values.h"
 #include "inference/named_outputs.h"
 #include "inference/recipe.h"
@@ -93,9 +94,10 @@ StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& jo
     OARLOCK_ASSIGN(model.program, Prune(model.program, {std::string(kPredictionFetch)}));
     KeepOnlyFeaturesOf(model.program, *model.origin);
   }
+  const VarIndex vars(model.program);
   for (size_t i = 0; i < plan.placement.dense.size(); ++i) {
     const auto& [name, shape, momentum] = plan.placement.dense[i];
-    if (FindVar(model.program.blocks(0), name) == nullptr) continue;
+    if (vars.FindIn(0, name) == nullptr) continue;
     const auto bytes =
         std::as_bytes(std::span(dense.weights).subspan(plan.dense_offsets[i], Product(shape)));
     model.weights[name] = std::make_shared<HostTensor>(

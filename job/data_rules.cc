@@ -15,6 +15,7 @@
 #include "job/job_files.h"
 #include "proto/features.h"
 #include "settings/checks.h"
+#include "settings/given.h"
 
 namespace oarlock {
 namespace {
@@ -125,20 +126,23 @@ Status ListFields(const SeenColumns& seen, pb::DataConfig& data) {
   return OkStatus();
 }
 
-// A resume that omits a list of features goes on with the stored one.
-void TakeOmittedFeatures(const StoredJob& stored, WrittenJob& written) {
-  pb::DataConfig& data = *written.job.mutable_data();
-  const pb::DataConfig& saved = stored.job.data();
-  const auto takes = [&](const std::string& key) {
-    return !stored.IsDeclined(key) && written.keys.insert(key).second;
-  };
-  if (data.dense().empty() && takes("data.dense")) *data.mutable_dense() = saved.dense();
-  if (data.sparse().empty() && takes("data.sparse")) *data.mutable_sparse() = saved.sparse();
+bool Lists(const pb::DataConfig& data, std::string_view key) {
+  return HowGiven(data, key) == Given::kAsValue;
 }
 
-void AddDefaultFeatures(const FormatTraits& format, WrittenJob& written) {
-  pb::DataConfig& data = *written.job.mutable_data();
-  const bool has_sparse = written.keys.contains("data.sparse");
+// A resume that omits a list of features goes on with the stored one.
+void TakeOmittedFeatures(const pb::DataConfig& saved, pb::DataConfig& data) {
+  const auto takes = [&](std::string_view key) {
+    if (HowGiven(data, key) != Given::kOmitted) return false;
+    MarkGiven(data, key, Given::kAsValue);
+    return true;
+  };
+  if (data.dense().empty() && takes("dense")) *data.mutable_dense() = saved.dense();
+  if (data.sparse().empty() && takes("sparse")) *data.mutable_sparse() = saved.sparse();
+}
+
+void AddDefaultFeatures(const FormatTraits& format, pb::DataConfig& data) {
+  const bool has_sparse = Lists(data, "sparse");
   if (!format.features_column.empty() && !has_sparse)
     data.add_sparse()->set_name(format.features_column);
   if (format.columns.empty() && !format.has_numbered_fields) return;
@@ -149,7 +153,7 @@ void AddDefaultFeatures(const FormatTraits& format, WrittenJob& written) {
     if (name == data.weight() || std::ranges::count(data.label(), name) > 0) continue;
     if (i >= first + format.dense_columns) {
       if (!has_sparse) data.add_sparse()->set_name(name);
-    } else if (!written.keys.contains("data.dense")) {
+    } else if (!Lists(data, "dense")) {
       data.add_dense()->set_name(name);
     }
   }
@@ -194,8 +198,8 @@ Status CheckSeen(const SeenColumns& seen, const pb::DataConfig& data) {
 }  // namespace
 
 Status CompleteData(Storage& storage, const JobContext& context, const StoredJob* stored,
-                    WrittenJob& written) {
-  pb::DataConfig& data = *written.job.mutable_data();
+                    pb::Job& job) {
+  pb::DataConfig& data = *job.mutable_data();
   OARLOCK_TRY(CompleteFormat(storage, context, data));
   OARLOCK_ASSIGN(const DataFormat* named, FormatNamed(data.format()));
   const FormatTraits& format = named->traits();
@@ -209,23 +213,22 @@ Status CompleteData(Storage& storage, const JobContext& context, const StoredJob
 
   SeenColumns seen;
   if (stored != nullptr && stored->is_resumed) {
-    TakeOmittedFeatures(*stored, written);
+    TakeOmittedFeatures(stored->job.data(), data);
   } else if (!IsTable(format)) {
     OARLOCK_ASSIGN(seen, SeeColumns(storage, context, format, data));
-    if (format.has_numbered_fields && data.columns().empty() &&
-        !written.keys.contains("data.sparse")) {
+    if (format.has_numbered_fields && data.columns().empty() && !Lists(data, "sparse")) {
       OARLOCK_TRY(ListFields(seen, data));
     }
   }
-  AddDefaultFeatures(format, written);
+  AddDefaultFeatures(format, data);
   OARLOCK_TRY(NameFeatures(data));
-  DeriveOptimizers(written.job);
-  if (stored != nullptr) InheritFeatures(*stored, written.job);
+  DeriveOptimizers(job);
+  if (stored != nullptr) InheritFeatures(*stored, job);
   for (pb::SparseColumn& feature : *data.mutable_sparse()) {
     const auto column = seen.find(NameKey(SourceOf(feature)));
-    TakeFromFormat(format, written.job, column != seen.end() && column->second, feature);
+    TakeFromFormat(format, job, column != seen.end() && column->second, feature);
   }
-  OARLOCK_TRY(CompleteFeatures(written.job));
+  OARLOCK_TRY(CompleteFeatures(job));
   return format.has_schema ? OkStatus() : CheckSeen(seen, data);
 }
 

@@ -10,6 +10,7 @@
 #include "kernels/optimizer.h"
 #include "proto/features.h"
 #include "settings/checks.h"
+#include "settings/given.h"
 
 namespace oarlock {
 namespace {
@@ -37,6 +38,7 @@ Status MoveToBuckets(const pb::DenseColumn& number, pb::SparseColumn& feature) {
                      "does not go with the transform bucketize"));
   feature.set_name(number.name());
   if (number.has_column()) feature.set_column(number.column());
+  MarkGiven(feature, "column", HowGiven(number, "column"));
   *feature.mutable_boundaries() = number.boundaries();
   if (number.has_buckets() || number.boundaries().empty()) feature.set_buckets(number.buckets());
   return OkStatus();

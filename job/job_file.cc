@@ -9,46 +9,44 @@
 #include "job/paths.h"
 #include "job/training_rules.h"
 #include "settings/checks.h"
+#include "settings/given.h"
 
 namespace oarlock {
 namespace {
 
 // `stored` is null for a job that starts afresh.
 Status ApplyRules(Storage& storage, const JobContext& context, const StoredJob* stored,
-                  WrittenJob& written) {
-  pb::Job& job = written.job;
-  const pb::ModelConfig given_model = job.model();
-  const pb::TrainConfig given_train = job.train();
-  if (stored != nullptr) Inherit(*stored, written.keys, job);
-  OARLOCK_TRY(CompleteModel(given_model, stored, written));
+                  pb::Job& job) {
+  if (stored != nullptr) Inherit(*stored, job);
+  OARLOCK_TRY(CompleteModel(stored, *job.mutable_model()));
   OARLOCK_TRY(CompleteOptimizers(job));
-  OARLOCK_TRY(CompleteData(storage, context, stored, written));
+  OARLOCK_TRY(CompleteData(storage, context, stored, job));
   OARLOCK_TRY(CheckNeeds(job));
-  OARLOCK_TRY(CompleteTraining(given_train, stored, job));
+  OARLOCK_TRY(CompleteTraining(stored, job));
   WriteOutDefaults(job);
+  ForgetHowGiven(job);
   return OkStatus();
 }
 
 Status Complete(Storage& storage, const std::string& folder, const JobContext& context,
-                WrittenJob& written) {
-  pb::Job& job = written.job;
+                pb::Job& job) {
   if (job.data().train().empty()) return Mistake("data.train is required: the files to train on");
   Normalize(job);
   OARLOCK_TRY(ResolvePaths(storage, folder, job));
   OARLOCK_TRY(NameFeatures(*job.mutable_data()));
   OARLOCK_TRY(CheckRanges(job));
   if (context.saved != nullptr) {
-    const StoredJob resumed{*context.saved, /*is_resumed=*/true, written.nulls};
-    return ApplyRules(storage, context, &resumed, written);
+    const StoredJob resumed{*context.saved, /*is_resumed=*/true};
+    return ApplyRules(storage, context, &resumed, job);
   }
-  if (!job.train().has_init_from()) return ApplyRules(storage, context, nullptr, written);
+  if (!job.train().has_init_from()) return ApplyRules(storage, context, nullptr, job);
   const StatusOr<pb::Manifest> parent =
       FindModel(storage, CheckpointAddress::Parse(storage, job.train().init_from()));
   if (IsTransient(parent.status())) return Annotate(parent.status(), "train.init_from");
   // Preflight tells why there is no parent.
-  if (!parent.ok()) return ApplyRules(storage, context, nullptr, written);
-  const StoredJob inherited{parent->job(), /*is_resumed=*/false, written.nulls};
-  return ApplyRules(storage, context, &inherited, written);
+  if (!parent.ok()) return ApplyRules(storage, context, nullptr, job);
+  const StoredJob inherited{parent->job(), /*is_resumed=*/false};
+  return ApplyRules(storage, context, &inherited, job);
 }
 
 }  // namespace
@@ -69,7 +67,7 @@ StatusOr<pb::Job> LoadJobFile(Storage& storage, const std::string& path,
                               const JobContext& context) {
   OARLOCK_ASSIGN(const JobText file, ReadJobText(storage, path));
   OARLOCK_ASSIGN(WrittenJob written, ParseJobYaml(file.text, path, overrides));
-  OARLOCK_TRY(Annotate(Complete(storage, file.folder, context, written), path));
+  OARLOCK_TRY(Annotate(Complete(storage, file.folder, context, written.job), path));
   return std::move(written.job);
 }
 

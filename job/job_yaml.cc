@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include <absl/strings/str_split.h>
 #include <yaml-cpp/yaml.h>
 
 #include "job/cluster.h"
+#include "settings/given.h"
 
 namespace oarlock {
 namespace {
@@ -87,14 +89,8 @@ class Reader {
                  Section& section) {
     // An override merges into a section, and replaces anything else.
     if (!HoldsSections(key) || key.is_repeated() || node.IsNull()) Unset(section, key);
-    if (node.IsNull()) {
-      written_->nulls.insert(place.key);
-      std::erase_if(written_->keys, [&](const std::string& given) {
-        return (given + ".").starts_with(place.key + ".");
-      });
-      return OkStatus();
-    }
-    written_->keys.insert(place.key);
+    MarkGiven(section, key, node.IsNull() ? Given::kAsNull : Given::kAsValue);
+    if (node.IsNull()) return OkStatus();
     const auto read = [&](const YAML::Node& item) {
       if (!HoldsSections(key)) return ReadValue(item, place, key, section);
       const auto& r = *section.GetReflection();

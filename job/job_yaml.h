@@ -5,15 +5,13 @@
 #include <vector>
 
 #include "base/status.h"
-#include "settings/defaults.h"
+#include "proto/job.pb.h"
 
 namespace oarlock {
 
 // A job as its file and its overrides give it, with nothing checked but the types of its values.
 struct WrittenJob {
-  pb::Job job;
-  GivenKeys keys;
-  GivenKeys nulls;             // The keys and sections that were given as null.
+  pb::Job job;                 // With the marks of settings/given.h.
   std::string cluster = "{}";  // See cluster.h.
 };
 

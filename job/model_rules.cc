@@ -1,7 +1,10 @@
 #include "job/model_rules.h"
 
+#include <set>
+
 #include "kernels/optimizer.h"
 #include "models/zoo.h"
+#include "settings/given.h"
 
 namespace oarlock {
 namespace {
@@ -16,21 +19,20 @@ StatusOr<std::set<std::string>> KeysUsedBy(const pb::ModelConfig& model) {
 
 }  // namespace
 
-Status CompleteModel(const pb::ModelConfig& given, const StoredJob* stored, WrittenJob& written) {
-  pb::ModelConfig& model = *written.job.mutable_model();
+Status CompleteModel(const StoredJob* stored, pb::ModelConfig& model) {
   OARLOCK_ASSIGN(const std::set<std::string> used, KeysUsedBy(model));
   // A list that the stored model used is inherited even if it is empty.
   std::set<std::string> inherited;
   if (stored != nullptr) inherited = KeysUsedBy(stored->job.model()).value_or(inherited);
-  std::erase_if(inherited, [&](const auto& name) { return stored->IsDeclined("model." + name); });
   for (const KeyField& key : KeysOf(model)) {
     const std::string name(key.name());
     if (!Declared(key).has_ruled()) continue;
+    const Given how = HowGiven(model, key);
     if (used.contains(name)) {
-      if (!key.is_repeated() ||
-          !(written.keys.contains("model." + name) || inherited.contains(name)))
-        WriteOutDefault(model, key);
-    } else if (!IsInUse(given, key)) {
+      const bool has_list =
+          how == Given::kOmitted ? inherited.contains(name) : how == Given::kAsValue;
+      if (!key.is_repeated() || !has_list) WriteOutDefault(model, key);
+    } else if (how != Given::kAsValue || !IsInUse(model, key)) {
       Unset(model, key);
     } else if (model.has_program()) {
       return Mistake("model.program stands in place of model.", name);

@@ -5,6 +5,7 @@
 #include "checkpoint/tables.h"
 #include "proto/features.h"
 #include "settings/checks.h"
+#include "settings/given.h"
 
 namespace oarlock {
 namespace {
@@ -35,13 +36,16 @@ void CompleteReset(pb::TrainConfig& train) {
 }
 
 // It leaves unset what is to be chosen from the number of rows: see ChooseLength.
-void CompleteLength(const pb::TrainConfig& given, const StoredJob* stored, pb::Job& job) {
+void CompleteLength(const StoredJob* stored, pb::Job& job) {
   pb::TrainConfig& train = *job.mutable_train();
   // In time order, more passes over a small partition would only make the model forget.
   const bool is_by_partition = IsByPartition(job.data());
-  if (stored != nullptr && !given.has_batch_size())
+  const Given batch_size = HowGiven(train, "batch_size");
+  // A resumed job has chosen already, but a child can ask to choose for itself.
+  if (stored != nullptr && !stored->is_resumed && batch_size == Given::kAsNull) stored = nullptr;
+  if (stored != nullptr && batch_size != Given::kAsValue)
     train.set_batch_size(stored->job.train().batch_size());
-  if (!given.has_epochs() && !given.has_batch_size()) {
+  if (!train.has_epochs() && batch_size != Given::kAsValue) {
     if (stored != nullptr && (stored->is_resumed || !is_by_partition))
       train.set_epochs(stored->job.train().epochs());
     if (stored == nullptr && !is_by_partition) return;
@@ -82,7 +86,8 @@ Status CompleteMetric(const pb::DataConfig& data, pb::EvaluationConfig& evaluati
 Status CompleteEvaluation(pb::Job& job) {
   const pb::DataConfig& data = job.data();
   pb::EvaluationConfig& evaluation = *job.mutable_evaluation();
-  const bool is_asked_for = evaluation.ByteSizeLong() > 0;
+  const bool is_asked_for = std::ranges::any_of(
+      KeysOf(evaluation), [&](const KeyField& key) { return IsSet(evaluation, key); });
   if (!is_asked_for && !job.schedule().has_plateau_factor()) return OkStatus();
   if (data.eval().empty() && !data.has_eval_fraction()) {
     return Mistake(is_asked_for ? "the evaluation section" : "schedule.plateau_factor",
@@ -114,21 +119,27 @@ Status CompleteTables(bool is_resumed, pb::TablesConfig& tables) {
 
 Status CheckExact(const pb::Job& job) {
   if (!job.train().exact()) return OkStatus();
+  const std::string_view source =
+      HowGiven(job.train(), "exact") == Given::kOmitted
+          ? ". This job takes train.exact from the one that it goes on from"
+          : "";
   if (IsAsync(job)) {
     return Mistake(
-        "train.exact needs train.mode: sync, as the order of async steps depends on timing");
+        "train.exact needs train.mode: sync, as the order of async steps depends on timing",
+        source);
   }
   if (job.tables().wire() == pb::WIRE_FP32) return OkStatus();
-  return Mistake("train.exact needs tables.wire: fp32, as each trainer would round its own sums");
+  return Mistake("train.exact needs tables.wire: fp32, as each trainer would round its own sums",
+                 source);
 }
 
 }  // namespace
 
-Status CompleteTraining(const pb::TrainConfig& given, const StoredJob* stored, pb::Job& job) {
+Status CompleteTraining(const StoredJob* stored, pb::Job& job) {
   const bool is_resumed = stored != nullptr && stored->is_resumed;
   CompleteExclusions(is_resumed ? &stored->job : nullptr, job);
   CompleteReset(*job.mutable_train());
-  CompleteLength(given, stored, job);
+  CompleteLength(stored, job);
   pb::CheckpointConfig& checkpoint = *job.mutable_checkpoint();
   if (!checkpoint.has_every_seconds() && !checkpoint.has_every_steps())
     checkpoint.set_every_seconds(60);

@@ -7,8 +7,8 @@
 namespace oarlock {
 
 // Chooses the ruled defaults of the train, schedule, evaluation, tables and checkpoint sections,
-// and refuses keys that conflict. The data section must be complete. `given` is the train section
-// as it was written, and `stored` is null for a job that starts afresh.
-Status CompleteTraining(const pb::TrainConfig& given, const StoredJob* stored, pb::Job& job);
+// and refuses keys that conflict. The data section must be complete. `stored` is null for a job
+// that starts afresh.
+Status CompleteTraining(const StoredJob* stored, pb::Job& job);
 
 }  // namespace oarlock

@@ -113,6 +113,13 @@ void RelaySignal(MasterApi& master, StopSignal& signal, const Member* member) {
   _exit(128 + signal.number());
 }
 
+// For a process that has a thread which will not return.
+[[noreturn]] void EndAtOnce(const Status& error, Monitor& monitor) {
+  monitor.Clear();
+  std::fprintf(stderr, "oarlock: %s\n", Message(error).c_str());
+  _exit(ExitStatus(error));
+}
+
 StatusOr<int> AwaitMember(MasterTrail& trail, const MemberThreads& threads,
                           const RoleContext& context, const MemberOptions& options) {
   const Member& member = threads.member();
@@ -185,6 +192,7 @@ StatusOr<int> RunMaster(const JobPlan& plan, const RoleContext& context,
 
   for (;; RelaySignal(master, *context.signal, nullptr)) {
     if (const std::optional<StatusOr<int>> outcome = master.Tick()) {
+      if (master.IsStuck()) EndAtOnce(outcome->status(), *context.monitor);
       if (RetractMaster(resources.storage, job_dir, contact)) ForgetSecret(job_dir);
       return *outcome;
     }

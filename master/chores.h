@@ -46,10 +46,14 @@ class Chores {
   // Needs has_next(). Run the chore, and then its sequel.
   Chore Take() {
     is_running_ = true;
+    running_seconds_ = 0;
     Chore chore = std::move(queue_.front());
     queue_.pop_front();
     return chore;
   }
+
+  // Counts `seconds` against the chore that is running, and returns its total.
+  double Age(double seconds) { return is_running_ ? running_seconds_ += seconds : 0; }
 
  private:
   template <typename Work, typename Then>
@@ -71,6 +75,7 @@ class Chores {
   MasterFolder* folder_;
   std::deque<Chore> queue_;
   bool is_running_ = false;
+  double running_seconds_ = 0;
   int awaited_ = 0;
 };
 

@@ -112,10 +112,14 @@ Status MasterFolder::WritePartitions(size_t first, const std::vector<std::string
     partitions_ += line + "\n";
     partition_ends_.push_back(partitions_.size());
   }
-  OARLOCK_ASSIGN(const auto file, storage_->Write(config_.job_dir + "/partitions.jsonl",
-                                                  static_cast<int64_t>(kept)));
-  OARLOCK_TRY(file->Append(std::string_view(partitions_).substr(kept)));
-  OARLOCK_TRY(file->Sync());
+  const std::string path = config_.job_dir + "/partitions.jsonl";
+  if (kept == 0) {
+    OARLOCK_TRY(storage_->Replace(path, partitions_));
+  } else {
+    OARLOCK_ASSIGN(const auto file, storage_->Write(path, static_cast<int64_t>(kept)));
+    OARLOCK_TRY(file->Append(std::string_view(partitions_).substr(kept)));
+    OARLOCK_TRY(file->Sync());
+  }
   stored_partition_bytes_ = partitions_.size();
   return OkStatus();
 }

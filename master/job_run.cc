@@ -90,4 +90,13 @@ void JobRun::End(const Status& error) {
   Regroup();
 }
 
+void JobRun::Dismiss() {
+  ending.stage = Ending::Stage::kEnded;
+  ending.ended_seconds = clock.NowSeconds();
+  for (Seat* seat : roster.All()) {
+    if (seat->present && !ending.is_fenced) Give(*seat).mutable_exit();
+  }
+  LogInfo("the job has ", ending.State(), ending.error.ok() ? "" : ": ", Message(ending.error));
+}
+
 }  // namespace oarlock

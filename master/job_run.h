@@ -33,6 +33,7 @@ struct Ending {
   Status error;
   bool is_finished = false;  // All is trained and evaluated.
   bool is_fenced = false;    // Another master has the job.
+  bool is_stuck = false;     // A chore has not returned, and may never.
   double ended_seconds = 0;
 
   bool has_begun() const { return stage != Stage::kNone; }
@@ -75,6 +76,8 @@ struct JobRun {
   void RegroupAfterFault(const Seat& blamed, const std::string& cause);
   // Ends the job, once a checkpoint that is being written is committed. The first cause counts.
   void End(const Status& error);
+  // The last act of a run: it tells the members to exit.
+  void Dismiss();
   void EndUnlessOk(const Status& status) {
     if (!status.ok()) End(status);
   }

@@ -120,10 +120,26 @@ bool Master::StartNextPhase(bool is_measured) {
   return true;
 }
 
+void Master::CheckStorage(double now) {
+  JobRun& run = *run_;
+  const pb::RecoveryConfig& limits = config_.job.recovery();
+  const double limit = limits.step_seconds() + limits.grace_seconds();
+  // Time in which the master itself stood still does not count.
+  const double passed = std::min(now - std::exchange(ticked_seconds_, now), 1.0);
+  if (run.ending.stage == Ending::Stage::kEnded || run.chores.Age(passed) <= limit) return;
+  run.End(OkStatus());
+  run.ending.is_stuck = true;
+  run.ending.error.Update(Error(StatusCode::kDeadlineExceeded, "the storage of ", config_.job_dir,
+                                " or of its data has not answered for ", limit,
+                                " s, the sum of recovery.step_seconds and recovery.grace_seconds"));
+  run.Dismiss();
+}
+
 void Master::Tick() {
   JobRun& run = *run_;
-  if (run.ending.stage >= Ending::Stage::kClosing) return;
   const double now = run.clock.NowSeconds();
+  CheckStorage(now);
+  if (run.ending.stage >= Ending::Stage::kClosing) return;
   // A master that was frozen may have been replaced. Any chore finds that out, even an empty one.
   if (run.chores.idle()) run.chores.Add([](MasterFolder&) { return OkStatus(); });
   run.EndUnlessOk(membership_->CheckMembers());
@@ -136,6 +152,7 @@ void Master::Tick() {
 }
 
 void Master::FinishChore(const Chores::Sequel& sequel) {
+  if (is_stuck()) return;
   if (const Status status = sequel(); !status.ok()) {
     // The checkpoint under way may count on what the chore was to write.
     run_->saver.Abandon();

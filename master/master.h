@@ -52,6 +52,8 @@ class Master final : public MasterApi {
   bool Done();
   // Once done: the job's exit status, or its error.
   StatusOr<int> Outcome() const;
+  // The job has ended because a chore did not return. Do not wait for that chore.
+  bool is_stuck() const { return run_->ending.is_stuck; }
 
  private:
   using Phase = std::variant<phase::Waiting, phase::Listing, phase::Indexing, phase::Polling,
@@ -61,6 +63,7 @@ class Master final : public MasterApi {
   Master(MasterConfig config, Storage* storage, Clock* clock)
       : config_(std::move(config)), folder_(&config_, storage, clock) {}
 
+  void CheckStorage(double now);
   // Finishes and starts phases until one has to wait.
   void Advance();
   // False if the job has to wait.
@@ -90,6 +93,7 @@ class Master final : public MasterApi {
   std::unique_ptr<Membership> membership_;
   std::unique_ptr<TaskFailures> failures_;
   Phase phase_;
+  double ticked_seconds_ = 0;
 };
 
 }  // namespace oarlock

@@ -106,7 +106,10 @@ std::vector<std::string> IdleSettings(const pb::Manifest& manifest, int64_t epoc
     texts.push_back(length + "it never ends schedule.warmup_steps");
   if (is_known && EvaluationPeriod(job, epoch_rows) > steps)
     texts.push_back(length + "it is evaluated only at its end");
-  if (job.schedule().ByteSizeLong() > 0 && job.optimizer().sparse().type() == "ftrl")
+  const pb::ScheduleConfig& schedule = job.schedule();
+  const bool has_schedule = schedule.warmup_steps() > 0 || schedule.decay() != pb::DECAY_NONE ||
+                            schedule.has_plateau_factor();
+  if (has_schedule && job.optimizer().sparse().type() == "ftrl")
     texts.emplace_back("the schedule does not reach the tables, as ftrl keeps its rate");
   return texts;
 }

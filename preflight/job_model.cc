@@ -4,6 +4,7 @@
 #include "engine/plan/probability_check.h"
 #include "engine/plan/row_check.h"
 #include "framework/placement.h"
+#include "framework/var_index.h"
 #include "kernels/registry.h"
 #include "models/conventions.h"
 #include "models/model_folder.h"
@@ -72,9 +73,10 @@ Status CheckParameterSizes(const Placement& placement) {
 
 StatusOr<pb::ProgramDesc> StartupPart(const OpRegistry& ops, const pb::ProgramDesc& startup,
                                       const Placement& placement) {
+  const VarIndex vars(startup);
   Names parameters;
   for (const DensePlacement& dense : placement.dense) {
-    if (FindVar(startup.blocks(0), parameters.emplace_back(dense.name)) != nullptr) continue;
+    if (vars.FindIn(0, parameters.emplace_back(dense.name)) != nullptr) continue;
     return Mistake("the startup program does not fill parameter ", Quote(dense.name));
   }
   OARLOCK_ASSIGN(pb::ProgramDesc part, Prune(startup, parameters));

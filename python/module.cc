@@ -9,6 +9,7 @@
 #include "python/attributes.h"
 #include "python/machine.h"
 #include "python/variables.h"
+#include "settings/given.h"
 
 namespace oarlock::python {
 namespace {
@@ -151,7 +152,6 @@ py::tuple ReadModel(py::handle folder) {
   return py::make_tuple(Program(model.main()), Program(model.startup()));
 }
 
-// Such as "data.dense".
 WrittenJob ReadJob(py::handle path) {
   const std::string file = AsPath(path);
   const StatusOr<std::string> text = LocalStorage().ReadAll(file);
@@ -159,9 +159,15 @@ WrittenJob ReadJob(py::handle path) {
   return Unwrap(ParseJobYaml(*text, file, {}));
 }
 
+// Those that the file gives a value, such as "data.dense".
 py::list JobKeys(py::handle path) {
-  const WrittenJob job = ReadJob(path);
-  return Texts(Names(job.keys.begin(), job.keys.end()));
+  WrittenJob written = ReadJob(path);
+  Names names;
+  VisitKeys(written.job, [&](Section& section, const KeyField& key, const std::string& name) {
+    if (HowGiven(section, key) == Given::kAsValue) names.push_back(name);
+    return OkStatus();
+  }).IgnoreError();
+  return Texts(names);
 }
 
 // The entries of data.dense that become sparse features.

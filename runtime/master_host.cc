@@ -75,6 +75,11 @@ void MasterHost::End(const Status& error) {
   WakeWaiters();
 }
 
+bool MasterHost::IsStuck() {
+  const MutexLock lock(&mutex_);
+  return master_->is_stuck();
+}
+
 std::optional<StatusOr<int>> MasterHost::Tick() {
   const MutexLock lock(&mutex_);
   master_->Tick();

@@ -28,6 +28,8 @@ class MasterHost final : public MasterForwarder<MasterHost> {
   void End(const Status& error);
   // Returns the job's exit status, or its error, once it is done.
   std::optional<StatusOr<int>> Tick();
+  // If so, the destructor may never return.
+  bool IsStuck();
 
   template <typename Request, typename Reply>
   StatusOr<Reply> Forward(StatusOr<Reply> (MasterApi::*method)(const Request&),

@@ -75,8 +75,10 @@ Status CheckNeeds(pb::Job& job) {
       return OkStatus();
     }
     const bool is_choice = key.enum_type() != nullptr && !key.is_repeated();
+    const KeyField* sibling = FindKey(*part.GetDescriptor(), Declared(key).needs());
+    const std::string off = sibling == nullptr ? "" : Declared(*sibling).off();
     return Mistake(name, is_choice ? ": " + ValuesOf(part, key)[0] : "", " needs ",
-                   Declared(key).needs());
+                   Declared(key).needs(), off.empty() ? "" : ", other than ", off);
   });
 }
 

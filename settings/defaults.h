@@ -1,30 +1,19 @@
 // Where the value of an omitted key comes from: a stored job, or else the key's default.
 #pragma once
 
-#include <set>
-#include <string>
-
 #include "settings/key.h"
 
 namespace oarlock {
-
-// The keys that a job file gives, such as "model.hidden". Only this tells an empty list from an
-// omitted one.
-using GivenKeys = std::set<std::string>;
 
 // A job that the one being loaded goes on from.
 struct StoredJob {
   const pb::Job& job;
   bool is_resumed;  // Otherwise it is the parent of a warm start.
-  // The keys and sections that the job being loaded gives as null, which asks for the default.
-  const GivenKeys& nulls;
-
-  bool IsDeclined(const std::string& key) const;
 };
 
 // Gives each omitted key its stored value, if the key is declared as inherited, or if the job is
-// resumed and the key is fixed. It leaves the features alone.
-void Inherit(const StoredJob& stored, const GivenKeys& given, pb::Job& job);
+// resumed and the key is fixed. It leaves the features alone. `job` has the marks of given.h.
+void Inherit(const StoredJob& stored, pb::Job& job);
 // The same for the keys of each feature that the stored job has too.
 void InheritFeatures(const StoredJob& stored, pb::Job& job);
 

@@ -30,6 +30,11 @@ inline auto KeysOf(const Section& section) { return KeysOf(*section.GetDescripto
 const KeyField* FindKey(const google::protobuf::Descriptor& section, std::string_view name);
 
 inline bool HoldsSections(const KeyField& key) { return key.message_type() != nullptr; }
+// A section such as `train` is always there. A feature's own optimizer is there only if it is
+// given.
+inline bool IsPermanentSection(const KeyField& key) {
+  return HoldsSections(key) && !key.is_repeated() && !Declared(key).has_ruled();
+}
 
 // Such as "by_partition" for ORDER_BY_PARTITION.
 std::string Spelling(const google::protobuf::EnumValueDescriptor& value);

@@ -1,5 +1,6 @@
 #include "settings/upgrade.h"
 
+#include <algorithm>
 #include <initializer_list>
 
 #include <google/protobuf/text_format.h>
@@ -81,6 +82,7 @@ Status Upgrade(pb::Job& job) {
   WriteOutRegularizers(true, *job.mutable_optimizer()->mutable_sparse());
   OARLOCK_TRY(Convert(*job.mutable_train(), {{6, "mode"}, {9, "precision"}, {14, "reset"}},
                       "mode: MODE_SYNC exact: false"));
+  std::ranges::sort(*job.mutable_train()->mutable_reset());  // They were sorted as words.
   OARLOCK_TRY(
       Convert(*job.mutable_schedule(), {{2, "decay"}}, "warmup_steps: 0 decay: DECAY_NONE"));
   OARLOCK_TRY(Convert(*job.mutable_evaluation(), {{3, "metric"}}, ""));

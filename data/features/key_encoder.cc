@@ -68,17 +68,20 @@ std::span<const uint64_t> LastKeys(const SparseValues& values) {
 }
 
 KeyEncoder::KeyEncoder(Encoding encoding, const Layout& layout)
-    : encoding_(layout.is_text_file && encoding == Encoding::kLatin1 ? Encoding::kAuto : encoding),
+    : encoding_(layout.DecodesRecords() && encoding == Encoding::kLatin1 ? Encoding::kAuto
+                                                                         : encoding),
       decimal_(layout.decimal),
-      is_decoded_(encoding != Encoding::kBytes && layout.is_text_file) {}
+      is_text_(encoding != Encoding::kBytes && layout.is_text_file),
+      is_decoded_(layout.DecodesRecords()) {}
 
 std::optional<std::string_view> KeyEncoder::Canonical(std::string_view value) {
-  const bool is_strict = is_decoded_ && !had_escapes_;
+  const bool is_strict = is_text_ && !had_escapes_;
   if (is_strict && std::ranges::any_of(value, IsControl)) return {};
   if (encoding_ == Encoding::kBytes) return CanonicalText(value);
   value = Trim(value);
   if (!IsAscii(value)) {
-    if (!ToUnicode(value, is_strict ? Encoding::kUtf8 : encoding_, scratch_)) return {};
+    if (!ToUnicode(value, is_strict && is_decoded_ ? Encoding::kUtf8 : encoding_, scratch_))
+      return {};
     value = scratch_;
   }
   if (const size_t comma = decimal_ == Decimal::kComma ? DecimalComma(value) : kNone;

@@ -74,6 +74,7 @@ class KeyEncoder {
 
   Encoding encoding_;
   Decimal decimal_;
+  bool is_text_;
   bool is_decoded_;
   bool had_escapes_ = false;
   std::string scratch_;

@@ -23,7 +23,8 @@ LabelParser::LabelParser(const pb::DataConfig& data, Decimal decimal, KeyEncoder
       detects_encoding_(data.encoding() == "auto"),
       names_(LabelNames(data)) {
   for (const std::string& value : data.positive()) {
-    positives_.emplace_back(keys.Canonical(value).value_or(value));
+    const std::string text = data.encoding() == "bytes" ? value : AsUtf8(value);
+    positives_.emplace_back(keys.Canonical(text).value_or(text));
   }
 }
 

@@ -48,12 +48,11 @@ StatusOr<Layout> FindLayout(Storage& storage, const std::string& path, const pb:
   layout.format = format;
   layout.is_text_file = format->traits().is_text;
   layout.is_direct = layout.is_direct && file.input.is_direct();
-  if (layout.is_text_file) {
+  if (layout.DecodesRecords()) {
     OARLOCK_ASSIGN(layout.encoding, EncodingOf(data.encoding()));
-  } else {
-    // A typed number's text has a point, whatever the job's other files have.
-    layout.decimal = Decimal::kUnknown;
   }
+  // A typed number's text has a point, whatever the job's other files have.
+  if (!layout.is_text_file) layout.decimal = Decimal::kUnknown;
   return layout;
 }
 

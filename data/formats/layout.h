@@ -42,6 +42,10 @@ struct Layout {
   std::vector<int> file_columns;
   bool names_are_all = false;  // A row that has another name is bad.
 
+  // Whether a TextDecoder takes whole records. Decoding would change a delimiter beyond ASCII, so
+  // each value of such a file is decoded alone, as those of a binary format are.
+  bool DecodesRecords() const { return is_text_file && IsAscii({&dialect.delimiter, 1}); }
+
   bool Fits(const CellSplitter& row) const {
     if (row.size() == cells) return true;
     size_t size = row.size();

@@ -38,10 +38,11 @@ Status TextDecoder::Note(Encoding encoding, int64_t line) {
   }
   if (encoding == layout_.encoding) return OkStatus();
   const auto name = [](Encoding of) { return of == Encoding::kUtf8 ? "UTF-8" : "Latin-1"; };
-  return Mistake(path_, ":", line, ": the file mixes encodings: it has ", name(encoding),
-                 " here, and ", name(layout_.encoding), " on line ", layout_.encoding_line,
-                 ". Save it all as UTF-8, or train with data.encoding: utf-8, which rejects the "
-                 "rows that are not");
+  return Mistake(
+      path_, ":", line, ": the file mixes encodings: it has ", name(encoding), " here, and ",
+      name(layout_.encoding), " on line ", layout_.encoding_line,
+      ". Save it all as UTF-8, or train with data.encoding: utf-8, which rejects the "
+      "rows that are not. For a file in another encoding, such as GBK, set data.encoding: bytes");
 }
 
 }  // namespace oarlock

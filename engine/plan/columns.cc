@@ -5,6 +5,7 @@
 #include <set>
 
 #include "framework/blocks.h"
+#include "framework/var_index.h"
 #include "models/conventions.h"
 #include "proto/features.h"
 
@@ -48,8 +49,8 @@ std::map<std::string, Offer> OffersOf(const pb::DataConfig& data) {
   return offers;
 }
 
-Status CheckFeed(const pb::BlockDesc& block, const std::string& feed, const Tensor& given) {
-  OARLOCK_ASSIGN(const Tensor declared, Describe(*FindVar(block, feed)));
+Status CheckFeed(const VarIndex& vars, const std::string& feed, const Tensor& given) {
+  OARLOCK_ASSIGN(const Tensor declared, Describe(*vars.FindIn(0, feed)));
   if (declared.kind == given.kind && declared.type == given.type &&
       Agree(declared.shape, given.shape) && declared.lod.size() <= given.lod.size()) {
     return OkStatus();
@@ -142,11 +143,12 @@ StatusOr<ColumnBinding> BindColumns(const pb::DataConfig& data, const Placement&
   ColumnBinding columns;
   const std::map<std::string, Offer> offers = OffersOf(data);
   std::map<std::string, ColumnsOfFeeds> selections;  // By the feed of the whole array.
+  const VarIndex vars(program);
   for (const std::string& feed : FeedNames(block)) {
     const auto found = offers.find(feed.find('.') != std::string::npos ? FoldCase(feed) : feed);
     if (found == offers.end()) return NoSuchColumn(offers, feed);
     const Offer& offer = found->second;
-    OARLOCK_TRY(CheckFeed(block, feed, offer.like));
+    OARLOCK_TRY(CheckFeed(vars, feed, offer.like));
     if (offer.columns.empty()) {
       columns.feeds[feed] = offer.source;
     } else {

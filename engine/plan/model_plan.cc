@@ -7,6 +7,7 @@
 #include "framework/backward.h"
 #include "framework/blocks.h"
 #include "framework/passes.h"
+#include "framework/var_index.h"
 #include "kernels/registry.h"
 #include "models/conventions.h"
 #include "proto/features.h"
@@ -54,12 +55,13 @@ StatusOr<Names> AppendTraining(const OpRegistry& registry, ModelPlan& plan,
   AppendFeed(GradName(kLossFetch), {.shape = {1}}, block);
   plan.columns.feeds[GradName(kLossFetch)] = {FeedSource::Kind::kRowCount};
   OARLOCK_ASSIGN(const auto gradients, AppendBackward(registry, fetches[0], program));
+  const VarIndex vars(program);
   const auto add = [&](const std::string& parameter, pb::VarType::Type kind) -> Status {
     const auto gradient = gradients.find(parameter);
     if (gradient == gradients.end()) {
       return Mistake("the loss does not depend on parameter ", Quote(parameter));
     }
-    if (FindVar(block, gradient->second.name)->type().type() != kind) {
+    if (vars.FindIn(0, gradient->second.name)->type().type() != kind) {
       return Mistake("parameter ", Quote(parameter),
                      " must be looked up with is_sparse if, and only if, it is_distributed");
     }

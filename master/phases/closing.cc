@@ -54,12 +54,7 @@ void Conclude(JobRun& run, const StatusOr<Ending>& written) {
   if (absl::IsDataLoss(written.status())) ending.error = written.status();
   ending.error.Update(written.status());
   ending.is_fenced = absl::IsPermissionDenied(written.status());
-  ending.stage = Ending::Stage::kEnded;
-  ending.ended_seconds = run.clock.NowSeconds();
-  for (Seat* seat : run.roster.All()) {
-    if (seat->present && !ending.is_fenced) run.Give(*seat).mutable_exit();
-  }
-  LogInfo("the job has ", ending.State(), ending.error.ok() ? "" : ": ", Message(ending.error));
+  run.Dismiss();
 }
 
 }  // namespace

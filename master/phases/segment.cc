@@ -20,10 +20,11 @@ void AmendCheckpoint(JobRun& run) {
   if (run.state.step() == run.state.first_step()) return;
   std::optional<pb::Manifest> amendment = run.state.Amendment(run.state.baseline().verdicts());
   if (!amendment) return;
-  run.chores.Await([manifest = *amendment, archive = run.state.archive()](
-                       MasterFolder& folder) { return folder.Amend(manifest, archive); },
-                   [&run, manifest = *amendment](const Status& status) {
-                     if (status.ok()) run.state.OnAmended(manifest);
+  const auto manifest = std::make_shared<const pb::Manifest>(*std::move(amendment));
+  run.chores.Await([manifest, archive = run.state.archive()](
+                       MasterFolder& folder) { return folder.Amend(*manifest, archive); },
+                   [&run, manifest](const Status& status) {
+                     if (status.ok()) run.state.OnAmended(*manifest);
                      return status;
                    });
 }

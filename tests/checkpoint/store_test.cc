@@ -124,6 +124,17 @@ TEST_F(ArchivingStoreTest, OneDamagedCopyOfAnArchiveLosesNothing) {
   EXPECT_THAT(ReadLatest(), Fails(StatusCode::kDataLoss, "is missing"));
 }
 
+TEST_F(StoreTest, AnArchiveThatIsLostIsWrittenAgain) {
+  Must(store_.Claim());
+  pb::Manifest manifest;
+  for (int i = 0; i < 100; ++i) manifest.add_recoveries()->set_step(i);
+  const Archive archive = Archive().Absorb(manifest);
+  Must(store_.Commit(manifest, 2, "", archive));
+  std::filesystem::remove_all(dir_.path() + "/parts");
+  Must(store_.Commit(manifest, 2, "", archive));
+  EXPECT_EQ(Must(store_.Latest()).value_or(pb::Manifest()).recoveries_size(), 100);
+}
+
 TEST_F(StoreTest, ALaterGenerationFencesAnEarlierOne) {
   EXPECT_EQ(Must(store_.Claim()), 1);
   Must(store_.Commit(Save(1, 5), 1));

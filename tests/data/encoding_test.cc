@@ -40,6 +40,39 @@ TEST(Encoding, TheFirstLetterBeyondAsciiMayComeLate) {
   EXPECT_EQ(Must(Read(Gzip(Latin1(text)))), rows);
 }
 
+TEST(Encoding, ADelimiterMayBeBeyondAscii) {
+  // In UTF-8, the letter ç ends in the byte of §.
+  const std::string text = Cat(kHeader, "1,2,façade,é/ü,\n0,3,b,c,\n");
+  for (const char delimiter : {'\xFE', '\xA7'}) {
+    for (const char* encoding : {"auto", "latin-1"}) {
+      std::string bytes = Latin1(text);
+      std::ranges::replace(bytes, ',', delimiter);
+      pb::DataConfig data = WrittenData("csv");
+      data.set_encoding(encoding);
+      data.set_delimiter({delimiter});
+      MemoryStorage storage;
+      Must(storage.Replace("rows", bytes));
+      EXPECT_EQ(Must(StreamRows(storage, "rows", data)), Must(Read(text)));
+      EXPECT_EQ(Must(IndexAndReadRows(storage, "rows", data)), Must(Read(text)));
+    }
+  }
+}
+
+TEST(Encoding, APositiveLabelMatchesInEitherEncoding) {
+  const std::string text = Cat(kHeader, "sí,2,a,b,\nno,2,a,b,\n");
+  for (const std::string& positive : {std::string("sí"), Latin1("sí")}) {
+    for (const std::string& bytes : {text, Latin1(text)}) {
+      pb::DataConfig data = WrittenData("csv");
+      data.set_encoding("auto");
+      data.add_positive(positive);
+      MemoryStorage storage;
+      Must(storage.Replace("rows", bytes));
+      EXPECT_EQ(Must(StreamRows(storage, "rows", data)),
+                Must(Read(Cat(kHeader, "1,2,a,b,\n0,2,a,b,\n"))));
+    }
+  }
+}
+
 TEST(Encoding, Utf16NeedsNoByteOrderMark) {
   const std::string text = Cat(kHeader, "1,2,café,日/😀,\n");
   for (const bool big_endian : {false, true}) {

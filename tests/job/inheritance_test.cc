@@ -85,6 +85,9 @@ TEST_F(InheritanceTest, AGivenKeyIsNeverReplaced) {
         {"train=null", "train.seed was 9 and is 1"},
         {"data.dense=null", "data.dense was [n] and is []"},
         {"model.dropout=0", "model.dropout was 0.25 and is 0"},
+        {"data.weight=''", R"(data.weight was "w" and is null)"},
+        {"data.weight=null", R"(data.weight was "w" and is null)"},
+        {"data.sparse=[{name: p, dim: null}, q]", "'p': dim was 2 and is null"},
         {"data.dense=[]", "data.dense was [n] and is []"},
         {"optimizer.dense.type=adam", R"(optimizer.dense.type was "sgd" and is "adam")"}}) {
     EXPECT_THAT(CheckSameJob(stored_, Must(Load(kBare, {setting}, &stored_))),
@@ -92,7 +95,39 @@ TEST_F(InheritanceTest, AGivenKeyIsNeverReplaced) {
   }
 }
 
+TEST_F(InheritanceTest, AValueThatTurnsAKeyOffIsNoOmission) {
+  const std::string features = "data.sparse=[p, {name: q, share: p}, {name: r, column: n}]";
+  stored_ = Must(
+      Load(kBare, {"data.negative_rate=0.5", "data.eval_fraction=0.1", "data.group=p", features},
+           nullptr));
+  for (const auto& [setting, difference] :
+       {std::pair{"data.negative_rate=1", "negative_rate was 0.5"},
+        {"data.eval_fraction=0", "eval_fraction was 0.1"},
+        {"data.group=''", "group was"},
+        {"data.sparse=[p, {name: q, share: ''}, r]", "share was"},
+        {"data.sparse=[p, q, {name: r, column: r}]", "column was"}}) {
+    EXPECT_THAT(CheckSameJob(stored_, Must(Load(kBare, {features, setting}, &stored_))),
+                IsMistake(difference));
+  }
+}
+
+TEST_F(InheritanceTest, ANullConcernsOnlyItsOwnKey) {
+  for (const char* setting : {"data.sparse=[p, {name: q, dim: null, pooling: null}]",
+                              "data.dense=[{name: n, mean: null}]"}) {
+    EXPECT_EQ(Must(Load(kBare, {"data.sparse=null", "data.sparse=[p, q]", setting}, &stored_))
+                  .data()
+                  .DebugString(),
+              stored_.data().DebugString());
+  }
+}
+
+TEST_F(InheritanceTest, AConflictWithAnInheritedKeySaysWhereItCameFrom) {
+  stored_ = Must(Load(kBare, {"train.exact=true"}, nullptr));
+  EXPECT_THAT(Load(kBare, {"tables.wire=bf16"}, &stored_), IsMistake("takes train.exact from"));
+}
+
 TEST_F(InheritanceTest, NullAsksForTheDefault) {
+  EXPECT_EQ(WarmStart({"train.batch_size=null", "train.epochs=2"}).train().batch_size(), 1024);
   const pb::Job resumed = Must(Load(kBare, {"optimizer.sparse.lr=null"}, &stored_));
   EXPECT_FLOAT_EQ(resumed.optimizer().sparse().lr(), 0.05);
   EXPECT_EQ(WarmStart({"model=null"}).model().type(), "deepfm");

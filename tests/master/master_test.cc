@@ -43,10 +43,15 @@ class DrivenMaster final : public MasterForwarder<DrivenMaster> {
 
  private:
   void RunChores() {
-    while (!is_stalled_ && master_->has_chore()) master_->FinishChore(master_->TakeChore()());
+    while (running_ != nullptr || master_->has_chore()) {
+      if (running_ == nullptr) running_ = master_->TakeChore();
+      if (is_stalled_) return;
+      master_->FinishChore(std::exchange(running_, nullptr)());
+    }
   }
 
   std::unique_ptr<Master> master_;
+  Chores::Chore running_;
   bool is_stalled_ = false;
 };
 
@@ -259,6 +264,24 @@ TEST_F(MasterTest, AJobHasNotEndedUntilItsSummaryIsWritten) {
   master_->StallStorage(false);
   EXPECT_EQ(JobStatus().state(), "finished");
   Must(storage_.Stat(SummaryPath(config_.job_dir)));
+}
+
+TEST_F(MasterTest, AStorageThatNeverAnswersEndsTheJob) {
+  StartJob(/*trainers=*/1);
+  RunUntilTraining(4);
+  master_->StallStorage(true);
+  Wait(1);
+  // The master's own pause does not count.
+  clock_.Sleep(1000);
+  for (const char* name : {"trainer0", "pserver0"}) TaskOf(name);
+  Wait(55);
+  EXPECT_EQ(JobStatus().state(), "running");
+  Wait(10);
+  EXPECT_TRUE(TaskOf("trainer0").has_exit());
+  EXPECT_TRUE(master_->Done());
+  master_->StallStorage(false);
+  EXPECT_THAT(master_->Outcome(),
+              Fails(StatusCode::kDeadlineExceeded, "has not answered for 60 s"));
 }
 
 TEST_F(MasterTest, AFencedMasterWritesNothingThatItHadQueued) {

@@ -124,5 +124,14 @@ TEST_F(VerdictsTest, SettingsBeyondTheLastStepAreNamed) {
                           HasSubstr("evaluated only at its end")));
 }
 
+TEST_F(VerdictsTest, FtrlIgnoresOnlyAScheduleThatIsInUse) {
+  job().mutable_optimizer()->mutable_sparse()->set_type("ftrl");
+  job().mutable_schedule()->set_warmup_steps(0);
+  job().mutable_schedule()->set_decay(pb::DECAY_NONE);
+  EXPECT_THAT(IdleSettings(manifest_, kEpochRows), testing::IsEmpty());
+  job().mutable_schedule()->set_warmup_steps(2);
+  EXPECT_THAT(IdleSettings(manifest_, kEpochRows), ElementsAre(HasSubstr("ftrl keeps its rate")));
+}
+
 }  // namespace
 }  // namespace oarlock

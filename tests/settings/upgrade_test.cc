@@ -27,19 +27,19 @@ TEST(UpgradeSettings, TurnsEachStoredWordIntoItsValue) {
   AddOld(*data.mutable_sparse(0), 13, "max");
   AddOld(*job.mutable_train(), 6, "async");
   AddOld(*job.mutable_train(), 9, "tf32");
-  for (const char* part : {"dense", "statistics"}) AddOld(*job.mutable_train(), 14, part);
+  for (const char* part : {"dense", "statistics", "tables"}) AddOld(*job.mutable_train(), 14, part);
   AddOld(*job.mutable_schedule(), 2, "cosine");
   AddOld(*job.mutable_evaluation(), 3, "group_auc");
   AddOld(*job.mutable_tables(), 1, "fp16");
   AddOld(*job.mutable_tables(), 2, "bf16");
   AddOld(*job.mutable_tables(), 4, "evict");
   Must(Upgrade(job));
-  for (const char* entry :
-       {R"(label: ["a", "b"])", R"(objective: ["binary", "regression"])",
-        R"(order: "by_partition")", R"(transform: "standardize")", R"(keep: "first")",
-        R"(pooling: "max")", R"(mode: "async")", R"(precision: "tf32")",
-        R"(reset: ["dense", "statistics"])", R"(decay: "cosine")", R"(metric: "group_auc")",
-        R"(precision: "fp16")", R"(wire: "bf16")", R"(when_full: "evict")"}) {
+  for (const char* entry : {R"(label: ["a", "b"])", R"(objective: ["binary", "regression"])",
+                            R"(order: "by_partition")", R"(transform: "standardize")",
+                            R"(keep: "first")", R"(pooling: "max")", R"(mode: "async")",
+                            R"(precision: "tf32")", R"(reset: ["dense", "tables", "statistics"])",
+                            R"(decay: "cosine")", R"(metric: "group_auc")", R"(precision: "fp16")",
+                            R"(wire: "bf16")", R"(when_full: "evict")"}) {
     EXPECT_THAT(ToYaml(job), testing::HasSubstr(entry));
   }
   const size_t bytes = job.ByteSizeLong();
