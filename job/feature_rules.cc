@@ -133,6 +133,8 @@ Status CheckShare(const pb::DataConfig& data, const pb::SparseColumn& feature) {
 
 Status CompleteRows(const pb::Job& job, pb::SparseColumn& feature) {
   if (job.model().has_program()) {
+    // It may have come from a parent that was a built-in model.
+    if (HowGiven(feature, "pooling") == Given::kOmitted) feature.set_pooling(UsualPooling(feature));
     OARLOCK_TRY(Refuse({{feature.has_dim(), "dim"},
                         {feature.pooling() != UsualPooling(feature), "pooling"},
                         {feature.interact(), "interact"}},

@@ -22,7 +22,7 @@ model:
 optimizer:
   dense: {type: adam, lr: 0.001, clip_norm: 10}
   # Most keys are rare. With this decay, a row remembers about 10,000 steps, which is one epoch.
-  sparse: {type: adagrad, lr: 0.05, decay: 1e-4}
+  sparse: {type: adagrad, lr: 0.05, decay: 0.0001}
 schedule:
   warmup_steps: 200
   plateau_factor: 0.1  # After an epoch that brings nothing.

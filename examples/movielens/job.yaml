@@ -20,6 +20,6 @@ model:
   input_dropout: 0.5
 optimizer:
   # l2 weighs most on common keys, and decay on rare ones.
-  sparse: {type: adagrad, lr: 0.2, l2: 8e-5, decay: 2e-4}
+  sparse: {type: adagrad, lr: 0.2, l2: 0.00008, decay: 0.0002}
 schedule: {decay: cosine}
 train: {epochs: 24, batch_size: 512}

@@ -229,6 +229,7 @@ def test_rows_follow_their_feature_to_other_optimizers_and_modes(wide):
     own = "[{name: user, frozen: true}, {name: item, optimizer: {type: adam}}, %s]"
     own %= '{name: tags, split: "|"}'
     settings = {"data__sparse": own, "optimizer__dense__type": "sgd", "train__mode": "async"}
+    settings["optimizer__sparse__decay"] = 0
     wide.run(pservers=2, train__init_from="parent", train__max_steps=0, **settings)
     assert predictions(wide) == pytest.approx(predictions(parent), abs=1e-6)
     assert wide.train(pservers=2, **settings)["rows_trained"] == 10007
@@ -243,7 +244,7 @@ def test_a_parent_that_does_not_fit_is_refused_with_the_cause(job):
         ({"model__hidden": "[9, 8]"}, "train.reset: [dense]"),
         ({"model__type": "wide_deep"}, "the parent is deepfm"),
         ({"model__embedding_dim": 5, "train__reset": "dense"}, "train.reset: [tables]"),
-        ({"train__reset": "all"}, "train.reset takes"),
+        ({"train__reset": "all"}, "train.reset must be weights, dense, tables"),
     ]:
         assert told in job.run(status=2, **{"train__init_from": "parent", **settings}).stderr
     job.run(train__init_from="parent", model__type="wide_deep", train__reset="dense")

@@ -76,14 +76,14 @@ TEST(KnownValues, FolderColumnsAndWhatEachPartitionBringsAnewAreStoredAsSuch) {
                new_offers, "} features { name: 'user' keys: 10 new_keys: ", new_users, " } } }");
   };
   const auto manifest = Parsed<pb::Manifest>(Cat(
-      R"(job { data { sparse { name: 'run' } sparse { name: 'offer' } sparse { name: 'user' } } }
+      R"(job { data { sparse { name: 'offer' } sparse { name: 'run' } sparse { name: 'user' } } }
          files { path: '/logs/Run=7/user=1.parquet' }
-         progress { coverage { rows: 8 missing_rows: [0, 0, 2] keys: [8, 0, 6] new_keys: [0, 0, 3] } })",
+         progress { coverage { rows: 8 missing_rows: [0, 0, 2] keys: [0, 8, 6] new_keys: [0, 0, 3] } })",
       partition(10, 1), partition(10, 10)));
   const std::vector<pb::FeatureCoverage> features = CoverageOf(manifest);
   ASSERT_EQ(features.size(), 3);
   EXPECT_TRUE(features[0].is_new_daily() && features[1].is_new_daily());
-  EXPECT_FALSE(features[2].is_new_daily() || features[1].has_new_share());
+  EXPECT_FALSE(features[2].is_new_daily() || features[0].has_new_share());
   EXPECT_EQ(features[2].missing_share(), 0.25);
   EXPECT_EQ(features[2].new_share(), 0.5);
 }

@@ -26,7 +26,9 @@ class JobFileTest : public testing::Test {
 TEST_F(JobFileTest, IsPutInOneFormWithEveryDefault) {
   const pb::Job job = Must(Load(""));
   EXPECT_EQ(job.data().train(0), std::filesystem::canonical(dir_.path()) / "a.csv");
-  EXPECT_EQ(job.data().sparse(0).ShortDebugString(), R"(name: "p" split: "|" raw: false)");
+  EXPECT_EQ(job.data().sparse(0).ShortDebugString(),
+            R"(name: "p" split: "|" raw: false weighted: false interact: false )"
+            "keep_ids: false pooling: POOLING_MEAN");
   EXPECT_EQ(job.data().sparse(1).name(), "q");
   EXPECT_TRUE(job.train().has_lanes() && job.optimizer().dense().has_beta2() &&
               job.checkpoint().has_every_seconds());

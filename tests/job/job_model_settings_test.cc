@@ -23,17 +23,19 @@ class ModelSettingsTest : public testing::Test {
 };
 
 TEST_F(ModelSettingsTest, OnlyTheKeysInUseAreWrittenOutAndTheyReadBack) {
-  for (const auto& [model, expected] :
-       {std::pair{"type: lr, dropout: 0, input_dropout: 0, batch_norm: false", ""},
-        {"type: deepfm", ""},
-        {"program: own", ""},
-        {"type: fm, input_dropout: 0.5", "input_dropout: 0.5"},
-        {"type: dnn, dropout: 0.25, batch_norm: true", "dropout: 0.25 batch_norm: true"},
-        {"type: dcn_v2", "cross_layers: 2"},
-        {"type: dlrm", "bottom: 64"},
-        {"type: dlrm, bottom: []", ""},
-        {"type: din", "attention: 32"},
-        {"type: mmoe", "experts: 4 towers: 16"}}) {
+  const std::string plain = "dropout: 0 batch_norm: false input_dropout: 0";
+  for (const auto& [model, expected] : std::vector<std::pair<std::string, std::string>>{
+           {"type: lr, dropout: 0, input_dropout: 0, batch_norm: false", ""},
+           {"type: deepfm", plain},
+           {"program: own", ""},
+           {"type: fm, input_dropout: 0.5", "input_dropout: 0.5"},
+           {"type: dnn, dropout: 0.25, batch_norm: true",
+            "dropout: 0.25 batch_norm: true input_dropout: 0"},
+           {"type: dcn_v2", plain + " cross_layers: 2"},
+           {"type: dlrm", plain + " bottom: 64"},
+           {"type: dlrm, bottom: []", plain},
+           {"type: din", plain + " attention: 32"},
+           {"type: mmoe", plain + " experts: 4 towers: 16"}}) {
     const pb::Job job = Must(Load(model));
     EXPECT_EQ(Must(LoadText(ToYaml(job))).DebugString(), job.DebugString());
     pb::ModelConfig rest = job.model();

@@ -206,7 +206,7 @@ def test_the_schedule_the_evaluation_and_the_trace_reach_the_job():
 
 def test_the_model_replaces_all_of_a_job_files_built_in_one(tmp_path):
     proto = (ROOT / "proto/job.proto").read_text()
-    fields = re.findall(r" (\w+) = \d", proto.split("message ModelConfig")[1].split("}")[0])
+    fields = re.findall(r" (\w+) = \d+ \[", proto.split("message ModelConfig")[1].split("\n}")[0])
     section = {key: 1 for key in fields if key not in ("program", "init_stddev")}
     section["batch_norm"] = True
     assert {"type", "dropout", "towers"} <= section.keys()
