@@ -11,7 +11,9 @@ using namespace std::chrono_literals;
 Status PserverHost::Serve(CallEnvelope& call, const StillWanted& wanted) {
   std::unique_lock lock(mutex_);
   while (pserver_.IsCongested()) {
+    ++held_back_;
     answered_.wait_for(lock, 50ms);
+    --held_back_;
     OARLOCK_TRY(wanted());
   }
   pserver_.Submit(&call);
@@ -35,11 +37,10 @@ void PserverHost::WithPserver(absl::FunctionRef<void(Pserver&)> body) {
   // aside while it has the lock.
   std::this_thread::yield();
   const std::scoped_lock lock(mutex_);
-  const bool was_congested = pserver_.IsCongested();
   const Term term = pserver_.term();
   body(pserver_);
   // A load refuses the calls that wait.
-  if (was_congested || pserver_.term() != term) answered_.notify_all();
+  if (held_back_ > 0 || pserver_.term() != term) answered_.notify_all();
 }
 
 void PserverHost::Tend(Member& member) {

@@ -26,6 +26,7 @@ class PserverHost final : public TableServer, public PserverWorker {
   // a time, which Mutex cannot do.
   std::timed_mutex mutex_;
   std::condition_variable_any answered_;
+  int held_back_ = 0;  // The calls that wait for a save to catch up.
   Pserver pserver_;
   std::vector<int64_t> tended_sizes_;  // By record set.
 };

@@ -41,8 +41,10 @@ StatusOr<uint32_t> RowStore::Extend(size_t count) {
       return Error(StatusCode::kResourceExhausted, "out of memory at ", Count(size(), "table row"),
                    ": ", DescribeTightestLimit(), ". Resume with more memory or more pservers");
     }
-    // Rows are read at random, so with small pages nearly every one misses the TLB.
-    madvise(slab, slab_bytes(), MADV_HUGEPAGE);
+    // Rows are read at random, so with small pages nearly every one misses the TLB. But a model
+    // may have thousands of tiny tables, so each table starts with small pages.
+    const size_t small_bytes = slabs_.empty() ? std::min(kHugePageBytes, slab_bytes()) : 0;
+    madvise(static_cast<char*>(slab) + small_bytes, slab_bytes() - small_bytes, MADV_HUGEPAGE);
     slabs_.push_back(static_cast<char*>(slab));
   }
   reached_ = std::max(reached_, next_ + count);
