@@ -25,7 +25,7 @@ Status CompleteModel(const StoredJob* stored, pb::ModelConfig& model) {
   std::set<std::string> inherited;
   if (stored != nullptr) inherited = KeysUsedBy(stored->job.model()).value_or(inherited);
   for (const KeyField& key : KeysOf(model)) {
-    const std::string name(key.name());
+    const std::string name = Cat(key.name());
     if (!Declared(key).has_ruled()) continue;
     const Given how = HowGiven(model, key);
     if (used.contains(name)) {

@@ -140,7 +140,7 @@ bool SyncSteps::Sum(size_t table, const Round& pushes) {
 }
 
 Status SyncSteps::Commit() {
-  OARLOCK_TRY(owned_->Commit([&]() -> Status {
+  const auto apply = [&]() -> Status {
     for (size_t t = 0; t < tables_.size(); ++t) {
       Table& table = *owned_->tables[t];
       GradientSum& sum = tables_[t].sums[0];
@@ -150,7 +150,8 @@ Status SyncSteps::Commit() {
           table.Apply(update, keys.keys, keys.features, keys.rows, sum.gradients(), *pool_));
     }
     return OkStatus();
-  }));
+  };
+  OARLOCK_TRY(owned_->Commit(apply));
   stage_ = Stage::kCommitted;
   return OkStatus();
 }

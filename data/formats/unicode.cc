@@ -70,7 +70,7 @@ StatusOr<Encoding> EncodingOf(std::string_view setting) {
 
 bool IsUtf8(std::string_view text) {
   UErrorCode error = U_ZERO_ERROR;
-  u_strFromUTF8(nullptr, 0, nullptr, text.data(), Length(text), &error);
+  u_strFromUTF8(nullptr, 0, nullptr, text.data(), static_cast<int32_t>(text.size()), &error);
   return error != U_INVALID_CHAR_FOUND;
 }
 
@@ -80,9 +80,9 @@ void AppendLatin1(std::string_view text, std::string& out) {
   const size_t before = out.size();
   const size_t room = kMostUtf8PerLatin1 * text.size();
   out.resize(before + room);
-  const int32_t size =
-      ucnv_toAlgorithmic(UCNV_UTF8, converter.getAlias(), out.data() + before,
-                         static_cast<int32_t>(room), text.data(), Length(text), &error);
+  const int32_t size = ucnv_toAlgorithmic(UCNV_UTF8, converter.getAlias(), out.data() + before,
+                                          static_cast<int32_t>(room), text.data(),
+                                          static_cast<int32_t>(text.size()), &error);
   OARLOCK_CHECK(text.empty() || U_SUCCESS(error));
   out.resize(before + size);
 }

@@ -12,7 +12,6 @@
 namespace oarlock {
 namespace {
 
-using testing::ElementsAre;
 using testing::EndsWith;
 using testing::HasSubstr;
 using Plan = Recovery::Plan;
