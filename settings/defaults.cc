@@ -10,10 +10,13 @@
 namespace oarlock {
 namespace {
 
-bool IsAnother(const Section& stored, const Section& section) {
+// A resumed job's null stands for the value that the job chose when it began.
+bool IsAnother(const Section& stored, const Section& section, bool is_resumed) {
   return std::ranges::any_of(KeysOf(section), [&](const KeyField& key) {
-    return Declared(key).identifies() && HowGiven(section, key) != Given::kOmitted &&
-           ValuesOf(section, key) != ValuesOf(stored, key);
+    if (!Declared(key).identifies()) return false;
+    const bool is_chosen =
+        IsSet(section, key) || (!is_resumed && HowGiven(section, key) == Given::kAsNull);
+    return is_chosen && ValuesOf(section, key) != ValuesOf(stored, key);
   });
 }
 
@@ -22,7 +25,7 @@ struct Heir {
   bool is_resumed;
 
   void Fill(const Section& stored, Section& section) const {
-    if (IsAnother(stored, section)) return;
+    if (IsAnother(stored, section, is_resumed)) return;
     const auto& r = *section.GetReflection();
     for (const KeyField& key : KeysOf(section)) {
       const pb::Key& declared = Declared(key);

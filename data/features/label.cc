@@ -23,8 +23,11 @@ LabelParser::LabelParser(const pb::DataConfig& data, Decimal decimal, KeyEncoder
       detects_encoding_(data.encoding() == "auto"),
       names_(LabelNames(data)) {
   for (const std::string& value : data.positive()) {
-    const std::string text = data.encoding() == "bytes" ? value : AsUtf8(value);
-    positives_.emplace_back(keys.Canonical(text).value_or(text));
+    positives_.emplace_back(keys.Canonical(value).value_or(value));
+    if (data.encoding() == "bytes" || IsAscii(value)) continue;
+    // The job file need not have the encoding of the data.
+    KeyEncoder either(Encoding::kAuto, Layout());
+    positives_.emplace_back(either.Canonical(value).value_or(value));
   }
 }
 

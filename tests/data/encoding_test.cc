@@ -61,9 +61,14 @@ TEST(Encoding, ADelimiterMayBeBeyondAscii) {
 TEST(Encoding, APositiveLabelMatchesInEitherEncoding) {
   const std::string text = Cat(kHeader, "sí,2,a,b,\nno,2,a,b,\n");
   for (const std::string& positive : {std::string("sí"), Latin1("sí")}) {
-    for (const std::string& bytes : {text, Latin1(text)}) {
+    for (auto [bytes, encoding, delimiter] : {std::tuple{text, "auto", ','},
+                                              {Latin1(text), "auto", ','},
+                                              {Latin1(text), "latin-1", ','},
+                                              {Latin1(text), "latin-1", '\xFE'}}) {
+      std::ranges::replace(bytes, ',', delimiter);
       pb::DataConfig data = WrittenData("csv");
-      data.set_encoding("auto");
+      data.set_encoding(encoding);
+      data.set_delimiter({delimiter});
       data.add_positive(positive);
       MemoryStorage storage;
       Must(storage.Replace("rows", bytes));

@@ -121,6 +121,20 @@ TEST_F(InheritanceTest, ANullConcernsOnlyItsOwnKey) {
   }
 }
 
+TEST_F(InheritanceTest, AJobFileWithANullResumesAsItIs) {
+  const std::string features = "data.sparse=[{name: p, buckets: 4, weighted: null}]";
+  stored_ = Must(Load(kBare, {features}, nullptr));
+  stored_.mutable_data()->mutable_sparse(0)->add_boundaries(15);
+  Must(CheckSameJob(stored_, Must(Load(kBare, {features}, &stored_))));
+}
+
+TEST_F(InheritanceTest, AChildTakesNoSettingFromAnOptimizerOfAnotherType) {
+  const pb::Job job =
+      WarmStart({"data.sparse=[{name: q, optimizer: {lr: 0.1}}]", "optimizer.dense.type=null"});
+  EXPECT_FALSE(job.data().sparse(0).optimizer().has_beta1());
+  EXPECT_FLOAT_EQ(job.optimizer().dense().lr(), 0.001);
+}
+
 TEST_F(InheritanceTest, AConflictWithAnInheritedKeySaysWhereItCameFrom) {
   stored_ = Must(Load(kBare, {"train.exact=true"}, nullptr));
   EXPECT_THAT(Load(kBare, {"tables.wire=bf16"}, &stored_), IsMistake("takes train.exact from"));
