@@ -25,6 +25,10 @@ std::vector<std::string> Entries(const Section& section) {
     if (IsSet(section, key) || is_empty_on_purpose)
       entries.push_back(Cat(key.name(), ": ", ToYaml(section, key)));
   }
+  // Left out, a batch size that is still to be chosen would be taken from the parent.
+  const auto* train = google::protobuf::DynamicCastToGenerated<pb::TrainConfig>(&section);
+  if (train != nullptr && train->has_init_from() && !train->has_batch_size())
+    entries.emplace_back("batch_size: null");
   return entries;
 }
 

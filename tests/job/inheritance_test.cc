@@ -147,6 +147,33 @@ TEST_F(InheritanceTest, NullAsksForTheDefault) {
   EXPECT_EQ(WarmStart({"model=null"}).model().type(), "deepfm");
 }
 
+TEST_F(InheritanceTest, AChildThatAsksToChooseItsLengthStillDoesOnceItIsRecorded) {
+  const pb::Job job = WarmStart({"train.batch_size=null"});
+  EXPECT_FALSE(job.train().has_batch_size() || job.train().has_epochs());
+}
+
+// WarmStart checks that the recorded job loads again to the same values.
+TEST_F(InheritanceTest, NoNullIsLostInTheRecordOfAChild) {
+  int tried = 0;
+  Must(VisitKeys(stored_, [&](Section&, const KeyField& key, const std::string& name) {
+    if (!Declared(key).inherited()) return OkStatus();
+    SCOPED_TRACE(name);
+    ++tried;
+    if (name.starts_with("data.dense")) {
+      WarmStart({Cat("data.dense=[{name: n, ", key.name(), ": null}]")});
+    } else if (name.starts_with("data.sparse")) {
+      const bool is_optimizers = key.containing_type() == pb::OptimizerConfig::descriptor();
+      WarmStart({is_optimizers ? Cat("data.sparse=[{name: q, optimizer: {", key.name(), ": null}}]")
+                               : Cat("data.sparse=[{name: p, split: '|', max_length: 2, ",
+                                     key.name(), ": null}]")});
+    } else {
+      WarmStart({name + "=null"});
+    }
+    return OkStatus();
+  }));
+  EXPECT_GT(tried, 50);
+}
+
 TEST_F(InheritanceTest, AWarmStartTakesTheModelAndItsOptimizers) {
   const pb::Job job = WarmStart({});
   EXPECT_EQ(job.model().DebugString(), stored_.model().DebugString());
