@@ -1,5 +1,5 @@
 set(out ${PROJECT_BINARY_DIR}/generated)
-file(MAKE_DIRECTORY ${out})
+file(MAKE_DIRECTORY ${out}/proto)
 file(GLOB protos CONFIGURE_DEPENDS *.proto)
 
 set(messages)
@@ -9,12 +9,17 @@ foreach(proto ${protos})
 endforeach()
 set(services ${out}/proto/services.grpc.pb.cc)
 list(TRANSFORM messages REPLACE "\\.cc$" ".h" OUTPUT_VARIABLE headers)
+set(generated ${messages} ${headers} ${services} ${out}/proto/services.grpc.pb.h)
 
+# Only the files that changed are replaced, so that a new description of a key recompiles one file.
+set(fresh ${CMAKE_CURRENT_BINARY_DIR})
+string(REPLACE "${out}/" "${fresh}/" fresh_files "${generated}")
 add_custom_command(
-  OUTPUT ${messages} ${headers} ${services} ${out}/proto/services.grpc.pb.h
-  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${out} ${protos}
-  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --grpc_out ${out}
+  OUTPUT ${generated}
+  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${fresh} ${protos}
+  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --grpc_out ${fresh}
           --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${CMAKE_CURRENT_SOURCE_DIR}/services.proto
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different ${fresh_files} ${out}/proto
   DEPENDS ${protos}
   VERBATIM)
 
