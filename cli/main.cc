@@ -5,8 +5,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include "base/environment.h"
-#include "base/log.h"
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/history.h"
@@ -15,6 +13,7 @@
 #include "cli/output.h"
 #include "cli/shortage.h"
 #include "job/reference.h"
+#include "launch/last_words.h"
 
 namespace oarlock {
 namespace {
@@ -363,15 +362,8 @@ class Program {
   PassesOptions passes_;
 };
 
-// With JSON logs, the cause of a role's end is a line like the others.
-void TellError(const Status& error, const std::string& command) {
-  const bool is_role =
-      std::set<std::string>{"master", "pserver", "trainer", "tethered"}.contains(command);
-  if (is_role && FromEnvironment({"OARLOCK_LOG_FORMAT"}) == "json") {
-    LogWarning(Message(error));
-  } else {
-    Tell("oarlock: ", Message(error));
-  }
+bool IsRole(const std::string& command) {
+  return std::set<std::string>{"master", "pserver", "trainer", "tethered"}.contains(command);
 }
 
 }  // namespace
@@ -387,11 +379,11 @@ int main(int argc, char** argv) {
     const oarlock::StatusOr<int> result = oarlock::Program().Run({argv + 1, argv + argc});
     // A network file system may report a failed write only now.
     if (result.ok() && close(STDOUT_FILENO) != 0 && errno != EBADF) {
-      oarlock::TellError(oarlock::SystemError("write", "standard output"), "");
+      oarlock::TellError(oarlock::SystemError("write", "standard output"), /*is_role=*/false);
       return 1;
     }
     if (result.ok()) return *result;
-    oarlock::TellError(result.status(), argc > 1 ? argv[1] : "");
+    oarlock::TellError(result.status(), argc > 1 && oarlock::IsRole(argv[1]));
     return oarlock::ExitStatus(result.status());
   } catch (const std::exception& error) {
     std::fprintf(stderr, "oarlock: %s\n", error.what());

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "kernels/registry.h"
+#include "launch/last_words.h"
 #include "rpc/grpc.h"
 #include "runtime/index_thread.h"
 #include "runtime/job_folder.h"
@@ -114,9 +115,9 @@ void RelaySignal(MasterApi& master, StopSignal& signal, const Member* member) {
 }
 
 // For a process that has a thread which will not return.
-[[noreturn]] void EndAtOnce(const Status& error, Monitor& monitor) {
+[[noreturn]] void EndAtOnce(const Status& error, bool is_role, Monitor& monitor) {
   monitor.Clear();
-  std::fprintf(stderr, "oarlock: %s\n", Message(error).c_str());
+  TellError(error, is_role);
   _exit(ExitStatus(error));
 }
 
@@ -192,7 +193,8 @@ StatusOr<int> RunMaster(const JobPlan& plan, const RoleContext& context,
 
   for (;; RelaySignal(master, *context.signal, nullptr)) {
     if (const std::optional<StatusOr<int>> outcome = master.Tick()) {
-      if (master.IsStuck()) EndAtOnce(outcome->status(), *context.monitor);
+      if (master.IsStuck())
+        EndAtOnce(outcome->status(), /*is_role=*/!options.trainer, *context.monitor);
       if (RetractMaster(resources.storage, job_dir, contact)) ForgetSecret(job_dir);
       return *outcome;
     }

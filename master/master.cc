@@ -34,6 +34,7 @@ StatusOr<std::unique_ptr<Master>> Master::Start(MasterConfig config, Storage* st
   master->run_ =
       std::make_unique<JobRun>(&own, &folder, clock, generation, sizes, std::move(limit));
   JobRun& run = *master->run_;
+  master->ticked_seconds_ = clock->NowSeconds();
   master->membership_ = std::make_unique<Membership>(&run);
   master->failures_ = std::make_unique<TaskFailures>(&run);
 
@@ -120,17 +121,15 @@ bool Master::StartNextPhase(bool is_measured) {
   return true;
 }
 
-void Master::CheckStorage(double now) {
+void Master::CheckStorage(double awake_seconds) {
   JobRun& run = *run_;
   const pb::RecoveryConfig& limits = config_.job.recovery();
   const double limit = limits.step_seconds() + limits.grace_seconds();
-  // Time in which the master itself stood still does not count.
-  const double passed = std::min(now - std::exchange(ticked_seconds_, now), 1.0);
-  if (run.ending.stage == Ending::Stage::kEnded || run.chores.Age(passed) <= limit) return;
+  if (run.ending.stage == Ending::Stage::kEnded || run.chores.Age(awake_seconds) <= limit) return;
   run.End(OkStatus());
   run.ending.is_stuck = true;
-  run.ending.error.Update(Error(StatusCode::kDeadlineExceeded, "the storage of ", config_.job_dir,
-                                " or of its data has not answered for ", limit,
+  run.ending.error.Update(Error(StatusCode::kDeadlineExceeded, "an operation on the storage of ",
+                                config_.job_dir, " or of its data has taken more than ", limit,
                                 " s, the sum of recovery.step_seconds and recovery.grace_seconds"));
   run.Dismiss();
 }
@@ -138,11 +137,15 @@ void Master::CheckStorage(double now) {
 void Master::Tick() {
   JobRun& run = *run_;
   const double now = run.clock.NowSeconds();
-  CheckStorage(now);
+  // Time in which the master itself stood still counts against nobody.
+  constexpr double kLongestTickSeconds = 1;
+  const double passed = now - std::exchange(ticked_seconds_, now);
+  const double awake = std::min(passed, kLongestTickSeconds);
+  CheckStorage(awake);
   if (run.ending.stage >= Ending::Stage::kClosing) return;
   // A master that was frozen may have been replaced. Any chore finds that out, even an empty one.
   if (run.chores.idle()) run.chores.Add([](MasterFolder&) { return OkStatus(); });
-  run.EndUnlessOk(membership_->CheckMembers());
+  run.EndUnlessOk(membership_->CheckMembers(/*stood_still_seconds=*/passed - awake));
   const pb::CheckpointConfig& every = config_.job.checkpoint();
   Requests& requests = run.requests;
   requests.timed_save |= every.has_every_seconds() && requests.timer_seconds && !run.saver.busy() &&

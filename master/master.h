@@ -63,7 +63,7 @@ class Master final : public MasterApi {
   Master(MasterConfig config, Storage* storage, Clock* clock)
       : config_(std::move(config)), folder_(&config_, storage, clock) {}
 
-  void CheckStorage(double now);
+  void CheckStorage(double awake_seconds);
   // Finishes and starts phases until one has to wait.
   void Advance();
   // False if the job has to wait.

@@ -79,16 +79,12 @@ bool Membership::Leave(Seat& trainer) {
   return true;
 }
 
-Status Membership::CheckMembers() {
-  constexpr double kLongestTickSeconds = 1;
+Status Membership::CheckMembers(double stood_still_seconds) {
   const pb::RecoveryConfig& limits = run_.config.job.recovery();
   const double now = run_.clock.NowSeconds();
-  // Time in which the master itself stood still counts against nobody.
-  const double stood_still =
-      std::max(now - std::exchange(checked_seconds_, now) - kLongestTickSeconds, 0.0);
   for (Seat* seat : run_.roster.All()) {
-    seat->heard_seconds = std::min(seat->heard_seconds + stood_still, now);
-    seat->empty_seconds += stood_still;
+    seat->heard_seconds = std::min(seat->heard_seconds + stood_still_seconds, now);
+    seat->empty_seconds += stood_still_seconds;
     if (seat->present && now - seat->heard_seconds > limits.silence_seconds()) {
       seat->present = false;
       seat->empty_seconds = now;
@@ -97,7 +93,7 @@ Status Membership::CheckMembers() {
       Lose(*seat, /*with_its_state=*/false,
            Cat(seat->name(), " was silent for ", limits.silence_seconds(), " s"));
     }
-    if (seat->unfetched_seconds) *seat->unfetched_seconds += stood_still;
+    if (seat->unfetched_seconds) *seat->unfetched_seconds += stood_still_seconds;
     if (seat->task &&
         seat->heard_seconds - seat->unfetched_seconds.value_or(now) > limits.step_seconds()) {
       return Error(StatusCode::kDeadlineExceeded, seat->name(),

@@ -12,14 +12,15 @@ namespace oarlock {
 class Membership {
  public:
   // `run` must outlive it.
-  explicit Membership(JobRun* run) : run_(*run), checked_seconds_(run->clock.NowSeconds()) {}
+  explicit Membership(JobRun* run) : run_(*run) {}
 
   StatusOr<pb::JoinReply> Join(const pb::JoinRequest& request);
   Status Scale(const pb::ScaleRequest& request);
   // False if the job cannot go on without the trainer.
   bool Leave(Seat& trainer);
-  // Acts on the passing of time. An error is to end the job.
-  Status CheckMembers();
+  // Acts on the passing of time, less what the master was frozen for since the last call. An error
+  // is to end the job.
+  Status CheckMembers(double stood_still_seconds);
 
  private:
   Status CheckJoin(const pb::JoinRequest& request) const;
@@ -30,7 +31,6 @@ class Membership {
   void Lose(Seat& seat, bool with_its_state, const std::string& cause);
 
   JobRun& run_;
-  double checked_seconds_;
 };
 
 }  // namespace oarlock

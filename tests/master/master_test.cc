@@ -280,8 +280,7 @@ TEST_F(MasterTest, AStorageThatNeverAnswersEndsTheJob) {
   EXPECT_TRUE(TaskOf("trainer0").has_exit());
   EXPECT_TRUE(master_->Done());
   master_->StallStorage(false);
-  EXPECT_THAT(master_->Outcome(),
-              Fails(StatusCode::kDeadlineExceeded, "has not answered for 60 s"));
+  EXPECT_THAT(master_->Outcome(), Fails(StatusCode::kDeadlineExceeded, "has taken more than 60 s"));
 }
 
 TEST_F(MasterTest, AFencedMasterWritesNothingThatItHadQueued) {
