@@ -8,6 +8,15 @@
 #include "table/tablet.h"
 
 namespace oarlock {
+namespace {
+
+// The slices are made when the first is needed, so a table whose old rows do not change has none.
+Slice& SliceOf(uint64_t key, std::vector<Slice>& slices) {
+  if (slices.empty()) slices.resize(kTablets);
+  return slices[TabletOf(key)];
+}
+
+}  // namespace
 
 void Tally::Add(std::string_view record, uint64_t seed) {
   Digest digest{low, high};
@@ -16,16 +25,16 @@ void Tally::Add(std::string_view record, uint64_t seed) {
 }
 
 Changes::Changes(std::string_view table, bool always_tallies)
-    : seed_(Hash64(table)), always_tallies_(always_tallies), since_cut_(kTablets) {}
+    : seed_(Hash64(table)), always_tallies_(always_tallies) {}
 
 void Changes::BeforeFirstUpdate(uint32_t row, std::string_view record) {
   changed_[row / 64] |= Bit(row);
   ++changed_rows_;
   ++updated_rows_;
   const char* bytes = record.data();
-  if (tallying_) since_cut_[TabletOf(RowRecord::Key(bytes))].replaced.Add(record, seed_);
+  if (tallying_) SliceOf(RowRecord::Key(bytes), since_cut_).replaced.Add(record, seed_);
   if (!Claim(row)) return;
-  cut_[TabletOf(RowRecord::Key(bytes))].records += record;
+  SliceOf(RowRecord::Key(bytes), cut_).records += record;
   copied_bytes_ += record.size();
 }
 
@@ -34,7 +43,7 @@ void Changes::BeforeRemoval(uint32_t row, std::string_view record) {
   --changed_rows_;
   const char* bytes = record.data();
   const uint64_t key = RowRecord::Key(bytes);
-  if (tallying_ && !Has(new_, row)) since_cut_[TabletOf(key)].removed.push_back(key);
+  if (tallying_ && !Has(new_, row)) SliceOf(key, since_cut_).removed.push_back(key);
 }
 
 void Changes::AddRows(uint32_t first, size_t count, bool is_new) {
@@ -64,10 +73,10 @@ void Changes::MoveLastTo(uint32_t row) {
 void Changes::Cut(bool only_changed) {
   OARLOCK_CHECK(tallying_ || !only_changed);
   EndCut();
-  cut_ = std::exchange(since_cut_, std::vector<Slice>(kTablets));
+  cut_ = std::exchange(since_cut_, {});
   pending_ = std::exchange(changed_, Bits(changed_.size()));
   new_.assign(new_.size(), 0);
-  if (!only_changed) cut_.assign(kTablets, {});
+  if (!only_changed) cut_ = std::vector<Slice>();
   if (!only_changed && !pending_.empty()) {
     pending_.assign(pending_.size(), ~uint64_t{0});
     pending_.back() = Bit(end_row_) - 1;
@@ -78,13 +87,14 @@ void Changes::Cut(bool only_changed) {
 }
 
 Slice Changes::TakeCopies(int tablet) {
+  if (cut_.empty()) return {};
   copied_bytes_ -= cut_[tablet].records.size();
   return std::exchange(cut_[tablet], {});
 }
 
 void Changes::EndCut() {
   pending_ = Bits();
-  cut_.clear();
+  cut_ = std::vector<Slice>();
   copied_bytes_ = 0;
 }
 

@@ -81,10 +81,10 @@ class Changes {
   int64_t changed_rows_ = 0;
   size_t updated_rows_ = 0;  // Those of the last cut that have changed or gone.
   bool tallying_ = true;
-  std::vector<Slice> since_cut_;  // By tablet, with no records.
+  std::vector<Slice> since_cut_;  // By tablet, with no records; or empty.
 
   Bits pending_;
-  std::vector<Slice> cut_;  // By tablet.
+  std::vector<Slice> cut_;  // By tablet, or empty.
   size_t copied_bytes_ = 0;
 };
 

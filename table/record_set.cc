@@ -29,7 +29,8 @@ RecordSet::RecordSet(std::string name, const RowLayout& layout)
       store_(layout.record_bytes()),
       changes_(name_, /*always_tallies=*/layout.width() == 0) {
   constexpr int kLeast = 32;
-  for (int i = 0; i < kTablets; ++i) tablets_.emplace_back(kLeast + i % kLeast);
+  tablets_.reserve(kTablets);
+  for (int i = 0; i < kTablets; ++i) tablets_.emplace_back(kLeast + i % kLeast, &index_bytes_);
 }
 
 const RowIndex::Slot* RecordSet::SlotOf(uint64_t key) const {
@@ -131,12 +132,6 @@ Slice RecordSet::TakeSlice(int tablet) {
     slice.records.append(store_[picked_[i]], record_bytes());
   }
   return slice;
-}
-
-int64_t RecordSet::bytes() const {
-  size_t total = store_.size() * record_bytes();
-  for (const RowIndex& index : tablets_) total += index.slots().size_bytes();
-  return static_cast<int64_t>(total);
 }
 
 }  // namespace oarlock

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -68,7 +69,7 @@ class RecordSet {
   size_t record_bytes() const { return store_.record_bytes(); }
   int64_t size() const { return static_cast<int64_t>(store_.size()); }
   int64_t size(int tablet) const { return static_cast<int64_t>(tablets_[tablet].rows()); }
-  int64_t bytes() const;
+  int64_t bytes() const { return size() * static_cast<int64_t>(record_bytes()) + index_bytes_; }
   // Where the next `count` records will go.
   std::span<char> Spare(size_t count) const { return store_.Spare(count); }
 
@@ -83,6 +84,7 @@ class RecordSet {
   std::string name_;
   RowLayout layout_;
   RowStore store_;
+  std::atomic<int64_t> index_bytes_ = 0;
   std::vector<RowIndex> tablets_;
   Changes changes_;
   std::vector<uint32_t> picked_;  // Scratch.

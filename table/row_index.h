@@ -4,6 +4,7 @@
 #include <emmintrin.h>
 #endif
 
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <memory>
@@ -24,8 +25,11 @@ class RowIndex {
     uint32_t row = 0;  // 0 in an empty slot.
   };
 
-  // Tablets of different first sizes do not all grow in the same step.
-  explicit RowIndex(size_t slots) : first_slots_(slots) { Resize(slots); }
+  // Tablets of different first sizes do not all grow in the same step. It takes no memory before
+  // its first row, as a model may have thousands of tiny tables. It keeps its bytes counted in
+  // `total_bytes`, which other indexes may share, and which must outlive it.
+  RowIndex(size_t slots, std::atomic<int64_t>* total_bytes)
+      : slots_(&no_slots, 1), first_slots_(slots), total_bytes_(total_bytes) {}
   RowIndex(RowIndex&&) = default;
 
   const Slot* Home(uint32_t tag) const { return &slots_[(uint64_t{tag} * slots_.size()) >> 32]; }
@@ -76,6 +80,8 @@ class RowIndex {
 
  private:
   static constexpr int kWindow = 4;
+  // Ends every search of an index that has no memory. It holds no row, so nothing writes to it.
+  static Slot no_slots;
 
   Slot& Own(const Slot* slot) { return slots_[slot - slots_.data()]; }
 
@@ -91,6 +97,7 @@ class RowIndex {
   std::span<Slot> slots_;
   size_t rows_ = 0;
   size_t first_slots_;
+  std::atomic<int64_t>* total_bytes_;
   std::shared_ptr<void> memory_;
 };
 

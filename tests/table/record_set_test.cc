@@ -57,6 +57,8 @@ class RecordSetTest : public testing::Test {
 };
 
 TEST_F(RecordSetTest, AgreesWithAMapAsItGrowsAndShrinks) {
+  EXPECT_EQ(set_.bytes(), 0);
+  for (int tablet = 0; tablet < kTablets; ++tablet) set_.Fit(tablet, /*more=*/1);
   const int64_t empty_bytes = set_.bytes();
   Churn(300000, 250000);
   EXPECT_TRUE(ValuesOf(set_) == expected_);
@@ -99,9 +101,24 @@ TEST_F(RecordSetTest, ACutStaysAsItWasWhileRowsChangeAndIncrementsAddUpToIt) {
 }
 
 // A checkpoint has its records in the order of an index.
+TEST(RowIndex, ItHasNoSlotsOfItsOwnBeforeItsFirstRow) {
+  std::atomic<int64_t> bytes = 0;
+  RowIndex used(32, &bytes);
+  RowIndex unused(32, &bytes);
+  unused.Fit(0);
+  EXPECT_EQ(bytes, 0);
+  used.Insert(/*tag=*/7, /*row=*/1);
+  EXPECT_EQ(bytes, 32 * sizeof(RowIndex::Slot));
+  used.Fit(1000);
+  EXPECT_EQ(bytes, used.slots().size_bytes());
+  EXPECT_EQ(used.Seek(used.Home(7), 7)->row, 1);
+  EXPECT_EQ(unused.Seek(unused.Home(7), 7)->row, 0);
+}
+
 TEST(RowIndex, OnceItIsFittedEntriesInOrderStayNearTheirHomes) {
   constexpr uint32_t kRows = 20000;
-  RowIndex index(32);
+  std::atomic<int64_t> bytes = 0;
+  RowIndex index(32, &bytes);
   index.Fit(kRows);
   const size_t slots = index.slots().size();
   const auto tag = [](uint32_t row) { return row * (UINT32_MAX / kRows); };
