@@ -374,6 +374,9 @@ int main(int argc, char** argv) {
   // to the kernel and be faulted in again.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  // A wide model's program is millions of small blocks. Merging those late, from the fast bins,
+  // misses the cache for each.
+  mallopt(M_MXFAST, 0);
   oarlock::EndOnShortage();
   try {
     const oarlock::StatusOr<int> result = oarlock::Program().Run({argv + 1, argv + argc});

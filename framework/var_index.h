@@ -1,8 +1,9 @@
 #pragma once
 
 #include <string_view>
-#include <unordered_map>
 #include <vector>
+
+#include <absl/container/flat_hash_map.h>
 
 #include "framework/program.h"
 
@@ -45,7 +46,7 @@ class VarIndex {
  private:
   struct Block {
     int seen = 0;  // The block's variables from here on are not in `vars` yet.
-    std::unordered_map<std::string_view, const pb::VarDesc*> vars;
+    absl::flat_hash_map<std::string_view, const pb::VarDesc*> vars;
   };
 
   const pb::ProgramDesc& program_;

@@ -1,5 +1,7 @@
 #include "inference/export.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include "base/folder_update.h"
 #include "base/hash.h"
 #include "base/sealed.h"
@@ -22,9 +24,11 @@ std::string ManifestPath(const std::string& dir) { return Cat(dir, "/", FolderUp
 
 // A combined parameter file holds every persistable variable, so the stored program's tables are
 // not.
-void MarkTable(const std::string& name, bool is_parameter, pb::ProgramDesc& program) {
+void MarkTables(const pb::Export& manifest, bool is_parameter, pb::ProgramDesc& program) {
+  absl::flat_hash_set<std::string> names;
+  for (const pb::ExportedTable& table : manifest.tables()) names.insert(table.variable());
   for (pb::VarDesc& var : *program.mutable_blocks(0)->mutable_vars()) {
-    if (var.name() != name) continue;
+    if (!names.contains(var.name())) continue;
     var.set_persistable(is_parameter);
     var.set_is_parameter(is_parameter);
   }
@@ -74,8 +78,8 @@ Status WriteModel(Storage& storage, const std::string& dir, StoredModel model, S
   for (const TablePlacement& table : placement.tables) {
     OARLOCK_TRY(Annotate(WriteTable(storage, dir, table, options, rows, manifest),
                          "table " + Quote(table.name)));
-    MarkTable(table.name, false, model.program);
   }
+  MarkTables(manifest, /*is_parameter=*/false, model.program);
   Parameters parameters;
   for (auto& [name, value] : model.weights) parameters[name] = *std::exchange(value, nullptr);
   OARLOCK_ASSIGN(const std::string bytes, SerializeParameters(model.program, parameters));
@@ -150,8 +154,8 @@ StatusOr<StoredModel> OpenExportFiles(Storage& storage, const std::string& dir,
   for (const pb::ExportedTable& table : manifest.tables()) {
     OARLOCK_ASSIGN(model.tables[table.variable()],
                    MappedTable::Open(storage, dir, manifest.id(), table));
-    MarkTable(table.variable(), true, model.program);
   }
+  MarkTables(manifest, /*is_parameter=*/true, model.program);
   return model;
 }
 
