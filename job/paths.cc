@@ -15,7 +15,16 @@ StatusOr<std::vector<std::string>> Expand(Storage& storage, const std::string& f
       !storage.List(whole).value_or(std::vector<std::string>()).empty()) {
     return std::vector{pattern};
   }
-  return ExpandRanges(pattern);
+  // So is a folder that exists, such as the job file's own, once it is part of a recorded path.
+  size_t literal = 0;
+  for (size_t slash = pattern.find('/', pattern.find('{')); slash != std::string::npos;
+       slash = pattern.find('/', slash + 1)) {
+    if (!storage.IsFolder(FullPath(pattern.substr(0, slash), folder))) break;
+    literal = slash + 1;
+  }
+  OARLOCK_ASSIGN(std::vector<std::string> paths, ExpandRanges(pattern.substr(literal)));
+  for (std::string& path : paths) path.insert(0, pattern, 0, literal);
+  return paths;
 }
 
 std::string WithoutLastSlashes(std::string path) {

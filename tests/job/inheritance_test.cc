@@ -174,6 +174,16 @@ TEST_F(InheritanceTest, NoNullIsLostInTheRecordOfAChild) {
   EXPECT_GT(tried, 50);
 }
 
+TEST_F(InheritanceTest, ARangeInTheNameOfTheJobsFolderStaysANameOnceItIsRecorded) {
+  for (const char* name : {"r{1..2}/d1/a.csv", "r{1..2}/d2/a.csv", "r1/d1/a.csv", "r2/d1/a.csv"})
+    dir_.Write(name, "y,n,p,q\n");
+  const std::string path = dir_.Write("r{1..2}/job.yaml", kBare);
+  const pb::Job job = Must(LoadJobFile(storage_, path, {"data.train=d{1..2}/*.csv"}, {}));
+  EXPECT_THAT(job.data().train(),
+              ElementsAre(dir_.path() + "/r{1..2}/d1/*.csv", dir_.path() + "/r{1..2}/d2/*.csv"));
+  EXPECT_EQ(ToYaml(Must(Load(ToYaml(job), {}, nullptr))), ToYaml(job));
+}
+
 TEST_F(InheritanceTest, AWarmStartTakesTheModelAndItsOptimizers) {
   const pb::Job job = WarmStart({});
   EXPECT_EQ(job.model().DebugString(), stored_.model().DebugString());
