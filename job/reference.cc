@@ -7,6 +7,7 @@
 #include <absl/strings/str_replace.h>
 #include <nlohmann/json.hpp>
 
+#include "data/formats/format_table.h"
 #include "kernels/optimizer.h"
 #include "settings/defaults.h"
 #include "settings/text.h"
@@ -79,7 +80,8 @@ std::string ValuesText(const KeyField& key) {
 
 std::string Meaning(const KeyField& key) {
   const pb::Key& declared = Declared(key);
-  return Cat(declared.doc(), declared.has_needs() ? Cat(" It needs `", declared.needs(), "`.") : "",
+  return Cat(absl::StrReplaceAll(declared.doc(), {{"$FORMATS", FormatNames("`")}}),
+             declared.has_needs() ? Cat(" It needs `", declared.needs(), "`.") : "",
              declared.has_alias() ? Cat(" `", declared.alias(), "` is the same key.") : "");
 }
 

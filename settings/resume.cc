@@ -54,9 +54,8 @@ Status CheckSameJob(const pb::Job& saved, const pb::Job& job) {
   if (differences.empty()) return OkStatus();
   return Mistake(
       "the folder holds another job: ", absl::StrJoin(differences, "; "),
-      ". A resume may change only epochs, learning rates, frozen, train.precision, limits, "
-      "exclusions, evaluation files, the tables' limits, and "
-      "the evaluation, checkpoint and recovery settings. To start anew, give another --out, or "
+      ". A resume may change only some keys, such as epochs, learning rates and limits; "
+      "`oarlock schema --markdown` marks them all. To start anew, give another --out, or "
       "--overwrite");
 }
 

@@ -77,15 +77,20 @@ Status CheckIsText(std::string_view text, const std::string& path) {
 
 }  // namespace
 
+std::string FormatNames(std::string_view quote) {
+  std::string names;
+  for (const auto get : kFormats) {
+    if (!names.empty()) names += get == kFormats.back() ? " or " : ", ";
+    names += Cat(quote, get().traits().name, quote);
+  }
+  return names;
+}
+
 StatusOr<const DataFormat*> FormatNamed(std::string_view name) {
   const DataFormat* const named =
       FirstFormat([&](const DataFormat& f) { return f.traits().name == name; });
   if (named != nullptr) return named;
-  std::string names;
-  for (const auto get : kFormats) {
-    names += Cat(names.empty() ? "" : get == kFormats.back() ? " or " : ", ", get().traits().name);
-  }
-  return Mistake("data.format must be ", names, ", not ", Quote(name));
+  return Mistake("data.format must be ", FormatNames(""), ", not ", Quote(name));
 }
 
 const DataFormat& DefaultFormat() { return CsvFormat(); }

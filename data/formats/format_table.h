@@ -8,6 +8,9 @@
 
 namespace oarlock {
 
+// All of them, as "a, b or c", each between two of `quote`.
+std::string FormatNames(std::string_view quote);
+
 // Of a value of data.format. An unknown one is a Mistake.
 StatusOr<const DataFormat*> FormatNamed(std::string_view name);
 
