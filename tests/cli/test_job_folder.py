@@ -149,6 +149,15 @@ def test_stop_names_the_step_that_is_saved(job):
     assert done.stdout == f"stopped at step {job.summary()['steps']}\n" == "stopped at step 0\n"
 
 
+@pytest.fixture
+def hangups_count():
+    """A job would ignore SIGHUP if the suite ran under nohup. A handler is not inherited."""
+    previous = signal.signal(signal.SIGHUP, lambda *_: None)
+    yield
+    signal.signal(signal.SIGHUP, previous)
+
+
+@pytest.mark.usefixtures("hangups_count")
 @pytest.mark.parametrize("pservers", [0, 1])
 def test_a_closed_terminal_saves_the_job(job, pservers):
     launcher = job.start(pservers=pservers, checkpoint__every_steps=10**9)
