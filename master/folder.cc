@@ -28,9 +28,12 @@ Status MasterFolder::CheckOwned() {
 }
 
 Status MasterFolder::CheckNotLost() {
+  // On a file system, a replaced master's lines would land among its successor's, in the files that
+  // both have open. An object store is too slow to ask each time, and replaces only whole objects.
   constexpr double kTrustSeconds = 0.5;
-  if (lost_.ok() && clock_->NowSeconds() - checked_seconds_ > kTrustSeconds)
-    CheckOwned().IgnoreError();
+  const bool is_trusted = storage_->TraitsOf(config_.job_dir).is_slow &&
+                          clock_->NowSeconds() - checked_seconds_ <= kTrustSeconds;
+  if (lost_.ok() && !is_trusted) CheckOwned().IgnoreError();
   return lost_;
 }
 

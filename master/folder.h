@@ -38,7 +38,7 @@ class MasterFolder {
 
   // As the store's. The folder is lost for good once it is gone, or another master has it.
   Status CheckOwned();
-  // An error only if it is lost. It asks the storage unless its last answer is recent.
+  // An error only if it is lost. It asks the storage, unless an object store has just answered.
   Status CheckNotLost();
 
   // From the latest checkpoint that needs none of `damaged_parts`. `job` has this run's settings.

@@ -291,7 +291,7 @@ TEST_F(MasterTest, AFencedMasterWritesNothingThatItHadQueued) {
   scale.set_trainers(2);
   Must(master_->Scale(scale));
   const auto successor = Must(Master::Start(config_, &storage_, &clock_));
-  clock_.Sleep(1);
+  // No time passes, so the master's last look at its claim is as recent as can be.
   master_->StallStorage(false);
   EXPECT_THAT(master_->Outcome(), Fails(StatusCode::kPermissionDenied, "has taken over"));
   for (const char* name : {"/sizes.json", "/summary.json"})
