@@ -92,6 +92,8 @@ def copy_binaries(build: Path, target: Path) -> list[Path]:
         copy(file, target / name)
         if name not in PROGRAMS:
             elf.drop_search_path(target / name)
+    # The names of its functions would take the room of the data sets.
+    subprocess.run(["strip", target / "bin/oarlock_tests"], check=True)
     return [target / name for name in files]
 
 
