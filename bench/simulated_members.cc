@@ -26,8 +26,9 @@ class SimulatedWorker final : public Worker {
 
   Status Run(const pb::Task& task, Member& member, pb::TaskResult& result) override {
     if (task.has_index()) {
-      OARLOCK_ASSIGN(*result.mutable_index(),
-                     IndexFile(storage_, task.index().path(), task.index().data(), {}));
+      for (const pb::IndexTask& file : task.index().files()) {
+        OARLOCK_ASSIGN(*result.add_indexes(), IndexFile(storage_, file.path(), file.data(), {}));
+      }
     } else if (task.has_load()) {
       load_ = task.load();
       *report_.mutable_progress() = load_.manifest().progress();

@@ -96,6 +96,7 @@ std::unique_ptr<MemberThreads> StartTrainer(MasterApi* master, const std::string
           },
       .index_ahead = std::make_shared<IndexThread>()};
   pb::JoinRequest identity = Identity(job_dir, pb::TRAINER, index, host);
+  identity.set_threads(resources.pool.threads());
   identity.mutable_gpus()->Add(compute.gpu_ids().begin(), compute.gpu_ids().end());
   return std::make_unique<MemberThreads>(master, identity,
                                          std::make_shared<Trainer>(std::move(env)));

@@ -1,5 +1,7 @@
 #include "trainer/indexing.h"
 
+#include <atomic>
+
 #include "base/log.h"
 #include "data/order/index.h"
 
@@ -19,18 +21,39 @@ IndexAhead::Indexer IndexerFor(const TrainerEnv& env, const pb::Task& task) {
   };
 }
 
+std::optional<pb::FileIndex> IndexedAhead(const TrainerEnv& env, const pb::IndexTask& file,
+                                          const StillWanted& wanted) {
+  if (env.index_ahead == nullptr) return std::nullopt;
+  std::optional<pb::FileIndex> early = env.index_ahead->Take(file, wanted);
+  if (!early || env.storage->Stat(file.path()).value_or(FileInfo()).stamp != early->file().stamp())
+    return std::nullopt;
+  LogInfo(Escape(file.path()), " was indexed ahead");
+  return early;
+}
+
 }  // namespace
 
-StatusOr<pb::FileIndex> Index(const TrainerEnv& env, const pb::Task& task, Member& member) {
-  const auto wanted = [&] { return member.CheckTask(); };
-  std::optional<pb::FileIndex> early;
-  if (env.index_ahead != nullptr) early = env.index_ahead->Take(task.index(), wanted);
-  if (early &&
-      env.storage->Stat(task.index().path()).value_or(FileInfo()).stamp == early->file().stamp()) {
-    LogInfo(Escape(task.index().path()), " was indexed ahead");
-    return *std::move(early);
+Status Index(const TrainerEnv& env, const pb::Task& task, const StillWanted& wanted,
+             pb::TaskResult& result) {
+  const auto& files = task.index().files();
+  std::vector<std::optional<StatusOr<pb::FileIndex>>> indexes(files.size());
+  for (int i = 0; i < files.size(); ++i) {
+    if (auto early = IndexedAhead(env, files[i], wanted)) indexes[i].emplace(*std::move(early));
   }
-  return IndexerFor(env, task)(task.index(), 0, wanted);
+  const IndexAhead::Indexer index = IndexerFor(env, task);
+  std::atomic<int> failed_file = files.size();
+  env.pool->RunAtLowPriority(files.size(), [&](int i) {
+    if (indexes[i] || i > failed_file) return;
+    const auto own_wanted = [&] {
+      return i > failed_file ? absl::AbortedError("an earlier file has failed") : wanted();
+    };
+    if (!indexes[i].emplace(index(files[i], i, own_wanted)).ok() && i < failed_file)
+      failed_file = i;
+  });
+  for (std::optional<StatusOr<pb::FileIndex>>& each : indexes) {
+    OARLOCK_ASSIGN(*result.add_indexes(), std::move(each).value_or(absl::AbortedError("given up")));
+  }
+  return OkStatus();
 }
 
 void StartIndexingAhead(const TrainerEnv& env, const pb::Task& task) {

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "rpc/member.h"
 #include "trainer/env.h"
 
 namespace oarlock {
 
-// Carries out an index task, unless its file was indexed ahead and has not changed since.
-StatusOr<pb::FileIndex> Index(const TrainerEnv& env, const pb::Task& task, Member& member);
+// Indexes the task's files on the pool's threads, except those that were indexed ahead and have not
+// changed since. If several fail, the error is that of the first in the list.
+Status Index(const TrainerEnv& env, const pb::Task& task, const StillWanted& wanted,
+             pb::TaskResult& result);
 
 // Starts on the files that a train task says are likely to come next, if the environment can.
 void StartIndexingAhead(const TrainerEnv& env, const pb::Task& task);

@@ -23,10 +23,7 @@ Status Trainer::Run(const pb::Task& task, Member& member, pb::TaskResult& result
 }
 
 Status Trainer::Dispatch(const pb::Task& task, Member& member, pb::TaskResult& result) {
-  if (task.has_index()) {
-    OARLOCK_ASSIGN(*result.mutable_index(), Index(env_, task, member));
-    return OkStatus();
-  }
+  if (task.has_index()) return Index(env_, task, [&] { return member.CheckTask(); }, result);
   if (task.has_load()) return Load(task, member);
   if (task.has_poll()) {
     Disconnect();

@@ -99,6 +99,12 @@ Statistics Fitter::Measured() {
   return statistics;
 }
 
+size_t Fitter::MostMeasuredBytes() const {
+  constexpr size_t kMomentsBytes = 32;
+  constexpr size_t kRankedNumberBytes = 20;
+  return moments_.size() * kMomentsBytes + samples_.size() * kSampleSize * kRankedNumberBytes;
+}
+
 bool Fitter::AddFile(int32_t file, const Statistics& statistics) {
   if (std::cmp_not_equal(statistics.size(), moments_.size() + samples_.size())) return false;
   auto number = statistics.begin();

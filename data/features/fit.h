@@ -28,6 +28,8 @@ class Fitter {
   void AddRow(int32_t file, int64_t row, std::span<const double> numbers);
   // Of all rows that were added, for AddFile.
   Statistics Measured();
+  // The most that those take in a message.
+  size_t MostMeasuredBytes() const;
 
   // Files may come in any order. False if the statistics do not fit.
   bool AddFile(int32_t file, const Statistics& statistics);

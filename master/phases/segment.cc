@@ -56,7 +56,9 @@ Status Indexing::Start(JobRun& run) {
     indexes.resize(paths.size());
     for (int file = 0; file < std::ssize(paths); ++file) files_to_give[-1].push_back(file);
   }
-  for (Seat* seat : run.roster.Active(pb::TRAINER)) GiveNextFile(run, *seat);
+  const Roster::Seats trainers = run.roster.Active(pb::TRAINER);
+  share = (paths.size() + trainers.size() - 1) / std::max<size_t>(trainers.size(), 1);
+  for (Seat* seat : trainers) GiveNextFiles(run, *seat);
   if (split != pb::TRAIN || !run.data.HasNext()) return OkStatus();
   // If the next files cannot be listed yet, that shows when their turn comes.
   next_files =
@@ -92,23 +94,39 @@ void Indexing::QueueTrainingFiles(JobRun& run) {
   }
 }
 
-void Indexing::GiveNextFile(JobRun& run, Seat& seat) {
+// One for each thread. All their results come back in one message, which must stay small.
+size_t Indexing::FilesAtOnce(const Seat& seat) const {
+  constexpr size_t kMostFiles = 16;
+  constexpr size_t kMostMeasuredBytes = size_t{32} << 20;
+  const size_t threads = seat.holder ? std::max(seat.holder->threads(), 0) : 0;
+  const size_t fitting = fitter ? kMostMeasuredBytes / fitter->MostMeasuredBytes() : kMostFiles;
+  return std::max<size_t>(std::min({threads, share, fitting, kMostFiles}), 1);
+}
+
+void Indexing::GiveNextFiles(JobRun& run, Seat& seat) {
   std::deque<int>& files = files_to_give[files_to_give[seat.index].empty() ? -1 : seat.index];
   if (files.empty()) return;
-  *run.Give(seat).mutable_index() = run.data.IndexTaskOf(split, paths[files[0]], files[0]);
-  files.pop_front();
+  pb::IndexTasks& tasks = *run.Give(seat).mutable_index();
+  for (size_t left = std::min(FilesAtOnce(seat), files.size()); left > 0; --left) {
+    *tasks.add_files() = run.data.IndexTaskOf(split, paths[files[0]], files[0]);
+    files.pop_front();
+  }
 }
 
 Status Indexing::Accept(JobRun& run, Seat& seat, const pb::Task& task,
                         const pb::TaskResult& result) {
-  const int file = task.index().file();
-  pb::FileIndex index = result.index();
-  if (fitter && !fitter->AddFile(file, index.numbers()))
-    return Error(StatusCode::kInternal, seat.name(), " measured other numbers than the job has");
-  index.clear_numbers();
-  // A copy leaves the memory of the numbers behind.
-  indexes[file].CopyFrom(index);
-  GiveNextFile(run, seat);
+  if (result.indexes_size() != task.index().files_size())
+    return Error(StatusCode::kInternal, seat.name(), " indexed other files than it was given");
+  for (int i = 0; i < result.indexes_size(); ++i) {
+    const int file = task.index().files(i).file();
+    pb::FileIndex index = result.indexes(i);
+    if (fitter && !fitter->AddFile(file, index.numbers()))
+      return Error(StatusCode::kInternal, seat.name(), " measured other numbers than the job has");
+    index.clear_numbers();
+    // A copy leaves the memory of the numbers behind.
+    indexes[file].CopyFrom(index);
+  }
+  GiveNextFiles(run, seat);
   return OkStatus();
 }
 

@@ -23,8 +23,8 @@ struct Listing : Defaults {
   std::shared_ptr<DataSource::Paths> files;
 };
 
-// The trainers index the files of a split, each taking another when it is done. The first training
-// files also decide what the job's settings leave open.
+// The trainers index the files of a split, each taking some more when it is done. The first
+// training files also decide what the job's settings leave open.
 struct Indexing : Defaults {
   static constexpr std::string_view kName = "indexing";
   static constexpr bool kHasNothingToSave = true;
@@ -39,12 +39,14 @@ struct Indexing : Defaults {
   DataSource::Paths paths;
   std::vector<pb::FileIndex> indexes;            // By file.
   std::map<int, std::deque<int>> files_to_give;  // By the trainer that has begun them, or -1.
+  size_t share = 0;                              // Of the files, for each trainer.
   std::optional<Fitter> fitter;
   std::shared_ptr<DataSource::Paths> next_files;  // Null if no segment follows.
 
  private:
   void QueueTrainingFiles(JobRun& run);
-  void GiveNextFile(JobRun& run, Seat& seat);
+  size_t FilesAtOnce(const Seat& seat) const;
+  void GiveNextFiles(JobRun& run, Seat& seat);
   Status FillOpenSettings(JobRun& run);
 };
 

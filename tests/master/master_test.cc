@@ -111,8 +111,8 @@ class MasterTest : public testing::Test {
     *result.mutable_caller() = member.caller;
     result.set_task(task.id());
     if (task.has_index()) {
-      pb::DataFile& file = *result.mutable_index()->mutable_file();
-      file.set_path(task.index().path());
+      pb::DataFile& file = *result.add_indexes()->mutable_file();
+      file.set_path(task.index().files(0).path());
       file.set_rows(kRows);
       file.set_stamp("stamp");
     } else if (task.has_load()) {

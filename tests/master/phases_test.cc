@@ -76,10 +76,12 @@ class PhaseTest : public testing::Test {
 
   Status Index(pb::Split split = pb::TRAIN, int64_t rows = kRows) {
     return Pass(phase::Indexing(split), [&](auto&, const pb::Task& task, pb::TaskResult& result) {
-      pb::DataFile& file = *result.mutable_index()->mutable_file();
-      file.set_path(task.index().path());
-      file.set_rows(rows);
-      file.set_fingerprint(task.id());
+      for (const pb::IndexTask& given : task.index().files()) {
+        pb::DataFile& file = *result.add_indexes()->mutable_file();
+        file.set_path(given.path());
+        file.set_rows(rows);
+        file.set_fingerprint(task.id());
+      }
     });
   }
 
@@ -127,6 +129,34 @@ TEST_F(PhaseTest, ListingMovesTheBaselineOnAndLeavesTheCheckpointAsItIs) {
   EXPECT_EQ(CurrentPartition(run_->state.live()).name(), "day1.csv");
   EXPECT_THAT(run_->state.live().files(0).path(), EndsWith("day1.csv"));
   EXPECT_EQ(Must(NextPhase(SituationOf(*run_))), Next::kIndexing);
+}
+
+TEST_F(PhaseTest, ATrainerIndexesAFileOnEachThreadButLeavesTheOthersTheirShare) {
+  for (int i = 0; i < 9; ++i) dir_.Write(Cat("part", i, ".csv"), "y,a\n1,x\n");
+  Open({"data.train='part{0..8}.csv'"});
+  Trainer(0).holder->set_threads(64);
+  Trainer(1).holder->set_threads(3);
+  Must(Index());
+  std::vector<int> counts;
+  for (const pb::Task& task : tasks_) counts.push_back(task.index().files_size());
+  EXPECT_THAT(counts, testing::ElementsAre(5, 3, 1));
+  for (int i = 0; i < 9; ++i)
+    EXPECT_THAT(run_->state.live().files(i).path(), EndsWith(Cat("part", i, ".csv")));
+}
+
+TEST_F(PhaseTest, FilesWithManyColumnsToMeasureAreIndexedOneAtATime) {
+  std::string columns;
+  std::string header = "y";
+  for (int i = 0; i < 300; ++i) {
+    columns += Cat("{name: c", i, ", buckets: 4},");
+    header += Cat(",c", i);
+  }
+  for (int i = 0; i < 4; ++i)
+    dir_.Write(Cat("part", i, ".csv"), header + "\n1" + std::string(300, ',') + "\n");
+  Open({"data.train='part{0..3}.csv'", Cat("data.sparse=[", columns, "]")});
+  Trainer(0).holder->set_threads(64);
+  Must(phase::Indexing(pb::TRAIN).Start(*run_));
+  EXPECT_EQ(Trainer(0).task->index().files_size(), 1);
 }
 
 TEST_F(PhaseTest, ListingFailsIfTheSegmentIsGone) {
