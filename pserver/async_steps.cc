@@ -24,7 +24,7 @@ Status AsyncSteps::Pull(PullCall& pull, Attempt& attempt) {
     attempt.number = pull.step;
     attempt.staged = attempt.committed = false;
     attempt.keys.resize(pull.tables.size());
-    for (size_t t = 0; t < attempt.keys.size(); ++t) attempt.keys[t].Assign(pull.tables[t]);
+    for (size_t t = 0; t < attempt.keys.size(); ++t) attempt.keys[t].Assign(pull.tables[t], *pool_);
   }
   return owned_->Answer(pull, *pool_);
 }

@@ -14,17 +14,35 @@ OARLOCK_CLONED void AddRows(std::span<const float> rows, std::span<const uint32_
   }
 }
 
+// The part of `from` that has `width` values for each key in `range`.
+template <typename From, typename To>
+void CopyPart(const From& from, Range range, To& to, size_t width = 1) {
+  std::copy_n(from.data() + range.begin * width, range.size() * width,
+              to.data() + range.begin * width);
+}
+
 }  // namespace
+
+void Keys::Assign(const PullCall::Table& pulled, ThreadPool& pool) {
+  Resize(pulled.keys.size());
+  pool.RunRanges(keys.size(), kFloatsPerTask / 3, [&](Range range) {
+    CopyPart(pulled.keys, range, keys);
+    CopyPart(pulled.features, range, features);
+  });
+}
 
 void GradientSum::Start(const Keys& keys, std::span<const float> gradients, size_t width,
                         size_t most_keys, ThreadPool& pool) {
   width_ = width;
   most_keys_ = most_keys;
-  keys_ = keys;
+  keys_.Resize(keys.keys.size());
   indexed_ = false;
   if (gradients_.size() < most_keys * width) gradients_.resize(most_keys * width);
-  pool.RunRanges(gradients.size(), kFloatsPerTask, [&](Range range) {
-    std::copy_n(gradients.data() + range.begin, range.size(), gradients_.data() + range.begin);
+  pool.RunRanges(keys.keys.size(), kFloatsPerTask / width + 1, [&](Range range) {
+    CopyPart(keys.keys, range, keys_.keys);
+    CopyPart(keys.features, range, keys_.features);
+    CopyPart(keys.rows, range, keys_.rows);
+    CopyPart(gradients, range, gradients_, width);
   });
 }
 

@@ -13,10 +13,12 @@ namespace oarlock {
 
 // Distinct keys of one table, with their rows' numbers, which are 0 for new keys.
 struct Keys {
-  void Assign(const PullCall::Table& pulled) {
-    keys.assign(pulled.keys.begin(), pulled.keys.end());
-    features.assign(pulled.features.begin(), pulled.features.end());
-    rows.resize(keys.size());
+  // Leaves the rows' numbers to be found.
+  void Assign(const PullCall::Table& pulled, ThreadPool& pool);
+  void Resize(size_t count) {
+    keys.resize(count);
+    features.resize(count);
+    rows.resize(count);
   }
 
   std::vector<uint64_t> keys;

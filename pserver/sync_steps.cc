@@ -82,7 +82,7 @@ Status SyncSteps::AnswerPulls(const Round& pulls) {
     for (const CallEnvelope* pull : pulls) {
       const PullCall::Table& asked = std::get<PullCall>(pull->call).tables[t];
       Keys& pulled = tables_[t].pulled[pull->sender];
-      pulled.Assign(asked);
+      pulled.Assign(asked, *pool_);
       OARLOCK_TRY(owned_->tables[t]->ReadRows(asked.keys, Table::Missing::kFirstWeights,
                                               asked.weights, pulled.rows, *pool_));
     }

@@ -47,17 +47,15 @@ StatusOr<uint32_t> RecordSet::Extend(size_t count) {
   return first;
 }
 
-void RecordSet::BeforeUpdate(std::span<const uint32_t> rows) {
+void RecordSet::BeforeUpdate(std::span<const uint32_t> rows, ThreadPool& pool) {
   if (size() == 0) return;
-  picked_.resize(rows.size() + 1);
-  size_t count = 0;
-  for (const uint32_t row : rows) {  // With no branch, as this one cannot be predicted.
-    picked_[count] = row;
-    count += static_cast<size_t>(row != 0) & static_cast<size_t>(!changes_.HasChanged(row));
-  }
-  for (size_t i = 0; i < count; ++i) {
-    if (i + kAhead < count) simd::Prefetch(store_[picked_[i + kAhead]], record_bytes());
-    BeforeUpdate(picked_[i]);
+  const std::span places = unchanged_.Pick(rows.size(), pool, [this, rows](size_t i) {
+    return static_cast<size_t>(rows[i] != 0) & static_cast<size_t>(!changes_.HasChanged(rows[i]));
+  });
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (i + kAhead < places.size())
+      simd::Prefetch(store_[rows[places[i + kAhead]]], record_bytes());
+    BeforeUpdate(rows[places[i]]);
   }
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "table/changes.h"
+#include "table/picker.h"
 #include "table/row_index.h"
 #include "table/row_layout.h"
 #include "table/row_store.h"
@@ -46,7 +47,7 @@ class RecordSet {
   }
   void BeforeUpdate(uint32_t row) { changes_.BeforeUpdate(row, store_[row], record_bytes()); }
   // For each of `rows` that is not 0.
-  void BeforeUpdate(std::span<const uint32_t> rows);
+  void BeforeUpdate(std::span<const uint32_t> rows, ThreadPool& pool);
   // The key must have a record.
   void Remove(uint64_t key);
   // As RowIndex::Fit, for the records that the tablet has and `more`.
@@ -87,7 +88,10 @@ class RecordSet {
   std::atomic<int64_t> index_bytes_ = 0;
   std::vector<RowIndex> tablets_;
   Changes changes_;
-  std::vector<uint32_t> picked_;  // Scratch.
+
+  // Scratch.
+  Picker unchanged_;
+  std::vector<uint32_t> picked_;
 };
 
 // A lookup misses the cache twice, at the slot and at the record. So three stages work on keys some

@@ -206,18 +206,15 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
                     std::span<const uint32_t> features, std::span<const uint32_t> rows,
                     std::span<const float> gradients, ThreadPool& pool) {
   OARLOCK_CHECK(gradients.size() == keys.size() * width());
-  fresh_.resize(keys.size() + 1);
-  size_t missing = 0;
-  for (uint32_t i = 0; i < keys.size(); ++i) {
-    fresh_[missing] = {i, 0};
-    missing += rows[i] == 0 ? 1 : 0;
-  }
-  fresh_.resize(missing);
+  const std::span missing =
+      missing_.Pick(keys.size(), pool, [rows](size_t i) { return rows[i] == 0; });
+  fresh_.resize(missing.size());
+  std::ranges::transform(missing, fresh_.begin(), [](uint32_t i) { return Fresh{i, 0}; });
   // A resume may have lowered admit_after.
   if (policy_.admit_after > 1 || (sightings_ != nullptr && sightings_->size() > 0)) {
     OARLOCK_TRY(Admit(keys, features));
   }
-  if (!frozen_ || policy_.tracks_use) rows_.BeforeUpdate(rows);
+  if (!frozen_ || policy_.tracks_use) rows_.BeforeUpdate(rows, pool);
   OARLOCK_ASSIGN(const uint32_t first_row, rows_.Extend(fresh_.size()));
   values_.resize(keys.size());
 

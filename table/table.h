@@ -98,6 +98,7 @@ class Table {
     uint32_t position;  // Among the step's keys.
     uint32_t earlier_steps;
   };
+  Picker missing_;
   std::vector<Fresh> fresh_;
   std::vector<float*> values_;  // For each key, or null if it has no row.
   std::vector<uint64_t> idle_;

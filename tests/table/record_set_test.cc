@@ -100,7 +100,6 @@ TEST_F(RecordSetTest, ACutStaysAsItWasWhileRowsChangeAndIncrementsAddUpToIt) {
   EXPECT_GT(removals, 1000);
 }
 
-// A checkpoint has its records in the order of an index.
 TEST(RowIndex, ItHasNoSlotsOfItsOwnBeforeItsFirstRow) {
   std::atomic<int64_t> bytes = 0;
   RowIndex used(32, &bytes);
@@ -115,6 +114,7 @@ TEST(RowIndex, ItHasNoSlotsOfItsOwnBeforeItsFirstRow) {
   EXPECT_EQ(unused.Seek(unused.Home(7), 7)->row, 0);
 }
 
+// A checkpoint has its records in the order of an index.
 TEST(RowIndex, OnceItIsFittedEntriesInOrderStayNearTheirHomes) {
   constexpr uint32_t kRows = 20000;
   std::atomic<int64_t> bytes = 0;
