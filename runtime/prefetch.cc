@@ -1,5 +1,7 @@
 #include "runtime/prefetch.h"
 
+#include <utility>
+
 namespace oarlock {
 
 PrefetchedInput::PrefetchedInput(InputReader read, int64_t steps)
@@ -19,7 +21,7 @@ void PrefetchedInput::Read() {
     {
       MutexLock lock(&mutex_);
       // The last input that was taken is still in use.
-      while (!closing_ && step - taken_ >= kSlots - 1) lock.Wait(changed_);
+      while (!closing_ && step - taken_ >= kSlots - (held_back_ ? 2 : 1)) lock.Wait(changed_);
       if (closing_) return;
     }
     const Status status = read_(slots_[step % kSlots]);
@@ -38,6 +40,11 @@ StatusOr<const StepInput*> PrefetchedInput::Next() {
   if (filled_ == taken_) return error_;
   changed_.notify_all();
   return &slots_[taken_++ % kSlots];
+}
+
+void PrefetchedInput::HoldBack(bool on) {
+  const MutexLock lock(&mutex_);
+  if (std::exchange(held_back_, on) && !on) changed_.notify_all();
 }
 
 }  // namespace oarlock

@@ -16,6 +16,7 @@ class PrefetchedInput final : public InputSource {
   ~PrefetchedInput() override;
 
   StatusOr<const StepInput*> Next() override;
+  void HoldBack(bool on) override;
 
  private:
   static constexpr int64_t kSlots = 4;
@@ -32,6 +33,7 @@ class PrefetchedInput final : public InputSource {
   int64_t filled_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t taken_ ABSL_GUARDED_BY(mutex_) = 0;
   Status error_ ABSL_GUARDED_BY(mutex_);  // Of input number filled_.
+  bool held_back_ ABSL_GUARDED_BY(mutex_) = false;
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;
 
   std::thread thread_;

@@ -17,6 +17,9 @@ class InputSource {
   virtual ~InputSource() = default;
   // The input lasts until the next call. After an error, the source is of no more use.
   virtual StatusOr<const StepInput*> Next() = 0;
+  // While this is on, a source that reads ahead stays one input short. So the read that a call of
+  // Next makes room for starts only when this is turned off.
+  virtual void HoldBack(bool /*on*/) {}
 };
 
 // Reads when asked, on the caller's thread.

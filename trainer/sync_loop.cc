@@ -44,6 +44,8 @@ SyncLoop::SyncLoop(const LoadedModel* model, StepRecorder* recorder, TableClient
 Status SyncLoop::Train(const pb::Task& task, Member& member) {
   pb::Report& report = recorder_->report();
   for (bool first = true; report.progress().step() < task.train().until_step(); first = false) {
+    // A pserver in this process needs the threads for the pull, and they are free after it.
+    source_->HoldBack(replica_->runners->leaves_pool_idle());
     OARLOCK_ASSIGN(const StepInput* input, recorder_->BeginStep(*source_, member));
     const bool wants_coverage = recorder_->WantsCoverage(*input);
     HasRows has_rows;
@@ -72,6 +74,7 @@ StatusOr<std::optional<StepTotals>> SyncLoop::Step(const StepInput& input, bool 
   OARLOCK_ASSIGN(const TableClient::Pulled pulled, tables_->Pull(input, step, *replica_->runners));
   // The pull has committed the last step, and this one cannot commit without this trainer's push.
   OARLOCK_TRY(has_rows != nullptr ? tables_->Probe(input, *has_rows) : OkStatus());
+  source_->HoldBack(false);
   recorder_->EndPhase(pb::PULL);
   if (pulled.tables_full) return std::nullopt;
   OARLOCK_TRY(SumFinite(*replica_->summer, input, collective_.get()));

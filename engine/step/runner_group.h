@@ -42,6 +42,8 @@ class RunnerGroup {
   // Whether each lane goes through a program alone, so that no bit depends on who runs it.
   bool by_lane() const { return by_lane_; }
   int workers() const { return workers_; }
+  // Whether the pool's threads have nothing to do while a program runs.
+  bool leaves_pool_idle() const { return workers_ < pool_->threads(); }
   // Where rows do not go by lane, they are cut into this many shares, and Share gives one of them.
   int ShareCount(Range rows) const;
   Range Share(Range rows, int index) const;

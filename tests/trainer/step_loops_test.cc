@@ -54,7 +54,7 @@ class StepLoopTest : public testing::Test {
               sums[0] += others_gradient_;
               return Note("all-reduce");
             }),
-            nullptr};
+            std::make_unique<DirectInput>(nullptr)};
   }
 
   void Serve(int owner, PullCall& pull) {
