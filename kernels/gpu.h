@@ -66,6 +66,8 @@ class Gpu : public Device {
   virtual Status Fill(float* values, int64_t count, float value) = 0;
   // Sets *flag to 1 if a value is not finite, and otherwise leaves it.
   virtual Status FlagNonFinite(const float* values, int64_t count, float* flag) = 0;
+  // The same, while it copies them.
+  virtual Status CopyAndFlag(float* to, const float* values, int64_t count, float* flag) = 0;
   // Adds up, in their order, `arrays` arrays of `count` values that lie one after another.
   virtual Status SumArrays(const float* values, int arrays, int64_t count, float* sums) = 0;
   // Writes the matrix that `selected` stands for. A row's bits depend only on the values that have

@@ -90,9 +90,8 @@ Status GpuShare::Fill(const Bucket& bucket) {
     OARLOCK_TRY(train().RunUntil(bucket.calls));
     for (const size_t parameter : bucket.parameters) {
       const Tensor& gradient = train().fetch(ModelPlan::DenseFetch(parameter));
-      OARLOCK_TRY(gpu_->compute().Copy(sums() + plan_->dense_offsets[parameter], gradient.data,
-                                       gradient.bytes()));
-      OARLOCK_TRY(gpu_->FlagNonFinite(gradient.floats(), gradient.size(), broken_flag()));
+      OARLOCK_TRY(gpu_->CopyAndFlag(sums() + plan_->dense_offsets[parameter], gradient.floats(),
+                                    gradient.size(), broken_flag()));
     }
   }
   return gpu_->reductions().After(gpu_->compute());
@@ -105,9 +104,7 @@ Status GpuShare::FinishBackward() {
     OARLOCK_TRY(gpu_->MergeRows(train().fetch(plan_->TableFetch(t)),
                                 row_gradients_ + table_offsets_[t], runner_.scratch()));
   }
-  const Tensor& loss = train().fetch(0);
-  OARLOCK_TRY(gpu_->compute().Copy(results_.get() + kLoss, loss.data, sizeof(float)));
-  return gpu_->FlagNonFinite(loss.floats(), 1, broken_flag());
+  return gpu_->CopyAndFlag(results_.get() + kLoss, train().fetch(0).floats(), 1, broken_flag());
 }
 
 Status GpuShare::QueueResults() {

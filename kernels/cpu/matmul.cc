@@ -5,6 +5,7 @@
 #include "base/simd.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/portable/dots.h"
 #include "kernels/scalar_math.h"
 
 namespace oarlock::cpu {
@@ -146,6 +147,26 @@ OARLOCK_CLONED Status FmPairwiseGrad(const OpContext& op) {
   return OkStatus();
 }
 
+Status PairwiseDotsGrad(const OpContext& op) {
+  if (op.InGrad(0) == nullptr) return OkStatus();
+  const auto at = portable::FieldPairs::Of(op);
+  const float* x = op.In(0).floats();
+  const float* out_grad = op.OutGrad().floats();
+  for (int64_t row = 0; row < op.In(0).shape[0]; ++row) {
+    for (int64_t i = 0; i < at.fields; ++i) {
+      float* own = op.InGrad(0)->floats() + at.Vector(row, i);
+      std::fill_n(own, at.dim, 0.0F);
+      for (int64_t j = 0; j < at.fields; ++j) {
+        if (j == i) continue;
+        const float factor = out_grad[at.Pair(row, std::max(i, j), std::min(i, j))];
+        const float* other = x + at.Vector(row, j);
+        for (int64_t k = 0; k < at.dim; ++k) own[k] += factor * other[k];
+      }
+    }
+  }
+  return OkStatus();
+}
+
 }  // namespace
 
 void AddMatmulKernels(OpRegistry& registry) {
@@ -156,7 +177,8 @@ void AddMatmulKernels(OpRegistry& registry) {
                         {"fused_dense", FusedDense},
                         {"fused_dense_grad", FusedDenseGrad},
                         {"fm_pairwise", FmPairwise},
-                        {"fm_pairwise_grad", FmPairwiseGrad}});
+                        {"fm_pairwise_grad", FmPairwiseGrad},
+                        {"pairwise_dots_grad", PairwiseDotsGrad}});
 }
 
 }  // namespace oarlock::cpu

@@ -10,19 +10,23 @@ using Matrix = Bf16Copies::Matrix;
 
 // To the nearest, and to even on a tie.
 OARLOCK_ANYWHERE uint16_t ToBfloat16(float value) {
-  if (std::isnan(value)) return 0x7FC0;
   uint32_t bits = 0;
   memcpy(&bits, &value, sizeof(bits));
-  return static_cast<uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+  return std::isnan(value) ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
 Status Round(CudaDevice& device, const Matrix& matrix, uint16_t* rounded) {
   const float* values = matrix.values;
   const int64_t columns = matrix.columns;
-  const int64_t stride = Bf16Copies::Stride(columns);
-  return Launch(device, matrix.rows * stride, [=] OARLOCK_KERNEL(int64_t i) {
-    rounded[i] = i % stride < columns ? ToBfloat16(values[i / stride * columns + i % stride]) : 0;
-  });
+  // Two at a time, as stores of 16 bits are slow.
+  return WriteMatrix(device, reinterpret_cast<uint32_t*>(rounded), matrix.rows,
+                     Bf16Copies::Stride(columns) / 2,
+                     [=] OARLOCK_KERNEL(int64_t row, int64_t pair) -> uint32_t {
+                       const auto at = [&](int64_t column) -> uint32_t {
+                         return ToBfloat16(column < columns ? values[row * columns + column] : 0);
+                       };
+                       return at(2 * pair) | at(2 * pair + 1) << 16;
+                     });
 }
 
 // The floats that cover a tensor of any type. `tensor` may be null.

@@ -72,6 +72,7 @@ class CudaDevice final : public Gpu {
   // In step.cu.
   Status Fill(float* values, int64_t count, float value) override;
   Status FlagNonFinite(const float* values, int64_t count, float* flag) override;
+  Status CopyAndFlag(float* to, const float* values, int64_t count, float* flag) override;
   Status SumArrays(const float* values, int arrays, int64_t count, float* sums) override;
   Status MergeRows(const Tensor& selected, float* matrix, Arena& scratch) override;
   Status Apply(const Update& update, int64_t rows, int64_t width, const float* gradient,

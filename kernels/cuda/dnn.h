@@ -26,8 +26,7 @@ class Dnn {
   Owned<cudnnHandle_t, cudnnDestroy> handle_;
 };
 
-// Pooling and batch norm on stored statistics refuse more than 65,535 images. Calls
-// body(first image, count) for runs that they take.
+// Pooling refuses more than 65,535 images. Calls body(first image, count) for runs that it takes.
 template <typename Body>
 Status ForEachRun(int64_t images, Body body) {
   constexpr int64_t kMostImages = 1 << 15;

@@ -1,26 +1,11 @@
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/sums.cuh"
 #include "kernels/ops/elementwise.h"
 
 namespace oarlock::cuda {
 
-// Each pass leaves one sum for kTerms values. Those lie `parts` apart, so that neighbouring indices
-// read neighbouring memory even when `inner` is 1.
 Status SumMiddle(const OpContext& op, const float* values, Folded folded, float* out,
                  float factor) {
-  constexpr int64_t kTerms = 32;
-  const int64_t middle = folded.middle;
-  const int64_t inner = folded.inner;
-  const int64_t parts = std::max<int64_t>((middle + kTerms - 1) / kTerms, 1);
-  const int64_t count = folded.outer * parts * inner;
-  OARLOCK_ASSIGN(float* sums, parts == 1 ? out : op.Scratch<float>(count));
-  const float scale = parts == 1 ? factor : 1;
-  OARLOCK_TRY(Launch(op, count, [=] OARLOCK_KERNEL(int64_t i) {
-    const float* line = values + i / (parts * inner) * middle * inner + i % inner;
-    float sum = 0;
-    for (int64_t k = i / inner % parts; k < middle; k += parts) sum += line[k * inner];
-    sums[i] = sum * scale;
-  }));
-  return parts == 1 ? OkStatus() : SumMiddle(op, sums, {folded.outer, parts, inner}, out, factor);
+  return SumTerms(op, Stored{values}, folded, out, factor);
 }
 
 namespace {
@@ -50,10 +35,8 @@ Status AddGrad(const OpContext& op) {
   OARLOCK_TRY(CopyFloats(op, op.InGrad(ElementwiseOp::kX), op.OutGrad()));
   const Tensor* grad = op.InGrad(ElementwiseOp::kY);
   if (grad == nullptr) return OkStatus();
-  const auto [outer, middle, inner] = ElementwiseOp::Fold(op);
-  OARLOCK_ASSIGN(float* sums, inner == 1 ? grad->floats() : op.Scratch<float>(middle * inner));
-  OARLOCK_TRY(SumMiddle(op, op.OutGrad().floats(), {1, outer, middle * inner}, sums));
-  return inner == 1 ? OkStatus() : SumMiddle(op, sums, {middle, inner, 1}, grad->floats());
+  return SumAroundMiddle(op, Stored{op.OutGrad().floats()}, ElementwiseOp::Fold(op),
+                         grad->floats());
 }
 
 Status JoinSelectedRows(const OpContext& op) {

@@ -1,5 +1,7 @@
 #include <array>
 
+#include <absl/functional/function_ref.h>
+
 #include "kernels/cuda/on_cuda.cuh"
 #include "kernels/portable/sequence.h"
 
@@ -12,11 +14,18 @@ struct TableView {
     return {table.floats(), table.shape[0], table.shape[1], DeviceOf(op).id_fault()};
   }
 
-  // An id outside the table reads as zero, and fails the next wait.
+  OARLOCK_ANYWHERE bool Has(int64_t id) const { return id >= 0 && id < height; }
+  // An id outside the table reads as zero.
+  OARLOCK_ANYWHERE float Peek(int64_t id, int64_t column) const {
+    return Has(id) ? values[id * width + column] : 0;
+  }
+  // Such an id fails the next wait.
+  OARLOCK_ANYWHERE void Check(int64_t id) const {
+    if (!Has(id)) *fault = {id, height};
+  }
   OARLOCK_ANYWHERE float At(int64_t id, int64_t column) const {
-    if (id >= 0 && id < height) return values[id * width + column];
-    *fault = {id, height};
-    return 0;
+    Check(id);
+    return Peek(id, column);
   }
 
   const float* values;
@@ -80,8 +89,14 @@ Status SequencePoolGrad(const OpContext& op) {
   });
 }
 
-// One section of the table's columns, pooled for up to kMost features: as many as fit well in a
-// launch's arguments. An index is a row, a feature and a column, in that order.
+// Some of the table's columns.
+struct Section {
+  int64_t first;
+  int64_t width;
+};
+
+// A section, for up to kMost of the op's features: as many as fit well in a launch's arguments. A
+// launch's index is a Stack, whose column is a feature and then a column of the section.
 struct Strip {
   static constexpr int64_t kMost = 48;
 
@@ -91,180 +106,235 @@ struct Strip {
     int64_t first_id;  // The number of ids in earlier features.
   };
 
-  // One index's sequence of ids, and its place in the table and among the pooled values.
-  struct Cell {
-    const Feature* feature;
+  // One row's ids of a feature. Most have only one, so that is read with the offsets.
+  struct Sequence {
     int64_t begin;
     int64_t end;
-    int64_t column;
-    float* pooled;
-    float weight;
+    int64_t first_id;
+    float value;
   };
 
-  OARLOCK_ANYWHERE Cell At(int64_t i) const {
-    const int64_t row = i / (count * width);
-    const int64_t within = i % (count * width);
-    const Feature& feature = features[within / width];
-    const int64_t begin = feature.offsets[row];
-    const int64_t end = feature.offsets[row + 1];
-    return {&feature,
-            begin,
-            end,
-            column + within % width,
-            pooled + row * pooled_stride + within,
-            PoolWeight(average, end - begin)};
+  struct Spot {
+    OARLOCK_KERNEL Sequence SequenceOf(int64_t row) const {
+      const int64_t begin = feature.offsets[row];
+      const int64_t end = feature.offsets[row + 1];
+      return {begin, end, begin < end ? feature.ids[begin] : -1, 0};
+    }
+
+    Stack stack;
+    Feature feature;
+    int64_t field;   // The feature's place among all of the op's.
+    int64_t column;  // In the section.
+  };
+
+  OARLOCK_KERNEL Spot At(int64_t i) const {
+    const Stack stack(i, rows, count * section.width);
+    const int64_t own = stack.column / section.width;
+    return {stack, features[own], first_field + own, stack.column % section.width};
   }
 
-  int64_t cells() const { return rows * count * width; }
+  int64_t spots() const { return Stack::Count(rows, count * section.width); }
 
   std::array<Feature, kMost> features;
   int64_t count;
+  int64_t first_field;
   int64_t rows;
-  int64_t column;  // The section's first.
-  int64_t width;
-  float* pooled;  // Of the first feature in the first row.
-  int64_t pooled_stride;
+  Section section;
   bool average;
 };
 
-// Columns of the table, and where they lie once pooled: in [rows, features * width].
-struct Section {
-  int64_t column;
-  int64_t width;
-  float* pooled;
-};
-
-Status PoolStrip(const OpContext& op, const Strip& strip) {
-  const TableView table = TableView::Of(op);
-  return Launch(op, strip.cells(), [=] OARLOCK_KERNEL(int64_t i) {
-    const Strip::Cell cell = strip.At(i);
-    float sum = 0;
-    for (int64_t j = cell.begin; j < cell.end; ++j) {
-      sum += table.At(cell.feature->ids[j], cell.column);
-    }
-    *cell.pooled = sum * cell.weight;
-  });
-}
-
-// Hands the pooled values' gradients back to their ids, as selected rows.
-Status UnpoolStrip(const OpContext& op, const Strip& strip) {
-  const Tensor& grad = *op.InGrad(LookupTableOp::kW);
-  float* values = grad.floats();
-  int64_t* row_ids = grad.row_ids;
-  const int64_t stride = grad.shape[1];
-  return Launch(op, strip.cells(), [=] OARLOCK_KERNEL(int64_t i) {
-    const Strip::Cell cell = strip.At(i);
-    for (int64_t j = cell.begin; j < cell.end; ++j) {
-      const int64_t row = cell.feature->first_id + j;
-      values[row * stride + cell.column] = *cell.pooled * cell.weight;
-      if (cell.column == 0) row_ids[row] = cell.feature->ids[j];
-    }
-  });
-}
-
-Status ForEachStrip(const OpContext& op, const Section& section,
-                    Status (*run)(const OpContext&, const Strip&)) {
+Status ForEachStrip(const OpContext& op, Section section,
+                    absl::FunctionRef<Status(const Strip&)> run) {
   const auto features = op.Ins(LookupTableOp::kIds);
-  Strip strip{.rows = features[0]->lod[0].sequences,
-              .column = section.column,
-              .width = section.width,
-              .pooled = section.pooled,
-              .pooled_stride = std::ssize(features) * section.width,
-              .average = PoolsByAverage(op)};
+  Strip strip{
+      .rows = features[0]->lod[0].sequences, .section = section, .average = PoolsByAverage(op)};
   int64_t first_id = 0;
   for (size_t k = 0; k < features.size(); ++k) {
     strip.features[strip.count++] = {features[k]->ints(), features[k]->lod[0].offsets, first_id};
     first_id += features[k]->size();
     if (strip.count < Strip::kMost && k + 1 < features.size()) continue;
-    OARLOCK_TRY(run(op, strip));
-    strip.pooled += std::exchange(strip.count, 0) * section.width;
+    OARLOCK_TRY(run(strip));
+    strip.first_field += std::exchange(strip.count, 0);
   }
   return OkStatus();
 }
 
+// A section's values once they are pooled, or their gradients: [rows, fields, width].
+struct Pooled {
+  static Pooled Of(const OpContext& op, float* values, int64_t width) {
+    return {values, std::ssize(op.Ins(LookupTableOp::kIds)), width};
+  }
+  OARLOCK_KERNEL float& operator()(int64_t row, int64_t field, int64_t column) const {
+    return values[(row * fields + field) * width + column];
+  }
+
+  float* values;
+  int64_t fields;
+  int64_t width;
+};
+
+struct Pooler {
+  OARLOCK_KERNEL void operator()(int64_t i) const {
+    const Strip::Spot spot = strip.At(i);
+    const int64_t column = strip.section.first + spot.column;
+    spot.stack.ForEachRow(
+        [&](int64_t row) {
+          Strip::Sequence ids = spot.SequenceOf(row);
+          ids.value = table.Peek(ids.first_id, column);
+          return ids;
+        },
+        [&](int64_t row, const Strip::Sequence& ids) {
+          if (ids.begin < ids.end) table.Check(ids.first_id);
+          float sum = ids.value;
+          for (int64_t j = ids.begin + 1; j < ids.end; ++j)
+            sum += table.At(spot.feature.ids[j], column);
+          out(row, spot.field, spot.column) = sum * PoolWeight(strip.average, ids.end - ids.begin);
+        });
+  }
+
+  Strip strip;
+  TableView table;
+  Pooled out;
+};
+
+Status Pool(const OpContext& op, int64_t first_column, Pooled out) {
+  return ForEachStrip(op, {first_column, out.width}, [&](const Strip& strip) {
+    return Launch(op, strip.spots(), Pooler{strip, TableView::Of(op), out});
+  });
+}
+
+template <typename Gradient>
+struct Unpooler {
+  OARLOCK_KERNEL void operator()(int64_t i) const {
+    const Strip::Spot spot = strip.At(i);
+    const int64_t column = strip.section.first + spot.column;
+    spot.stack.ForEachRow(
+        [&](int64_t row) {
+          Strip::Sequence ids = spot.SequenceOf(row);
+          ids.value = gradient(row, spot.field, spot.column);
+          return ids;
+        },
+        [&](int64_t, const Strip::Sequence& ids) {
+          const float value = ids.value * PoolWeight(strip.average, ids.end - ids.begin);
+          for (int64_t j = ids.begin; j < ids.end; ++j) {
+            const int64_t row = spot.feature.first_id + j;
+            values[row * stride + column] = value;
+            if (column == 0) row_ids[row] = j == ids.begin ? ids.first_id : spot.feature.ids[j];
+          }
+        });
+  }
+
+  Strip strip;
+  Gradient gradient;
+  float* values;
+  int64_t* row_ids;
+  int64_t stride;
+};
+
+// Hands gradient(row, field, column) back to the ids that were pooled there, as selected rows.
+template <typename Gradient>
+Status Unpool(const OpContext& op, Section section, Gradient gradient) {
+  const Tensor& grad = *op.InGrad(LookupTableOp::kW);
+  return ForEachStrip(op, section, [&](const Strip& strip) {
+    return Launch(op, strip.spots(),
+                  Unpooler<Gradient>{strip, gradient, grad.floats(), grad.row_ids, grad.shape[1]});
+  });
+}
+
+// Calls run(a section's first column, its part of `pooled`).
 Status ForEachSection(const OpContext& op, OpContext::Slot pooled,
-                      Status (*run)(const OpContext&, const Strip&)) {
+                      absl::FunctionRef<Status(int64_t, Pooled)> run) {
   const auto& widths = op.Attr<std::vector<int32_t>>(FusedEmbeddingPoolOp::kSections);
   int64_t column = 0;
   for (size_t k = 0; k < pooled.size(); column += widths[k++]) {
-    OARLOCK_TRY(ForEachStrip(op, {column, widths[k], pooled[k]->floats()}, run));
+    OARLOCK_TRY(run(column, Pooled::Of(op, pooled[k]->floats(), widths[k])));
   }
   return OkStatus();
 }
 
-Status FusedEmbeddingPool(const OpContext& op) { return ForEachSection(op, op.Outs(), PoolStrip); }
+Status FusedEmbeddingPool(const OpContext& op) {
+  return ForEachSection(op, op.Outs(),
+                        [&](int64_t column, Pooled out) { return Pool(op, column, out); });
+}
 
 Status FusedEmbeddingPoolGrad(const OpContext& op) {
   if (op.InGrad(FusedEmbeddingPoolOp::kW) == nullptr) return OkStatus();
-  return ForEachSection(op, op.OutGrads(), UnpoolStrip);
+  return ForEachSection(op, op.OutGrads(), [&](int64_t column, Pooled grad) {
+    return Unpool(op, {column, grad.width}, grad);
+  });
 }
 
 // fused_fields saves arithmetic that a GPU has plenty of, so here it is the ops that it stands for.
 struct Fields {
   using Op = FusedFieldsOp;
 
-  static StatusOr<Fields> Pool(const OpContext& op) {
-    Fields fields{{op.In(Op::kIds).lod[0].sequences, std::ssize(op.Ins(Op::kIds)),
-                   op.In(Op::kW).shape[1] - 1}};
-    const auto [rows, count, dim] = fields.folded;
-    OARLOCK_ASSIGN(fields.vectors, op.Scratch<float>(rows * count * dim));
-    OARLOCK_ASSIGN(fields.weights, op.Scratch<float>(rows * count));
-    OARLOCK_TRY(ForEachStrip(op, fields.VectorSection(), PoolStrip));
+  static StatusOr<Fields> PoolVectors(const OpContext& op) {
+    const Folded folded = {op.In(Op::kIds).lod[0].sequences, std::ssize(op.Ins(Op::kIds)),
+                           op.In(Op::kW).shape[1] - 1};
+    OARLOCK_ASSIGN(float* values, op.Scratch<float>(folded.outer * folded.middle * folded.inner));
+    const Fields fields{folded, Pooled::Of(op, values, folded.inner)};
+    OARLOCK_TRY(Pool(op, 0, fields.vectors));
     return fields;
   }
 
-  Section VectorSection() const { return {0, folded.inner, vectors}; }
-  Section WeightSection() const { return {folded.inner, 1, weights}; }
-
   Gemm Projection(const OpContext& op, const Tensor& out) const {
-    return Gemm::Forward(Tensor::View(vectors, {folded.outer, folded.middle * folded.inner}), false,
-                         op.In(Op::kProjection), false, out);
+    return Gemm::Forward(Tensor::View(vectors.values, {folded.outer, folded.middle * folded.inner}),
+                         false, op.In(Op::kProjection), false, out);
   }
 
   Folded folded;  // Rows, fields, and a vector's size.
-  float* vectors = nullptr;
-  float* weights = nullptr;
+  Pooled vectors;
 };
 
 Status FusedFields(const OpContext& op) {
   using Op = FusedFieldsOp;
-  OARLOCK_ASSIGN(const Fields fields, Fields::Pool(op));
-  const Folded folded = fields.folded;
-  OARLOCK_TRY(ForEachStrip(op, fields.WeightSection(), PoolStrip));
+  OARLOCK_ASSIGN(const Fields fields, Fields::PoolVectors(op));
+  const auto [rows, count, dim] = fields.folded;
+  OARLOCK_TRY(Pairwise(op, fields.vectors.values, fields.folded, op.Out(Op::kPairwise).floats(),
+                       op.Out(Op::kSum).floats()));
   OARLOCK_TRY(Multiply(op, fields.Projection(op, op.Out(Op::kProjected))));
-  OARLOCK_TRY(Pairwise(op, fields.vectors, folded, op.Out(Op::kPairwise).floats()));
-  OARLOCK_TRY(SumMiddle(op, fields.vectors, folded, op.Out(Op::kSum).floats()));
-  return SumMiddle(op, fields.weights, {folded.outer, folded.middle, 1},
-                   op.Out(Op::kFirstOrder).floats());
+  OARLOCK_ASSIGN(float* weights, op.Scratch<float>(rows * count));
+  OARLOCK_TRY(Pool(op, dim, Pooled::Of(op, weights, 1)));
+  return SumMiddle(op, weights, {rows, count, 1}, op.Out(Op::kFirstOrder).floats());
 }
+
+// The gradient of a field's vector, and in the last column that of its weight.
+struct FieldGradient {
+  OARLOCK_KERNEL float operator()(int64_t row, int64_t field, int64_t column) const {
+    // The weight's column reads its neighbour's values too, so that no read waits on a branch.
+    const int64_t component = std::min(column, vectors.width - 1);
+    const int64_t at = row * vectors.width + component;
+    const float of_weight = first_order_grad[row];
+    const float of_vector = (sum[at] - vectors(row, field, component)) * pairwise_grad[row] +
+                            sum_grad[at] + through_projection(row, field, component);
+    return column == component ? of_vector : of_weight;
+  }
+
+  Pooled vectors;
+  Pooled through_projection;
+  const float* sum;
+  const float* sum_grad;
+  const float* pairwise_grad;
+  const float* first_order_grad;
+};
 
 Status FusedFieldsGrad(const OpContext& op) {
   using Op = FusedFieldsOp;
-  OARLOCK_ASSIGN(const Fields fields, Fields::Pool(op));
+  OARLOCK_ASSIGN(const Fields fields, Fields::PoolVectors(op));
   const Gemm projection = fields.Projection(op, op.OutGrad(Op::kProjected));
   const float* projected_grad = op.OutGrad(Op::kProjected).floats();
   if (const Tensor* grad = op.InGrad(Op::kProjection)) {
     OARLOCK_TRY(Multiply(op, projection.GradientOfB(projected_grad, grad->floats())));
   }
   if (op.InGrad(Op::kW) == nullptr) return OkStatus();
-  // From here on, the pooled values give way to their gradients.
-  const int64_t dim = fields.folded.inner;
-  const int64_t row_size = fields.folded.middle * dim;
-  const float* sum = op.ForwardOut(Op::kSum).floats();
-  const float* sum_grad = op.OutGrad(Op::kSum).floats();
-  const float* pairwise_grad = op.OutGrad(Op::kPairwise).floats();
-  const float* first_order_grad = op.OutGrad(Op::kFirstOrder).floats();
-  OARLOCK_TRY(Launch(op, fields.folded.outer * row_size, [=] OARLOCK_KERNEL(int64_t i) {
-    const int64_t row = i / row_size;
-    const int64_t at = row * dim + i % dim;
-    fields.vectors[i] = (sum[at] - fields.vectors[i]) * pairwise_grad[row] + sum_grad[at];
-    if (i % dim == 0) fields.weights[i / dim] = first_order_grad[row];
-  }));
-  Gemm back = projection.GradientOfA(projected_grad, fields.vectors);
-  back.accumulate = true;
-  OARLOCK_TRY(Multiply(op, back));
-  OARLOCK_TRY(ForEachStrip(op, fields.VectorSection(), UnpoolStrip));
-  return ForEachStrip(op, fields.WeightSection(), UnpoolStrip);
+  const auto [rows, count, dim] = fields.folded;
+  OARLOCK_ASSIGN(float* back, op.Scratch<float>(rows * count * dim));
+  OARLOCK_TRY(Multiply(op, projection.GradientOfA(projected_grad, back)));
+  return Unpool(
+      op, {0, dim + 1},
+      FieldGradient{fields.vectors, Pooled::Of(op, back, dim), op.ForwardOut(Op::kSum).floats(),
+                    op.OutGrad(Op::kSum).floats(), op.OutGrad(Op::kPairwise).floats(),
+                    op.OutGrad(Op::kFirstOrder).floats()});
 }
 
 }  // namespace

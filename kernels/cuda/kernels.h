@@ -13,6 +13,7 @@
 
 namespace oarlock::cuda {
 
+void AddBatchNormKernels(OpRegistry& registry);
 void AddElementwiseKernels(OpRegistry& registry);
 void AddEmbeddingKernels(OpRegistry& registry);
 void AddImageKernels(OpRegistry& registry);
@@ -56,6 +57,8 @@ Status RunEpilogue(const OpContext& op, Epilogue epilogue, int64_t rows, int64_t
 Status Multiply(const OpContext& op, const Gemm& gemm, Epilogue epilogue = {});
 
 // For each of [outer] rows, the sum of the dot products of all pairs of its [middle] vectors.
-Status Pairwise(const OpContext& op, const float* x, Folded folded, float* out);
+// Unless `sums` is null, it gets the sum of each row's vectors.
+Status Pairwise(const OpContext& op, const float* x, Folded folded, float* out,
+                float* sums = nullptr);
 
 }  // namespace oarlock::cuda

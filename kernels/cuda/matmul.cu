@@ -1,9 +1,10 @@
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/sums.cuh"
+#include "kernels/portable/dots.h"
 
 namespace oarlock::cuda {
 
 // Each component is summed on its own first: every vector meets the sum of those before it.
-Status Pairwise(const OpContext& op, const float* x, Folded folded, float* out) {
+Status Pairwise(const OpContext& op, const float* x, Folded folded, float* out, float* sums) {
   const int64_t fields = folded.middle;
   const int64_t dim = folded.inner;
   OARLOCK_ASSIGN(float* components, op.Scratch<float>(folded.outer * dim));
@@ -11,10 +12,13 @@ Status Pairwise(const OpContext& op, const float* x, Folded folded, float* out) 
     const float* values = x + i / dim * fields * dim + i % dim;
     float sum = 0;
     float pairs = 0;
-    for (int64_t field = 0; field < fields; ++field) {
-      pairs += values[field * dim] * sum;
-      sum += values[field * dim];
-    }
+    ReadThenUse<16>(
+        fields, [&](int64_t field) { return values[field * dim]; },
+        [&](int64_t, float value) {
+          pairs += value * sum;
+          sum += value;
+        });
+    if (sums != nullptr) sums[i] = sum;
     components[i] = pairs;
   }));
   return SumMiddle(op, components, {folded.outer, dim, 1}, out);
@@ -56,25 +60,38 @@ Status FusedDense(const OpContext& op) {
   return Multiply(op, Op::GemmOf(op, products - 1, out), last);
 }
 
+struct ThroughRelu {
+  OARLOCK_KERNEL float operator()(int64_t i) const { return ReluGrad(out[i], out_grad[i]); }
+  const float* out;
+  const float* out_grad;
+};
+
+// Writes the gradients of the base and the bias, and returns that of the products.
+StatusOr<const float*> EpilogueGrad(const OpContext& op) {
+  using Op = FusedDenseOp;
+  const Tensor& out = op.ForwardOut();
+  const Folded columns = {1, out.shape[0], out.shape[1]};
+  const float* out_grad = op.OutGrad().floats();
+  const Tensor* base_grad = op.InGrad(Op::kBase);
+  const Tensor* bias_grad = op.InGrad(Op::kBias);
+  if (!op.Attr<bool>(Op::kRelu)) {
+    OARLOCK_TRY(CopyFloats(op, base_grad, op.OutGrad()));
+    OARLOCK_TRY(bias_grad != nullptr ? SumMiddle(op, out_grad, columns, bias_grad->floats())
+                                     : OkStatus());
+    return out_grad;
+  }
+  OARLOCK_ASSIGN(float* masked,
+                 base_grad != nullptr ? base_grad->floats() : op.Scratch<float>(out.size()));
+  OARLOCK_ASSIGN(float* sums,
+                 bias_grad != nullptr ? bias_grad->floats() : op.Scratch<float>(columns.inner));
+  OARLOCK_TRY(SumTerms(op, ThroughRelu{out.floats(), out_grad}, columns, sums, 1, masked));
+  return masked;
+}
+
 Status FusedDenseGrad(const OpContext& op) {
   using Op = FusedDenseOp;
   const Tensor& out = op.ForwardOut();
-  const float* grad = op.OutGrad().floats();
-  const Tensor* base_grad = op.InGrad(Op::kBase);
-  if (op.Attr<bool>(Op::kRelu)) {
-    OARLOCK_ASSIGN(float* masked,
-                   base_grad != nullptr ? base_grad->floats() : op.Scratch<float>(out.size()));
-    const float* values = out.floats();
-    OARLOCK_TRY(Launch(op, out.size(), [=] OARLOCK_KERNEL(int64_t i) {
-      masked[i] = ReluGrad(values[i], grad[i]);
-    }));
-    grad = masked;
-  } else {
-    OARLOCK_TRY(CopyFloats(op, base_grad, op.OutGrad()));
-  }
-  if (const Tensor* bias_grad = op.InGrad(Op::kBias)) {
-    OARLOCK_TRY(SumMiddle(op, grad, {1, out.shape[0], out.shape[1]}, bias_grad->floats()));
-  }
+  OARLOCK_ASSIGN(const float* grad, EpilogueGrad(op));
   for (size_t i = 0; i < op.Ins(Op::kX).size(); ++i) {
     OARLOCK_TRY(
         MultiplyBack(op, Op::GemmOf(op, i, out), grad, op.InGrad(Op::kX, i), op.InGrad(Op::kW, i)));
@@ -105,6 +122,26 @@ Status FmPairwiseGrad(const OpContext& op) {
   });
 }
 
+Status PairwiseDotsGrad(const OpContext& op) {
+  if (op.InGrad(0) == nullptr) return OkStatus();
+  const auto at = portable::FieldPairs::Of(op);
+  const float* x = op.In(0).floats();
+  const float* out_grad = op.OutGrad().floats();
+  float* grad = op.InGrad(0)->floats();
+  return Launch(op, op.In(0).size(), [=] OARLOCK_KERNEL(int64_t i) {
+    const int64_t row = i / (at.fields * at.dim);
+    const int64_t own = i / at.dim % at.fields;
+    const float* component = x + at.Vector(row, 0) + i % at.dim;
+    const float* with_earlier = out_grad + at.Pair(row, own, 0);
+    float sum = 0;
+    for (int64_t j = 0; j < own; ++j) sum += with_earlier[j] * component[j * at.dim];
+    // A field's pairs with earlier ones are as many as its number.
+    for (int64_t j = own + 1, pair = at.Pair(row, j, own); j < at.fields; pair += j++)
+      sum += out_grad[pair] * component[j * at.dim];
+    grad[i] = sum;
+  });
+}
+
 }  // namespace
 
 void AddMatmulKernels(OpRegistry& registry) {
@@ -115,7 +152,8 @@ void AddMatmulKernels(OpRegistry& registry) {
                         {"fused_dense", FusedDense},
                         {"fused_dense_grad", FusedDenseGrad},
                         {"fm_pairwise", FmPairwise},
-                        {"fm_pairwise_grad", FmPairwiseGrad}});
+                        {"fm_pairwise_grad", FmPairwiseGrad},
+                        {"pairwise_dots_grad", PairwiseDotsGrad}});
 }
 
 }  // namespace oarlock::cuda

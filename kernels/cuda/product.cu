@@ -13,6 +13,17 @@ struct Steps {
   int64_t summed;
 };
 
+// A column times a row, with the ReLU left out.
+Status MultiplyOuter(const OpContext& op, const Gemm& gemm, Epilogue epilogue) {
+  return WriteMatrix(DeviceOf(op), gemm.c, gemm.m, gemm.n,
+                     [=] OARLOCK_KERNEL(int64_t row, int64_t column) -> float {
+                       float value = gemm.a[row] * gemm.b[column];
+                       if (epilogue.base != nullptr) value += epilogue.base[row * gemm.n + column];
+                       if (epilogue.bias != nullptr) value += epilogue.bias[column];
+                       return value;
+                     });
+}
+
 // Takes any shape, in fp32, and leaves the ReLU out. Each sum is cut into as many interleaved parts
 // as fill the GPU. Their number follows from the shape alone, so runs repeat bit for bit.
 Status MultiplyDirectly(const OpContext& op, const Gemm& gemm, Epilogue epilogue) {
@@ -33,9 +44,12 @@ Status MultiplyDirectly(const OpContext& op, const Gemm& gemm, Epilogue epilogue
     const int64_t row = cell / gemm.n;
     const int64_t column = cell % gemm.n;
     float sum = 0;
-    for (int64_t j = part; j < gemm.k; j += parts) {
-      sum += gemm.a[row * a.kept + j * a.summed] * gemm.b[column * b.kept + j * b.summed];
-    }
+    const float* first_a = gemm.a + row * a.kept + part * a.summed;
+    const float* first_b = gemm.b + column * b.kept + part * b.summed;
+    ReadThenUse<16>(
+        (gemm.k - part + parts - 1) / parts,
+        [&](int64_t j) { return first_a[j * parts * a.summed] * first_b[j * parts * b.summed]; },
+        [&](int64_t, float term) { sum += term; });
     if (part == 0 && epilogue.base != nullptr) sum += epilogue.base[cell];
     if (part == 0 && epilogue.bias != nullptr) sum += epilogue.bias[column];
     sums[i] = sum;
@@ -80,7 +94,7 @@ StatusOr<Epilogue> QueueProduct(const OpContext& op, const Gemm& gemm, Epilogue 
     }
     if (queued) return rest;
   }
-  OARLOCK_TRY(MultiplyDirectly(op, gemm, epilogue));
+  OARLOCK_TRY((gemm.k == 1 ? MultiplyOuter : MultiplyDirectly)(op, gemm, epilogue));
   return rest;
 }
 
@@ -88,11 +102,12 @@ StatusOr<Epilogue> QueueProduct(const OpContext& op, const Gemm& gemm, Epilogue 
 
 Status RunEpilogue(const OpContext& op, Epilogue epilogue, int64_t rows, int64_t width,
                    float* out) {
-  return Launch(op, rows * width, [=] OARLOCK_KERNEL(int64_t i) {
-    float value = epilogue.base != nullptr ? epilogue.base[i] : 0;
-    if (epilogue.bias != nullptr) value += epilogue.bias[i % width];
-    out[i] = epilogue.relu ? Relu(value) : value;
-  });
+  return WriteMatrix(
+      DeviceOf(op), out, rows, width, [=] OARLOCK_KERNEL(int64_t row, int64_t column) -> float {
+        float value = epilogue.base != nullptr ? epilogue.base[row * width + column] : 0;
+        if (epilogue.bias != nullptr) value += epilogue.bias[column];
+        return epilogue.relu ? Relu(value) : value;
+      });
 }
 
 Status Multiply(const OpContext& op, const Gemm& gemm, Epilogue epilogue) {

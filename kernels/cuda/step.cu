@@ -26,9 +26,11 @@ Status ApplyRule(CudaDevice& device, UpdateSettings settings, int64_t rows, int6
 
 // Selected rows in the order of their ids, and of their positions where ids are equal.
 struct SortedRows {
-  OARLOCK_ANYWHERE float Sum(int64_t begin, int64_t end, int64_t column) const {
+  OARLOCK_KERNEL float Sum(int64_t begin, int64_t end, int64_t column) const {
     float sum = 0;
-    for (int64_t i = begin; i < end; ++i) sum += values[positions[i] * width + column];
+    ReadThenUse<4>(
+        end - begin, [&](int64_t k) { return values[positions[begin + k] * width + column]; },
+        [&](int64_t, float value) { sum += value; });
     return sum;
   }
 
@@ -78,6 +80,12 @@ Status CudaDevice::FlagNonFinite(const float* values, int64_t count, float* flag
   });
 }
 
+Status CudaDevice::CopyAndFlag(float* to, const float* values, int64_t count, float* flag) {
+  return Launch(*this, count, [=] OARLOCK_KERNEL(int64_t i) {
+    if (!std::isfinite(to[i] = values[i])) *flag = 1;
+  });
+}
+
 Status CudaDevice::SumArrays(const float* values, int arrays, int64_t count, float* sums) {
   return Launch(*this, count, [=] OARLOCK_KERNEL(int64_t i) {
     float sum = values[i];
@@ -115,10 +123,13 @@ Status CudaDevice::MergeRows(const Tensor& selected, float* matrix, Arena& scrat
   return Launch(*this, height * width, [=] OARLOCK_KERNEL(int64_t i) {
     const int64_t column = i % width;
     const int64_t end = starts[i / width + 1];
-    int64_t row = starts[i / width];
+    const int64_t begin = starts[i / width];
+    const int64_t whole_runs = (end - begin) / kRun;
     float sum = 0;
-    for (; row + kRun <= end; row += kRun) sum += runs[row / kRun * width + column];
-    matrix[i] = sum + rows.Sum(row, end, column);
+    ReadThenUse<8>(
+        whole_runs, [&](int64_t k) { return runs[(begin / kRun + k) * width + column]; },
+        [&](int64_t, float value) { sum += value; });
+    matrix[i] = sum + rows.Sum(begin + whole_runs * kRun, end, column);
   });
 }
 

@@ -23,8 +23,7 @@ void AddAllKernels(OpRegistry& registry) {
   AddSequenceKernels<On>(registry);
   AddTypedKernels<On>(registry);
   AddKernels<On>(registry, {{"gru", Gru<On>}, {"gru_grad", GruGrad<On>}});
-  AddKernels<On>(registry, {{"pairwise_dots", PairwiseDots<On>},
-                            {"pairwise_dots_grad", PairwiseDotsGrad<On>}});
+  AddKernels<On>(registry, {{"pairwise_dots", PairwiseDots<On>}});
   AddControlKernels(registry, On::kKind);
 }
 

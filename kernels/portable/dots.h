@@ -1,4 +1,4 @@
-// An index is a row and one of its fields.
+// An index is a row and one of its fields. Each device has its own kernel for the gradient.
 #pragma once
 
 #include "kernels/ops/matmul.h"
@@ -36,25 +36,6 @@ Status PairwiseDots(const OpContext& op) {
       float dot = 0;
       for (int64_t k = 0; k < at.dim; ++k) dot += own[k] * other[k];
       out[at.Pair(row, i, j)] = dot;
-    }
-  });
-}
-
-template <typename On>
-Status PairwiseDotsGrad(const OpContext& op) {
-  if (op.InGrad(0) == nullptr) return OkStatus();
-  const FieldPairs at = FieldPairs::Of(op);
-  const float* x = op.In(0).floats();
-  const float* out_grad = op.OutGrad().floats();
-  float* grad = op.InGrad(0)->floats();
-  return On::Grid(op, op.In(0).shape[0], at.fields, [=] OARLOCK_KERNEL(int64_t row, int64_t i) {
-    float* own = grad + at.Vector(row, i);
-    for (int64_t k = 0; k < at.dim; ++k) own[k] = 0;
-    for (int64_t j = 0; j < at.fields; ++j) {
-      if (j == i) continue;
-      const float factor = out_grad[j < i ? at.Pair(row, i, j) : at.Pair(row, j, i)];
-      const float* other = x + at.Vector(row, j);
-      for (int64_t k = 0; k < at.dim; ++k) own[k] += factor * other[k];
     }
   });
 }

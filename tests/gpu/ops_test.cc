@@ -130,6 +130,28 @@ TEST_P(GpuOps, MoreImagesThanCudnnTakesAtOnce) {
   EXPECT_LT(Compare({BatchNormOf("x", "y", {{"is_test", true}}), inputs}, *gpu), 5e-4);
 }
 
+// A ReLU that follows would pass a gradient on any rounding error.
+TEST_P(GpuOps, BatchNormGivesExactlyTheBiasForAChannelOfEqualValues) {
+  Random random({1});
+  const std::unique_ptr<Gpu> gpu = Open();
+  constexpr int64_t kChannels = 9;
+  for (const int64_t rows : {1, 3, 1001}) {
+    Values inputs;
+    for (const char* name : {"scale", "bias", "mean"})
+      inputs[name] = RandomFloats(random, {kChannels});
+    inputs["variance"] = {{kChannels}, std::vector(kChannels, 1.0F)};
+    inputs["x"].shape = {rows, kChannels};
+    const std::vector<float> row = RandomFloats(random, {kChannels}).floats;
+    std::vector<float> expected;
+    for (int64_t i = 0; i < rows * kChannels; ++i) {
+      inputs["x"].floats.push_back(row[i % kChannels]);
+      expected.push_back(inputs["bias"].floats[i % kChannels]);
+    }
+    const pb::ProgramDesc program = ProgramOf({BatchNormOf("x", "y", {}), inputs});
+    EXPECT_EQ(Must(RunProgram(ops_, program, inputs, {"y"}, gpu.get())).at("y").floats, expected);
+  }
+}
+
 // The emulator's products are those of a column-major BLAS.
 TEST_P(GpuOps, RowMajorProductsMapToCublasInEveryPrecision) {
   Random random({2});

@@ -25,8 +25,8 @@ class CudaModule final : public GpuModule {
     OpRegistry bare;
     for (const auto& [type, def] : registry.ops()) bare.Add({.type = type});
     for (const auto add :
-         {AddElementwiseKernels, AddEmbeddingKernels, AddImageKernels, AddLayoutKernels,
-          AddMatmulKernels, AddNormalizeKernels, AddPortableKernels}) {
+         {AddBatchNormKernels, AddElementwiseKernels, AddEmbeddingKernels, AddImageKernels,
+          AddLayoutKernels, AddMatmulKernels, AddNormalizeKernels, AddPortableKernels}) {
       add(bare);
     }
     for (const auto& [type, def] : bare.ops()) {
