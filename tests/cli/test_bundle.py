@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -25,6 +26,8 @@ def archive(tmp_path_factory):
     for name in ("movielens/job.yaml", "movielens/TERMS.txt", "other/job.yaml"):
         (data / name).parent.mkdir(exist_ok=True)
         (data / name).touch()
+    # As large as the real data sets are once they are packed.
+    (data / "movielens/train.csv").write_bytes(random.Random(1).randbytes(1200 << 10))
     command = [ROOT / "scripts/bundle", "--build", BUILD, "--out", file]
     assert "lacks the data set adult" in run(*command, OARLOCK_TEST_DATA=str(data)).stderr
     yield file
@@ -164,7 +167,12 @@ def test_with_no_gpu_all_is_skipped_and_nothing_passes(bundle, tmp_path):
     table = run(*command, status=77, cwd=tmp_path, **variables).stdout
     rows = results(table)
     suites = {"Cuda/GpuOps", "Cuda/GpuReplica", "Cuda/GpuCollective"}
-    assert rows.keys() >= suites | {"test_gpu.py", "benchmark", "memcheck Cuda/GpuOps"}
+    assert rows.keys() >= suites | {
+        "test_gpu.py",
+        "test_models.py",
+        "benchmark",
+        "memcheck Cuda/GpuOps",
+    }
     assert {result for each in rows.values() for result, _ in each} == {"skipped"}
     assert "passed" not in table
     assert "has no adult/job.yaml" in rows["adult"][0][1]

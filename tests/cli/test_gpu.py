@@ -148,33 +148,67 @@ def test_a_lost_trainer_leaves_the_same_bits(gpus, job, fault):
     assert broken["model_digest"] == whole["model_digest"]
 
 
-def by_hand(job, devices, monkeypatch, hosts=None):
-    """Runs a job whose trainers are started one by one, and returns their logs."""
-    arguments = job.arguments(trainers=len(devices), threads=0, **SHORT)
-    master = job.spawn("master", *arguments, stderr=subprocess.DEVNULL)
-    address = wait_for(lambda: job.status().get("processes"))[0]["address"]
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    monkeypatch.setenv("OARLOCK_EMULATED_GPUS", "1")
-    trainers = []
-    for index, device in enumerate(devices):
-        if hosts:
-            monkeypatch.setenv("NCCL_HOSTID", hosts[index])
-        options = ["--master", address, "--index", index, "--device", device, "--threads", 1]
-        trainers.append(job.spawn("trainer", *options, stderr=subprocess.PIPE, text=True))
-    logs = [trainer.communicate(timeout=120)[1] for trainer in trainers]
-    assert master.wait() == 0, logs
+class ByHand:
+    """A job whose trainers are started one by one, on the first GPU."""
+
+    def __init__(self, job, trainers, **settings):
+        self.job = job
+        arguments = job.arguments(trainers=trainers, threads=0, **settings)
+        self.master = job.spawn("master", *arguments, stderr=subprocess.DEVNULL)
+        self.address = wait_for(lambda: job.status().get("processes"))[0]["address"]
+
+    def trainer(self, index, device="cuda", host=None):
+        """NCCL takes trainers with different host ids for different machines."""
+        variables = {"CUDA_VISIBLE_DEVICES": "0", "OARLOCK_EMULATED_GPUS": "1"}
+        variables |= {"NCCL_HOSTID": host} if host else {}
+        options = ["--master", self.address, "--index", index, "--device", device, "--threads", 1]
+        with (self.job.out / f"trainer-{index}.txt").open("a") as log:
+            return self.job.spawn("trainer", *options, stderr=log, env=os.environ | variables)
+
+    def log(self, index=0):
+        return (self.job.out / f"trainer-{index}.txt").read_text()
+
+
+def first_log_by_hand(job, devices, hosts=(None, None)):
+    run = ByHand(job, len(devices), **SHORT)
+    trainers = [run.trainer(i, *each) for i, each in enumerate(zip(devices, hosts, strict=True))]
+    assert [each.wait(120) for each in (*trainers, run.master)] == [0, 0, 0], run.log()
     job.at("cpu").train(**SHORT)
     assert_close(job, job.at("cpu"))
-    return logs
+    return run.log()
 
 
-def test_one_card_under_two_host_ids_is_two_nccl_ranks(gpus, job, monkeypatch):
-    assert "NCCL, over 2 GPUs" in by_hand(job, ["cuda", "cuda"], monkeypatch, hosts="ab")[0]
+def test_one_card_under_two_host_ids_is_two_nccl_ranks(gpus, job):
+    assert "NCCL, over 2 GPUs" in first_log_by_hand(job, ["cuda", "cuda"], hosts="ab")
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["kill", "freeze"])
+def test_an_nccl_rank_lost_on_another_host_leaves_the_same_bits(gpus, job, fault):
+    settings = {"train__epochs": 1000, "recovery__silence_seconds": 3}
+    run = ByHand(job, 2, **settings)
+    survivor, lost = run.trainer(0, host="a"), run.trainer(1, host="b")
+    job.await_step(60)
+    lost.send_signal(fault)
+    wait_for(lambda: job.status()["state"] != "running")
+    run.trainer(1, host="c")
+    wait_for(lambda: run.log().count("NCCL, over 2 GPUs") > 1)
+    job.await_step(job.await_step(0)["step"] + 1)
+    run.master.terminate()
+    assert run.master.wait() == 143
+    assert survivor.wait() == 0
+    lost.kill()
+    broken = job.summary()
+    assert ("trainer", 1) in [(each["role"], each["index"]) for each in broken["recoveries"]]
+    whole = ByHand(job.at("whole"), 2, train__max_steps=broken["steps"], **settings)
+    for index, host in enumerate("ab"):
+        whole.trainer(index, host=host)
+    assert whole.master.wait() == 0
+    assert broken["model_digest"] == whole.job.summary()["model_digest"]
 
 
 @pytest.mark.parametrize("other", ["cpu", "cuda"])
-def test_trainers_without_a_gpu_each_sum_through_the_host(gpus, job, monkeypatch, other):
-    assert "through host memory" in by_hand(job, ["cuda", other], monkeypatch)[0]
+def test_trainers_without_a_gpu_each_sum_through_the_host(gpus, job, other):
+    assert "through host memory" in first_log_by_hand(job, ["cuda", other])
 
 
 @pytest.mark.parametrize("trainers", [1, 2])
