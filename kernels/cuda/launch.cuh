@@ -64,7 +64,9 @@ OARLOCK_KERNEL inline void ReadThenUse(int64_t count, Read read, Use use) {
 struct Stack {
   static constexpr int kRows = 4;
 
-  static int64_t Count(int64_t rows, int64_t columns) { return (rows + kRows - 1) / kRows * columns; }
+  static int64_t Count(int64_t rows, int64_t columns) {
+    return (rows + kRows - 1) / kRows * columns;
+  }
   OARLOCK_KERNEL Stack(int64_t index, int64_t all_rows, int64_t columns)
       : first_row(index / columns * kRows),
         rows(std::min(all_rows - first_row, int64_t{kRows})),

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "data/formats/format_table.h"
+#include "data/formats/spool.h"
 #include "framework/placement.h"
 #include "kernels/registry.h"
 #include "master/drift.h"
@@ -56,9 +58,8 @@ Status Indexing::Start(JobRun& run) {
     indexes.resize(paths.size());
     for (int file = 0; file < std::ssize(paths); ++file) files_to_give[-1].push_back(file);
   }
-  const Roster::Seats trainers = run.roster.Active(pb::TRAINER);
-  share = (paths.size() + trainers.size() - 1) / std::max<size_t>(trainers.size(), 1);
-  for (Seat* seat : trainers) GiveNextFiles(run, *seat);
+  most_at_once = MostFilesAtOnce(run);
+  for (Seat* seat : run.roster.Active(pb::TRAINER)) GiveNextFiles(run, *seat);
   if (split != pb::TRAIN || !run.data.HasNext()) return OkStatus();
   // If the next files cannot be listed yet, that shows when their turn comes.
   next_files =
@@ -94,20 +95,31 @@ void Indexing::QueueTrainingFiles(JobRun& run) {
   }
 }
 
-// One for each thread. All their results come back in one message, which must stay small.
-size_t Indexing::FilesAtOnce(const Seat& seat) const {
+// The most files that one task may have, however many threads its trainer has.
+size_t Indexing::MostFilesAtOnce(JobRun& run) const {
   constexpr size_t kMostFiles = 16;
-  constexpr size_t kMostMeasuredBytes = size_t{32} << 20;
-  const size_t threads = seat.holder ? std::max(seat.holder->threads(), 0) : 0;
-  const size_t fitting = fitter ? kMostMeasuredBytes / fitter->MostMeasuredBytes() : kMostFiles;
-  return std::max<size_t>(std::min({threads, share, fitting, kMostFiles}), 1);
+  constexpr size_t kMostMessageBytes = size_t{128} << 20;
+  constexpr size_t kShards = 65536;  // Only a file of over 4 billion rows has more.
+  constexpr size_t kShardBytes = 160;
+  // The reader of a columnar file holds megabytes of every column.
+  const StatusOr<const DataFormat*> format = FormatNamed(run.state.job().data().format());
+  if (!format.ok() || (!(*format)->traits().is_text && (*format)->traits().has_schema)) return 1;
+  // All results come back in one message, in which each shard may name its spool.
+  const size_t file_bytes = kShards * (kShardBytes + SpoolDir(run.config.job_dir).size()) +
+                            (fitter ? fitter->MostMeasuredBytes() : 0);
+  // Each trainer gets its share.
+  const size_t trainers = std::max<size_t>(run.roster.Active(pb::TRAINER).size(), 1);
+  return std::min(
+      {kMostFiles, kMostMessageBytes / file_bytes, (paths.size() + trainers - 1) / trainers});
 }
 
 void Indexing::GiveNextFiles(JobRun& run, Seat& seat) {
   std::deque<int>& files = files_to_give[files_to_give[seat.index].empty() ? -1 : seat.index];
   if (files.empty()) return;
   pb::IndexTasks& tasks = *run.Give(seat).mutable_index();
-  for (size_t left = std::min(FilesAtOnce(seat), files.size()); left > 0; --left) {
+  const size_t threads = seat.holder ? std::max(seat.holder->threads(), 0) : 0;
+  for (size_t left = std::clamp<size_t>(std::min(threads, most_at_once), 1, files.size()); left > 0;
+       --left) {
     *tasks.add_files() = run.data.IndexTaskOf(split, paths[files[0]], files[0]);
     files.pop_front();
   }

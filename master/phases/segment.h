@@ -39,13 +39,13 @@ struct Indexing : Defaults {
   DataSource::Paths paths;
   std::vector<pb::FileIndex> indexes;            // By file.
   std::map<int, std::deque<int>> files_to_give;  // By the trainer that has begun them, or -1.
-  size_t share = 0;                              // Of the files, for each trainer.
+  size_t most_at_once = 1;  // A task has a file for each of its trainer's threads, up to this.
   std::optional<Fitter> fitter;
   std::shared_ptr<DataSource::Paths> next_files;  // Null if no segment follows.
 
  private:
   void QueueTrainingFiles(JobRun& run);
-  size_t FilesAtOnce(const Seat& seat) const;
+  size_t MostFilesAtOnce(JobRun& run) const;
   void GiveNextFiles(JobRun& run, Seat& seat);
   Status FillOpenSettings(JobRun& run);
 };

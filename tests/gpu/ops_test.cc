@@ -119,7 +119,7 @@ TEST_P(GpuOps, ANanReachesEveryOutputThatItReachesOnTheCpu) {
   }
 }
 
-TEST_P(GpuOps, MoreImagesThanCudnnTakesAtOnce) {
+TEST_P(GpuOps, PoolingAndBatchNormTakeMoreImagesThanOneCallOfCudnnDoes) {
   Random random({1});
   const std::unique_ptr<Gpu> gpu = Open();
   Values inputs = {{"x", RandomFloats(random, {70001, 1, 1, 2})}, {"variance", {{1}, {2}}}};

@@ -144,19 +144,32 @@ TEST_F(PhaseTest, ATrainerIndexesAFileOnEachThreadButLeavesTheOthersTheirShare) 
     EXPECT_THAT(run_->state.live().files(i).path(), EndsWith(Cat("part", i, ".csv")));
 }
 
-TEST_F(PhaseTest, FilesWithManyColumnsToMeasureAreIndexedOneAtATime) {
+TEST_F(PhaseTest, FewerFilesAreIndexedAtOnceIfTheirResultsOrTheirReadersAreLarge) {
+  constexpr int kColumns = 1000;
   std::string columns;
-  std::string header = "y";
-  for (int i = 0; i < 300; ++i) {
+  std::string text = "y";
+  for (int i = 0; i < kColumns; ++i) {
     columns += Cat("{name: c", i, ", buckets: 4},");
-    header += Cat(",c", i);
+    text += Cat(",c", i);
   }
-  for (int i = 0; i < 4; ++i)
-    dir_.Write(Cat("part", i, ".csv"), header + "\n1" + std::string(300, ',') + "\n");
-  Open({"data.train='part{0..3}.csv'", Cat("data.sparse=[", columns, "]")});
-  Trainer(0).holder->set_threads(64);
-  Must(phase::Indexing(pb::TRAIN).Start(*run_));
-  EXPECT_EQ(Trainer(0).task->index().files_size(), 1);
+  text += Cat("\n1", std::string(kColumns, ','), "\n");
+  for (int i = 0; i < 8; ++i) dir_.Write(Cat("part", i, ".csv"), text);
+  const auto at_once = [&](const std::string& sparse, const std::function<void()>& change) {
+    Open({"data.train='part{0..7}.csv'", Cat("data.sparse=[", sparse, "]")});
+    change();
+    Trainer(0).holder->set_threads(64);
+    Must(phase::Indexing(pb::TRAIN).Start(*run_));
+    return Trainer(0).task->index().files_size();
+  };
+  EXPECT_EQ(at_once("c0", [] {}), 4);
+  EXPECT_EQ(at_once(columns, [] {}), 1);
+  EXPECT_EQ(at_once("c0", [&] { config_.job_dir += std::string(700, 'x'); }), 2);
+  const auto as_parquet = [&] {
+    pb::Manifest manifest = run_->state.baseline();
+    manifest.mutable_job()->mutable_data()->set_format("parquet");
+    run_->state.Rebase(std::move(manifest));
+  };
+  EXPECT_EQ(at_once("c0", as_parquet), 1);
 }
 
 TEST_F(PhaseTest, ListingFailsIfTheSegmentIsGone) {

@@ -22,6 +22,19 @@ class CallbackTransport final : public TableTransport {
   std::function<Status(std::span<CallEnvelope>)> exchange_;
 };
 
+// Has no inputs, and tells when it is no longer held back.
+class WatchedSource final : public InputSource {
+ public:
+  explicit WatchedSource(std::function<void()> let_go) : let_go_(std::move(let_go)) {}
+  StatusOr<const StepInput*> Next() override { return absl::OutOfRangeError("no input"); }
+  void HoldBack(bool on) override {
+    if (!on) let_go_();
+  }
+
+ private:
+  std::function<void()> let_go_;
+};
+
 // A real replica between stand-ins for the pservers and the other trainers.
 class StepLoopTest : public testing::Test {
  protected:
@@ -54,7 +67,7 @@ class StepLoopTest : public testing::Test {
               sums[0] += others_gradient_;
               return Note("all-reduce");
             }),
-            std::make_unique<DirectInput>(nullptr)};
+            std::make_unique<WatchedSource>([this] { events_when_let_go_ = events_; })};
   }
 
   void Serve(int owner, PullCall& pull) {
@@ -99,6 +112,7 @@ class StepLoopTest : public testing::Test {
   int full_pserver_ = -1;
   float others_gradient_ = 0;
   std::vector<std::string> events_;
+  std::vector<std::string> events_when_let_go_;
   std::array<size_t, kPservers> pulled_floats_{};
   std::vector<float> pushed_;
   std::vector<float> pushed_dense_;
@@ -111,6 +125,11 @@ TEST_F(StepLoopTest, AStepIsStagedOnEveryPserverBeforeTheAllReduce) {
   EXPECT_TRUE(std::ranges::equal(pushed_, replica_->summer->row_gradients(0)));
   EXPECT_THAT(pushed_dense_, ElementsAre());
   EXPECT_TRUE(HasUpdated());
+}
+
+TEST_F(StepLoopTest, ReadingGoesOnOnceThePullHasEnded) {
+  Must(Start().Step(input_, false));
+  EXPECT_THAT(events_when_let_go_, ElementsAre("pull"));
 }
 
 TEST_F(StepLoopTest, AfterALostPeerNothingFollowsAndNoWeightChanges) {
