@@ -82,7 +82,8 @@ Status CudaDevice::FlagNonFinite(const float* values, int64_t count, float* flag
 
 Status CudaDevice::CopyAndFlag(float* to, const float* values, int64_t count, float* flag) {
   return Launch(*this, count, [=] OARLOCK_KERNEL(int64_t i) {
-    if (!std::isfinite(to[i] = values[i])) *flag = 1;
+    const float value = to[i] = values[i];
+    if (!std::isfinite(value)) *flag = 1;
   });
 }
 

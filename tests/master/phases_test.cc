@@ -138,6 +138,7 @@ TEST_F(PhaseTest, ATrainerIndexesAFileOnEachThreadButLeavesTheOthersTheirShare) 
   Trainer(1).holder->set_threads(3);
   Must(Index());
   std::vector<int> counts;
+  counts.reserve(tasks_.size());
   for (const pb::Task& task : tasks_) counts.push_back(task.index().files_size());
   EXPECT_THAT(counts, testing::ElementsAre(5, 3, 1));
   for (int i = 0; i < 9; ++i)
