@@ -24,8 +24,6 @@ PARTS = {
     "memcheck": "the C++ suites under compute-sanitizer",
 }
 PUBLIC_DATA_TEST = "test_public_data_reaches_the_reference_auc"
-# The files that have whole jobs on GPUs, and their weights.
-JOB_TESTS = {"test_gpu.py": 130, "test_models.py": 40}
 OPS_SUITE = "GpuOps"
 # These time their peers out, and their kernels are NCCL's own.
 UNSANITIZED_SUITES = re.compile("Collective|Nccl")
@@ -96,9 +94,7 @@ class Parts:
         ending = stage.run(command + self.suite_command(suite, stage), separate)
         return gpu_results.sanitizer_rows(stage.name, ending, stage.file(".xml"))
 
-    def run_pytest(
-        self, file: str, selection: str, stage: Stage, environment: Environment
-    ) -> list[Row]:
+    def run_pytest(self, selection: str, stage: Stage, environment: Environment) -> list[Row]:
         venv_python = self.build / "venv/bin/python"
         command = [str(venv_python) if venv_python.exists() else sys.executable, "-m", "pytest"]
         command += ["-v", "-p", "no:cacheprovider", f"--junitxml={stage.file('.xml')}"]
@@ -113,14 +109,14 @@ class Parts:
             # The host's plugins were installed for the host's pytest.
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         }
-        ending = stage.run([*command, str(ROOT / "tests/cli" / file)], environment)
+        ending = stage.run([*command, str(ROOT / "tests/cli/test_gpu.py")], environment)
         return gpu_results.test_rows(stage.name, ending, stage.file(".xml"))
 
     def run_public_job(self, name: str, stage: Stage, environment: Environment) -> list[Row]:
         if not (self.data / name / "job.yaml").exists():
             advice = "set OARLOCK_TEST_DATA, here or for scripts/bundle"
             return [Row(stage.name, SKIPPED, f"{self.data} has no {name}/job.yaml; {advice}")]
-        return self.run_pytest("test_gpu.py", f"{PUBLIC_DATA_TEST} and {name}", stage, environment)
+        return self.run_pytest(f"{PUBLIC_DATA_TEST} and {name}", stage, environment)
 
     def run_bench(self, words: list[str], stage: Stage, environment: Environment) -> list[Row]:
         report = stage.file(".jsonl")
@@ -160,10 +156,7 @@ class Parts:
             ],
             "benchmark": [Step(f"benchmark{label}", BENCHMARK_SECONDS, self.run_gpu_bench)],
             "jobs": [
-                Step(
-                    f"{file}{label}", weight, bind(self.run_pytest, file, f"not {PUBLIC_DATA_TEST}")
-                )
-                for file, weight in JOB_TESTS.items()
+                Step(f"test_gpu.py{label}", 130, bind(self.run_pytest, f"not {PUBLIC_DATA_TEST}"))
             ],
             "cpu": [Step("CPU threads", 60, cpu, on_gpu=False)],
             "memcheck": memcheck,

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import torch_parity
-from harness import ROOT, Job, stored_values, write_csv
+from harness import ROOT, Job, oarlock, stored_values, write_csv
 from torch_parity import BATCH, STEPS
 
 RECORDED = Path(__file__).with_name("recorded") / "torch_models.json"
@@ -92,6 +92,20 @@ def write_job(folder, name):
     }
     (folder / "job.json").write_text(json.dumps(job))
     return Job(folder / "job.json", folder / "out")
+
+
+def assert_matches_pytorch(folder, name, **options):
+    import pytest  # The Python that records has none.
+
+    recorded = json.loads(RECORDED.read_text())[name]
+    (folder / "parity").mkdir()
+    job = write_job(folder / "parity", name)
+    job.train(**options)
+    lines = map(json.loads, (job.out / "metrics.jsonl").read_text().splitlines())
+    losses = [line["loss"] for line in lines if line["kind"] == "train"]
+    assert losses == pytest.approx(recorded["losses"], abs=1e-4)
+    printed = oarlock("predict", job.out, job.file.with_name("test.csv")).stdout.split()
+    assert list(map(float, printed)) == pytest.approx(recorded["predictions"], abs=1e-4)
 
 
 def copy_weights(values, model):

@@ -85,7 +85,7 @@ def test_the_bundle_is_small_and_leaves_out_what_the_host_must_supply(archive, b
 def test_the_bundle_holds_the_data_that_the_check_needs_with_its_terms(bundle):
     data = bundle / "build/public-data"
     names = {str(path.relative_to(data)) for path in data.glob("*/*")}
-    assert names == {"movielens/job.yaml", "movielens/TERMS.txt"}
+    assert names == {"movielens/job.yaml", "movielens/TERMS.txt", "movielens/train.csv"}
 
 
 def test_a_build_without_the_cuda_back_end_is_refused(tmp_path):
@@ -167,12 +167,7 @@ def test_with_no_gpu_all_is_skipped_and_nothing_passes(bundle, tmp_path):
     table = run(*command, status=77, cwd=tmp_path, **variables).stdout
     rows = results(table)
     suites = {"Cuda/GpuOps", "Cuda/GpuReplica", "Cuda/GpuCollective"}
-    assert rows.keys() >= suites | {
-        "test_gpu.py",
-        "test_models.py",
-        "benchmark",
-        "memcheck Cuda/GpuOps",
-    }
+    assert rows.keys() >= suites | {"test_gpu.py", "benchmark", "memcheck Cuda/GpuOps"}
     assert {result for each in rows.values() for result, _ in each} == {"skipped"}
     assert "passed" not in table
     assert "has no adult/job.yaml" in rows["adult"][0][1]

@@ -8,6 +8,8 @@ import struct
 import subprocess
 from pathlib import Path
 
+import everything_on
+import model_parity
 import pytest
 import torch_parity
 from harness import OARLOCK, Job, oarlock, pids, stored_values, wait_for
@@ -82,6 +84,18 @@ def test_a_cluster_on_gpus_gives_the_cpus_model(gpus, job, model):
     assert got == pytest.approx(expected, abs=1e-4)
     assert_close(job, cpu)
     assert ("NCCL, over 2 GPUs" if gpus > 1 else "through host memory") in trainer_log(job)
+
+
+@pytest.mark.parametrize("name", model_parity.CASES)
+def test_twenty_steps_of_each_model_match_pytorch(gpus, tmp_path, name):
+    model_parity.assert_matches_pytorch(tmp_path, name, **CUDA)
+
+
+def test_with_everything_on_a_gpu_gives_the_cpus_model(gpus, job):
+    expected = job.at("cpu").train(**everything_on.SHORT)["eval"]
+    got = job.train(trainers=2, pservers=1, **everything_on.SHORT, **CUDA)["eval"]
+    assert got == pytest.approx(expected, abs=1e-4)
+    assert_close(job, job.at("cpu"))
 
 
 def test_two_runs_and_a_resume_give_the_same_bits(gpus, job):

@@ -165,7 +165,7 @@ def test_the_most_valuable_parts_run_first_and_missing_data_is_skipped(stand_ins
     rows = results(table)
     assert list(rows) == [
         *("movielens", "adult", "Cuda/GpuOps", "Cuda/GpuCollective", "benchmark"),
-        *("test_gpu.py", "test_models.py", "CPU threads", "memcheck Cuda/GpuOps"),
+        *("test_gpu.py", "CPU threads", "memcheck Cuda/GpuOps"),
     ]
     assert rows["movielens"] == [("passed", "1 of 1 tests")]
     [(result, reason)] = rows["adult"]

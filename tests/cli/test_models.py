@@ -1,39 +1,18 @@
 """The built-in models, their settings, and how they compare with PyTorch."""
 
-import json
 import re
 
-import model_parity
 import pytest
 from harness import oarlock, stored_values
-from model_parity import CASES, TYPES
+from model_parity import CASES, TYPES, assert_matches_pytorch
 from recipes import EVERYTHING, make_job, predicted, shop_rows
-from test_gpu import emulated, gpus  # noqa: F401
 
 REGULARIZED = {"model__dropout": 0.3, "model__input_dropout": 0.2, "model__batch_norm": "true"}
-
-
-def assert_matches_pytorch(folder, name, **options):
-    recorded = json.loads(model_parity.RECORDED.read_text())[name]
-    (folder / "parity").mkdir()
-    job = model_parity.write_job(folder / "parity", name)
-    job.train(**options)
-    lines = map(json.loads, (job.out / "metrics.jsonl").read_text().splitlines())
-    losses = [line["loss"] for line in lines if line["kind"] == "train"]
-    assert losses == pytest.approx(recorded["losses"], abs=1e-4)
-    printed = oarlock("predict", job.out, job.file.with_name("test.csv")).stdout.split()
-    assert list(map(float, printed)) == pytest.approx(recorded["predictions"], abs=1e-4)
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_twenty_steps_match_pytorch(tmp_path, name):
     assert_matches_pytorch(tmp_path, name)
-
-
-@pytest.mark.usefixtures("gpus")
-@pytest.mark.parametrize("name", CASES)
-def test_twenty_steps_on_a_gpu_match_pytorch(tmp_path, name):
-    assert_matches_pytorch(tmp_path, name, device="cuda")
 
 
 @pytest.mark.parametrize("name", ["din_batch_norm", "mmoe_mixed_labels"])

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import small_fm
 from curves import curve, steps_of
+from everything_on import EVERYTHING, SHORT
 from harness import oarlock, pids
 from small_fm import ADAGRAD, ADAM, SGD, Reference, optimizers
 from test_elastic import EXACT, stop
-from test_gpu import CUDA, assert_close, emulated, gpus  # noqa: F401
+from test_gpu import assert_close
 from test_same_model import model
 
 ALL_FOUR = {"clip_norm": 0.03, "weight_decay": 0.3, "l2": 0.05, "decay": 0.05}
@@ -110,17 +111,6 @@ def test_a_resume_refuses_another_decay(fm):
 
 # The AUC never improves by min_delta, so the first evaluation stays the best, and every later one
 # lowers the rates. The digest then shows all of the training only where keep_best is off.
-EVERYTHING = {
-    "model": "{embedding_dim: 4, hidden: [16, 8], dropout: 0.2, input_dropout: 0.1,"
-    " batch_norm: true}",
-    "optimizer__dense": "{lr: 0.01, clip_norm: 0.2, weight_decay: 0.01, l2: 0.001}",
-    "optimizer__sparse": "{clip_norm: 0.01, weight_decay: 0.01, l2: 0.001, decay: 0.001}",
-    "schedule": "{warmup_steps: 10, decay: cosine, decay_steps: 900, final_factor: 0.5,"
-    " plateau_factor: 0.9, plateau_patience: 2}",
-    "evaluation": "{every_steps: 25, min_delta: 0.4, patience: 4, keep_best: false}",
-    "train__batch_size": 150,
-    "train__lanes": 5,
-}
 LONG = {"train__epochs": 100}
 
 
@@ -166,20 +156,12 @@ def test_with_everything_on_exact_gives_one_digest_on_any_trainers_and_threads(j
 
 
 # With momentum, a difference in rounding stays as small as it is.
-SHORT = EVERYTHING | {"optimizer__dense__type": "momentum", "train__max_steps": 30}
 
 
 def test_with_everything_on_trainers_and_threads_change_only_rounding(job):
     job.train(**SHORT)
     job.at("three").train(trainers=3, threads=2, **SHORT)
     assert_close(job, job.at("three"))
-
-
-def test_with_everything_on_a_gpu_gives_the_cpus_model(gpus, job):  # noqa: F811
-    expected = job.at("cpu").train(**SHORT)["eval"]
-    got = job.train(trainers=2, pservers=1, **SHORT, **CUDA)["eval"]
-    assert got == pytest.approx(expected, abs=1e-4)
-    assert_close(job, job.at("cpu"))
 
 
 def test_with_everything_on_one_async_trainer_gives_the_bits_of_sync(job):
