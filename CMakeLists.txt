@@ -66,10 +66,10 @@ oarlock_folder(framework oarlock_base oarlock_proto)
 oarlock_folder(kernels HOT oarlock_framework Eigen3::Eigen ${DNNL_LIBRARY} ${GOMP_LIBRARY})
 oarlock_folder(models oarlock_kernels)
 oarlock_folder(data HOT oarlock_base oarlock_proto ${ZLIB_LIBRARY} ${ZSTD_LIBRARY} ${ISAL_LIBRARY}
-               ${ICUUC_LIBRARY} ${ICUI18N_LIBRARY} ${CMAKE_DL_LIBS})
+               ${ICUUC_LIBRARY} ${ICUI18N_LIBRARY} ${SIMDJSON_LIBRARY} ${CMAKE_DL_LIBS})
 oarlock_folder(table HOT oarlock_kernels)
 oarlock_folder(metrics oarlock_base oarlock_proto $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-oarlock_folder(checkpoint oarlock_table oarlock_settings)
+oarlock_folder(checkpoint oarlock_data oarlock_table oarlock_settings)
 # The installed predictor takes no object from rpc that calls gRPC or Gloo.
 oarlock_folder(rpc oarlock_base $<BUILD_INTERFACE:oarlock_services> absl::synchronization
                $<BUILD_INTERFACE:${GLOO_LIBRARY}> $<BUILD_INTERFACE:${CRYPTO_LIBRARY}>)

@@ -48,7 +48,7 @@ class Reading {
     const auto deal = [&](int64_t epoch, int lane, int64_t from_row) {
       return dealer.Deal(epoch, lane, from_row, /*most=*/16);
     };
-    LaneReader reader({job_.data(), job_.train(), dealer.rows(), lanes}, &storage_, deal);
+    LaneReader reader({job_.data(), {}, job_.train(), dealer.rows(), lanes}, &storage_, deal);
     for (int64_t steps = EpochSteps(job_.train(), dealer.rows()); steps > 0; --steps) {
       OARLOCK_TRY(reader.Next(batch_));
       OARLOCK_TRY(Tally());

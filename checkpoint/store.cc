@@ -41,7 +41,7 @@ StatusOr<pb::Manifest> ParseManifest(std::string_view bytes) {
   if (!manifest.ParseFromString(std::string(payload))) {
     return Error(StatusCode::kDataLoss, "it holds no manifest");
   }
-  if (manifest.key_version() != kKeyVersion || manifest.tablets() != kTablets) {
+  if (manifest.key_version() < 1 || manifest.key_version() > kKeyVersion || manifest.tablets() != kTablets) {
     return Error(StatusCode::kUnimplemented, "it has key version ", manifest.key_version(), " and ",
                  manifest.tablets(), " tablets, which this oarlock does not read");
   }
@@ -76,6 +76,7 @@ void AddPartNames(const pb::Manifest& manifest, std::set<std::string>& names) {
   for (const pb::Part& part : manifest.parts()) names.insert(part.name());
   for (const pb::Part& part : manifest.verdicts().best().parts()) names.insert(part.name());
   names.insert(manifest.id_parts().begin(), manifest.id_parts().end());
+  names.insert(manifest.side_parts().begin(), manifest.side_parts().end());
   names.insert(manifest.archive_parts().begin(), manifest.archive_parts().end());
 }
 
@@ -255,7 +256,7 @@ Status CheckpointStore::Commit(const pb::Manifest& manifest, int keep, const std
   OARLOCK_TRY(StoreArchive(archive, manifest.progress().step()));
   pb::Manifest stamped = manifest;
   stamped.set_generation(generation_);
-  stamped.set_key_version(kKeyVersion);
+  stamped.set_key_version(manifest.job().data().key_version());
   stamped.set_tablets(kTablets);
   stamped.mutable_archive_parts()->Assign(archive_parts_.begin(), archive_parts_.end());
   const std::string bytes = kManifestFormat.Seal(stamped.SerializeAsString());

@@ -14,6 +14,9 @@ namespace oarlock {
 
 inline std::string CheckpointDir(const std::string& job_dir) { return job_dir + "/checkpoints"; }
 
+// Of the last checkpoint before a job trains the rows that data.eval_time holds out.
+inline constexpr std::string_view kEvaluatedTag = "before-latest-rows";
+
 Status FolderIsLost(const std::string& dir);
 
 // The manifest is whole, and in the current format. kDataLoss if it is damaged.

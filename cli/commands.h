@@ -13,8 +13,10 @@ namespace oarlock {
 struct InitOptions {
   std::vector<std::string> files;
   std::string label;
+  std::string objective;
   std::vector<std::string> positive;
   std::string max_bad_rows;
+  std::string date_order;
 };
 StatusOr<int> InitCommand(const InitOptions& options);
 

@@ -17,7 +17,9 @@ std::string SettingsText(const Section& settings) {
     const bool is_choice = IsSet(settings, key) &&
                            (Declared(key).fixed_presence() || Declared(key).inherited()) &&
                            !key.has_default_value();
-    if (key.name() == "name" || (!is_choice && !IsInUse(settings, key))) continue;
+    // An enum's first value is in use too, where the key has no default.
+    const bool is_part = key.name() == "part" && IsSet(settings, key);
+    if (key.name() == "name" || (!is_choice && !is_part && !IsInUse(settings, key))) continue;
     std::string value = HoldsSections(key)
                             ? Cat("{", SettingsText(*SectionsOf(settings, key)[0]), "}")
                             : absl::StrJoin(ValuesOf(settings, key), ", ");
@@ -40,6 +42,8 @@ std::string DescribeRecipe(const pb::DataConfig& data) {
     if (!settings.empty()) line("feature", column.name(), " {", settings, "}");
   };
   line(LabelCount(data) > 1 ? "labels" : "label", absl::StrJoin(LabelNames(data), ", "));
+  if (IsMulticlass(data)) line("classes", absl::StrJoin(data.classes(), ", "));
+  for (const pb::Join& join : data.join()) line("join", join.name(), " {", SettingsText(join), "}");
   if (data.has_weight()) line("weight", data.weight());
   if (data.has_negative_rate()) line("negatives", "kept at a rate of ", data.negative_rate());
   for (const pb::DenseColumn& column : data.dense()) feature(column);

@@ -31,11 +31,11 @@ Status Evaluate(const ScoreOptions& options, const Predictor& model, const Predi
   ThreadPool pool(options.threads > 0 ? options.threads : UsableCores());
   const Names kept = options.by.empty() ? Names() : Names{options.by};
   OARLOCK_ASSIGN(const auto own,
-                 ScoredFiles::Open(&model, &pool, paths, options, {Labels::kRequired, kept}));
+                 ScoredFiles::Open(&model, &pool, paths, options, {Labels::kEvaluated, kept}));
   std::unique_ptr<ScoredFiles> other;
   if (baseline != nullptr) {
     auto opened = ScoredFiles::Open(baseline, &pool, paths, options,
-                                    {.labels = Labels::kRequired, .prefix = Cat(kBaseline, ": ")});
+                                    {.labels = Labels::kEvaluated, .prefix = Cat(kBaseline, ": ")});
     OARLOCK_TRY(Annotate(opened.status(), kBaseline));
     other = *std::move(opened);
   }

@@ -91,6 +91,7 @@ std::string TableOf(const EvalReport& report, const pb::Figures& all) {
   const bool has_baseline = FiguresOf(report.comparisons[0].baseline, all.label()) != nullptr;
   Line metrics = all.has_logloss() || all.has_auc() ? Line{"auc", "logloss"} : Line{"rmse"};
   metrics.emplace_back("calibration");
+  if (all.has_accuracy()) metrics = {"accuracy", "logloss"};
   std::vector<Line> lines = {{EscapeUnquotedCell(report.column), "rows"}};
   for (const std::string& metric : metrics) {
     lines[0].push_back(metric);

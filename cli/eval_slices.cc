@@ -7,21 +7,15 @@ namespace {
 
 constexpr int64_t kMostSlices = 1000;
 
-void AddRow(const ScoredBatch& scored, size_t row, Evaluation& evaluation) {
+// Both models are weighted as the first is, or their figures could not be compared.
+void AddRow(const ScoredBatch& scored, size_t row, float weight, Evaluation& evaluation) {
   const Batch& batch = scored.batch;
   const auto row_of = [&](auto all) {
     const size_t width = all.size() / batch.rows();
     return all.subspan(row * width, width);
   };
   evaluation.Add(row_of(scored.Numbers<float>(0)), row_of(std::span(batch.labels)),
-                 row_of(std::span(batch.groups)));
-}
-
-// Kept cells are already UTF-8.
-Encoding EncodingOfKept(const pb::DataConfig& recipe) {
-  const bool is_bytes =
-      EncodingOf(recipe.encoding()).value_or(Encoding::kBytes) == Encoding::kBytes;
-  return is_bytes ? Encoding::kBytes : Encoding::kAuto;
+                 row_of(std::span(batch.groups)), {&weight, 1});
 }
 
 Status ReadDifferently(const std::string& path) {
@@ -34,26 +28,26 @@ Status ReadDifferently(const std::string& path) {
 SlicedEvaluation::SlicedEvaluation(std::vector<pb::DataConfig> recipes, std::string column)
     : recipes_(std::move(recipes)),
       column_(std::move(column)),
-      values_(EncodingOfKept(recipes_[0]), Layout()),
+      values_(KeyEncoder::OfDecoded(recipes_[0])),
       all_(NewEvaluations()) {}
 
 StatusOr<SlicedEvaluation> SlicedEvaluation::Create(const Predictor& model,
                                                     const Predictor* baseline, std::string column) {
   std::vector<pb::DataConfig> recipes = {model.origin()->recipe()};
   if (baseline != nullptr) recipes.push_back(baseline->origin()->recipe());
-  // Every slice holds a copy, and needs only the labels.
-  for (pb::DataConfig& recipe : recipes) {
-    recipe.clear_columns();
-    recipe.clear_dense();
-    recipe.clear_sparse();
-  }
   SlicedEvaluation evaluation(recipes, std::move(column));
   if (baseline == nullptr) return evaluation;
+  if (IsMulticlass(recipes[0]) || IsMulticlass(recipes[1])) {
+    if (LabelNames(recipes[0]) == LabelNames(recipes[1]) &&
+        IsMulticlass(recipes[0]) == IsMulticlass(recipes[1]))
+      return evaluation;
+    return Mistake("a model of many classes needs a baseline of the same label, with many classes");
+  }
   for (size_t i = 0; i < model.labels().size(); ++i) {
     const Names& others = baseline->labels();
     const size_t other = std::ranges::find(others, model.labels()[i]) - others.begin();
     if (other == others.size()) continue;
-    if (&ObjectiveOf(recipes[0], i) != &ObjectiveOf(recipes[1], other)) {
+    if (ObjectiveOf(recipes[0], i) != ObjectiveOf(recipes[1], other)) {
       return Mistake("the label ", Quote(others[other]),
                      " is a number to one of the two models, and binary to the other");
     }
@@ -109,9 +103,10 @@ Status SlicedEvaluation::Add(const std::string& path, const ScoredBatch& model,
       ++rejected_rows_;
       continue;
     }
+    const float weight = model.batch.weights.empty() ? 1 : model.batch.weights[model_row];
     const auto add_to = [&](Evaluations& evaluations) {
-      AddRow(model, model_row, evaluations[0]);
-      if (has_baseline) AddRow(*baseline, baseline_row, evaluations[1]);
+      AddRow(model, model_row, weight, evaluations[0]);
+      if (has_baseline) AddRow(*baseline, baseline_row, weight, evaluations[1]);
     };
     OARLOCK_TRY(has_baseline
                     ? CheckLabels(path, model.batch, model_row, baseline->batch, baseline_row)

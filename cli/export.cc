@@ -39,14 +39,28 @@ StatusOr<bool> CheckTarget(Storage& storage, const std::string& out,
                  ", which is no part of the export; move it, or give another --out");
 }
 
-StatusOr<pb::Export> ExportNative(Storage& storage, const std::string& job_dir,
-                                  const std::string& out, const ExportCommandOptions& options) {
-  OARLOCK_ASSIGN(const auto update, storage.UpdateFolder(out));
-  ExportOptions settings{.name_tag = update->name_tag()};
+StatusOr<ExportOptions> SettingsOf(const ExportCommandOptions& options, std::string name_tag) {
+  ExportOptions settings{.name_tag = std::move(name_tag),
+                         .warn = [](const std::string& text) { Tell("warning: ", text); }};
   if (!options.quantize.empty()) {
     settings.encoding =
         options.quantize == "fp16" ? pb::ExportedTable::FP16 : pb::ExportedTable::INT8;
   }
+  for (const std::string& join : options.joins) {
+    const size_t equals = join.find('=');
+    if (equals == std::string::npos || equals + 1 == join.size())
+      return Mistake("--join takes NAME=FILE, not ", Quote(join));
+    const std::string name = FoldCase(join.substr(0, equals));
+    if (!settings.side_files.emplace(name, FullPath(join.substr(equals + 1))).second)
+      return Mistake("--join names ", Quote(name), " twice");
+  }
+  return settings;
+}
+
+StatusOr<pb::Export> ExportNative(Storage& storage, const std::string& job_dir,
+                                  const std::string& out, const ExportCommandOptions& options) {
+  OARLOCK_ASSIGN(const auto update, storage.UpdateFolder(out));
+  OARLOCK_ASSIGN(const ExportOptions settings, SettingsOf(options, update->name_tag()));
   OARLOCK_ASSIGN(pb::Export manifest,
                  WriteExportFiles(storage, job_dir, update->staging_folder(), settings));
   // The writing may have taken long.
@@ -63,8 +77,8 @@ StatusOr<pb::Export> ExportOnnx(Storage& storage, const std::string& dir, const 
   const auto open = [&]() -> StatusOr<StoredModel> {
     if (HoldsExport(storage, dir)) return OpenExport(storage, dir);
     const std::string& staged = scratch->staging_folder();
-    OARLOCK_ASSIGN(const pb::Export manifest,
-                   WriteExportFiles(storage, dir, staged, {.name_tag = scratch->name_tag()}));
+    OARLOCK_ASSIGN(const ExportOptions settings, SettingsOf(options, scratch->name_tag()));
+    OARLOCK_ASSIGN(const pb::Export manifest, WriteExportFiles(storage, dir, staged, settings));
     return OpenExportFiles(storage, staged, manifest);
   };
   OARLOCK_ASSIGN(const StoredModel model, open());
@@ -84,7 +98,7 @@ StatusOr<int> ExportCommand(const ExportCommandOptions& options) {
     return Mistake("--quantize is only for --format native");
   AnyStorage storage;
   const std::string dir = storage.Normalize(options.dir);
-  if (!is_onnx && HoldsExport(storage, dir))
+  if ((!is_onnx || !options.joins.empty()) && HoldsExport(storage, dir))
     return Mistake(options.dir, " is an export already; give the job's folder");
   OARLOCK_ASSIGN(const std::string out, storage.Resolve(options.out));
   OARLOCK_ASSIGN(const bool replaces_one, CheckTarget(storage, out, options));

@@ -15,6 +15,7 @@ struct ExportCommandOptions {
   std::string out;
   std::string format = "native";
   std::string quantize;
+  std::vector<std::string> joins;  // Each is NAME=FILE.
   bool overwrite = false;
 };
 StatusOr<int> ExportCommand(const ExportCommandOptions& options);

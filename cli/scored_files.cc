@@ -37,7 +37,7 @@ StatusOr<std::unique_ptr<ScoredFiles>> ScoredFiles::Open(const Predictor* predic
                                                          Settings settings) {
   std::unique_ptr<ScoredFiles> files(new ScoredFiles);
   AnyStorage& storage = files->storage_;
-  const pb::DataConfig data = ScoringData(*predictor);
+  const pb::DataConfig& data = predictor->origin()->recipe();
   const bool has_own_limit = !options.max_bad_rows.empty();
   const std::string& setting = has_own_limit ? options.max_bad_rows : data.max_bad_rows();
   const StatusOr<BadRowLimit> limit = BadRowLimit::Parse(setting);

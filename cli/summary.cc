@@ -25,6 +25,8 @@ std::string Figures(Json eval) {
   const auto figure = [&](const char* name) {
     return eval[name].is_null() ? "undefined" : absl::StrFormat("%.4f", eval[name].get<double>());
   };
+  if (eval.contains("accuracy"))
+    return Cat("accuracy ", figure("accuracy"), ", log loss ", figure("logloss"));
   if (eval["logloss"].is_null() && eval["auc"].is_null() && !eval["rmse"].is_null())
     return "RMSE " + figure("rmse");
   return Cat("AUC ", figure("auc"), ", log loss ", figure("logloss"),
@@ -54,8 +56,12 @@ Status PrintSummary(Json summary, const std::string& job_dir, const std::set<std
                     Count(count(summary["table_rows"]), "table row"), ", ",
                     WithCommas(count(summary["samples_per_second"])), " rows/s\n"));
   const Json eval = summary["eval"];
-  const int64_t rejected =
-      count(summary["rows_rejected"]) + (eval.is_null() ? 0 : count(eval["rows_rejected"]));
+  // The bad rows among the latest are counted when those are trained.
+  const bool trains_latest = summary.contains("latest_rows");
+  const int64_t rejected = count(summary["rows_rejected"]) +
+                           (eval.is_null() || trains_latest ? 0 : count(eval["rows_rejected"]));
+  if (trains_latest && summary["state"] == "finished")
+    Tell("the latest rows were evaluated first, and trained afterwards");
   if (rejected > 0) Tell("skipped ", Count(rejected, "bad row"), "; see ", RejectedPath(job_dir));
   if (summary["state"] == "stopped") Tell("run the same command again to go on");
   if (summary["stopped_early"] == true)

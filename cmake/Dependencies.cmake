@@ -20,6 +20,7 @@ find_library(ZSTD_LIBRARY zstd)
 find_library(ISAL_LIBRARY isal)
 find_library(ICUUC_LIBRARY icuuc)
 find_library(ICUI18N_LIBRARY icui18n)
+find_library(SIMDJSON_LIBRARY simdjson)
 find_library(CRYPTO_LIBRARY crypto)
 find_library(CURL_LIBRARY curl)
 find_library(PUGIXML_LIBRARY pugixml)
@@ -33,7 +34,7 @@ foreach(needed PKG_CONFIG_FOUND absl_FOUND Protobuf_FOUND Protobuf_PROTOC_EXECUT
                Eigen3_FOUND yaml-cpp_FOUND nlohmann_json_FOUND grpc_FOUND GRPC_CPP_PLUGIN
                CLI11_INCLUDE_DIR XXHASH_INCLUDE_DIR DNNL_LIBRARY GLOO_LIBRARY GOMP_LIBRARY
                ZLIB_LIBRARY ZSTD_LIBRARY ISAL_LIBRARY ICUUC_LIBRARY ICUI18N_LIBRARY CRYPTO_LIBRARY
-               CURL_LIBRARY PUGIXML_LIBRARY CIVETWEB_LIBRARY PROMETHEUS_LIBRARY)
+               CURL_LIBRARY PUGIXML_LIBRARY CIVETWEB_LIBRARY PROMETHEUS_LIBRARY SIMDJSON_LIBRARY)
   if(NOT ${needed})
     string(REGEX REPLACE "_(FOUND|LIBRARY|INCLUDE_DIR|EXECUTABLE)$" "" name ${needed})
     list(APPEND missing ${name})

@@ -38,7 +38,7 @@ else()
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS data/formats/parquet/arrow/*.cc data/results/arrow/*.cc)
-add_library(oarlock_parquet MODULE ${sources})
+add_library(oarlock_parquet MODULE ${sources} data/formats/cells.cc)
 target_include_directories(oarlock_parquet SYSTEM PRIVATE ${arrow_headers})
 target_link_libraries(oarlock_parquet PRIVATE oarlock_base ${arrow_libraries})
 target_link_options(oarlock_parquet PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)

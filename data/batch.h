@@ -29,7 +29,7 @@ struct SparseValues {
 // Parsed rows. Features are in the order of the job's data section.
 struct Batch {
   std::vector<RowOrigin> origins;
-  std::vector<float> labels;  // Row-major. Zeros where they are not read.
+  std::vector<float> labels;  // Row-major, by PredictedNames. Zeros where they are not read.
   std::vector<float> dense;   // Row-major.
   std::vector<SparseValues> sparse;
   std::vector<BadRow> bad_rows;

@@ -3,6 +3,7 @@
 
 #include "checkpoint/sorted_rows.h"
 #include "data/features/key_encoder.h"
+#include "data/formats/columns.h"
 #include "data/formats/format_table.h"
 #include "data/results/cell_escape.h"
 #include "inference/embeddings.h"
@@ -43,13 +44,12 @@ StatusOr<std::vector<uint64_t>> KeysOf(const pb::DataConfig& data, const pb::Spa
                                        const Names& ids, const std::string& path) {
   if (!feature.cross().empty())
     return Mistake(Quote(feature.name()), " is a cross, whose rows have no ids");
-  OARLOCK_ASSIGN(const Encoding encoding, EncodingOf(data.encoding()));
-  KeyEncoder encoder(encoding,
-                     {.decimal = data.decimal() == "," ? Decimal::kComma : Decimal::kUnknown});
+  KeyEncoder encoder(data, {.decimal = DecimalOf(data), .date_order = DateOrderOf(data)});
   // An id is one value, and has no weight.
   pb::SparseColumn single;
   single.set_name(feature.name());
   single.set_raw(feature.raw());
+  single.set_as_text(feature.as_text());
   const uint64_t seed = FeatureSeed(KeySpaceOf(feature));
   SparseValues values;
   for (const std::string_view id : ids) {

@@ -2,11 +2,14 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include <absl/strings/str_join.h>
+
 #include "base/folder_update.h"
 #include "base/hash.h"
 #include "base/sealed.h"
 #include "checkpoint/sorted_rows.h"
 #include "data/features/keys.h"
+#include "data/features/side_file.h"
 #include "framework/placement.h"
 #include "framework/tensor_file.h"
 #include "inference/trained_model.h"
@@ -70,9 +73,52 @@ Status WriteTable(Storage& storage, const std::string& dir, const TablePlacement
   return OkStatus();
 }
 
+Status WriteSideTables(Storage& storage, const std::string& dir, const SideTables& tables,
+                       const ExportOptions& options, pb::Export& manifest) {
+  for (const auto& table : tables) {
+    const std::string name = Cat("table", manifest.side_tables_size(), options.name_tag, ".side");
+    OARLOCK_ASSIGN(*manifest.add_side_tables(), WriteFile(storage, dir, name, table->bytes()));
+  }
+  return OkStatus();
+}
+
+// A table whose keys are spelled another way would be missed by every row.
+Status CheckSharesKeys(const SideTable& old, const SideTable& newer, const std::string& file) {
+  bool shares = false;
+  old.ForEach([&](std::string_view key, std::string_view) { shares = shares || newer.Find(key); });
+  if (shares) return OkStatus();
+  return Mistake("--join: ", file, " has none of the keys of the table that the model was trained with");
+}
+
+// Gives the model the tables of `options` in place of its own.
+Status ReplaceSideTables(Storage& storage, const ExportOptions& options, StoredModel& model) {
+  pb::DataConfig& recipe = *model.origin->mutable_recipe();
+  SideTables tables = *model.side_tables;
+  for (const auto& [name, file] : options.side_files) {
+    auto& joins = *recipe.mutable_join();
+    const auto join = std::ranges::find(joins, name, &pb::Join::name);
+    if (join == joins.end()) {
+      if (joins.empty()) return Mistake("--join: the model has no side table");
+      const auto add = [](std::string* text, const pb::Join& each) { *text += Quote(each.name()); };
+      return Mistake("--join: the model has no side table ", Quote(name), ", but has ",
+                     absl::StrJoin(joins, ", ", add));
+    }
+    pb::Join newer = *join;
+    newer.set_file(file);
+    OARLOCK_ASSIGN(const BuiltSideTable built, BuildSideTable(storage, recipe, newer));
+    OARLOCK_TRY(CheckSharesKeys(*tables[join - joins.begin()], *built.table, file));
+    std::ranges::for_each(built.warnings, options.warn);
+    join->set_digest(built.table->digest());
+    tables[join - joins.begin()] = built.table;
+  }
+  model.side_tables = std::make_shared<SideTables>(std::move(tables));
+  return OkStatus();
+}
+
 Status WriteModel(Storage& storage, const std::string& dir, StoredModel model, SortedRows& rows,
                   const ExportOptions& options, pb::Export& manifest) {
   manifest = *model.origin;
+  OARLOCK_TRY(WriteSideTables(storage, dir, *model.side_tables, options, manifest));
   manifest.set_id(IdOf(manifest, model.program, options));
   OARLOCK_ASSIGN(const Placement placement, PlanPlacement(model.program));
   for (const TablePlacement& table : placement.tables) {
@@ -112,6 +158,7 @@ StatusOr<pb::Export> WriteExportFiles(Storage& storage, const std::string& job_d
       storage, job_dir, [&](const std::string& from, const pb::Manifest& saved) -> Status {
         OARLOCK_ASSIGN(SortedRows rows, SortedRows::Open(storage, from, saved));
         OARLOCK_ASSIGN(StoredModel model, ModelWithoutTables(storage, job_dir, from, saved));
+        OARLOCK_TRY(ReplaceSideTables(storage, options, model));
         return WriteModel(storage, dir, std::move(model), rows, options, manifest);
       }));
   return manifest;
@@ -136,9 +183,9 @@ StatusOr<pb::Export> ReadExport(Storage& storage, const std::string& dir) {
   }
   OARLOCK_TRY(Annotate(Upgrade(*manifest.mutable_recipe()), path));
   *manifest.mutable_recipe() = RecipeOf(manifest.recipe());
-  if (manifest.key_version() == kKeyVersion) return manifest;
+  if (manifest.key_version() >= 1 && manifest.key_version() <= kKeyVersion) return manifest;
   return Error(StatusCode::kUnimplemented, path, " has keys of version ", manifest.key_version(),
-               ", and this oarlock makes those of version ", kKeyVersion);
+               ", and this oarlock makes those up to version ", kKeyVersion);
 }
 
 StatusOr<StoredModel> OpenExportFiles(Storage& storage, const std::string& dir,
@@ -155,6 +202,12 @@ StatusOr<StoredModel> OpenExportFiles(Storage& storage, const std::string& dir,
     OARLOCK_ASSIGN(model.tables[table.variable()],
                    MappedTable::Open(storage, dir, manifest.id(), table));
   }
+  std::vector<std::string> side_paths;
+  for (const pb::ExportedFile& file : manifest.side_tables()) {
+    OARLOCK_ASSIGN(side_paths.emplace_back(), PathOf(dir, file));
+  }
+  OARLOCK_ASSIGN(SideTables side_tables, SideTables::Read(storage, manifest.recipe(), side_paths));
+  model.side_tables = std::make_shared<SideTables>(std::move(side_tables));
   MarkTables(manifest, /*is_parameter=*/true, model.program);
   return model;
 }

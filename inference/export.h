@@ -1,6 +1,8 @@
 // Exported models. docs/internals/exports.md describes the format.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <string>
 
 #include "base/storage.h"
@@ -14,6 +16,9 @@ struct ExportOptions {
   size_t buffer_bytes = size_t{32} << 20;
   // It goes before the ending of each file's name: see base/folder_update.h.
   std::string name_tag;
+  // By a join's name: the file of a newer side table. `warn` hears of its values that are not read.
+  std::map<std::string, std::string> side_files;
+  std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
 };
 
 // Writes and syncs all files but the manifest, which it returns. They come from the latest

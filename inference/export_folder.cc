@@ -30,7 +30,7 @@ bool IsOfAnExport(const std::string& name) {
   if (HasTag(stem)) stem.resize(stem.size() - kFirstTag.size());
   const std::string ending = EndingOf(name);
   if (ending == ".pdmodel" || ending == ".pdiparams") return stem == "model";
-  return (ending == ".index" || ending == ".keys" || ending == ".values") &&
+  return (ending == ".index" || ending == ".keys" || ending == ".values" || ending == ".side") &&
          stem.starts_with(kTable) && stem.size() > kTable.size() &&
          std::ranges::all_of(stem.substr(kTable.size()), absl::ascii_isdigit);
 }
@@ -39,6 +39,7 @@ std::set<std::string> FilesOf(const pb::Export& manifest) {
   std::set<std::string> names = {manifest.program().name(), manifest.parameters().name()};
   for (const pb::ExportedTable& table : manifest.tables())
     names.insert({table.index().name(), table.keys().name(), table.values().name()});
+  for (const pb::ExportedFile& file : manifest.side_tables()) names.insert(file.name());
   return names;
 }
 

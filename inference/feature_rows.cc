@@ -55,7 +55,7 @@ Names TablesOf(const pb::DataConfig& data, const Placement& placement,
 bool HasFirstOrderWeights(const pb::DataConfig& data, const pb::BlockDesc& block,
                           const FeatureRows& rows) {
   const Names pooled = {"pooled." + SparseFeed(rows.feature.name())};
-  const std::vector<int32_t> sections = {rows.table.width - LabelCount(data), LabelCount(data)};
+  const std::vector<int32_t> sections = {rows.table.width - PredictedCount(data), PredictedCount(data)};
   return FindVar(block, "first_order") != nullptr &&
          std::ranges::any_of(block.ops(), [&](const pb::OpDesc& op) {
            return op.type() == "split" && Arguments(op, "X") == pooled &&
@@ -83,7 +83,7 @@ StatusOr<FeatureRows> FindFeatureRows(const pb::DataConfig& data, const pb::Prog
                                   &TablePlacement::name);
   rows.neighbours = FeaturesIn(data, rows.table);
   const bool is_cut = !is_own_program && HasFirstOrderWeights(data, program.blocks(0), rows);
-  rows.dim = rows.table.width - (is_cut ? LabelCount(data) : 0);
+  rows.dim = rows.table.width - (is_cut ? PredictedCount(data) : 0);
   return rows;
 }
 

@@ -7,12 +7,6 @@
 
 namespace oarlock {
 
-pb::DataConfig ScoringData(const Predictor& predictor) {
-  pb::DataConfig data = predictor.origin()->recipe();
-  data.clear_weight();
-  return data;
-}
-
 std::vector<bool> ScoredBatch::AreGood() const {
   std::vector<bool> good(records(), true);
   for (size_t i = 0; i < batch.bad_rows.size(); ++i)
@@ -27,9 +21,9 @@ FileScorer::FileScorer(const Predictor* predictor, ThreadPool* pool, std::string
       pool_(pool),
       path_(std::move(path)),
       reader_(std::move(reader)),
-      data_(ScoringData(*predictor)) {
+      data_(predictor->origin()->recipe()) {
   for (int i = 0; i < pool->threads(); ++i) {
-    tasks_.emplace_back(new Task{{data_, layout.layout}, {data_, layout, kept}});
+    tasks_.emplace_back(new Task{{data_, layout.layout, predictor->side_tables()}, {data_, layout, kept}});
     tasks_.back()->scored.kept.resize(kept.size());
   }
 }

@@ -9,9 +9,6 @@
 
 namespace oarlock {
 
-// The settings to find a scored file's layout with. The predictor must have a recipe.
-pb::DataConfig ScoringData(const Predictor& predictor);
-
 struct ScoredBatch {
   Batch batch;
   std::vector<HostTensor> outputs;  // The predictor's, for the good rows.
@@ -36,7 +33,7 @@ struct ScoredBatch {
 // a task of the pool. After a failure some rows are lost, so it must be dropped.
 class FileScorer {
  public:
-  // `predictor` and `pool` must outlive it. `layout` is for its ScoringData and `kept`.
+  // `predictor` and `pool` must outlive it. `layout` is for its recipe and `kept`.
   FileScorer(const Predictor* predictor, ThreadPool* pool, std::string path, ShareReader reader,
              const KeptLayout& layout, const std::vector<std::string>& kept);
   FileScorer(const FileScorer&) = delete;
@@ -66,7 +63,7 @@ class FileScorer {
   ThreadPool* pool_;
   std::string path_;
   ShareReader reader_;
-  pb::DataConfig data_;
+  const pb::DataConfig& data_;
   std::vector<std::unique_ptr<Task>> tasks_;  // One for each thread.
   bool counts_coverage_ = true;
   int filled_ = 0;

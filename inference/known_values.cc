@@ -9,6 +9,7 @@
 #include <absl/time/time.h>
 
 #include "data/features/keys.h"
+#include "data/formats/columns.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -204,12 +205,15 @@ std::vector<std::string> ColumnsOfSparse(const pb::DataConfig& recipe, const std
   const int index = FindSparse(recipe, name);
   if (index < 0) return {};
   const pb::SparseColumn& feature = recipe.sparse(index);
-  if (feature.cross().empty()) return {SourceOf(feature)};
   std::vector<std::string> columns;
+  if (feature.cross().empty()) columns.push_back(SourceOf(feature));
   for (const std::string& member : feature.cross()) {
     const int own = FindSparse(recipe, member);
     columns.push_back(own < 0 ? member : SourceOf(recipe.sparse(own)));
   }
+  if (recipe.join().empty()) return columns;
+  const std::vector<std::string> in_files = WantedColumns(recipe, Labels::kIgnored);
+  std::erase_if(columns, [&](const auto& column) { return std::ranges::count(in_files, column) == 0; });
   return columns;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/any_storage.h"
 #include "base/mutex.h"
+#include "data/formats/times.h"
 #include "framework/blocks.h"
 #include "framework/var_index.h"
 #include "inference/named_outputs.h"
@@ -115,6 +116,7 @@ struct Predictor::State {
 
   // Makes the program take a batch's columns.
   Status BindRecipe(const StoredModel& stored) {
+    OARLOCK_TRY(TimeZoneNamed(origin->recipe().time_zone()).status());
     Analysis& analysis = model.analysis;
     OARLOCK_TRY(CheckProgram(model.registry, analysis.program));
     Names fetches = {std::string(kPredictionFetch)};
@@ -137,7 +139,8 @@ struct Predictor::State {
     OARLOCK_ASSIGN(analysis.program, Prune(analysis.program, fetches));
     for (const auto& [name, like] : RecipeInputs(origin->recipe()))
       inputs.push_back(InfoOf(name, like));
-    labels = LabelNames(origin->recipe());
+    side_tables = stored.side_tables;
+    labels = PredictedNames(origin->recipe());
     labels.resize(model.plan.outputs);
     for (size_t i = 0; i < fetches.size(); ++i) {
       OARLOCK_ASSIGN(Tensor like, analysis.Like(fetches[i]));
@@ -211,6 +214,7 @@ struct Predictor::State {
   std::optional<CurrentGpuGuard> closing;  // It goes last, after all that uses the GPU.
   ServedModel model{BuiltinOps()};
   std::optional<pb::Export> origin;
+  std::shared_ptr<const SideTables> side_tables;
   std::optional<CoverageCounter> counter;  // With a recipe.
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
@@ -255,6 +259,7 @@ const std::vector<TensorInfo>& Predictor::inputs() const { return state_->inputs
 const std::vector<TensorInfo>& Predictor::outputs() const { return state_->outputs; }
 const std::vector<std::string>& Predictor::labels() const { return state_->labels; }
 const pb::Export* Predictor::origin() const { return state_->origin ? &*state_->origin : nullptr; }
+const SideTables& Predictor::side_tables() const { return *state_->side_tables; }
 const pb::ProgramDesc& Predictor::program() const { return state_->model.analysis.program; }
 const std::vector<PassReport>& Predictor::passes() const { return state_->reports; }
 
@@ -271,7 +276,7 @@ StatusOr<std::vector<HostTensor>> Predictor::Run(const NamedTensors& inputs) con
 StatusOr<std::vector<float>> Predictor::Predict(const RawRows& rows) const {
   OARLOCK_TRY(state_->RequirePrediction());
   return state_->WithSession([&](Session& session) -> StatusOr<std::vector<float>> {
-    OARLOCK_TRY(ParseRows(state_->origin->recipe(), rows, session.batch()));
+    OARLOCK_TRY(ParseRows(state_->origin->recipe(), side_tables(), rows, session.batch()));
     std::vector<float> predictions(session.batch().rows() * labels().size());
     OARLOCK_TRY(session.Predict(predictions.data()));
     return predictions;
@@ -281,7 +286,7 @@ StatusOr<std::vector<float>> Predictor::Predict(const RawRows& rows) const {
 StatusOr<NamedTensors> Predictor::Encode(const RawRows& rows) const {
   OARLOCK_TRY(state_->RequireRecipe());
   Batch batch;
-  OARLOCK_TRY(ParseRows(state_->origin->recipe(), rows, batch));
+  OARLOCK_TRY(ParseRows(state_->origin->recipe(), side_tables(), rows, batch));
   return ToInputs(state_->origin->recipe(), batch);
 }
 

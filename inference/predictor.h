@@ -69,13 +69,16 @@ class Predictor {
   StatusOr<std::vector<HostTensor>> Run(const NamedTensors& inputs) const;
 
   // The rest need a recipe. An unseen key reads as zeros. A bad row is an error that names it.
-  // Predictions come row after row, one for each of labels().
+  // Predictions come row after row, one for each of labels(): the job's labels, or the classes of
+  // its multiclass label.
 
   const std::vector<std::string>& labels() const;
 
   StatusOr<std::vector<float>> Predict(const RawRows& rows) const;
   // The inputs of Run for those rows.
   StatusOr<NamedTensors> Encode(const RawRows& rows) const;
+  // For a RowParser.
+  const SideTables& side_tables() const;
   // For a batch that a RowParser filled. It may change the batch's keys.
   Status Predict(Batch& batch, std::vector<float>& predictions) const;
   // The same, but it gives outputs(). With `coverage`, it adds to that how much of the batch the

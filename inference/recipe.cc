@@ -67,7 +67,7 @@ Status ToBatch(const pb::DataConfig& recipe, std::span<const HostTensor* const> 
   }
   batch.Clear(recipe.sparse_size());
   batch.origins.resize(rows);
-  batch.labels.resize(rows * LabelCount(recipe));
+  batch.labels.resize(rows * PredictedCount(recipe));
   auto next = inputs.begin();
   if (!recipe.dense().empty()) {
     const auto values = ValuesOf<float>(**next++);
@@ -127,7 +127,7 @@ NamedTensors ToInputs(const pb::DataConfig& recipe, const Batch& batch) {
   return inputs;
 }
 
-Status ParseRows(const pb::DataConfig& recipe, const RawRows& rows, Batch& batch) {
+Status ParseRows(const pb::DataConfig& recipe, const SideTables& tables, const RawRows& rows, Batch& batch) {
   batch.Clear(recipe.sparse_size());
   const size_t width = rows.columns.size();
   if (width == 0 && rows.cells.empty()) return OkStatus();
@@ -138,7 +138,7 @@ Status ParseRows(const pb::DataConfig& recipe, const RawRows& rows, Batch& batch
   const StatusOr<Layout> layout =
       PlaceColumns({rows.columns.begin(), rows.columns.end()}, recipe, {});
   if (!layout.ok()) return Mistake("the rows have ", Message(layout.status()));
-  RowEncoder encoder(recipe, *layout);
+  RowEncoder encoder(recipe, *layout, tables);
   for (size_t row = 0; row * width < rows.cells.size(); ++row) {
     encoder.Append(rows.cells.subspan(row * width, width), batch);
     if (!batch.bad_rows.empty()) return Mistake("row ", row, ": ", batch.bad_rows[0].reason);

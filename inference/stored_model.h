@@ -13,6 +13,8 @@
 
 namespace oarlock {
 
+struct SideTables;
+
 // Give one of `path`, `program_file` and `program_bytes`. The buffers are copied. A path may be
 // an s3:// address.
 struct ModelSource {
@@ -38,6 +40,7 @@ struct StoredModel {
   std::map<std::string, std::shared_ptr<const RowSource>> tables;
   // For a model that a job trained. That of a job's folder lists no files, and its id is empty.
   std::optional<pb::Export> origin;
+  std::shared_ptr<const SideTables> side_tables;  // With an origin, those of its recipe.
 };
 
 // With `scope`, the parameters that the source has are put there, in the place of others of their

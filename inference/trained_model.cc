@@ -2,6 +2,7 @@
 
 #include "checkpoint/address.h"
 #include "checkpoint/part.h"
+#include "checkpoint/side_parts.h"
 #include "checkpoint/tables.h"
 #include "engine/plan/training_ops.h"
 #include "engine/restore/dense_state.h"
@@ -89,6 +90,8 @@ StatusOr<StoredModel> ModelWithoutTables(Storage& storage, const std::string& jo
   OARLOCK_ASSIGN(const std::string origin_dir,
                  storage.Resolve(CheckpointAddress::Parse(storage, job_dir).job_dir));
   StoredModel model{.origin = OriginOf(origin_dir, manifest)};
+  OARLOCK_ASSIGN(SideTables side_tables, ReadSideParts(storage, checkpoint_dir, manifest));
+  model.side_tables = std::make_shared<SideTables>(std::move(side_tables));
   model.program = ForPrediction(manifest.model().main());
   if (!whole_program) {
     OARLOCK_ASSIGN(model.program, Prune(model.program, {std::string(kPredictionFetch)}));

@@ -69,6 +69,7 @@ std::vector<const SurveyColumn*> Causes(const LabelChoice& label,
 std::optional<bool> ClassOfMisfit(const Misfit& row, const SurveyedFile& file,
                                   const LabelChoice& label) {
   const std::string name = NameKey(label.column->name);
+  if (!label.is_binary()) return std::nullopt;
   if (name != file.first_column && name != file.last_column) return std::nullopt;
   return ClassOf({name == file.first_column ? row.first_cell : row.last_cell}, label.positive);
 }
@@ -143,7 +144,7 @@ StatusOr<BadRowPlan> JudgeBadRows(const Survey& survey, const LabelChoice& label
   // The limit is for each file, so the worst one that needs it sets it.
   const auto worst = std::ranges::find_if(tally.files, &FileLoss::IsOverDefaultRows);
   const double share = worst == tally.files.end() ? 0 : worst->share;
-  std::string problem = LopsidedLoss(tally);
+  std::string problem = label.is_binary() ? LopsidedLoss(tally) : "";
   if (problem.empty() && share > kMostShare + kRounding) problem = worst->Text();
 
   BadRowPlan plan{.warning = problem};

@@ -7,6 +7,8 @@
 #include <absl/strings/str_format.h>
 
 #include "data/formats/numbers.h"
+#include "data/guesses/names.h"
+#include "init/histories.h"
 
 namespace oarlock {
 namespace {
@@ -15,9 +17,10 @@ bool IsFeature(const ColumnRole& role) { return role.kind != ColumnRole::kIgnore
 
 // They stay if nothing else would be left.
 void LeaveOutLeaks(InitPlan& plan) {
-  constexpr double kSuspectAuc = 0.99;
-  const auto leaks = [](const ColumnRole& role) {
-    return role.auc_alone.value_or(0) >= kSuspectAuc;
+  // A good feature may well tell the halves of another label apart.
+  const double suspect_auc = plan.label.is_binary() ? kAucOfALeak : 0.9999;
+  const auto leaks = [&](const ColumnRole& role) {
+    return role.auc_alone.value_or(0) >= suspect_auc;
   };
   const bool has_others = std::ranges::any_of(
       plan.roles, [&](const ColumnRole& role) { return IsFeature(role) && !leaks(role); });
@@ -71,6 +74,19 @@ void ChooseDecimal(const Survey& survey, InitPlan& plan) {
   }
 }
 
+// The dates of one column settle the order of the others.
+DateOrder OrderShownBy(const Survey& survey) {
+  std::set<DateOrder> shown;
+  for (const SurveyColumn& column : survey.columns) {
+    for (const SampleCell& cell : column.cells) {
+      const WrittenTime time = cell.size() == 1 ? ParseTime(cell[0], DateOrder::kUnknown) : WrittenTime();
+      if (!time.is_doubtful || IsNamedAsTime(column.name)) shown.insert(time.shown);
+    }
+  }
+  shown.erase(DateOrder::kUnknown);
+  return shown.size() == 1 ? *shown.begin() : DateOrder::kUnknown;
+}
+
 // The defaults suit millions of rows. Fewer need smaller batches and more epochs to get enough
 // steps; but where most keys are rare, a second epoch only learns the rows by heart.
 void ChooseSchedule(const Survey& survey, InitPlan& plan) {
@@ -88,18 +104,25 @@ void ChooseSchedule(const Survey& survey, InitPlan& plan) {
 }  // namespace
 
 StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label,
-                           const std::string& max_bad_rows) {
+                           const std::string& max_bad_rows, const std::string& date_order) {
   InitPlan plan{.label = std::move(label)};
   plan.warnings = plan.label.warnings;
+  const DateOrder order = date_order.empty()          ? OrderShownBy(survey)
+                          : date_order == "day_first" ? DateOrder::kDayFirst
+                                                      : DateOrder::kMonthFirst;
   for (const SurveyColumn& column : survey.columns) {
     if (&column == plan.label.column) continue;
-    plan.roles.push_back(GuessRole(survey, column, plan.label.classes));
+    plan.roles.push_back(GuessRole(survey, column, plan.label.classes, order));
+    if (!plan.roles.back().refusal.empty()) return Mistake(plan.roles.back().refusal);
   }
   LeaveOutLeaks(plan);
+  ShareHistories(plan.roles);
+  plan.times = PlanTimes(plan.roles, plan.label.classes);
+  plan.date_order = order;
   OARLOCK_TRY(CheckHasFeature(plan));
   for (const ColumnRole& role : plan.roles) {
     if (!role.warning.empty()) plan.warnings.push_back(role.warning);
-    if (role.kind == ColumnRole::kSparse) plan.table_rows += role.keys;
+    if (role.kind == ColumnRole::kSparse && role.share.empty()) plan.table_rows += role.keys;
   }
   ChooseDecimal(survey, plan);
   OARLOCK_ASSIGN(plan.bad_rows, JudgeBadRows(survey, plan.label, plan.roles, max_bad_rows));

@@ -7,6 +7,7 @@
 #include "init/bad_rows.h"
 #include "init/label.h"
 #include "init/roles.h"
+#include "init/times.h"
 
 namespace oarlock {
 
@@ -14,7 +15,9 @@ struct InitPlan {
   LabelChoice label;
   std::vector<ColumnRole> roles;  // Of all other columns, in the files' order.
   std::string decimal;            // Empty where training can detect it.
+  DateOrder date_order = DateOrder::kUnknown;
   BadRowPlan bad_rows;
+  TimePlan times;
   double eval_fraction = 0;
   int epochs = 1;
   int batch_size = 0;
@@ -23,8 +26,8 @@ struct InitPlan {
 };
 
 // The result points into `survey`. No column to learn from is a Mistake, and so are the bad rows
-// that JudgeBadRows refuses.
+// that JudgeBadRows refuses, and a column that cannot be read. `date_order` may be empty.
 StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label,
-                           const std::string& max_bad_rows);
+                           const std::string& max_bad_rows, const std::string& date_order);
 
 }  // namespace oarlock

@@ -6,54 +6,15 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
-#include "data/features/keys.h"
+#include "data/features/key_encoder.h"
 #include "data/formats/numbers.h"
-#include "init/lists.h"
-#include "init/names.h"
+#include "data/guesses/lists.h"
+#include "data/guesses/names.h"
 
 namespace oarlock {
 namespace {
-
-// A column, read as one number a row.
-struct NumberReading {
-  Numbers numbers;
-  std::vector<double> present;   // In the rows' order.
-  std::vector<double> distinct;  // Rising.
-  std::vector<size_t> bad_rows;
-  bool are_whole = true;   // And not below 0.
-  bool has_codes = false;  // Such as 007, or more digits than a quantity has.
-
-  // A few words among the numbers are damage.
-  bool is_numeric() const {
-    return !present.empty() && bad_rows.size() <= (present.size() + 170) / 200;
-  }
-};
-
-NumberReading ReadNumbers(const SurveyColumn& column) {
-  constexpr size_t kMostDigits = 15;
-  NumberReading reading;
-  reading.numbers.resize(column.cells.size());
-  for (size_t row = 0; row < column.cells.size(); ++row) {
-    const SampleCell& cell = column.cells[row];
-    if (cell.empty()) continue;
-    Number number = cell.size() == 1 ? ParseNumber(cell[0], Decimal::kUnknown) : Number();
-    if (number.kind == Number::kAmbiguous) number = ParseNumber(cell[0], Decimal::kPoint);
-    if (number.kind == Number::kBad) reading.bad_rows.push_back(row);
-    if (number.kind != Number::kFinite) continue;
-    reading.numbers[row] = reading.present.emplace_back(number.value);
-    reading.are_whole &= number.value >= 0 && number.value == std::floor(number.value);
-    const std::string_view text = cell[0];
-    const std::string_view digits = text.substr(text.starts_with('-') ? 1 : 0);
-    reading.has_codes |= std::ranges::all_of(digits, absl::ascii_isdigit) &&
-                         (digits.size() > kMostDigits || (digits.size() > 1 && digits[0] == '0'));
-  }
-  reading.distinct = reading.present;
-  std::ranges::sort(reading.distinct);
-  const auto repeats = std::ranges::unique(reading.distinct);
-  reading.distinct.erase(repeats.begin(), repeats.end());
-  return reading;
-}
 
 bool AreWholeOrMarkedMissing(const NumberReading& reading) {
   return std::ranges::all_of(reading.distinct,
@@ -72,28 +33,69 @@ bool AreRowNumbers(const NumberReading& reading, const Survey& survey) {
          (reading.distinct.size() == survey.rows && range < 2.0 * survey.training_rows);
 }
 
+// A quantity that repeats so often lies close to its neighbours, or is round, as prices are.
+bool AreScatteredCodes(const NumberReading& reading) {
+  constexpr size_t kLeastCodes = 13;
+  const std::vector<double>& values = reading.distinct;
+  if (values.size() < kLeastCodes || reading.present.size() < 3 * values.size()) return false;
+  size_t far_apart = 0;
+  std::array<size_t, 10> last_digits{};
+  for (size_t i = 1; i < values.size(); ++i) {
+    far_apart += values[i] - values[i - 1] >= 10 ? 1 : 0;
+    ++last_digits[static_cast<size_t>(std::fmod(values[i], 10))];
+  }
+  return 2 * far_apart > values.size() &&
+         2 * (last_digits[0] + last_digits[5] + last_digits[9]) < values.size();
+}
+
+// Words such as "unknown" among many numbers. None if they are too many for that.
+std::vector<std::string> WordsForMissing(const SurveyColumn& column, const NumberReading& reading) {
+  constexpr size_t kMostWords = 5;
+  constexpr size_t kLeastNumbers = 30;
+  std::set<std::string> words;
+  for (const size_t row : reading.bad_rows) {
+    const std::string& text = column.cells[row][0];
+    words.insert(FoldCase(text));
+    // 90+ and <1 say something of the size.
+    if (words.size() > kMostWords || std::ranges::any_of(text, absl::ascii_isdigit) || !IsAscii(text))
+      return {};
+  }
+  if (reading.distinct.size() < kLeastNumbers) return {};
+  return {words.begin(), words.end()};
+}
+
+// Plain numbers are times only by their name, and if they fall in the years that logs are from.
+bool AreTimes(const std::string& name, const TimeReading& times) {
+  constexpr double kYear1990 = 631152000;
+  constexpr double kYear2100 = 4102444800;
+  if (times.is_of_dates()) return true;
+  const auto is_likely = [](std::optional<double> x) { return x && *x >= kYear1990 && *x < kYear2100; };
+  const size_t likely = std::ranges::count_if(times.seconds, is_likely);
+  return IsNamedAsTime(name) && !IsNamedAsIdentifier(name) && times.has_few_bad_rows() &&
+         10 * likely > 9 * (times.written + times.doubtful);
+}
+
 bool AreCategories(const std::string& name, const NumberReading& reading, const Classes& classes) {
   constexpr size_t kFewValues = 12;
-  if (IsNamedAsQuantity(name)) return false;
+  if (IsNamedAsQuantity(name) || reading.has_units) return false;
   if (reading.has_codes) return true;
   if (!AreWholeOrMarkedMissing(reading)) return false;
   if (IsNamedAsIdentifier(name)) return true;
   const size_t count = reading.distinct.size();
   return (count > 2 && count <= kFewValues && 10 * count <= reading.present.size()) ||
-         IsRough(reading.numbers, classes);
+         AreScatteredCodes(reading) || IsRough(reading.numbers, classes);
 }
 
 bool HasControlByte(std::string_view value) {
-  return std::ranges::any_of(value, [](uint8_t c) { return c < ' ' && (c < '\t' || c > '\r'); });
+  return std::ranges::any_of(value, [](uint8_t c) { return c < ' ' && c != kMapMark && (c < '\t' || c > '\r'); });
 }
 
-bool IsBracketedOrEmpty(const SampleCell& cell) {
-  return cell.empty() || (cell[0].starts_with('[') && cell[0].ends_with(']'));
-}
+constexpr std::array kKeyEndBytes = {':', kMapMark};
+constexpr std::string_view kKeyEnds(kKeyEndBytes.data(), kKeyEndBytes.size());
 
 // The number of a KEY:NUMBER.
 std::optional<double> WeightOf(std::string_view item) {
-  const size_t colon = item.rfind(':');
+  const size_t colon = item.find_last_of(kKeyEnds);
   if (colon == std::string_view::npos) return std::nullopt;
   const Number number = ParseNumber(item.substr(colon + 1), Decimal::kPoint);
   return number.kind == Number::kFinite ? std::optional(number.value) : std::nullopt;
@@ -101,8 +103,8 @@ std::optional<double> WeightOf(std::string_view item) {
 
 class RoleGuesser {
  public:
-  RoleGuesser(const Survey& survey, const SurveyColumn& column, const Classes& classes)
-      : survey_(survey), column_(column), classes_(classes), role_{.column = &column} {}
+  RoleGuesser(const Survey& survey, const SurveyColumn& column, const Classes& classes, DateOrder order)
+      : survey_(survey), column_(column), classes_(classes), order_(order), role_{.column = &column} {}
 
   ColumnRole Guess() && {
     const FormatTraits& format = *survey_.format;
@@ -112,7 +114,7 @@ class RoleGuesser {
     } else if (const std::vector<std::string>& fixed = format.columns; !fixed.empty()) {
       const auto position = std::ranges::find(fixed, column_.name) - fixed.begin();
       const bool is_dense = position > 0 && position <= format.dense_columns;
-      is_dense ? MakeDense(ReadNumbers(column_)) : MakeSparse();
+      is_dense ? MakeDense(ReadNumbers(column_.cells)) : MakeSparse();
     } else if (!format.query_column.empty() && column_.name == format.query_column) {
       Ignore("it only groups the rows");
     } else if (format.is_weighted) {
@@ -130,28 +132,73 @@ class RoleGuesser {
 
  private:
   void GuessByValues() {
-    const NumberReading reading = ReadNumbers(column_);
-    if (reading.is_numeric() && !column_.is_list) {
-      if (AreRowNumbers(reading, survey_) && !IsNamedAsQuantity(column_.name)) {
-        IgnoreAsUnique();
-      } else {
-        AreCategories(column_.name, reading, classes_) ? MakeCategory() : MakeDense(reading);
-      }
-    } else if (const VectorShape shape = GuessVectorShape(column_.cells); shape.size > 0) {
-      MakeVector(shape);
-    } else if (role_.split = GuessSplit(column_.cells); column_.is_list || !role_.split.empty()) {
-      role_.weighted = HasWeights();
-      MakeSparse();
-      if (!role_.split.empty() && std::ranges::all_of(column_.cells, IsBracketedOrEmpty)) {
-        Warn("has brackets, which become part of each list's first and last values");
-      }
-    } else {
+    const std::vector<SampleCell>& cells = column_.cells;
+    if (column_.is_list) return GuessList();
+    if (TimeReading times = ReadTimes(cells, order_);
+        AreTimes(column_.name, times) && FirstRunTogetherHour(cells).empty() && FirstRoundedId(cells).empty())
+      return MakeTime(std::move(times));
+    NumberReading reading = ReadNumbers(cells);
+    if (NeedTheirSpelling(column_.name, cells, /*has_decimal_comma=*/true) &&
+        (IsNamedAsVersion(column_.name) || !reading.is_numeric()) && !AreManyMeasurements(cells, "")) {
       MakeCategory();
-      if (reading.present.size() > 4 * reading.bad_rows.size() && !reading.are_whole) {
-        Warn("cannot be dense: among its numbers is ",
-             Quote(column_.cells[reading.bad_rows[0]][0]));
-      }
+      role_.as_text = role_.kind == ColumnRole::kSparse;
+      return;
     }
+    std::vector<std::string> missing;
+    if (!reading.is_numeric()) missing = WordsForMissing(column_, reading);
+    if (!missing.empty()) reading.bad_rows.clear();
+    if (!reading.is_numeric()) return GuessList();
+    if (AreRowNumbers(reading, survey_) && !IsNamedAsQuantity(column_.name)) return IgnoreAsUnique();
+    // Once they are rounded, ids no longer look like codes.
+    const std::string rounded = FirstRoundedId(cells);
+    if (!rounded.empty() && !IsNamedAsQuantity(column_.name)) {
+      role_.refusal = InColumn(column_.name, Quote(rounded), kRoundedId);
+    } else if (AreCategories(column_.name, reading, classes_)) {
+      MakeCategory();
+    } else {
+      MakeDense(reading);
+      role_.missing = std::move(missing);
+    }
+  }
+
+  // Or else a category.
+  void GuessList() {
+    const std::vector<SampleCell>& cells = column_.cells;
+    if (const VectorShape shape = GuessVectorShape(cells); shape.size > 0) return MakeVector(shape);
+    if (!column_.is_list && AreManyMeasurements(cells, "")) return IgnoreAsMeasurements();
+    if (!column_.is_list) role_.split = GuessSplit(cells);
+    if (!column_.is_list && role_.split.empty()) {
+      MakeCategory();
+      const NumberReading reading = ReadNumbers(cells);
+      if (reading.present.size() > 4 * reading.bad_rows.size() && !reading.are_whole)
+        Warn("cannot be dense: among its numbers is ", Quote(cells[reading.bad_rows[0]][0]));
+      return;
+    }
+    role_.weighted = HasWeights();
+    // As in libsvm, such a column holds many features, whose pairs matter.
+    role_.interact = AreWeightMaps(cells, role_.split);
+    if (!role_.weighted && AreManyMeasurements(cells, role_.split)) return IgnoreAsMeasurements();
+    if (!role_.weighted) role_.padding = GuessPadding(cells, role_.split);
+    MakeSparse();
+  }
+
+  void MakeTime(TimeReading times) {
+    role_.kind = ColumnRole::kTime;
+    role_.bad_rows = times.bad_rows;
+    role_.auc_alone = AucAlone(times.seconds, classes_);
+    if (!times.ambiguous.empty()) {
+      role_.refusal = InColumn(column_.name, Quote(times.ambiguous), " may have the day or the month ",
+                               "first; give --date-order day_first or month_first");
+    }
+    role_.times = std::move(times);
+  }
+
+  void IgnoreAsMeasurements() {
+    const NumberReading reading = ReadNumbers(column_.cells);
+    const SampleCell& cell = column_.cells[reading.bad_rows.empty() ? 0 : reading.bad_rows[0]];
+    Ignore("its measurements cannot be read");
+    Warn("is left out: it holds measurements, but ", Quote(absl::StrJoin(cell, ", ")),
+         " is not one number. Mend the column, and list it in data.dense");
   }
 
   void MakeDense(const NumberReading& reading) {
@@ -195,15 +242,17 @@ class RoleGuesser {
 
   void MakeSparse() {
     constexpr double kLargestWeight = 100;
-    const bool is_text = survey_.format->is_text;
+    const bool is_text = !survey_.format->has_types;
     KeysByRow keys(survey_.rows);
     double largest_weight = 0;
     for (size_t row = 0; row < keys.size(); ++row) {
       bool is_bad = false;
-      for (std::string_view item : ItemsOf(column_.cells[row], role_.split)) {
+      const std::vector<std::string> items = ItemsOf(column_.cells[row], role_.split);
+      for (std::string_view item : items) {
+        if (item == role_.padding) continue;
         if (const std::optional<double> weight = role_.weighted ? WeightOf(item) : std::nullopt) {
           largest_weight = std::max(largest_weight, std::abs(*weight));
-          item = item.substr(0, item.rfind(':'));
+          item = item.substr(0, item.find_last_of(kKeyEnds));
         }
         is_bad |= is_text && HasControlByte(item);
         keys[row].push_back(KeyOf(0, item));
@@ -249,13 +298,14 @@ class RoleGuesser {
   const Survey& survey_;
   const SurveyColumn& column_;
   const Classes& classes_;
+  DateOrder order_;
   ColumnRole role_;
 };
 
 }  // namespace
 
-ColumnRole GuessRole(const Survey& survey, const SurveyColumn& column, const Classes& classes) {
-  return RoleGuesser(survey, column, classes).Guess();
+ColumnRole GuessRole(const Survey& survey, const SurveyColumn& column, const Classes& classes, DateOrder order) {
+  return RoleGuesser(survey, column, classes, order).Guess();
 }
 
 }  // namespace oarlock

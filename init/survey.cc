@@ -6,8 +6,9 @@
 
 #include "base/any_storage.h"
 #include "data/files/files.h"
+#include "data/formats/folder_columns.h"
 #include "data/formats/unicode.h"
-#include "init/names.h"
+#include "data/guesses/names.h"
 
 namespace oarlock {
 namespace {
@@ -94,7 +95,8 @@ Status CountTrainingRows(Storage& storage, const Paths& files,
   return OkStatus();
 }
 
-bool IsText(const Sample& sample) { return sample.format->traits().is_text; }
+// A file with types is known by its content, whatever the job's format is.
+bool IsText(const Sample& sample) { return !sample.format->traits().has_types; }
 bool HasSchema(const Sample& sample) { return sample.format->traits().has_schema; }
 bool HasDialect(const Sample& sample) { return sample.format->traits().has_dialects; }
 
@@ -102,7 +104,7 @@ Status ChooseFormat(const std::vector<FileSample>& samples, Survey& survey) {
   const auto text = std::ranges::find_if(samples, IsText, &FileSample::sample);
   const FileSample& first = text == samples.end() ? samples[0] : *text;
   survey.format = &first.sample.format->traits();
-  const char delimiter = first.sample.dialect.delimiter;
+  const Delimiter delimiter = first.sample.dialect.delimiter;
   bool have_one_delimiter = true;
   for (const auto& [path, sample] : samples) {
     if (!IsText(sample)) continue;
@@ -143,9 +145,60 @@ Status NameHeaderlessFiles(std::vector<FileSample>& samples, Survey& survey) {
 Status DeclareLateColumns(Storage& storage, const std::string& first_file, Survey& survey) {
   constexpr int64_t kRowsThatJobsCheck = 10'000;
   OARLOCK_ASSIGN(const Sample first, SampleFile(storage, first_file, "", kRowsThatJobsCheck));
-  if (first.names.size() >= survey.columns.size()) return OkStatus();
+  std::set<std::string> seen;
+  for (const std::string& name : first.names) seen.insert(NameKey(name));
+  for (const FolderColumn& folder : FolderColumnsOf(first_file)) seen.insert(NameKey(folder.name));
+  const auto is_seen = [&](const SurveyColumn& column) { return seen.contains(NameKey(column.name)); };
+  if (std::ranges::all_of(survey.columns, is_seen)) return OkStatus();
   for (const SurveyColumn& column : survey.columns) survey.declared_columns.push_back(column.name);
   return OkStatus();
+}
+
+// Parquet's reader has added its own.
+void AddFolderColumns(FileSample& file) {
+  Sample& sample = file.sample;
+  if (sample.format->traits().IsColumnar()) return;
+  for (FolderColumn& folder : FolderColumnsOf(file.path)) {
+    const auto is_it = [&](const std::string& name) { return NameKey(name) == NameKey(folder.name); };
+    if (std::ranges::any_of(sample.names, is_it)) continue;
+    sample.names.push_back(std::move(folder.name));
+    sample.is_list.push_back(false);
+    for (SampleRow& row : sample.rows) row.push_back(folder.value.empty() ? SampleCell() : SampleCell{folder.value});
+  }
+}
+
+// A nested value comes both as a map and as its fields, of which a job needs one. It is a map if its
+// rows differ much in their keys. A vector of Spark's is one if it has indices.
+void ChooseMapsOrFields(Survey& survey) {
+  std::map<std::string, std::vector<const SurveyColumn*>> fields;
+  for (const SurveyColumn& column : survey.columns) {
+    const std::string& name = column.name;
+    for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1))
+      fields[name.substr(0, dot)].push_back(&column);
+  }
+  const auto filled = [](const SurveyColumn& column) {
+    return std::ranges::count_if(column.cells, std::not_fn(&SampleCell::empty));
+  };
+  const auto is_entry = [](const SampleCell& cell) { return !cell.empty() && cell[0].find(kMapMark) != std::string::npos; };
+  std::set<std::string> dropped;
+  for (const SurveyColumn& map : survey.columns) {
+    const std::vector<const SurveyColumn*>& own = fields[map.name];
+    if (own.empty() || std::ranges::none_of(map.cells, is_entry)) continue;
+    int64_t cells = 0;
+    bool is_vector = false;
+    bool has_indices = false;
+    for (const SurveyColumn* field : own) {
+      cells += filled(*field);
+      is_vector |= field->name == map.name + ".values" && field->is_list;
+      has_indices |= field->name == map.name + ".indices" && filled(*field) > 0;
+    }
+    if (is_vector ? !has_indices : 2 * cells >= filled(map) * std::ssize(own)) {
+      dropped.insert(map.name);
+    } else {
+      for (const SurveyColumn* field : own) dropped.insert(field->name);
+    }
+  }
+  std::erase_if(survey.columns, [&](const SurveyColumn& column) { return dropped.contains(column.name); });
 }
 
 // Every row gets a cell for the columns of every file.
@@ -168,6 +221,8 @@ class ColumnJoiner {
 
   void Add(FileSample& file) {
     Sample& sample = file.sample;
+    const std::string last_name = sample.names.empty() ? "" : sample.names.back();
+    AddFolderColumns(file);
     std::set<std::string> keys;
     for (size_t i = 0; i < sample.names.size(); ++i) {
       SurveyColumn& column = ColumnNamed(sample.names[i]);
@@ -189,7 +244,7 @@ class ColumnJoiner {
     surveyed.first_column = sample.format->traits().label;
     if (IsText(sample) && HasSchema(sample)) {
       surveyed.first_column = NameKey(sample.names.front());
-      surveyed.last_column = NameKey(sample.names.back());
+      surveyed.last_column = NameKey(last_name);
     }
     survey_.rows += sample.rows.size();
   }
@@ -248,6 +303,7 @@ StatusOr<Survey> SurveyFiles(Storage& storage, const std::vector<std::string>& a
   ColumnJoiner joiner(survey);
   for (FileSample& sample : samples) joiner.Add(sample);
   joiner.Finish();
+  ChooseMapsOrFields(survey);
   if (std::ranges::none_of(samples, HasSchema, &FileSample::sample)) {
     OARLOCK_TRY(DeclareLateColumns(storage, samples[0].path, survey));
   }

@@ -34,7 +34,7 @@ struct Survey {
   std::vector<std::string> eval;
 
   const FormatTraits* format = nullptr;
-  std::optional<char> delimiter;  // Only if training could not be trusted to detect it.
+  std::optional<Delimiter> delimiter;  // Only if training could not be trusted to detect it.
   bool quoting = true;
   bool has_made_up_names = false;
   std::vector<std::string> declared_columns;  // What data.columns must list.

@@ -8,8 +8,9 @@
 #include <absl/strings/str_join.h>
 
 #include "data/formats/unicode.h"
-#include "init/names.h"
+#include "data/guesses/names.h"
 #include "proto/job.pb.h"
+#include "settings/key.h"
 #include "table/row_index.h"
 #include "table/row_record.h"
 
@@ -83,13 +84,18 @@ std::string Files(const Survey& survey, const InitPlan& plan) {
   if (!survey.eval.empty()) text += Entries("eval", survey.eval, "By their names");
   if (plan.eval_fraction > 0) {
     text += Line(Cat("  eval_fraction: ", plan.eval_fraction), "Held out, and scored at the end");
+    if (const SurveyColumn* time = plan.times.split_by)
+      text += Line("  eval_time: " + Scalar(time->name), "The latest rows, which are then trained too");
   }
   text += Line("  format: " + survey.format->name);
-  if (const std::optional<char> delimiter = survey.delimiter) {
-    text += Line("  delimiter: " + Scalar(*delimiter == '\t' ? "tab" : std::string(1, *delimiter)));
+  if (const std::optional<Delimiter> delimiter = survey.delimiter) {
+    text += Line("  delimiter: " + Scalar(*delimiter == '\t' ? "tab" : std::string(delimiter->text())));
   }
   if (!survey.quoting) text += Line("  quoting: false", "Quotes are ordinary characters");
   if (!plan.decimal.empty()) text += Line("  decimal: " + Scalar(plan.decimal));
+  if (plan.date_order != DateOrder::kUnknown)
+    text += Line(Cat("  date_order: ", plan.date_order == DateOrder::kDayFirst ? "day" : "month", "_first"));
+  if (!plan.times.features.empty()) text += Line("  time_zone: UTC", "For hours and weekdays");
   if (const BadRowPlan& bad_rows = plan.bad_rows; !bad_rows.limit.empty())
     text += Line("  max_bad_rows: " + bad_rows.limit, bad_rows.note);
   if (Texts names = survey.declared_columns; !names.empty()) {
@@ -106,25 +112,38 @@ std::string Feature(const ColumnRole& role) {
   if (role.size > 1) settings += Cat(", size: ", role.size);
   if (!role.transform.empty()) settings += ", transform: " + role.transform;
   if (!role.split.empty()) settings += ", split: " + Scalar(role.split);
+  if (!role.missing.empty()) settings += ", missing: " + List(role.missing);
+  if (role.as_text) settings += ", as_text: true";
+  if (!role.padding.empty()) settings += ", padding: " + Scalar(role.padding);
+  if (!role.share.empty()) settings += ", share: " + Scalar(role.share);
   if (role.weighted) settings += ", weighted: true";
   if (role.interact) settings += ", interact: true";
   const std::string name = Scalar(role.column->name);
   return settings.empty() ? name : Cat("{name: ", name, settings, "}");
 }
 
+std::string Feature(const TimeFeature& feature) {
+  return Cat("{column: ", Scalar(feature.column->name),
+             feature.since != nullptr ? ", since: " + Scalar(feature.since->name) : ", part: " + feature.part,
+             feature.has_buckets ? ", buckets: 16" : "", "}");
+}
+
 std::string Columns(const InitPlan& plan) {
   std::string text = Line("  label: " + Scalar(plan.label.column->name), plan.label.note);
+  if (!plan.label.is_binary()) text += Line("  objective: " + Spelling(plan.label.objective));
   if (!plan.label.positive.empty()) {
     text += Line("  positive: " + List(plan.label.positive), "Any other value is 0");
   }
   const auto add = [&](ColumnRole::Kind kind, const char* heading, const char* start) {
-    if (std::ranges::count(plan.roles, kind, &ColumnRole::kind) > 0) text += Line(heading);
+    const bool has_times = kind == ColumnRole::kSparse && !plan.times.features.empty();
+    if (has_times || std::ranges::count(plan.roles, kind, &ColumnRole::kind) > 0) text += Line(heading);
     for (const ColumnRole& role : plan.roles) {
       if (role.kind == kind) text += Line(start + Feature(role), role.note);
     }
   };
   add(ColumnRole::kDense, "  dense:", "    - ");
   add(ColumnRole::kSparse, "  sparse:", "    - ");
+  for (const TimeFeature& feature : plan.times.features) text += Line("    - " + Feature(feature));
   add(ColumnRole::kIgnored, "  # Left out:", "  # - ");
   return text;
 }

@@ -7,12 +7,16 @@
 
 #include "data/features/bad_rows.h"
 #include "data/formats/columns.h"
+#include "data/formats/folder_columns.h"
 #include "data/formats/format_table.h"
 #include "data/formats/layout.h"
 #include "data/formats/sample.h"
 #include "data/formats/unicode.h"
+#include "job/column_rules.h"
 #include "job/feature_rules.h"
 #include "job/job_files.h"
+#include "job/join_rules.h"
+#include "job/label_rules.h"
 #include "proto/features.h"
 #include "settings/checks.h"
 #include "settings/given.h"
@@ -43,11 +47,10 @@ Status CompleteFormat(Storage& storage, const JobContext& context, pb::DataConfi
 }
 
 Status CheckText(pb::DataConfig& data) {
-  if (data.delimiter() == "\\t" || data.delimiter() == "tab") data.set_delimiter("\t");
-  if (data.delimiter().size() > 1 || data.delimiter().find_first_of({"\"\r\n\0", 4}) == 0) {
-    return Mistake("data.delimiter must be one byte, and no quote or line end, not ",
-                   Quote(data.delimiter()));
+  if (data.has_delimiter()) {
+    OARLOCK_TRY(CompleteDelimiter("data.delimiter", *data.mutable_delimiter()));
   }
+  OARLOCK_TRY(TimeZoneNamed(data.time_zone()).status());
   if (data.has_decimal() && data.decimal() != "." && data.decimal() != ",") {
     return Mistake(R"(data.decimal must be "." or ",", not )", Quote(data.decimal()));
   }
@@ -65,44 +68,19 @@ Status CompleteColumns(const FormatTraits& format, pb::DataConfig& data) {
                  ", or none");
 }
 
-Status CompleteLabels(const FormatTraits& format, pb::DataConfig& data) {
-  if (data.label().empty() && !format.label.empty())
-    data.add_label(format.columns.empty() ? format.label : data.columns(0));
-  for (const std::string& label : LabelNames(data)) {
-    if (label.empty()) {
-      return Mistake("data.label is required: the column to predict. (The files are read as ",
-                     data.format(), "; for another layout, such as Criteo's, set data.format.)");
-    }
-    if (std::ranges::count(data.label(), label) > 1)
-      return Mistake("data.label lists ", Quote(label), " twice");
-    if (label == data.weight()) return Mistake("data.weight is the label, ", Quote(label));
-  }
-  return OkStatus();
-}
-
-Status CompleteObjectives(pb::DataConfig& data) {
-  auto& objectives = *data.mutable_objective();
-  if (objectives.size() > 1 && objectives.size() != LabelCount(data))
-    return Mistake("data.objective must be one for all labels, or one for each");
-  WriteOutDefault(data, *FindKey(*pb::DataConfig::descriptor(), "objective"));
-  objectives.Resize(LabelCount(data), int{objectives[0]});
-  const auto regressions = std::ranges::count(objectives, pb::OBJECTIVE_KIND_REGRESSION);
-  if (regressions > 0 && data.has_negative_rate())
-    return Mistake("data.negative_rate is not for a regression");
-  if (regressions < objectives.size() || data.positive().empty()) return OkStatus();
-  return Mistake("data.positive is not for a regression");
-}
-
 StatusOr<SeenColumns> SeeColumns(Storage& storage, const JobContext& context,
                                  const FormatTraits& format, const pb::DataConfig& data) {
   OARLOCK_ASSIGN(const auto files, JobFiles(data, context.job_dir).First());
   SeenColumns seen;
   int64_t rows = 0;
   for (size_t i = 0; i < files.size() && rows < kSampledRows; ++i) {
-    // In a job of a binary format, a text file has the format that it seems to have.
-    const std::string name = format.is_text ? format.name : "";
+    // In a job of a format with types, any file has the format that it seems to have.
+    const std::string name = format.has_types ? "" : format.name;
     OARLOCK_ASSIGN(const Sample sample, SampleFile(storage, files[i], name, kSampledRows - rows));
     rows += std::ssize(sample.rows);
+    for (const FolderColumn& folder : FolderColumnsOf(files[i])) {
+      if (!sample.rows.empty() && !format.has_numbered_fields) seen.try_emplace(NameKey(folder.name));
+    }
     for (size_t c = 0; c < sample.names.size() && !sample.rows.empty(); ++c) {
       seen[NameKey(sample.names[c])] |= sample.is_list[c];
     }
@@ -159,14 +137,11 @@ void AddDefaultFeatures(const FormatTraits& format, pb::DataConfig& data) {
   }
 }
 
-// Text with the same cells in every row. Only the job can say which of its columns are lists.
-bool IsTable(const FormatTraits& format) { return format.is_text && format.has_schema; }
-
 // What a feature's format says of its values, where the job file says nothing.
 void TakeFromFormat(const FormatTraits& format, const pb::Job& job, bool seen_as_list,
                     pb::SparseColumn& feature) {
-  if (!feature.cross().empty() || IsBucketed(feature) || IsTable(format)) return;
-  if (!format.is_text) {
+  if (!feature.cross().empty() || IsBucketed(feature) || IsOfTime(feature) || format.IsTable()) return;
+  if (format.has_types) {
     const bool is_list = seen_as_list || feature.has_max_length() || feature.interact();
     if (!IsList(feature) && is_list) feature.set_split(kListSplit);
     return;
@@ -205,8 +180,11 @@ Status CompleteData(Storage& storage, const JobContext& context, const StoredJob
   const FormatTraits& format = named->traits();
   OARLOCK_TRY(CheckText(data));
   OARLOCK_TRY(CompleteColumns(format, data));
-  OARLOCK_TRY(CompleteLabels(format, data));
-  OARLOCK_TRY(CompleteObjectives(data));
+  OARLOCK_TRY(CompleteLabels(format, stored, job));
+  if (data.has_eval_time() && IsByPartition(data)) {
+    return Mistake("data.eval_time is not for data.order: by_partition, in which the model is scored ",
+                   "on each partition before it trains it");
+  }
   if (data.has_eval_fraction() && !data.eval().empty())
     return Mistake("data.eval_fraction stands in place of data.eval; give one of them");
   OARLOCK_TRY(BadRowLimit::Parse(data.max_bad_rows()).status());
@@ -214,7 +192,7 @@ Status CompleteData(Storage& storage, const JobContext& context, const StoredJob
   SeenColumns seen;
   if (stored != nullptr && stored->is_resumed) {
     TakeOmittedFeatures(stored->job.data(), data);
-  } else if (!IsTable(format)) {
+  } else if (!format.IsTable()) {
     OARLOCK_ASSIGN(seen, SeeColumns(storage, context, format, data));
     if (format.has_numbered_fields && data.columns().empty() && !Lists(data, "sparse")) {
       OARLOCK_TRY(ListFields(seen, data));
@@ -224,12 +202,22 @@ Status CompleteData(Storage& storage, const JobContext& context, const StoredJob
   OARLOCK_TRY(NameFeatures(data));
   DeriveOptimizers(job);
   if (stored != nullptr) InheritFeatures(*stored, job);
+  OARLOCK_TRY(SortFeatures(data));
+  OARLOCK_TRY(CompleteJoins(storage, context, stored, data));
+  const std::vector<std::string> in_files = WantedColumns(data, Labels::kIgnored);
   for (pb::SparseColumn& feature : *data.mutable_sparse()) {
+    if (!data.join().empty() && std::ranges::count(in_files, SourceOf(feature)) == 0) continue;
     const auto column = seen.find(NameKey(SourceOf(feature)));
     TakeFromFormat(format, job, column != seen.end() && column->second, feature);
   }
+  OARLOCK_TRY(format.has_schema ? OkStatus() : CheckSeen(seen, data));
+  if (stored != nullptr && stored->is_resumed) {
+    OARLOCK_TRY(CompleteFeatures(job));
+    return RenewSideTables(storage, context, stored->job.data(), data);
+  }
+  OARLOCK_TRY(CompleteFromColumns(storage, context, stored, data));
   OARLOCK_TRY(CompleteFeatures(job));
-  return format.has_schema ? OkStatus() : CheckSeen(seen, data);
+  return FindClasses(storage, context, data);
 }
 
 }  // namespace oarlock

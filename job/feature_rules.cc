@@ -25,7 +25,10 @@ Status Refuse(std::initializer_list<std::pair<bool, const char*>> settings, std:
 
 template <typename Feature>
 Status Name(std::string_view key, Feature& feature) {
-  if (feature.name().empty()) feature.set_name(feature.column());
+  if (feature.name().empty() && feature.has_column()) {
+    feature.set_name(Cat(feature.column(), feature.has_part() ? "." + Spelling(feature.part()) : "",
+                         feature.has_since() ? ".since." + feature.since() : ""));
+  }
   if (feature.column() == feature.name()) feature.clear_column();
   return feature.name().empty() ? Mistake(key, " has a column with no name") : OkStatus();
 }
@@ -39,12 +42,24 @@ Status MoveToBuckets(const pb::DenseColumn& number, pb::SparseColumn& feature) {
   feature.set_name(number.name());
   if (number.has_column()) feature.set_column(number.column());
   MarkGiven(feature, "column", HowGiven(number, "column"));
+  if (number.has_part()) feature.set_part(number.part());
+  if (number.has_since()) feature.set_since(number.since());
+  *feature.mutable_missing() = number.missing();
   *feature.mutable_boundaries() = number.boundaries();
   if (number.has_buckets() || number.boundaries().empty()) feature.set_buckets(number.buckets());
   return OkStatus();
 }
 
+template <typename Feature>
+Status CheckTime(const Feature& feature) {
+  if (feature.has_part() && feature.has_since()) return Mistake("give part or since, not both");
+  if (feature.since() == SourceOf(feature)) return Mistake("since must name another column");
+  return Refuse({{IsOfTime(feature) && !feature.split().empty(), "split"}}, "is not for a time");
+}
+
 Status CheckNumber(const pb::DenseColumn& feature) {
+  OARLOCK_TRY(CheckTime(feature));
+  OARLOCK_TRY(Refuse({{IsOfTime(feature) && SizeOf(feature) > 1, "size"}}, "is not for a time"));
   OARLOCK_TRY(
       Refuse({{feature.has_buckets(), "buckets"}, {!feature.boundaries().empty(), "boundaries"}},
              "needs the transform bucketize"));
@@ -78,6 +93,9 @@ Status CheckBuckets(const pb::SparseColumn& feature) {
 
 Status CompleteCross(const pb::DataConfig& data, pb::SparseColumn& feature) {
   OARLOCK_TRY(Refuse({{feature.has_column(), "column"},
+                      {feature.has_part(), "part"},
+                      {feature.has_since(), "since"},
+                      {!feature.padding().empty(), "padding"},
                       {feature.raw(), "raw"},
                       {feature.weighted(), "weighted"},
                       {feature.keep_ids(), "keep_ids"},
@@ -107,7 +125,7 @@ Status CompleteList(pb::SparseColumn& feature) {
   if (feature.interact() && feature.pooling() != pb::POOLING_SUM)
     return Mistake("interact needs pooling: sum");
   if (IsList(feature)) return OkStatus();
-  return Refuse({{feature.has_max_length(), "max_length"}, {feature.interact(), "interact"}},
+  return Refuse({{feature.has_max_length(), "max_length"}, {!feature.padding().empty(), "padding"}, {feature.interact(), "interact"}},
                 "is for a list; give the split that stands between its values");
 }
 
@@ -121,6 +139,10 @@ Status CheckShare(const pb::DataConfig& data, const pb::SparseColumn& feature) {
   }
   if (data.sparse(owner).raw() != feature.raw()) {
     return Mistake("raw must be the same as for ", Quote(feature.share()),
+                   ", whose rows it shares");
+  }
+  if (data.sparse(owner).as_text() != feature.as_text()) {
+    return Mistake("as_text must be the same as for ", Quote(feature.share()),
                    ", whose rows it shares");
   }
   return Refuse({{feature.has_dim(), "dim"},
@@ -153,6 +175,11 @@ Status CompleteRows(const pb::Job& job, pb::SparseColumn& feature) {
 }
 
 Status CompleteCategory(const pb::Job& job, pb::SparseColumn& feature) {
+  OARLOCK_TRY(CheckTime(feature));
+  if (!IsBucketed(feature) && (feature.has_since() || feature.part() == pb::TIME_PART_UNIX))
+    return Mistake("a count of seconds is no category; give it buckets, or list it in data.dense");
+  OARLOCK_TRY(Refuse({{!feature.missing().empty() && !IsBucketed(feature) && !IsOfTime(feature), "missing"}},
+                     "is for numbers and times"));
   OARLOCK_TRY(IsBucketed(feature) ? CheckBuckets(feature) : OkStatus());
   OARLOCK_TRY(feature.cross().empty() ? OkStatus() : CompleteCross(job.data(), feature));
   OARLOCK_TRY(CompleteList(feature));
@@ -172,7 +199,7 @@ Status Sort(std::string_view key, Features& features) {
 
 Status CheckTogether(const pb::DataConfig& data) {
   const std::vector<std::string> labels = LabelNames(data);
-  for (const InputColumn& column : InputColumns(data)) {
+  for (const InputColumn& column : FeatureColumns(data)) {
     if (std::ranges::count(labels, *column.name) == 0) continue;
     return Mistake(column.dense != nullptr ? "data.dense" : "data.sparse", " lists the label, ",
                    Quote(*column.name));
@@ -220,13 +247,17 @@ void DeriveOptimizers(pb::Job& job) {
   }
 }
 
-Status CompleteFeatures(pb::Job& job) {
-  pb::DataConfig& data = *job.mutable_data();
+Status SortFeatures(pb::DataConfig& data) {
   if (data.dense().empty() && data.sparse().empty()) {
     return Mistake("data.dense or data.sparse must list a column to learn from");
   }
   OARLOCK_TRY(Sort("data.dense", *data.mutable_dense()));
-  OARLOCK_TRY(Sort("data.sparse", *data.mutable_sparse()));
+  return Sort("data.sparse", *data.mutable_sparse());
+}
+
+Status CompleteFeatures(pb::Job& job) {
+  pb::DataConfig& data = *job.mutable_data();
+  OARLOCK_TRY(SortFeatures(data));
   for (const pb::DenseColumn& feature : data.dense()) {
     OARLOCK_TRY(Annotate(CheckNumber(feature), "data.dense, " + Quote(feature.name())));
   }

@@ -13,11 +13,11 @@ Status NameFeatures(pb::DataConfig& data);
 // Bases each feature's own optimizer on optimizer.sparse, unless it has a type.
 void DeriveOptimizers(pb::Job& job);
 
+// A job with no feature, or with two of one name, is a Mistake.
+Status SortFeatures(pb::DataConfig& data);
+
 // Checks and sorts the named features, and writes out their ruled defaults. A second call changes
 // nothing.
 Status CompleteFeatures(pb::Job& job);
-
-// The `split` of a feature whose lists come as such, not as text.
-inline constexpr const char* kListSplit = "\x1f";
 
 }  // namespace oarlock

@@ -12,6 +12,12 @@ namespace oarlock {
 struct JobContext {
   std::string job_dir;             // Files in it are data only if an entry points there.
   const pb::Job* saved = nullptr;  // The job that is resumed, if any.
+  bool is_restart = false;         // The run has begun, and keeps the side tables that it has.
+  std::vector<std::string>* notes = nullptr;  // Gets what the files showed. It may be null.
+
+  void Note(std::string text) const {
+    if (notes != nullptr) notes->push_back(std::move(text));
+  }
 };
 
 struct JobText {

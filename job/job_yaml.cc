@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <yaml-cpp/yaml.h>
 
@@ -141,14 +142,35 @@ StatusOr<YAML::Node> OverrideNode(const std::string& setting) {
   return node;
 }
 
+// YAML counts a lone CR as a line end, and yaml-cpp does not. Text with a zero byte is UTF-16.
+std::string WithLineFeeds(std::string text) {
+  if (text.find('\0') != std::string::npos) {
+    if (text.find('\n') == std::string::npos) absl::StrReplaceAll({{{"\r\0", 2}, {"\n\0", 2}}}, &text);
+    return text;
+  }
+  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+}
+
+Status CheckIndentation(const std::string& text, const std::string& source) {
+  int line = 0;
+  for (const absl::string_view each : absl::StrSplit(text, '\n')) {
+    ++line;
+    const size_t start = each.find_first_not_of(" \t");
+    if (start != absl::string_view::npos && each[start] != '#' && each.find('\t') < start)
+      return Mistake(source, ":", line, ": the line is indented with a tab; YAML needs spaces");
+  }
+  return OkStatus();
+}
+
 }  // namespace
 
 StatusOr<WrittenJob> ParseJobYaml(const std::string& text, const std::string& source,
                                   const std::vector<std::string>& overrides) {
+  const std::string lines = WithLineFeeds(text);
   WrittenJob written;
   std::string reading = source;
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    const std::vector<YAML::Node> documents = YAML::LoadAll(lines);
     if (documents.size() > 1) return Mistake(source, " holds more than one YAML document");
     if (!documents.empty() && !documents[0].IsNull()) {
       OARLOCK_TRY(Reader(source, /*shows_lines=*/true, &written).Read(documents[0]));
@@ -162,6 +184,8 @@ StatusOr<WrittenJob> ParseJobYaml(const std::string& text, const std::string& so
       OARLOCK_TRY(Reader(reading, /*shows_lines=*/false, &written).Read(node));
     }
   } catch (const YAML::Exception& error) {
+    // A tab is no fault inside brackets, so it is blamed only now.
+    OARLOCK_TRY(reading == source ? CheckIndentation(lines, source) : OkStatus());
     return Mistake(reading, ":", error.mark.line + 1,
                    ": this is not valid YAML: ", Escape(error.msg));
   }

@@ -5,15 +5,31 @@
 #include <cmath>
 #include <numbers>
 
+#include "data/files/partitions.h"
 #include "data/order/lanes.h"
 
 namespace oarlock {
 
-int64_t EpochRows(const pb::Manifest& manifest) {
-  const RowFilter filter = RowFilter::Training(manifest.job().data());
+int64_t RowsThatPass(const pb::Manifest& manifest, RowFilter filter) {
   int64_t rows = 0;
-  for (int i = 0; i < manifest.files_size(); ++i) rows += filter.Count(i, manifest.files(i).rows());
+  for (int i = 0; i < manifest.files_size(); ++i) rows += filter.Count(i, manifest.files(i));
   return rows;
+}
+
+int64_t EpochRows(const pb::Manifest& manifest) {
+  return RowsThatPass(manifest, RowFilter::Of(manifest));
+}
+
+int64_t EndStep(const pb::TrainConfig& train, const pb::Manifest& manifest, int64_t epoch_rows) {
+  if (!manifest.has_latest_rows()) return TotalSteps(train, epoch_rows, FirstStep(manifest));
+  const int64_t end = manifest.latest_rows().end_step();
+  return train.has_max_steps() ? std::min(end, train.max_steps()) : end;
+}
+
+int64_t LatestEpochSteps(const pb::Manifest& manifest) {
+  const pb::Job& job = manifest.job();
+  if (!job.data().has_eval_time()) return 0;
+  return EpochSteps(job.train(), RowsThatPass(manifest, RowFilter::Evaluation(job.data())));
 }
 
 void ChooseLength(int64_t epoch_rows, int least_batch, pb::TrainConfig& train) {
@@ -40,8 +56,9 @@ Schedule::Schedule(const pb::Manifest& manifest)
     // The decay spans the job's own steps. If it spanned its ancestors' too, each job of a chain
     // would get a smaller tail of it.
     decay_start_ = std::max(decay_start_, schedule_steps_);
+    const int64_t rows = RowsThatPass(manifest, RowFilter::Training(manifest.job().data()));
     config_.set_decay_steps(schedule_steps_ +
-                            EpochSteps(train, EpochRows(manifest)) * train.epochs());
+                            (EpochSteps(train, rows) + LatestEpochSteps(manifest)) * train.epochs());
   }
   if (manifest.verdicts().has_rate_factor()) plateau_factor_ = manifest.verdicts().rate_factor();
 }

@@ -1,12 +1,18 @@
 // How long a job trains, and the factor on its learning rates along the way.
 #pragma once
 
+#include "data/order/holdout.h"
 #include "proto/checkpoint.pb.h"
 
 namespace oarlock {
 
 // The rows of an epoch, bad ones included.
 int64_t EpochRows(const pb::Manifest& manifest);
+int64_t RowsThatPass(const pb::Manifest& manifest, RowFilter filter);
+// Where the training of those rows ends, under the settings `train`.
+int64_t EndStep(const pb::TrainConfig& train, const pb::Manifest& manifest, int64_t epoch_rows);
+// The steps of an epoch over the rows that data.eval_time holds out. 0 in a job without that key.
+int64_t LatestEpochSteps(const pb::Manifest& manifest);
 
 // For a job that leaves batch_size open, and perhaps epochs. Few rows get more and smaller steps.
 void ChooseLength(int64_t epoch_rows, int least_batch, pb::TrainConfig& train);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <absl/strings/str_join.h>
+
 #include "checkpoint/tables.h"
 #include "proto/features.h"
 #include "settings/checks.h"
@@ -72,10 +74,15 @@ Status CompleteDecay(bool is_by_partition, pb::ScheduleConfig& schedule) {
 }
 
 Status CompleteMetric(const pb::DataConfig& data, pb::EvaluationConfig& evaluation) {
-  const Objective& objective = ObjectiveOf(data, 0);
-  if (!evaluation.has_metric()) evaluation.set_metric(objective.usual_metric);
-  if (!objective.HasMetric(evaluation.metric())) {
-    return Mistake("evaluation.metric must be rmse in a regression, not ",
+  // The usual one comes first.
+  std::vector<pb::Metric> metrics = {pb::METRIC_AUC, pb::METRIC_LOGLOSS, pb::METRIC_GROUP_AUC, pb::METRIC_RMSE};
+  if (IsRegression(data, 0)) metrics = {pb::METRIC_RMSE};
+  if (IsMulticlass(data)) metrics = {pb::METRIC_LOGLOSS, pb::METRIC_ACCURACY};
+  if (!evaluation.has_metric()) evaluation.set_metric(metrics[0]);
+  if (std::ranges::count(metrics, evaluation.metric()) == 0) {
+    const auto spell = [](std::string* text, pb::Metric metric) { *text += Spelling(metric); };
+    return Mistake("evaluation.metric must be ", absl::StrJoin(metrics, " or ", spell),
+                   IsRegression(data, 0) ? " in a regression" : " for this label", ", not ",
                    Spelling(evaluation.metric()));
   }
   return evaluation.metric() == pb::METRIC_GROUP_AUC && !data.has_group()

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "checkpoint/side_parts.h"
 #include "checkpoint/store.h"
+#include "data/features/fit.h"
 #include "data/formats/layout.h"
 #include "data/formats/spool.h"
 #include "job/schedule.h"
@@ -109,7 +111,7 @@ void DataSource::SetDealer(pb::Split split, std::vector<pb::FileIndex> files) {
   if (split == pb::EVAL) pass = EvaluationPass(job.train());
   if (split == pb::SURVEY) pass = SurveyPass(job);
   const RowFilter filter =
-      split == pb::EVAL ? RowFilter::Evaluation(job.data()) : RowFilter::Training(job.data());
+      split == pb::EVAL ? RowFilter::Evaluation(job.data()) : RowFilter::Of(state_.live());
   dealers_.insert_or_assign(split, Dealer(std::move(files), std::move(pass), filter));
 }
 
@@ -132,20 +134,29 @@ StatusOr<pb::DealReply> DataSource::Deal(const pb::DealRequest& request) {
 int64_t DataSource::EndStep() const {
   const auto found = dealers_.find(pb::TRAIN);
   if (found == dealers_.end()) return 0;
-  return TotalSteps(state_.job().train(), found->second.rows(), state_.first_step());
+  return oarlock::EndStep(state_.job().train(), state_.live(), found->second.rows());
 }
 
 bool DataSource::HasEvaluation() const {
+  if (state_.live().has_latest_rows()) return false;
   return !config_.eval_files.empty() || state_.job().data().has_eval_fraction();
 }
 
 pb::IndexTask DataSource::IndexTaskOf(pb::Split split, const std::string& path, int file) const {
   pb::IndexTask task;
-  const pb::DataConfig recipe = RecipeOf(state_.job().data());
-  *task.mutable_data() = split == pb::TRAIN ? recipe : EvaluationData(recipe);
+  const pb::DataConfig& data = state_.job().data();
+  *task.mutable_data() = RecipeOf(data);
+  if (data.has_eval_time()) task.mutable_data()->set_eval_time(data.eval_time());
+  if (data.has_eval_from()) task.mutable_data()->set_eval_from(data.eval_from());
+  task.set_is_for_evaluation(split == pb::EVAL);
+  if (NeedsFitting(data)) {
+    for (std::string& table : SidePartPaths(CheckpointDir(config_.job_dir), state_.live()))
+      task.add_side_tables(std::move(table));
+  }
   task.set_path(path);
   task.set_file(file);
-  task.set_spool_dir(SpoolDir(config_.job_dir));
+  // The pass that measures the times is followed by another.
+  if (!NeedsTimeSplit(data)) task.set_spool_dir(SpoolDir(config_.job_dir));
   return task;
 }
 

@@ -38,7 +38,7 @@ Measure AsShare(double share, int64_t rows, Measure limits) {
 }
 
 double MeanLabel(const pb::Survey& survey, int label) {
-  return survey.label_sums(label) / static_cast<double>(survey.rows());
+  return survey.label_sums(label) / static_cast<double>(std::max<int64_t>(LabelledRows(survey, label), 1));
 }
 
 void AddLabelMeasures(const pb::DataConfig& data, const pb::Survey& survey, int label,
@@ -46,16 +46,22 @@ void AddLabelMeasures(const pb::DataConfig& data, const pb::Survey& survey, int 
   const std::string of = OfLabel(data, label);
   const double mean = MeanLabel(survey, label);
   const pb::Figures& figures = FiguresOf(survey, label);
-  const double root = std::sqrt(static_cast<double>(survey.rows()));
-  if (!ObjectiveOf(data, label).has_classes) {
+  const int64_t rows = LabelledRows(survey, label);
+  if (label < survey.unlabelled_rows_size()) {
+    measures["the share of missing labels" + of] =
+        AsShare(Share(survey.rows() - rows, survey.rows()), survey.rows(), {.margin = 0.1});
+  }
+  if (rows == 0) return;
+  const double root = std::sqrt(static_cast<double>(rows));
+  if (IsRegression(data, label)) {
     if (!figures.has_rmse()) return;
     measures["the mean label" + of] = {mean, figures.rmse() / root, figures.rmse() / 2};
     measures["the RMSE" + of] = {figures.rmse(), figures.rmse() / root, 0, 1.25, 1};
     return;
   }
-  measures["the label rate" + of] = AsShare(mean, survey.rows(), {.factor = 1.5});
+  measures["the label rate" + of] = AsShare(mean, rows, {.factor = 1.5});
   if (figures.has_logloss())
-    measures["the log loss" + of] = {figures.logloss(), std::sqrt(figures.logloss()) / root, 0,
+    measures[IsMulticlass(data) ? "the log loss" : "the log loss" + of] = {figures.logloss(), std::sqrt(figures.logloss()) / root, 0,
                                      1.25, 1};
   if (figures.has_auc())
     measures["the AUC" + of] = {figures.auc(), 0.3 / root / std::sqrt(mean * (1 - mean)), 0.05, 1,
@@ -71,7 +77,7 @@ Measures MeasuresOf(const pb::DataConfig& data, const pb::DataPartition& partiti
   }
   const pb::Survey& survey = partition.survey();
   if (survey.rows() == 0) return measures;
-  for (int label = 0; label < std::min(LabelCount(data), survey.label_sums_size()); ++label)
+  for (int label = 0; label < std::min(PredictedCount(data), survey.label_sums_size()); ++label)
     AddLabelMeasures(data, survey, label, measures);
   for (const pb::Survey::Feature& feature : survey.features()) {
     measures["the missing rate of " + Quote(feature.name())] =
@@ -129,7 +135,12 @@ int64_t RepeatedRows(const pb::DataPartition& partition, const pb::DataPartition
 }
 
 std::string OfLabel(const pb::DataConfig& data, int label) {
+  if (IsMulticlass(data)) return " of class " + Quote(data.classes(label));
   return LabelCount(data) > 1 ? " of " + Quote(data.label(label)) : "";
+}
+
+int64_t LabelledRows(const pb::Survey& survey, int label) {
+  return survey.rows() - (label < survey.unlabelled_rows_size() ? survey.unlabelled_rows(label) : 0);
 }
 
 const pb::Figures& FiguresOf(const pb::Survey& survey, int label) {
@@ -142,11 +153,13 @@ Status MergeSurvey(const pb::Survey& part, pb::Survey& sum) {
     return OkStatus();
   }
   if (part.features_size() != sum.features_size() ||
-      part.label_sums_size() != sum.label_sums_size())
+      part.label_sums_size() != sum.label_sums_size() || part.unlabelled_rows_size() != sum.unlabelled_rows_size())
     return Error(StatusCode::kInternal, "the trainers surveyed different features");
   sum.set_rows(sum.rows() + part.rows());
   for (int i = 0; i < part.label_sums_size(); ++i)
     sum.set_label_sums(i, sum.label_sums(i) + part.label_sums(i));
+  for (int i = 0; i < part.unlabelled_rows_size(); ++i)
+    sum.set_unlabelled_rows(i, sum.unlabelled_rows(i) + part.unlabelled_rows(i));
   for (int i = 0; i < part.features_size(); ++i) {
     pb::Survey::Feature& feature = *sum.mutable_features(i);
     feature.set_missing_rows(feature.missing_rows() + part.features(i).missing_rows());
@@ -165,11 +178,12 @@ std::vector<std::string> DriftWarnings(const pb::Manifest& manifest) {
     texts.push_back(Cat("partition ", Escape(partition.name()), ": ", parts...));
   };
   if (partition.rows() == 0) add("it has no rows to train");
-  for (int label = 0; label < survey.label_sums_size() && survey.rows() > 1; ++label) {
+  for (int label = 0; label < survey.label_sums_size(); ++label) {
     const double mean = MeanLabel(survey, label);
-    if (ObjectiveOf(data, label).has_classes && (mean == 0 || mean == 1))
+    const int64_t rows = LabelledRows(survey, label);
+    if (rows > 1 && !IsRegression(data, label) && (mean == 1 || (mean == 0 && IsBinary(data, label))))
       add("every label", OfLabel(data, label), " is ", mean, " in the ",
-          Count(survey.rows(), "row"), " surveyed");
+          Count(rows, "row"), " surveyed");
   }
   std::map<std::string, std::vector<Measure>> history;
   for (const pb::DataPartition& earlier : RecentPartitions(manifest, /*skipped=*/1)) {
@@ -227,7 +241,8 @@ nlohmann::ordered_json ToJson(const pb::DataConfig& data, const pb::DataPartitio
   const auto if_set = [](bool is_set, auto value) { return is_set ? Json(value) : Json(); };
   const auto of_label = [&](int label) -> Json {
     const pb::Figures& figures = FiguresOf(survey, label);
-    return {{"label_rate", survey.rows() > 0 ? Json(MeanLabel(survey, label)) : Json()},
+    const bool has_rate = LabelledRows(survey, label) > 0 && !IsMulticlass(data);
+    return {{"label_rate", has_rate ? Json(MeanLabel(survey, label)) : Json()},
             {"logloss", if_set(figures.has_logloss(), figures.logloss())},
             {"auc", if_set(figures.has_auc(), figures.auc())},
             {"rmse", if_set(figures.has_rmse(), figures.rmse())}};
@@ -240,6 +255,11 @@ nlohmann::ordered_json ToJson(const pb::DataConfig& data, const pb::DataPartitio
                {"rows_rejected", if_set(is_trained, partition.rows_rejected())},
                {"rows_surveyed", survey.rows()}};
   json.update(of_label(0));
+  if (const pb::Figures& figures = FiguresOf(survey, 0); IsMulticlass(data)) {
+    json["accuracy"] = if_set(figures.has_accuracy(), figures.accuracy());
+    for (int i = 0; i < survey.label_sums_size(); ++i)
+      json["class_rates"][data.classes(i)] = MeanLabel(survey, i);
+  }
   for (int label = 0; label < data.label_size() && data.label_size() > 1; ++label)
     json["labels"][data.label(label)] = of_label(label);
   json["features"] = Json::object();

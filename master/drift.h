@@ -22,6 +22,8 @@ int64_t RepeatedRows(const pb::DataPartition& partition, const pb::DataPartition
 
 // For a message: " of" and the label's name, or nothing if the job has one label.
 std::string OfLabel(const pb::DataConfig& data, int label);
+// The surveyed rows that have that label.
+int64_t LabelledRows(const pb::Survey& survey, int label);
 // Empty if the model was untrained.
 const pb::Figures& FiguresOf(const pb::Survey& survey, int label);
 

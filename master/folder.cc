@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "checkpoint/side_parts.h"
 #include "data/features/fit.h"
 #include "job/schedule.h"
 #include "master/lineage.h"
@@ -48,6 +49,7 @@ StatusOr<OpenedJob> MasterFolder::OpenJob(pb::Job job, const std::set<std::strin
   }
   if (manifest.has_job()) {
     TakeFitted(manifest.job().data(), *job.mutable_data());
+    if (NeedsTimeSplit(job.data())) job.mutable_data()->set_eval_from(manifest.job().data().eval_from());
     if (!job.train().has_batch_size()) TakeLength(manifest.job().train(), *job.mutable_train());
     OARLOCK_TRY(CheckSameJob(manifest.job(), job));
   } else {
@@ -59,6 +61,7 @@ StatusOr<OpenedJob> MasterFolder::OpenJob(pb::Job job, const std::set<std::strin
   OARLOCK_ASSIGN(opened.pending, config_.follow_data(manifest));
   NoteExclusions(job, manifest);
   *manifest.mutable_job() = std::move(job);
+  OARLOCK_TRY(StoreSideParts(*storage_, store_, manifest));
   OARLOCK_TRY(CheckBest(manifest, opened.warnings));
   return opened;
 }

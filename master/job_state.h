@@ -29,8 +29,7 @@ class JobState {
 
   const pb::Job& job() const { return live_.job(); }
   int64_t step() const { return live_.progress().step(); }
-  // Of the present partition; 0 in a job with none.
-  int64_t first_step() const { return CurrentPartition(live_).first_step(); }
+  int64_t first_step() const { return FirstStep(live_); }
   bool has_checkpoint() const { return !committed_.parts().empty(); }
 
   // Those that were begun, the archived ones included.

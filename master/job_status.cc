@@ -16,6 +16,8 @@ int64_t ExpectedSteps(const JobRun& run) {
   int64_t total = run.data.EndStep();
   if (total > 0) total += (total - run.state.first_step()) * std::ssize(run.data.pending());
   const pb::TrainConfig& train = run.state.job().train();
+  if (total > 0 && !run.state.live().has_latest_rows())
+    total += LatestEpochSteps(run.state.live()) * train.epochs();
   return train.has_max_steps() ? std::min(total, train.max_steps()) : total;
 }
 

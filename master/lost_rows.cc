@@ -11,11 +11,17 @@
 namespace oarlock {
 namespace {
 
+// Those that were trained before the job went on to the latest rows.
+int64_t EarlierRows(const pb::Manifest& manifest) {
+  if (!manifest.has_latest_rows()) return 0;
+  return RowsThatPass(manifest, RowFilter::Training(manifest.job().data()));
+}
+
 Status CheckTotal(const pb::Manifest& manifest, const std::string& rejected_path) {
   constexpr int64_t kLeastLost = 100;
   constexpr int64_t kRowsForEachLost = 20;
   const int64_t lost = RowsRejected(manifest.files());
-  const int64_t rows = EpochRows(manifest);
+  const int64_t rows = EarlierRows(manifest) + EpochRows(manifest);
   if (lost <= std::max(kLeastLost, rows / kRowsForEachLost)) return OkStatus();
   return Mistake(WithCommas(lost), " of the ", Count(rows, "row"), " in ",
                  Count(manifest.files_size(), "file"), " are bad; see ", rejected_path,
@@ -29,8 +35,7 @@ Status CheckClasses(const pb::Manifest& manifest, const std::string& rejected_pa
   if (seen == 0) return OkStatus();
   // Bad rows are counted in the first epoch over the files.
   const pb::Progress& progress = manifest.progress();
-  int64_t good = progress.epoch() > CurrentPartition(manifest).first_epoch() ? EpochRows(manifest)
-                                                                             : progress.epoch_row();
+  int64_t good = EarlierRows(manifest) + (progress.epoch() > FirstEpoch(manifest) ? EpochRows(manifest) : progress.epoch_row());
   std::array<double, 2> lost{};
   for (const pb::DataFile& file : manifest.files()) {
     good -= file.rows_rejected();

@@ -74,7 +74,9 @@ class Judge {
     if (survey_.rows() < kLeastRows) return faults_;
     KeepStandards();
     for (int label = 0; label < survey_.label_sums_size(); ++label) {
-      if (!ObjectiveOf(data_, label).has_classes) {
+      if (LabelledRows(survey_, label) < kLeastRows) {
+        CheckLabelled(label);
+      } else if (IsRegression(data_, label)) {
         CheckMean(label);
       } else {
         CheckRate(label);
@@ -87,7 +89,21 @@ class Judge {
 
  private:
   static Share RateOf(const pb::Survey& survey, int label) {
-    return {survey.label_sums(label), static_cast<double>(survey.rows())};
+    return {survey.label_sums(label), static_cast<double>(LabelledRows(survey, label))};
+  }
+
+  void CheckLabelled(int label) {
+    const auto labelled = [&](const pb::Survey& survey) {
+      return Share{RateOf(survey, label).rows, static_cast<double>(survey.rows())};
+    };
+    Shares before;
+    for (const pb::DataPartition& each : recent_) before.push_back(labelled(each.survey()));
+    const Share now = labelled(survey_);
+    if (before.empty() || now.hits > 0 || !IsBeyondChance(now, Sum(before)) ||
+        std::ranges::count(before, 0, &Share::hits) > 0)
+      return;
+    faults_.push_back(Cat("every label", OfLabel(data_, label), " is missing, and ",
+                          Sum(before).Text(), " of the rows had one before"));
   }
 
   // After a quiet spell, the last partition that was large enough sets the standard.
@@ -154,12 +170,14 @@ class Judge {
     constexpr int64_t kLeastRowsAlone = 1000;
     const Share now = RateOf(survey_, label);
     Shares before;
-    for (const pb::DataPartition& each : recent_) before.push_back(RateOf(each.survey(), label));
-    const bool is_one_class = now.hits == 0 || now.hits == now.rows;
+    for (const pb::DataPartition& each : recent_) {
+      if (LabelledRows(each.survey(), label) > 0) before.push_back(RateOf(each.survey(), label));
+    }
+    const bool is_one_class = now.hits == now.rows || (now.hits == 0 && IsBinary(data_, label));
     const std::string all = Cat("every label", OfLabel(data_, label), " is ", now.value(), " in ",
-                                Count(survey_.rows(), "row"));
+                                Count(LabelledRows(survey_, label), "row"));
     if (before.empty()) {
-      if (is_one_class && label == 0 && survey_.rows() >= kLeastRowsAlone) faults_.push_back(all);
+      if (is_one_class && (label == 0 || IsMulticlass(data_)) && survey_.rows() >= kLeastRowsAlone) faults_.push_back(all);
       return;
     }
     const Share usual = Sum(before);
@@ -197,12 +215,12 @@ class Judge {
   void CheckMean(int label) {
     constexpr double kFarErrors = 3;
     const double mean = RateOf(survey_, label).value();
-    const double root = std::sqrt(static_cast<double>(survey_.rows()));
+    const double root = std::sqrt(RateOf(survey_, label).rows);
     const double noise = FiguresOf(survey_, label).rmse() / root;
     std::optional<double> usual;
     for (const pb::DataPartition& each : recent_) {
       const pb::Figures& figures = FiguresOf(each.survey(), label);
-      if (!figures.has_rmse() && mean != 0) continue;
+      if (LabelledRows(each.survey(), label) == 0 || (!figures.has_rmse() && mean != 0)) continue;
       usual = RateOf(each.survey(), label).value();
       // Labels that are all 0 need not be far off to be wrong.
       const double least = mean == 0 ? 0 : kFarErrors * figures.rmse();

@@ -4,6 +4,7 @@
 
 #include "checkpoint/part.h"
 #include "checkpoint/store.h"
+#include "job/schedule.h"
 #include "master/drift.h"
 #include "master/reject_log.h"
 #include "rpc/master_api.h"
@@ -21,6 +22,9 @@ std::string Summary::ToJson(const Timeline& timeline) const {
   using Json = nlohmann::ordered_json;
   const pb::Progress& progress = checkpoint.progress();
   const pb::Manifest served = Served(checkpoint);
+  const pb::LatestRows& latest = checkpoint.latest_rows();
+  const int64_t evaluated_step =
+      checkpoint.has_latest_rows() ? latest.evaluated_step() : served.progress().step();
   int64_t rejected = RowsRejected(checkpoint.files());
   for (int i = 0; i + 1 < checkpoint.data_partitions_size(); ++i)
     rejected += checkpoint.data_partitions(i).rows_rejected();
@@ -34,10 +38,9 @@ std::string Summary::ToJson(const Timeline& timeline) const {
       {"last_loss", progress.rows_trained() > 0 ? Json(progress.loss()) : Json()},
       {"samples_per_second", samples_per_second},
       {"model_digest", checkpoint.parts().empty() ? Json() : Json(ModelDigest(served))},
-      {"eval", oarlock::ToJson(eval)},
-      {"best_step",
-       checkpoint.job().evaluation().keep_best() ? Json(served.progress().step()) : Json()},
-      {"stopped_early", stopped_early},
+      {"eval", oarlock::ToJson(checkpoint.has_latest_rows() ? latest.result() : eval)},
+      {"best_step", checkpoint.job().evaluation().keep_best() ? Json(evaluated_step) : Json()},
+      {"stopped_early", stopped_early || latest.stopped_early()},
       {"time", timeline.Totals()},
       {"recoveries", Json::array()},
       {"warnings", warnings},
@@ -47,6 +50,11 @@ std::string Summary::ToJson(const Timeline& timeline) const {
         {"longest_step_seconds", longest_step_seconds}}},
       {"staleness", Json()},
   };
+  if (checkpoint.has_latest_rows()) {
+    json["latest_rows"] = {{"rows", EpochRows(checkpoint)},
+                           {"from_unix_seconds", checkpoint.job().data().eval_from()},
+                           {"first_step", latest.first_step()}};
+  }
   if (staleness) {
     json["staleness"] = {{"mean", static_cast<double>(staleness->sum) /
                                       static_cast<double>(std::max<int64_t>(staleness->steps, 1))},

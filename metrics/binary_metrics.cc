@@ -8,22 +8,30 @@
 
 namespace oarlock {
 
-void BinaryMetrics::Add(std::span<const float> predictions, std::span<const float> labels) {
+double LogLossOf(double chance_of_label) {
   constexpr double kLeast = std::numeric_limits<float>::epsilon();
-  for (size_t i = 0; i < predictions.size(); ++i) {
-    const bool positive = labels[i] > 0;
-    const double p = predictions[i];
-    loss_sum_.Add(-std::log(std::clamp(positive ? p : 1 - p, kLeast, 1 - kLeast)));
-    // Adding zero turns -0 into 0, with which it ties.
-    Count(std::bit_cast<uint32_t>(predictions[i] + 0.0F), positive ? Counts{0, 1} : Counts{1, 0});
-  }
+  return -std::log(std::clamp(chance_of_label, kLeast, 1 - kLeast));
 }
 
-void BinaryMetrics::Count(uint32_t bits, Counts counts) {
+void BinaryMetrics::Add(std::span<const float> predictions, std::span<const float> labels) {
+  for (size_t i = 0; i < predictions.size(); ++i) Add(predictions[i], labels[i] > 0, 1);
+}
+
+void BinaryMetrics::Add(float prediction, bool is_positive, float weight) {
+  const double p = prediction;
+  loss_sum_.Add(weight * LogLossOf(is_positive ? p : 1 - p));
+  Counts counts;
+  (is_positive ? counts.positives : counts.negatives).Add(weight);
+  // Adding zero turns -0 into 0, with which it ties.
+  Count(std::bit_cast<uint32_t>(prediction + 0.0F), counts);
+}
+
+void BinaryMetrics::Count(uint32_t bits, const Counts& counts) {
   Counts& bin = bins_[bits >> dropped_bits_];
-  bin.negatives += counts.negatives;
-  bin.positives += counts.positives;
-  rows_ += counts.negatives + counts.positives;
+  bin.negatives.Merge(counts.negatives);
+  bin.positives.Merge(counts.positives);
+  weight_.Merge(counts.negatives);
+  weight_.Merge(counts.positives);
   while (bins_.size() > most_bins_) Coarsen();
 }
 
@@ -31,8 +39,8 @@ void BinaryMetrics::Coarsen() {
   ++dropped_bits_;
   for (const auto& [bits, counts] : std::exchange(bins_, {})) {
     Counts& bin = bins_[bits >> 1];
-    bin.negatives += counts.negatives;
-    bin.positives += counts.positives;
+    bin.negatives.Merge(counts.negatives);
+    bin.positives.Merge(counts.positives);
   }
 }
 
@@ -43,38 +51,44 @@ Status BinaryMetrics::Merge(const pb::BinaryMetricsState& other) {
   }
   while (dropped_bits_ < other.dropped_bits()) Coarsen();
   for (int i = 0; i < other.bins_size(); ++i) {
-    Count(other.bins(i) << other.dropped_bits(), {other.negatives(i), other.positives(i)});
+    Counts counts;
+    counts.negatives.Merge(other.negatives(i));
+    counts.positives.Merge(other.positives(i));
+    Count(other.bins(i) << other.dropped_bits(), counts);
   }
   loss_sum_.Merge(other.loss_sum());
   return OkStatus();
 }
 
-pb::BinaryMetricsState BinaryMetrics::State() const {
+std::vector<std::pair<uint32_t, BinaryMetrics::Counts>> BinaryMetrics::RisingBins() const {
   std::vector<std::pair<uint32_t, Counts>> sorted(bins_.begin(), bins_.end());
   // A negative float has its top bit set, and is the lower the higher its other bits are.
   std::ranges::sort(sorted, {}, [&](const auto& bin) {
     const auto bits = std::bit_cast<int32_t>(bin.first << dropped_bits_);
     return bits < 0 ? bits ^ INT32_MAX : bits;
   });
+  return sorted;
+}
+
+pb::BinaryMetricsState BinaryMetrics::State() const {
   pb::BinaryMetricsState state;
   state.set_dropped_bits(dropped_bits_);
   *state.mutable_loss_sum() = loss_sum_.State();
-  for (const auto& [bits, counts] : sorted) {
+  for (const auto& [bits, counts] : RisingBins()) {
     state.add_bins(bits);
-    state.add_negatives(counts.negatives);
-    state.add_positives(counts.positives);
+    *state.add_negatives() = counts.negatives.State();
+    *state.add_positives() = counts.positives.State();
   }
   return state;
 }
 
 std::optional<double> BinaryMetrics::Auc() const {
-  const pb::BinaryMetricsState state = State();
   double negatives = 0;
   double positives = 0;
   double ordered_pairs = 0;
-  for (int i = 0; i < state.bins_size(); ++i) {
-    const auto bin_negatives = static_cast<double>(state.negatives(i));
-    const auto bin_positives = static_cast<double>(state.positives(i));
+  for (const auto& [bits, counts] : RisingBins()) {
+    const double bin_negatives = counts.negatives.value();
+    const double bin_positives = counts.positives.value();
     ordered_pairs += bin_positives * (negatives + bin_negatives / 2);
     negatives += bin_negatives;
     positives += bin_positives;
@@ -84,16 +98,14 @@ std::optional<double> BinaryMetrics::Auc() const {
 }
 
 bool BinaryMetrics::HasRawScores() const {
-  constexpr float kRounding = 1e-6F;
   return std::ranges::any_of(bins_, [&](const auto& bin) {
-    const auto prediction = std::bit_cast<float>(bin.first << dropped_bits_);
-    return prediction < -kRounding || prediction > 1 + kRounding;
+    return IsRawScore(std::bit_cast<float>(bin.first << dropped_bits_));
   });
 }
 
 std::optional<double> BinaryMetrics::LogLoss() const {
-  if (rows_ == 0 || std::isnan(loss_sum_.value()) || HasRawScores()) return std::nullopt;
-  return loss_sum_.value() / static_cast<double>(rows_);
+  if (weight_.value() == 0 || std::isnan(loss_sum_.value()) || HasRawScores()) return std::nullopt;
+  return loss_sum_.value() / weight_.value();
 }
 
 }  // namespace oarlock

@@ -27,6 +27,10 @@ Status AddChecks(const Comparison& all, const Threshold& threshold, std::vector<
         figures.has_rmse() && !figures.has_logloss() && figures.note().empty();
     if (Measure(all, figures.label(), threshold)) {
       checks.emplace_back(figures.label(), threshold);
+    } else if (figures.has_accuracy() != (threshold.metric == "accuracy") && figures.note().empty()) {
+      return Mistake("the label ", Quote(figures.label()), " has no ", threshold.metric,
+                     figures.has_accuracy() ? "; use --max-accuracy-drop or --max-logloss-rise"
+                                            : ", which is only for data.objective: multiclass");
     } else if (!is_regression) {
       return Mistake("the ", threshold.metric, " of ", Quote(figures.label()),
                      " cannot be compared", figures.note().empty() ? "" : ", as ", figures.note());

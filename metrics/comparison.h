@@ -25,12 +25,12 @@ std::optional<double> MetricOf(const pb::Figures* figures, const std::string& me
 
 // How much worse than the baseline's a metric may be.
 struct Threshold {
-  // auc, logloss, rmse or calibration. The last is judged by how far it is from 1, as a ratio: 0.8
+  // auc, accuracy, logloss, rmse or calibration. The last is judged by how far it is from 1, as a ratio: 0.8
   // and 1.25 are both 0.25 off.
   std::string metric;
   double most = 0;
 
-  bool is_drop() const { return metric == "auc"; }
+  bool is_drop() const { return metric == "auc" || metric == "accuracy"; }
 };
 
 struct Breach {

@@ -2,31 +2,65 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
 #include "proto/features.h"
 
 namespace oarlock {
 
+Evaluation::Evaluation(const pb::DataConfig& data) : width_(PredictedCount(data)), labels_(1) {
+  *data_.mutable_label() = data.label();
+  *data_.mutable_objective() = data.objective();
+  if (data.has_group()) data_.set_group(data.group());
+}
+
 void Evaluation::Add(std::span<const float> predictions, std::span<const float> labels,
-                     std::span<const uint64_t> groups) {
-  const size_t width = LabelCount(data_);
-  const size_t rows = labels.size() / width;
+                     std::span<const uint64_t> groups, std::span<const float> weights) {
+  const size_t rows = labels.size() / width_;
   if (rows == 0) return;
+  const auto weight_of = [&](size_t row) { return weights.empty() ? 1 : weights[row]; };
+  if (IsMulticlass(data_)) {
+    for (size_t row = 0; row < rows; ++row) {
+      AddClasses(predictions.subspan(row * width_, width_), labels.subspan(row * width_, width_),
+                 weight_of(row));
+    }
+    return;
+  }
   labels_.resize(predictions.size() / rows);
   for (size_t index = 0; index < labels_.size(); ++index) {
     Label& label = labels_[index];
-    const bool is_binary = ObjectiveOf(data_, index).has_classes;
-    label.rows += static_cast<int64_t>(rows);
+    const bool is_binary = IsBinary(data_, index);
     for (size_t row = 0; row < rows; ++row) {
       const float predicted = predictions[row * labels_.size() + index];
-      const float actual = labels[row * width + index];
+      const float actual = labels[row * width_ + index];
+      if (actual == kMissingLabel) continue;
+      const double weight = weight_of(row);
       const double error = static_cast<double>(predicted) - actual;
-      label.predictions.Add(predicted);
-      label.labels.Add(actual);
-      label.squared_errors.Add(error * error);
-      if (is_binary) label.ranks.Add({&predicted, 1}, {&actual, 1});
-      if (is_binary && !groups.empty()) label.groups.Add(groups[row], predicted, actual > 0);
+      ++label.rows;
+      label.weight.Add(weight);
+      label.predictions.Add(weight * predicted);
+      label.labels.Add(weight * actual);
+      label.squared_errors.Add(weight * error * error);
+      if (is_binary) label.ranks.Add(predicted, actual > 0, weight_of(row));
+      if (is_binary && !groups.empty())
+        label.groups.Add(groups[row], predicted, actual > 0, weight_of(row));
     }
   }
+}
+
+// Of classes with equal chances, the first is the one that is predicted.
+void Evaluation::AddClasses(std::span<const float> chances, std::span<const float> one_hot,
+                            float weight) {
+  Label& label = labels_[0];
+  const auto actual = std::ranges::max_element(one_hot) - one_hot.begin();
+  ++label.rows;
+  label.weight.Add(weight);
+  label.predictions.Add(std::accumulate(chances.begin(), chances.end(), 0.0));
+  if (std::ranges::max_element(chances) - chances.begin() == actual) label.hits.Add(weight);
+  label.class_losses.Add(weight * LogLossOf(chances[actual]));
+  label.raw_rows += std::ranges::any_of(chances, IsRawScore) ? 1 : 0;
 }
 
 Status Evaluation::Merge(size_t index, const pb::BinaryMetricsState& state) {
@@ -36,6 +70,10 @@ Status Evaluation::Merge(size_t index, const pb::BinaryMetricsState& state) {
   labels_.resize(std::max(labels_.size(), index + 1));
   Label& label = labels_[index];
   label.rows += state.rows();
+  label.raw_rows += state.raw_rows();
+  label.weight.Merge(state.weight());
+  label.hits.Merge(state.hits());
+  label.class_losses.Merge(state.class_losses());
   label.predictions.Merge(state.predictions());
   label.labels.Merge(state.labels());
   label.squared_errors.Merge(state.squared_errors());
@@ -48,6 +86,10 @@ std::vector<pb::BinaryMetricsState> Evaluation::States() const {
   for (const Label& label : labels_) {
     pb::BinaryMetricsState& state = states.emplace_back(label.ranks.State());
     state.set_rows(label.rows);
+    state.set_raw_rows(label.raw_rows);
+    *state.mutable_weight() = label.weight.State();
+    *state.mutable_hits() = label.hits.State();
+    *state.mutable_class_losses() = label.class_losses.State();
     *state.mutable_predictions() = label.predictions.State();
     *state.mutable_labels() = label.labels.State();
     *state.mutable_squared_errors() = label.squared_errors.State();
@@ -65,11 +107,22 @@ pb::Figures Evaluation::FiguresOf(size_t index) const {
     figures.set_note(figures.rows() == 0 ? "there are no rows" : "a prediction is not finite");
     return figures;
   }
+  const double weight = label.weight.value();
+  if (weight == 0) {
+    figures.set_note("every row has a weight of 0");
+    return figures;
+  }
+  if (IsMulticlass(data_)) {
+    figures.set_accuracy(label.hits.value() / weight);
+    if (label.raw_rows == 0) figures.set_logloss(label.class_losses.value() / weight);
+    if (label.raw_rows > 0) figures.set_note("log loss is undefined: some predictions lie outside [0, 1]");
+    return figures;
+  }
   const bool is_raw = label.ranks.HasRawScores();
-  figures.set_rmse(std::sqrt(label.squared_errors.value() / static_cast<double>(label.rows)));
+  figures.set_rmse(std::sqrt(label.squared_errors.value() / weight));
   const double calibration = label.predictions.value() / label.labels.value();
   if (std::isfinite(calibration) && !is_raw) figures.set_calibration(calibration);
-  if (!ObjectiveOf(data_, index).has_classes) return figures;
+  if (!IsBinary(data_, index)) return figures;
   if (const auto loss = label.ranks.LogLoss()) figures.set_logloss(*loss);
   if (const auto auc = label.ranks.Auc()) figures.set_auc(*auc);
   if (const auto auc = label.groups.Value()) figures.set_group_auc(*auc);
@@ -97,11 +150,13 @@ std::vector<std::pair<std::string, std::optional<double>>> NamedFigures(
   const auto given = [](bool has, double value) {
     return has ? std::optional(value) : std::nullopt;
   };
-  return {{"auc", given(figures.has_auc(), figures.auc())},
+  std::vector<std::pair<std::string, std::optional<double>>> named = {{"auc", given(figures.has_auc(), figures.auc())},
           {"logloss", given(figures.has_logloss(), figures.logloss())},
           {"group_auc", given(figures.has_group_auc(), figures.group_auc())},
           {"calibration", given(figures.has_calibration(), figures.calibration())},
           {"rmse", given(figures.has_rmse(), figures.rmse())}};
+  if (figures.has_accuracy()) named.emplace_back("accuracy", figures.accuracy());
+  return named;
 }
 
 nlohmann::ordered_json ToJson(const pb::EvaluationResult& result) {
@@ -117,8 +172,10 @@ nlohmann::ordered_json ToJson(const pb::EvaluationResult& result) {
   write(result.labels(0), json);
   json["rows_rejected"] = result.rows_rejected();
   if (result.labels_size() == 1) return json;
-  for (const pb::Figures& figures : result.labels())
+  for (const pb::Figures& figures : result.labels()) {
+    json["labels"][figures.label()]["rows"] = figures.rows();
     write(figures, json["labels"][figures.label()]);
+  }
   return json;
 }
 

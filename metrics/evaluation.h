@@ -17,17 +17,17 @@ namespace oarlock {
 // failed Merge it may hold a part of that state, so its results must not be used.
 class Evaluation {
  public:
-  explicit Evaluation(pb::DataConfig data) : data_(std::move(data)), labels_(1) {}
+  explicit Evaluation(const pb::DataConfig& data);
 
-  // The first two are row-major, and `labels` has all the labels. `groups` is empty without
-  // data.group.
+  // The first two are row-major, and `labels` has all the labels. The others are empty without
+  // data.group and data.weight.
   void Add(std::span<const float> predictions, std::span<const float> labels,
-           std::span<const uint64_t> groups);
+           std::span<const uint64_t> groups, std::span<const float> weights);
   Status Merge(size_t label, const pb::BinaryMetricsState& state);
   std::vector<pb::BinaryMetricsState> States() const;
 
   // Of the first label, as in BinaryMetrics.
-  bool HasRawScores() const { return labels_[0].ranks.HasRawScores(); }
+  bool HasRawScores() const { return labels_[0].raw_rows > 0 || labels_[0].ranks.HasRawScores(); }
   pb::EvaluationResult Result(int64_t rows_rejected) const;
 
  private:
@@ -35,18 +35,25 @@ class Evaluation {
     BinaryMetrics ranks;
     GroupAuc groups;
     int64_t rows = 0;
+    ExactSum weight;  // The sums below are weighted.
     ExactSum predictions;
     ExactSum labels;
     ExactSum squared_errors;
+    // With many classes.
+    ExactSum hits;
+    ExactSum class_losses;
+    int64_t raw_rows = 0;
   };
 
+  void AddClasses(std::span<const float> chances, std::span<const float> one_hot, float weight);
   pb::Figures FiguresOf(size_t index) const;
 
-  pb::DataConfig data_;
+  pb::DataConfig data_;  // Only its labels, their objectives and its group.
+  size_t width_;
   std::vector<Label> labels_;
 };
 
-// Each figure's name, and its value if it has one.
+// Each figure's name, and its value if it has one. Only a label with many classes lists accuracy.
 std::vector<std::pair<std::string, std::optional<double>>> NamedFigures(const pb::Figures& figures);
 
 // As summary.json and `oarlock eval` have it.

@@ -19,6 +19,11 @@ class ExactSum {
       rest_ += term;
     }
   }
+  void Merge(const ExactSum& other) {
+    fixed_ += other.fixed_;
+    rest_ += other.rest_;
+  }
+
   void Merge(const pb::ExactSumState& other) {
     fixed_ += static_cast<__int128_t>(static_cast<__uint128_t>(other.high()) << 64 | other.low());
     rest_ += other.rest();

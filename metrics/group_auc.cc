@@ -12,8 +12,8 @@ constexpr int kMostDroppedBits = 65;  // No group is left.
 
 }  // namespace
 
-void GroupAuc::Add(uint64_t group, float prediction, bool positive) {
-  Keep({group, prediction, positive});
+void GroupAuc::Add(uint64_t group, float prediction, bool positive, float weight) {
+  Keep({group, prediction, positive, weight});
 }
 
 bool GroupAuc::Keeps(uint64_t group) const { return std::countr_zero(group) >= dropped_bits_; }
@@ -31,7 +31,7 @@ void GroupAuc::DropABit() {
 Status GroupAuc::Merge(const pb::GroupAucState& other) {
   const int count = other.groups_size();
   const auto malformed = [] { return Error(StatusCode::kInternal, "malformed metrics"); };
-  if (other.scores_size() != count || other.dropped_bits() > kMostDroppedBits) return malformed();
+  if (other.scores_size() != count || other.weights_size() != count || other.dropped_bits() > kMostDroppedBits) return malformed();
   std::vector<bool> is_negative(count);
   for (const uint32_t row : other.rows_below_zero()) {
     if (row >= is_negative.size()) return malformed();
@@ -40,7 +40,7 @@ Status GroupAuc::Merge(const pb::GroupAucState& other) {
   while (dropped_bits_ < other.dropped_bits()) DropABit();
   for (int i = 0; i < count; ++i) {
     const auto size = std::bit_cast<float>(other.scores(i) >> 1);
-    Keep({other.groups(i), is_negative[i] ? -size : size, (other.scores(i) & 1) != 0});
+    Keep({other.groups(i), is_negative[i] ? -size : size, (other.scores(i) & 1) != 0, other.weights(i)});
   }
   return OkStatus();
 }
@@ -48,7 +48,8 @@ Status GroupAuc::Merge(const pb::GroupAucState& other) {
 pb::GroupAucState GroupAuc::State() const {
   pb::GroupAucState state;
   state.set_dropped_bits(dropped_bits_);
-  for (const auto& [group, prediction, positive] : rows_) {
+  for (const auto& [group, prediction, positive, weight] : rows_) {
+    state.add_weights(weight);
     if (prediction < 0) state.add_rows_below_zero(state.groups_size());
     state.add_groups(group);
     state.add_scores(std::bit_cast<uint32_t>(prediction) << 1 | (positive ? 1 : 0));
@@ -60,7 +61,7 @@ std::optional<double> GroupAuc::Value() const {
   if (std::ranges::any_of(rows_, [](Row row) { return std::isnan(row.prediction); })) return {};
   std::vector<Row> rows = rows_;
   std::ranges::sort(rows, {},
-                    [](Row row) { return std::tuple(row.group, row.prediction, row.positive); });
+                    [](Row row) { return std::tuple(row.group, row.prediction, row.positive, row.weight); });
   double weighted = 0;
   double weights = 0;
   for (auto row = rows.begin(); row != rows.end();) {
@@ -72,8 +73,8 @@ std::optional<double> GroupAuc::Value() const {
       // Among equal predictions, the negatives come first.
       const float tie = row->prediction;
       for (; row != rows.end() && row->group == group && row->prediction == tie; ++row) {
-        ++(row->positive ? positives : negatives);
-        if (row->positive) ordered_pairs += (below + negatives) / 2;
+        (row->positive ? positives : negatives) += row->weight;
+        if (row->positive) ordered_pairs += row->weight * (below + negatives) / 2;
       }
     }
     if (negatives == 0 || positives == 0) continue;

@@ -9,7 +9,7 @@
 
 namespace oarlock {
 
-// The mean of each group's own AUC, weighted by its rows, in bounded memory. Past `most_rows`, it
+// The mean of each group's own AUC, weighted by its rows' weights, in bounded memory. Past `most_rows`, it
 // keeps only the groups whose low bits are zero, with as few such bits as it must. So the result
 // does not depend on the order of the rows, or on how they were divided.
 //
@@ -19,7 +19,7 @@ class GroupAuc {
   explicit GroupAuc(size_t most_rows = size_t{1} << 21) : most_rows_(most_rows) {}
 
   // `group` must be a hash.
-  void Add(uint64_t group, float prediction, bool positive);
+  void Add(uint64_t group, float prediction, bool positive, float weight = 1);
   Status Merge(const pb::GroupAucState& other);
   pb::GroupAucState State() const;
 
@@ -31,6 +31,7 @@ class GroupAuc {
     uint64_t group;
     float prediction;
     bool positive;
+    float weight;
   };
 
   bool Keeps(uint64_t group) const;

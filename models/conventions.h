@@ -9,7 +9,7 @@
 namespace oarlock {
 
 // Feeds.
-inline constexpr std::string_view kLabelFeed = "label";  // fp32 [rows, labels], in the job's order.
+inline constexpr std::string_view kLabelFeed = "label";  // fp32 [rows, labels or classes].
 inline std::string LabelFeed(std::string_view column) { return Cat("label.", column); }
 inline constexpr std::string_view kWeightFeed = "weight";  // fp32 [rows, 1].
 inline constexpr std::string_view kDenseFeed = "dense";    // fp32 [rows, numbers], by feature name.

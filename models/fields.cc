@@ -37,7 +37,7 @@ Fields::Fields(Layers& layers, const pb::Job& job, FieldUses uses)
       model_(job.model()),
       uses_(uses),
       dim_(uses.vectors ? model_.embedding_dim() : 0),
-      labels_(uses.first_order ? LabelCount(data_) : 0) {
+      labels_(uses.first_order ? PredictedCount(data_) : 0) {
   for (const pb::SparseColumn& feature : data_.sparse()) {
     if (uses.attention && IsHistory(data_, feature))
       attended_.insert({feature.name(), feature.share()});

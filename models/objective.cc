@@ -1,17 +1,54 @@
 #include "models/objective.h"
 
+#include <vector>
+
 #include "models/conventions.h"
 #include "proto/features.h"
 
 namespace oarlock {
 namespace {
 
-std::string Losses(Layers& layers, const Objective& objective, const std::string& outputs,
+// The log of the sum of the exponentials, less the label's own output. Without their greatest, the
+// outputs cannot overflow.
+std::string ClassLosses(Layers& layers, const std::string& outputs, const std::string& one_hot,
+                        const std::string& out) {
+  const std::string greatest = layers.Op("reduce_max", {{"X", {outputs}}}, out + ".greatest",
+                                         {{"dim", std::vector<int32_t>{1}}, {"keep_dim", true}});
+  const std::string shifted = layers.ByRow("elementwise_sub", outputs, greatest, out + ".shifted");
+  const std::string total =
+      layers.SumColumns(layers.Op("exp", {{"X", {shifted}}}, out + ".odds"), out + ".total");
+  const std::string own = layers.SumColumns(
+      layers.Op("elementwise_mul", {{"X", {shifted}}, {"Y", {one_hot}}}, out + ".chosen"),
+      out + ".own");
+  return layers.Op("elementwise_sub",
+                   {{"X", {layers.Op("log", {{"X", {total}}}, out + ".log")}}, {"Y", {own}}}, out);
+}
+
+std::string Losses(Layers& layers, pb::ObjectiveKind objective, const std::string& outputs,
                    const std::string& labels, const std::string& out) {
-  const Slots compared = {{"X", {outputs}}, {objective.label_slot, {labels}}};
-  if (objective.loss_op == nullptr) return layers.Op(objective.comparison_op, compared, out);
-  const std::string errors = layers.Op(objective.comparison_op, compared, out + ".errors");
-  return layers.Op(objective.loss_op, {{"X", {errors}}}, out);
+  if (objective == pb::OBJECTIVE_KIND_MULTICLASS) return ClassLosses(layers, outputs, labels, out);
+  if (objective == pb::OBJECTIVE_KIND_BINARY)
+    return layers.Op("sigmoid_cross_entropy_with_logits", {{"X", {outputs}}, {"Label", {labels}}}, out);
+  const std::string errors =
+      layers.Op("elementwise_sub", {{"X", {outputs}}, {"Y", {labels}}}, out + ".errors");
+  return layers.Op("square", {{"X", {errors}}}, out);
+}
+
+const char* PredictionOp(pb::ObjectiveKind objective) {
+  if (objective == pb::OBJECTIVE_KIND_MULTICLASS) return "softmax";
+  // A scale of 1 only gives the output its name.
+  return objective == pb::OBJECTIVE_KIND_BINARY ? "sigmoid" : "scale";
+}
+
+// 1 for each label that its row has, and 0 for the others.
+std::string Presence(Layers& layers, const std::string& labels) {
+  const std::string missing =
+      layers.Op("fill_any_like", {{"X", {labels}}}, "missing.label", {{"value", kMissingLabel}});
+  return layers.Op(
+      "cast", {{"X", {layers.Op("greater_than", {{"X", {labels}}, {"Y", {missing}}}, "has.label")}}},
+      "present.label",
+      {{"in_dtype", static_cast<int32_t>(DataType::kBool)},
+       {"out_dtype", static_cast<int32_t>(DataType::kFloat32)}});
 }
 
 // Joins what `of` makes from the columns of each run of labels that have one objective.
@@ -27,23 +64,29 @@ std::string JoinRuns(Layers& layers, size_t runs, const std::string& out, const 
 
 Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::string& outputs) {
   std::vector<int32_t> widths;
-  std::vector<const Objective*> objectives;
+  std::vector<pb::ObjectiveKind> objectives;
   for (int label = 0; label < LabelCount(data); ++label) {
-    if (widths.empty() || objectives.back() != &ObjectiveOf(data, label)) {
+    if (widths.empty() || objectives.back() != ObjectiveOf(data, label)) {
       widths.push_back(0);
-      objectives.push_back(&ObjectiveOf(data, label));
+      objectives.push_back(ObjectiveOf(data, label));
     }
     ++widths.back();
   }
   const auto by_run = [&](const std::string& x) {
     return widths.size() == 1 ? Names{x} : layers.SplitColumns(x, widths);
   };
-  const Names labels = by_run(layers.Feed(kLabelFeed, {.shape = {kUnknown, LabelCount(data)}}));
+  const std::string fed = layers.Feed(kLabelFeed, {.shape = {kUnknown, PredictedCount(data)}});
+  const std::string presence = data.partial_labels() ? Presence(layers, fed) : "";
+  const auto where_present = [&](const std::string& x) {
+    if (presence.empty()) return x;
+    return layers.Op("elementwise_mul", {{"X", {x}}, {"Y", {presence}}}, "known." + x);
+  };
+  const Names labels = by_run(where_present(fed));
   const Names parts = by_run(outputs);
-  std::string losses =
+  std::string losses = where_present(
       JoinRuns(layers, widths.size(), "losses", [&](size_t run, const std::string& out) {
-        return Losses(layers, *objectives[run], parts[run], labels[run], out);
-      });
+        return Losses(layers, objectives[run], parts[run], labels[run], out);
+      }));
   if (data.has_weight()) {
     losses = layers.ByRow("elementwise_mul", losses,
                           layers.Feed(kWeightFeed, {.shape = {kUnknown, 1}}), "weighted.losses");
@@ -51,7 +94,7 @@ Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::s
   const std::string prediction =
       JoinRuns(layers, widths.size(), std::string(kPredictionFetch),
                [&](size_t run, const std::string& out) {
-                 return layers.Op(objectives[run]->prediction_op, {{"X", {parts[run]}}}, out);
+                 return layers.Op(PredictionOp(objectives[run]), {{"X", {parts[run]}}}, out);
                });
   return {prediction, layers.Op("mean", {{"X", {losses}}}, std::string(kLossFetch))};
 }

@@ -7,7 +7,7 @@
 namespace oarlock {
 
 // Appends the prediction and the loss, and returns their names. `outputs` has a column for each
-// label: a logit, or in a regression the prediction itself.
+// of PredictedNames: a logit, or in a regression the prediction itself.
 Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::string& outputs);
 
 }  // namespace oarlock

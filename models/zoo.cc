@@ -28,7 +28,9 @@ struct Inputs {
 
 Inputs ReadInputs(Layers& layers, const pb::Job& job, FieldUses uses) {
   const pb::DataConfig& data = job.data();
-  const int labels = LabelCount(data);
+  const int labels = PredictedCount(data);
+  // It adds the same to every output, which changes the chance of no class.
+  uses.pairwise &= !IsMulticlass(data);
   Inputs inputs;
   if (!data.sparse().empty()) {
     Fields fields(layers, job, uses);
@@ -48,7 +50,7 @@ Inputs ReadInputs(Layers& layers, const pb::Job& job, FieldUses uses) {
 }
 
 std::string PlusBias(Layers& layers, const pb::Job& job, const Inputs& inputs) {
-  const std::string bias = layers.Parameter("bias", {LabelCount(job.data())}, 0);
+  const std::string bias = layers.Parameter("bias", {PredictedCount(job.data())}, 0);
   return layers.Op("elementwise_add", {{"X", {layers.Sum(inputs.terms, "terms")}}, {"Y", {bias}}},
                    "logit");
 }
@@ -58,7 +60,7 @@ Names Hidden(Layers& layers, const pb::Job& job, const Names& inputs) {
 }
 
 std::string Output(Layers& layers, const pb::Job& job, const Names& inputs) {
-  return layers.Dense("deep", inputs, LabelCount(job.data()), /*relu=*/false);
+  return layers.Dense("deep", inputs, PredictedCount(job.data()), /*relu=*/false);
 }
 
 std::string PlusNetwork(Layers& layers, const pb::Job& job, const Inputs& inputs) {
@@ -119,7 +121,7 @@ std::string Mmoe(Layers& layers, const pb::Job& job, const Inputs& inputs) {
                   Cat("mixture", label), {{"dim", std::vector<int32_t>{1}}});
     const std::string tower = Cat("tower", label);
     const Names hidden = HiddenLayers(layers, model, tower + ".hidden", {mixture}, model.towers());
-    outputs.push_back(layers.Dense(tower, hidden, 1, /*relu=*/false));
+    outputs.push_back(layers.Dense(tower, hidden, PredictedCount(job.data()) / LabelCount(job.data()), /*relu=*/false));
   }
   return layers.ConcatColumns(outputs, "logit");
 }
@@ -170,6 +172,10 @@ StatusOr<pb::Model> BuildModel(const OpRegistry& registry, const pb::Job& job) {
         " needs a list in data.sparse that shares the rows of a feature with one value, ",
         "as in [item, {name: history, split: \"|\", share: item}]. If the format makes ",
         "item a list too, give it max_length: 1");
+  }
+  if (IsMulticlass(job.data()) && type->fields.pairwise && !type->has_hidden_layers) {
+    return Mistake("model.type ", job.model().type(), " has one pairwise term for all classes, so ",
+                   "it cannot tell them apart; choose deepfm or lr");
   }
   Layers layers(registry, job.train().seed());
   const std::string outputs = type->outputs(layers, job, ReadInputs(layers, job, type->fields));

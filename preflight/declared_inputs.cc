@@ -113,7 +113,9 @@ Status CheckDeclaredInputs(Storage& storage, const pb::Job& job, const Placement
     OARLOCK_TRY(CheckFeature(loaded, "data.dense", feature));
   for (const pb::SparseColumn& feature : declared.sparse())
     OARLOCK_TRY(CheckFeature(loaded, "data.sparse", feature));
-  if (!ObjectiveOf(declared, 0).has_classes &&
+  if (IsMulticlass(declared) && !IsMulticlass(job.data()))
+    return Mistake("the model predicts one of many classes; set data.objective: multiclass");
+  if (IsRegression(declared, 0) &&
       std::ranges::count(job.data().objective(), pb::OBJECTIVE_KIND_REGRESSION) == 0) {
     return Mistake(
         "the model is a regression, but the job's labels are binary. Set data.objective: "

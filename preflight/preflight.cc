@@ -39,7 +39,7 @@ StatusOr<JobPlan> Plan(const JobRequest& request, const OpRegistry& ops, Storage
   MasterConfig& config = plan.config;
   config.sizes = {request.trainers, request.pservers};
   config.job_dir = CanonicalDir(request.out);
-  const JobContext context{config.job_dir, saved ? &saved->job() : nullptr};
+  const JobContext context{config.job_dir, saved ? &saved->job() : nullptr, request.is_restart, &plan.notes};
   OARLOCK_ASSIGN(config.job, LoadJobFile(storage, request.job_file, request.overrides, context));
   if (request.trace) config.job.mutable_train()->set_trace(true);
   const pb::DataConfig& data = config.job.data();
@@ -66,10 +66,10 @@ StatusOr<JobPlan> Plan(const JobRequest& request, const OpRegistry& ops, Storage
   OARLOCK_ASSIGN(const Tables tables, MakeTables(config.job, model->placement));
   OARLOCK_TRY(MakeBudget(config.job.tables(), tables).status());
   OARLOCK_TRY(CheckParent(ops, plan));
-  for (const auto& [files, read_as] :
-       {std::pair{&config.train_files, data}, {&config.eval_files, EvaluationData(data)}}) {
+  for (const auto& [files, labels] :
+       {std::pair{&config.train_files, Labels::kRequired}, {&config.eval_files, Labels::kEvaluated}}) {
     for (const std::string& path : *files) {
-      OARLOCK_TRY(FindLayout(storage, path, read_as, Labels::kRequired).status());
+      OARLOCK_TRY(FindLayout(storage, path, data, labels).status());
     }
   }
   if (IsByPartition(data)) config.train_files.clear();

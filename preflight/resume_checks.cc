@@ -221,7 +221,7 @@ StatusOr<bool> ResumePartitions(Storage& storage, bool is_restart, pb::Manifest&
 Status CheckChangesApply(Storage& storage, const pb::Job& job, const pb::Manifest& saved,
                          const std::string& job_dir) {
   const auto end_of = [&](const pb::Job& of) {
-    return TotalSteps(of.train(), EpochRows(saved), CurrentPartition(saved).first_step());
+    return EndStep(of.train(), saved, EpochRows(saved));
   };
   const int64_t step = saved.progress().step();
   if (step < end_of(job) && !HasStoppedEarly(job, saved.verdicts())) return OkStatus();
@@ -245,12 +245,47 @@ Status CheckChangesApply(Storage& storage, const pb::Job& job, const pb::Manifes
                  "raise the limit that ended the job, such as train.epochs");
 }
 
+// The rows that are held out by time can neither be left out nor be held out again.
+Status CheckTimeSplit(const pb::Manifest& saved, const pb::Job& job, const std::string& job_dir) {
+  const pb::Job& before = saved.job();
+  if (!job.data().has_eval_time() || saved.progress().step() == 0) return OkStatus();
+  if (!job.data().exclude().empty() && !std::ranges::equal(job.data().exclude(), before.data().exclude()))
+    return Mistake("a job with data.eval_time cannot add to data.exclude; start anew with --overwrite");
+  if (!saved.has_latest_rows() ||
+      (job.train().epochs() == before.train().epochs() &&
+       job.evaluation().SerializeAsString() == before.evaluation().SerializeAsString())) {
+    return OkStatus();
+  }
+  return Mistake("the job has gone on to train the rows that it held out, so train.epochs and its ",
+                 "evaluation cannot change. First go back with `oarlock rewind ", job_dir, "@",
+                 kEvaluatedTag, "`, or start anew with --overwrite");
+}
+
+// A job by partition takes newer side tables for the rows that it has still to train.
+Status CheckSideTables(const pb::Job& saved, bool has_rows_to_come, JobPlan& plan) {
+  pb::DataConfig& data = *plan.config.job.mutable_data();
+  for (int i = 0; i < data.join_size(); ++i) {
+    pb::Join& join = *data.mutable_join(i);
+    if (join.digest() == saved.data().join(i).digest()) continue;
+    if (!IsByPartition(data)) {
+      return Mistake(join.file(), " has changed since the job was created. Put the file back, or ",
+                     "start anew with --overwrite. To serve the model with the new table, give it to ",
+                     "`oarlock export --join`");
+    }
+    plan.notes.push_back(Cat("the side table ", Escape(join.file()), " has changed, and counts from ",
+                             has_rows_to_come ? "here" : "the next partition", " on"));
+    if (!has_rows_to_come) join.set_digest(saved.data().join(i).digest());
+  }
+  return OkStatus();
+}
+
 }  // namespace
 
 Status PlanResume(Storage& storage, bool is_restart, pb::Manifest& saved, JobPlan& plan) {
   pb::Job& job = plan.config.job;
   KeepSources(storage, saved, job);
   OARLOCK_TRY(CheckSameJob(saved.job(), job));
+  OARLOCK_TRY(CheckTimeSplit(saved, job, plan.config.job_dir));
   plan.notes.push_back(Cat("resuming from step ", WithCommas(saved.progress().step())));
   bool has_partitions_to_come = false;
   if (IsByPartition(job.data())) {
@@ -259,6 +294,7 @@ Status PlanResume(Storage& storage, bool is_restart, pb::Manifest& saved, JobPla
     OARLOCK_TRY(ResumeShuffled(storage, is_restart, saved, plan));
   }
   if (is_restart) return OkStatus();
+  OARLOCK_TRY(CheckSideTables(saved.job(), has_partitions_to_come, plan));
   OARLOCK_TRY(has_partitions_to_come ? OkStatus()
                                      : CheckChangesApply(storage, job, saved, plan.config.job_dir));
   return job.evaluation().keep_best()

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -39,6 +38,9 @@ inline const pb::SparseColumn& OwnerOfRows(const pb::DataConfig& data,
 }
 const pb::SparseColumn& OwnerOfRows(const pb::DataConfig& data, pb::SparseColumn&&) = delete;
 
+// The `split` of a feature whose lists come as such, or as programs print them.
+inline constexpr const char* kListSplit = "\x1f";
+
 // Whether a predictor takes any number of keys a row for it. A cross of a list is one.
 inline bool IsList(const pb::SparseColumn& feature) { return !feature.split().empty(); }
 inline bool IsBucketed(const pb::SparseColumn& feature) {
@@ -74,38 +76,53 @@ inline std::vector<std::string> LabelNames(const pb::DataConfig& data) {
 }
 inline int LabelCount(const pb::DataConfig& data) { return std::max(data.label_size(), 1); }
 
-// A column of the files that features are made from.
-struct InputColumn {
-  const std::string* name;         // Points into the data section.
-  const pb::DenseColumn* dense;    // The feature that reads it. Both are null if only crosses do.
-  const pb::SparseColumn* sparse;  //
+// The numbers that a model predicts for a row, which are also its labels in a batch: one for each
+// label, or one for each class of a multiclass label.
+inline std::vector<std::string> PredictedNames(const pb::DataConfig& data) {
+  if (!IsMulticlass(data)) return LabelNames(data);
+  return {data.classes().begin(), data.classes().end()};
+}
+inline int PredictedCount(const pb::DataConfig& data) {
+  return IsMulticlass(data) ? data.classes_size() : LabelCount(data);
+}
 
-  bool is_number() const { return dense != nullptr || (sparse != nullptr && IsBucketed(*sparse)); }
+// Whether the feature is made from a column of times.
+template <typename Feature>
+bool IsOfTime(const Feature& feature) {
+  return feature.has_part() || feature.has_since();
+}
+
+// A column that features are made from.
+struct InputColumn {
+  const std::string* name;  // Points into the data section.
+  // The feature that reads it. Both are null for a cross's member, a `since` and a join's key.
+  const pb::DenseColumn* dense = nullptr;
+  const pb::SparseColumn* sparse = nullptr;
+  bool is_time = false;
+
+  bool is_number() const {
+    return !is_time && (dense != nullptr || (sparse != nullptr && IsBucketed(*sparse)));
+  }
   bool is_raw() const { return sparse != nullptr && sparse->raw(); }
   // What stands between the values of a list in one text. Empty if it holds one value.
   const char* split() const {
     if (dense == nullptr) return sparse != nullptr ? sparse->split().c_str() : "";
     return dense->has_split() || SizeOf(*dense) == 1 ? dense->split().c_str() : " ";
   }
+  // The feature's own words for a missing number or time.
+  const google::protobuf::RepeatedPtrField<std::string>& missing() const {
+    if (dense != nullptr) return dense->missing();
+    return (sparse != nullptr ? *sparse : pb::SparseColumn::default_instance()).missing();
+  }
 };
 
 // One for each dense feature, for each sparse one that is no cross, and for each other member of a
 // cross, in that order. So a name may come several times.
-inline std::vector<InputColumn> InputColumns(const pb::DataConfig& data) {
-  std::vector<InputColumn> columns;
-  for (const pb::DenseColumn& dense : data.dense()) columns.push_back({&SourceOf(dense), &dense});
-  for (const pb::SparseColumn& sparse : data.sparse()) {
-    if (sparse.cross().empty()) columns.push_back({&SourceOf(sparse), nullptr, &sparse});
-  }
-  std::set<std::string> members;
-  for (const pb::SparseColumn& sparse : data.sparse()) {
-    for (const std::string& member : sparse.cross()) {
-      if (FindSparse(data, member) < 0 && members.insert(member).second)
-        columns.push_back({&member});
-    }
-  }
-  return columns;
-}
+std::vector<InputColumn> FeatureColumns(const pb::DataConfig& data);
+// Those, and then each `since` and the key of each join that any of them needs.
+std::vector<InputColumn> ReadColumns(const pb::DataConfig& data);
+// Those of them that a row must bring, as no side table gives them.
+std::vector<InputColumn> InputColumns(const pb::DataConfig& data);
 
 inline bool IsByPartition(const pb::DataConfig& data) {
   return data.order() == pb::ORDER_BY_PARTITION;

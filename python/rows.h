@@ -31,9 +31,10 @@ class RowReader {
  public:
   // `recipe` must outlive the reader.
   explicit RowReader(const pb::DataConfig& recipe)
-      : decimal_mark_(recipe.decimal() == "," ? ',' : '.') {
+      : decimal_mark_(recipe.decimal() == "," ? ',' : '.'), respells_(recipe.key_version() > 1) {
     for (const InputColumn& column : InputColumns(recipe)) {
       Form& form = forms_[Add(*column.name)];
+      form.is_time |= column.is_time;
       if (*column.split() != '\0') form.split = column.split();
       form.is_weighted |= column.sparse != nullptr && column.sparse->weighted();
       form.has_fixed_size |= column.dense != nullptr && SizeOf(*column.dense) > 1;
@@ -54,6 +55,7 @@ class RowReader {
     std::string_view split;  // Empty if they are no lists.
     bool is_weighted = false;
     bool has_fixed_size = false;
+    bool is_time = false;
   };
 
   size_t Add(const std::string& name) {
@@ -130,18 +132,25 @@ class RowReader {
     const Form& form = forms_[column];
     const auto text = [&](py::handle item) {
       std::optional<std::string> result = TextOf(item);
+      if (result && form.is_time && py::isinstance<py::float_>(item)) std::ranges::replace(*result, ',', '.');
       if (result) return *std::move(result);
-      WrongType(Cat("a str, bytes, int, float or None in row ", row, ", column ",
+      WrongType(Cat(respells_ ? "a str, bytes, number, bool, time or None" : "a str, bytes, int, float or None", " in row ", row, ", column ",
                     Quote(columns_[column])),
                 item);
     };
     std::vector<std::string> values;
-    if (form.is_weighted && IsMapping(value)) {
-      ForEachItem(value, [&](py::handle key, py::handle number) {
-        values.push_back(Cat(text(key), ":", text(number)));
-      });
+    const auto add_entry = [&](py::handle key, py::handle number) {
+      values.push_back(Cat(text(key), ":", number.is_none() ? "NA" : text(number)));
+    };
+    if ((form.is_weighted || (respells_ && !form.split.empty() && !form.has_fixed_size)) && IsMapping(value)) {
+      ForEachItem(value, add_entry);
     } else if (!form.split.empty() && IsList(value)) {
       for (const py::handle item : Items(value)) {
+        // Arrow gives a map as a list of pairs.
+        if (py::isinstance<py::tuple>(item) && py::len(item) == 2 && !form.has_fixed_size) {
+          add_entry(item[py::int_(0)], item[py::int_(1)]);
+          continue;
+        }
         // A missing number must keep its place.
         if (values.emplace_back(text(item)).empty() && form.has_fixed_size) values.back() = "NA";
       }
@@ -151,19 +160,35 @@ class RowReader {
     return absl::StrJoin(values, AbslView(form.split));
   }
 
-  // A bool has no text, as files spell it in many ways.
   std::optional<std::string> TextOf(py::handle value) const {
     if (py::isinstance<py::str>(value)) return AsString(value);
     if (py::isinstance<py::bytes>(value) || py::isinstance<py::bytearray>(value)) {
       return std::string(Buffer(value).bytes());
     }
     if (value.is_none()) return "";
-    if (py::isinstance<py::bool_>(value)) return {};
+    if (py::isinstance<py::bool_>(value) || py::isinstance(value, numpy_bool_)) {
+      // Under key version 1, each spelling of a bool is a value of its own.
+      if (!respells_) return {};
+      return value.cast<bool>() ? "true" : "false";
+    }
     if (py::isinstance<py::int_>(value)) return IntegerText(value);
     if (py::isinstance<py::float_>(value)) return FloatText(value);
     if (py::isinstance(value, numpy_integer_)) return IntegerText(value);
     if (py::isinstance(value, numpy_floating_)) return FloatText(value);
-    return {};
+    return respells_ ? OtherText(value) : std::nullopt;
+  }
+
+  // Of the types that files hold too, and whose own text is one that the readers know.
+  std::optional<std::string> OtherText(py::handle value) const {
+    const std::string type = Py_TYPE(value.ptr())->tp_name;
+    if (type.ends_with("NAType") || type.ends_with("NaTType")) return "";  // Those of pandas.
+    if (py::isinstance(value, decimal_)) {
+      std::string text = AsString(value.attr("__format__")("f"));
+      std::ranges::replace(text, '.', decimal_mark_);
+      return text;
+    }
+    if (!py::isinstance(value, printable_)) return {};
+    return AsString(py::str(value));
   }
 
   static std::string IntegerText(py::handle value) {
@@ -189,10 +214,15 @@ class RowReader {
   std::vector<std::string_view> columns_;
   std::vector<Form> forms_;  // By column.
   char decimal_mark_;
+  bool respells_;
   py::dict by_name_;
   std::map<std::string, size_t> by_folded_name_;
   py::object numpy_integer_ = Import("numpy", "integer");
   py::object numpy_floating_ = Import("numpy", "floating");
+  py::object numpy_bool_ = Import("numpy", "bool_");
+  py::object decimal_ = Import("decimal", "Decimal");
+  py::object printable_ = py::make_tuple(Import("datetime", "date"), Import("datetime", "time"),
+                                         Import("numpy", "datetime64"), Import("uuid", "UUID"));
 };
 
 }  // namespace oarlock::python

@@ -68,6 +68,10 @@ void InheritFeatures(const StoredJob& stored, pb::Job& job) {
   heir.FillByName(stored.job.data().sparse(), *job.mutable_data()->mutable_sparse());
 }
 
+void InheritJoins(const StoredJob& stored, pb::DataConfig& data) {
+  Heir{stored.job, stored.is_resumed}.FillByName(stored.job.data().join(), *data.mutable_join());
+}
+
 void WriteOutDefaults(pb::Job& job) {
   VisitKeys(job, [&](Section& section, const KeyField& key, const std::string& /*name*/) {
     if (IsPermanentSection(key)) {

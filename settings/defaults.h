@@ -17,6 +17,9 @@ void Inherit(const StoredJob& stored, pb::Job& job);
 // The same for the keys of each feature that the stored job has too.
 void InheritFeatures(const StoredJob& stored, pb::Job& job);
 
+// And for those of each join.
+void InheritJoins(const StoredJob& stored, pb::DataConfig& data);
+
 // Sets each omitted key that has a default, unless the key is ruled or lacks what it needs.
 void WriteOutDefaults(pb::Job& job);
 

@@ -16,7 +16,8 @@ InputReader ReadPass(const TrainerEnv& env, const LoadedModel& model, const pb::
   const pb::DataConfig& data = model.job().data();
   const bool is_survey = task.is_survey();
   LaneReader::Options options{
-      .data = is_survey ? data : EvaluationData(data),
+      .data = data,
+.side_tables = model.side_tables,
       .train = pass,
       .epoch_rows = task.rows(),
       .lanes = {model.task.lanes().begin(), model.task.lanes().end()},
@@ -57,7 +58,7 @@ Status Evaluate(const TrainerEnv& env, const LoadedModel& model, StepLoop& loop,
       for (float& p : predictions)
         p = static_cast<float>(p / (p + (1.0 - p) * data.negative_rate()));
     }
-    evaluation.Add(predictions, input->batch.labels, input->batch.groups);
+    evaluation.Add(predictions, input->batch.labels, input->batch.groups, input->batch.weights);
   }
   if (!is_survey && job.evaluation().metric() == pb::METRIC_LOGLOSS && evaluation.HasRawScores()) {
     return Mistake(

@@ -8,8 +8,8 @@
 namespace oarlock {
 namespace {
 
-IndexAhead::Indexer IndexerFor(const TrainerEnv& env, const pb::Task& task) {
-  return [storage = env.storage, cache_dir = env.index_cache_dir,
+IndexAhead::Indexer IndexerFor(const TrainerEnv& env, const pb::Task& task, const SideTables& tables = {}) {
+  return [storage = env.storage, tables, cache_dir = env.index_cache_dir,
           name = Cat(task.term().generation(), "-", task.id())](const pb::IndexTask& index,
                                                                 int number, StillWanted wanted) {
     return IndexFile(*storage, index.path(), index.data(),
@@ -17,7 +17,9 @@ IndexAhead::Indexer IndexerFor(const TrainerEnv& env, const pb::Task& task) {
                       .spool_dir = index.spool_dir(),
                       .spool_name = number > 0 ? Cat(name, "-", number) : name,
                       .file = index.file(),
-                      .wanted = std::move(wanted)});
+                      .wanted = std::move(wanted),
+.labels = index.is_for_evaluation() ? Labels::kEvaluated : Labels::kRequired,
+.side_tables = tables});
   };
 }
 
@@ -34,13 +36,13 @@ std::optional<pb::FileIndex> IndexedAhead(const TrainerEnv& env, const pb::Index
 }  // namespace
 
 Status Index(const TrainerEnv& env, const pb::Task& task, const StillWanted& wanted,
-             pb::TaskResult& result) {
+             pb::TaskResult& result, const SideTables& tables) {
   const auto& files = task.index().files();
   std::vector<std::optional<StatusOr<pb::FileIndex>>> indexes(files.size());
   for (int i = 0; i < files.size(); ++i) {
     if (auto early = IndexedAhead(env, files[i], wanted)) indexes[i].emplace(*std::move(early));
   }
-  const IndexAhead::Indexer index = IndexerFor(env, task);
+  const IndexAhead::Indexer index = IndexerFor(env, task, tables);
   std::atomic<int> failed_file = files.size();
   env.pool->RunAtLowPriority(files.size(), [&](int i) {
     if (indexes[i] || i > failed_file) return;
@@ -53,6 +55,14 @@ Status Index(const TrainerEnv& env, const pb::Task& task, const StillWanted& wan
   for (std::optional<StatusOr<pb::FileIndex>>& each : indexes) {
     OARLOCK_ASSIGN(*result.add_indexes(), std::move(each).value_or(absl::AbortedError("given up")));
   }
+  return OkStatus();
+}
+
+Status ReadTablesToMeasure(const TrainerEnv& env, const pb::Task& task, SideTables& tables) {
+  const auto& files = task.index().files();
+  if (files.empty() || files[0].side_tables().empty()) return OkStatus();
+  const auto& paths = files[0].side_tables();
+  OARLOCK_ASSIGN(tables, SideTables::Read(*env.storage, files[0].data(), {paths.begin(), paths.end()}, tables));
   return OkStatus();
 }
 

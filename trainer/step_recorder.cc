@@ -44,13 +44,16 @@ void StepRecorder::EndStep(const PackedBatch& batch, const StepTotals& totals, b
   } else {
     LogInfo("first step done: step ", report_.progress().step() + 1);
   }
-  if (const pb::DataConfig& data = model_->job().data(); ObjectiveOf(data, 0).has_classes) {
+  if (const pb::DataConfig& data = model_->job().data(); IsBinary(data, 0)) {
     const size_t labels = LabelCount(data);
     int64_t positives = 0;
-    for (size_t i = 0; i < batch.labels.size(); i += labels)
+    int64_t negatives = 0;
+    for (size_t i = 0; i < batch.labels.size(); i += labels) {
       positives += batch.labels[i] > 0 ? 1 : 0;
+      negatives += batch.labels[i] == 0 ? 1 : 0;
+    }
     report_.set_positives(report_.positives() + positives);
-    report_.set_negatives(report_.negatives() + std::ssize(batch.origins) - positives);
+    report_.set_negatives(report_.negatives() + negatives);
   }
   if (totals.rows == 0) return;
   constexpr double kSmoothing = 0.05;

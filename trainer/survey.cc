@@ -6,7 +6,8 @@ namespace oarlock {
 
 pb::Survey EmptySurvey(const pb::DataConfig& data) {
   pb::Survey survey;
-  survey.mutable_label_sums()->Resize(LabelCount(data), 0);
+  survey.mutable_label_sums()->Resize(PredictedCount(data), 0);
+  if (data.partial_labels()) survey.mutable_unlabelled_rows()->Resize(LabelCount(data), 0);
   for (const pb::DenseColumn& feature : data.dense())
     survey.add_features()->set_name(feature.name());
   for (const pb::SparseColumn& feature : data.sparse())
@@ -18,8 +19,14 @@ void AddToSurvey(const ModelPlan& plan, const pb::DataConfig& data, const StepIn
                  const HasRows& has_rows, pb::Survey& survey) {
   const PackedBatch& batch = input.batch;
   survey.set_rows(survey.rows() + std::ssize(batch.origins));
-  for (size_t i = 0; i < batch.labels.size(); ++i)
-    (*survey.mutable_label_sums())[static_cast<int>(i % LabelCount(data))] += batch.labels[i];
+  for (size_t i = 0; i < batch.labels.size(); ++i) {
+    const auto label = static_cast<int>(i % survey.label_sums_size());
+    if (batch.labels[i] == kMissingLabel) {
+      ++(*survey.mutable_unlabelled_rows())[label];
+    } else {
+      (*survey.mutable_label_sums())[label] += batch.labels[i];
+    }
+  }
   for (int i = 0; i < survey.features_size(); ++i) {
     pb::Survey::Feature& feature = *survey.mutable_features(i);
     feature.set_missing_rows(feature.missing_rows() + batch.missing_rows[i]);

@@ -26,7 +26,7 @@ StatusOr<std::unique_ptr<StepLoop>> SyncLoop::Start(const TrainerEnv* env, const
       ReadInTurn(model->ReadTraining(*env, {task.lanes().begin(), task.lanes().end()}, member),
                  step),
       &member, model->term.view(), model->first_epoch_end());
-  const int64_t steps_left = TotalSteps(train, model->epoch_rows, model->first_step()) - step;
+  const int64_t steps_left = EndStep(train, model->manifest(), model->epoch_rows) - step;
   return std::make_unique<SyncLoop>(model, recorder, std::move(tables), std::move(collective),
                                     env->make_source(std::move(read), steps_left));
 }

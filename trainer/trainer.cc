@@ -23,7 +23,10 @@ Status Trainer::Run(const pb::Task& task, Member& member, pb::TaskResult& result
 }
 
 Status Trainer::Dispatch(const pb::Task& task, Member& member, pb::TaskResult& result) {
-  if (task.has_index()) return Index(env_, task, [&] { return member.CheckTask(); }, result);
+  if (task.has_index()) {
+    OARLOCK_TRY(ReadTablesToMeasure(env_, task, side_tables_));
+    return Index(env_, task, [&] { return member.CheckTask(); }, result, side_tables_);
+  }
   if (task.has_load()) return Load(task, member);
   if (task.has_poll()) {
     Disconnect();
@@ -47,7 +50,8 @@ Status Trainer::Load(const pb::Task& task, Member& member) {
   *report.mutable_progress() = task.load().manifest().progress();
   member.Publish(report);
 
-  OARLOCK_ASSIGN(model_, LoadedModel::Load(env_, task));
+  OARLOCK_ASSIGN(model_, LoadedModel::Load(env_, task, side_tables_));
+  side_tables_ = model_->side_tables;
   StepRecorder* recorder = &recorder_.emplace(model_.get(), env_.clock, &timer_);
   TableClient tables(&model_->plan,
                      env_.connect_tables(model_->task, [&member] { return member.CheckTask(); }),

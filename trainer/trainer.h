@@ -27,6 +27,7 @@ class Trainer final : public Worker {
 
   TrainerEnv env_;
   PhaseTimer timer_;
+  SideTables side_tables_;  // Those that the last task needed.
   // Of the present term. The loop goes first, as its collective uses the replica's GPUs.
   std::unique_ptr<LoadedModel> model_;
   std::optional<StepRecorder> recorder_;

@@ -23,7 +23,7 @@ bool IsUnfitted(const pb::SparseColumn& column) {
 
 bool NeedsFitting(const pb::DataConfig& data) {
   const auto is_unfitted = [](const auto& column) { return IsUnfitted(column); };
-  return std::ranges::any_of(data.dense(), is_unfitted) ||
+  return NeedsTimeSplit(data) || std::ranges::any_of(data.dense(), is_unfitted) ||
          std::ranges::any_of(data.sparse(), is_unfitted);
 }
 
@@ -56,6 +56,10 @@ void Fitter::Sample::Trim() {
 }
 
 Fitter::Fitter(const pb::DataConfig& data) {
+  if (NeedsTimeSplit(data)) {
+    samples_.emplace_back();
+    return;
+  }
   for (const pb::DenseColumn& column : data.dense()) {
     if (IsUnfitted(column)) moments_.resize(moments_.size() + SizeOf(column));
   }
@@ -68,7 +72,7 @@ void Fitter::AddRow(int32_t file, int64_t row, std::span<const double> numbers) 
   const uint64_t rank = Random({static_cast<uint64_t>(row), static_cast<uint64_t>(file), 0}).Next();
   for (size_t i = 0; i < numbers.size(); ++i) {
     const double x = numbers[i];
-    if (std::isnan(x)) continue;
+    if (!std::isfinite(x)) continue;
     if (i >= moments_.size()) {
       samples_[i - moments_.size()].Add(rank, x + 0.0);
       continue;
@@ -121,6 +125,15 @@ bool Fitter::AddFile(int32_t file, const Statistics& statistics) {
 }
 
 Status Fitter::Fill(pb::DataConfig& data) {
+  if (NeedsTimeSplit(data)) {
+    const std::optional<double> start = samples_[0].StartOfTop(data.eval_fraction());
+    if (!start) {
+      return Mistake("data.eval_time: the column ", Quote(data.eval_time()), " does not hold two ",
+                     "different times, so no rows are the latest. Leave the key out");
+    }
+    data.set_eval_from(*start);
+    return OkStatus();
+  }
   size_t next = 0;
   for (pb::DenseColumn& column : *data.mutable_dense()) {
     for (int left = IsUnfitted(column) ? SizeOf(column) : 0; left > 0; --left, ++next) {
@@ -152,13 +165,29 @@ void Fitter::Moments::Add(const Moments& other) {
   count += other.count;
 }
 
-std::vector<double> Fitter::Sample::Quantiles(int buckets) {
+std::vector<double> Fitter::Sample::Sorted() {
   Trim();
-  if (ranked.empty()) return {0};
   std::vector<double> sorted;
   sorted.reserve(ranked.size());
   for (const auto& [rank, x] : ranked) sorted.push_back(x);
   std::ranges::sort(sorted);
+  return sorted;
+}
+
+// Equal numbers cannot be parted, so it takes the nearer end of their run.
+std::optional<double> Fitter::Sample::StartOfTop(double share) {
+  const std::vector<double> sorted = Sorted();
+  if (sorted.empty() || sorted.front() == sorted.back()) return std::nullopt;
+  const int64_t top = std::max<int64_t>(std::llround(share * static_cast<double>(sorted.size())), 1);
+  const auto wanted = sorted.end() - top;
+  const auto [begin, end] = std::ranges::equal_range(sorted, *wanted);
+  const bool takes_end = begin == sorted.begin() || (end != sorted.end() && end - wanted < wanted - begin);
+  return takes_end ? *end : *begin;
+}
+
+std::vector<double> Fitter::Sample::Quantiles(int buckets) {
+  const std::vector<double> sorted = Sorted();
+  if (sorted.empty()) return {0};
   // A boundary at the least value would part nothing: in a column of mostly zeros, the next one
   // serves.
   const auto second = std::ranges::upper_bound(sorted, sorted[0]);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,6 +15,11 @@ namespace oarlock {
 
 using Statistics = google::protobuf::RepeatedPtrField<pb::NumberStatistics>;
 
+// Whether data.eval_from is still to be found. That takes a pass of its own, before any other
+// statistic, in which a row's one number is its time.
+inline bool NeedsTimeSplit(const pb::DataConfig& data) {
+  return data.has_eval_time() && !data.has_eval_from();
+}
 bool NeedsFitting(const pb::DataConfig& data);
 
 // Gives `data` what `saved` fitted for the features that it leaves to be fitted.
@@ -50,7 +56,10 @@ class Fitter {
 
     void Add(uint64_t rank, double number);
     void Trim();
+    std::vector<double> Sorted();
     std::vector<double> Quantiles(int buckets);
+    // The number from which on about this share of them lies. None if all are equal.
+    std::optional<double> StartOfTop(double share);
   };
 
   std::vector<Moments> moments_;

@@ -7,6 +7,8 @@
 #include <numeric>
 
 #include "data/features/id_set.h"
+#include "data/formats/columns.h"
+#include "data/formats/format.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -17,7 +19,8 @@ constexpr size_t kNone = std::string_view::npos;
 bool IsControl(char c) { return static_cast<unsigned char>(c) < ' ' && (c < '\t' || c > '\r'); }
 
 // Where the comma of "-2,5" is.
-size_t DecimalComma(std::string_view text) {
+size_t DecimalComma(std::string_view text, bool allows_exponent) {
+  if (allows_exponent) text = text.substr(0, std::min(text.rfind("E+"), text.rfind("E-")));
   const size_t first = text.starts_with('-') ? 1 : 0;
   const size_t comma = text.find_first_not_of("0123456789", first);
   const bool is_number = comma != kNone && comma > first && text[comma] == ',' &&
@@ -67,37 +70,74 @@ std::span<const uint64_t> LastKeys(const SparseValues& values) {
   return values.offsets.empty() ? keys.last(1) : keys.subspan(values.offsets.rbegin()[1]);
 }
 
-KeyEncoder::KeyEncoder(Encoding encoding, const Layout& layout)
+KeyEncoder::KeyEncoder(Encoding encoding, const Layout& layout, int key_version)
     : encoding_(layout.DecodesRecords() && encoding == Encoding::kLatin1 ? Encoding::kAuto
                                                                          : encoding),
       decimal_(layout.decimal),
-      is_text_(encoding != Encoding::kBytes && layout.is_text_file),
+      date_order_(layout.date_order),
+      respells_(key_version > 1),
+      is_text_(encoding != Encoding::kBytes && layout.is_text_file && !layout.format->traits().has_types),
       is_decoded_(layout.DecodesRecords()) {}
 
-std::optional<std::string_view> KeyEncoder::Canonical(std::string_view value) {
+KeyEncoder KeyEncoder::OfDecoded(const pb::DataConfig& data) {
+  return {data.encoding() == "bytes" ? Encoding::kBytes : Encoding::kAuto,
+          {.date_order = DateOrderOf(data)}, data.key_version()};
+}
+
+std::optional<std::string_view> KeyEncoder::Canonical(std::string_view value, bool as_text) {
+  std::optional<std::string_view> text = Decoded(value);
+  if (!text || (respells_ && as_text)) return text;
+  const bool has_commas = respells_ || decimal_ == Decimal::kComma || decimal_ == Decimal::kEither;
+  if (const size_t comma = has_commas ? DecimalComma(*text, respells_) : kNone; comma != kNone) {
+    scratch_.assign(*text)[comma] = '.';
+    text = scratch_;
+  }
+  return CanonicalText(respells_ ? Respell(*text, date_order_, spelling_) : *text);
+}
+
+std::optional<std::string_view> KeyEncoder::Decoded(std::string_view value) {
   const bool is_strict = is_text_ && !had_escapes_;
   if (is_strict && std::ranges::any_of(value, IsControl)) return {};
-  if (encoding_ == Encoding::kBytes) return CanonicalText(value);
+  if (encoding_ == Encoding::kBytes) return Trim(value);
   value = Trim(value);
   if (!IsAscii(value)) {
     if (!ToUnicode(value, is_strict && is_decoded_ ? Encoding::kUtf8 : encoding_, scratch_))
       return {};
     value = scratch_;
   }
-  if (const size_t comma = decimal_ == Decimal::kComma ? DecimalComma(value) : kNone;
-      comma != kNone) {
-    scratch_.assign(value)[comma] = '.';
-    value = scratch_;
+  return Trim(value);
+}
+
+std::string KeyEncoder::SplitList(const pb::SparseColumn& column, Values values) {
+  items_.clear();
+  if (respells_ && !column.as_text() && values.size() == 1 && PrintedList::MayBe(Trim(values[0]))) {
+    const PrintedList::Result found = printed_.Parse(Trim(values[0]), column.split() == " ");
+    if (found == PrintedList::Result::kCut)
+      return "the list has ... in place of some values, as NumPy prints a long one";
+    if (found == PrintedList::Result::kList) values = printed_.items();
   }
-  return CanonicalText(value);
+  for (const std::string_view value : values)
+    SplitAt(value, column.split(), items_, /*keeps_empty=*/false);
+  if (!column.padding().empty()) DropPadding(column);
+  return {};
+}
+
+void KeyEncoder::DropPadding(const pb::SparseColumn& column) {
+  const std::string padding(Canonical(column.padding(), column.as_text()).value_or(""));
+  const auto is_padding = [&](std::string_view item) {
+    if (item == padding || IsPlainValue(item)) return item == padding;
+    const std::optional<std::string_view> text = Canonical(item, column.as_text());
+    return text == padding || text == "";
+  };
+  while (!items_.empty() && is_padding(items_.back())) items_.pop_back();
+  items_.erase(items_.begin(), std::ranges::find_if_not(items_, is_padding));
 }
 
 std::string KeyEncoder::Append(const pb::SparseColumn& column, uint64_t seed, Values values,
                                SparseValues& out, IdSet* ids) {
   if (IsList(column)) {
-    items_.clear();
-    for (const std::string_view value : values)
-      SplitAt(value, column.split(), items_, /*keeps_empty=*/false);
+    if (std::string reason = SplitList(column, values); !reason.empty())
+      return InColumn(SourceOf(column), reason);
     values = items_;
   }
   if (values.size() > kMostValues) return TooMany(SourceOf(column));
@@ -117,17 +157,26 @@ std::string KeyEncoder::Append(const pb::SparseColumn& column, uint64_t seed, Va
 std::string KeyEncoder::AppendValue(const pb::SparseColumn& column, uint64_t seed,
                                     std::string_view value, SparseValues& out, IdSet* ids) {
   Number number{Number::kFinite, 1};
-  if (const size_t colon = column.weighted() ? value.rfind(':') : kNone; colon != kNone) {
-    number = ParseNumber(value.substr(colon + 1), decimal_);
-    const bool is_missing = number.kind == Number::kMissing && colon + 1 < value.size();
+  const bool is_plain = !column.weighted() && IsPlainValue(value);
+  const size_t mark = !is_plain && (respells_ || column.weighted()) ? value.rfind(kMapMark) : kNone;
+  // Elsewhere in a text file, that byte is damage.
+  if (mark != kNone && !column.weighted() && IsList(column)) {
+    entry_.assign(value)[mark] = ':';
+    value = entry_;
+  } else if (const size_t colon = !column.weighted() ? kNone : mark != kNone ? mark : value.rfind(':');
+             colon != kNone) {
+    number = ParseNumber(value.substr(colon + 1), mark != kNone ? Decimal::kUnknown : decimal_);
+    const bool is_missing = number.kind == Number::kMissing && (mark != kNone || colon + 1 < value.size());
     if ((number.kind != Number::kFinite && !is_missing) ||
         std::abs(number.value) > std::numeric_limits<float>::max()) {
       return Cat(Quote(value), " does not end in a finite number");
     }
     value = value.substr(0, colon);
   }
-  const bool is_plain = decimal_ != Decimal::kComma && HasPlainBytes(value);
-  const std::optional<std::string_view> text = is_plain ? value : Canonical(value);
+  if (!is_plain && respells_ && !column.as_text() && IsRoundedId(Trim(value)))
+    return Cat(Quote(value), kRoundedId);
+  const std::optional<std::string_view> text =
+      is_plain || IsPlainValue(value) ? value : Canonical(value, column.as_text());
   if (!text) return Cat(Quote(value), " is not text; if it is meant so, set data.encoding: bytes");
   if (text->empty()) return {};
   uint64_t& key = out.keys.emplace_back(KeyOf(seed, *text));

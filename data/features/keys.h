@@ -11,7 +11,8 @@
 
 namespace oarlock {
 
-inline constexpr int kKeyVersion = 1;
+// The latest. A model keeps the one that it began with, as data.key_version.
+inline constexpr int kKeyVersion = 2;
 
 inline uint64_t FeatureSeed(std::string_view name) { return Hash64(FoldCase(name)); }
 
@@ -20,7 +21,7 @@ inline uint32_t FeatureId(std::string_view name) {
   return static_cast<uint32_t>(FeatureSeed(name));
 }
 
-// `text` must be in the form that CanonicalText gives.
+// `text` must be in the form that KeyEncoder::Canonical gives.
 __attribute__((flatten)) inline uint64_t KeyOf(uint64_t feature_seed, std::string_view text) {
   return Hash64(text, feature_seed);
 }

@@ -17,38 +17,62 @@ std::optional<bool> ParseLabel(std::string_view cell) {
   return number.value == 1;
 }
 
+std::optional<std::string_view> ClassText(std::string_view cell, KeyEncoder& keys) {
+  const std::optional<std::string_view> text = keys.Canonical(cell);
+  return text == "" ? keys.Canonical(cell, /*as_text=*/true) : text;
+}
+
 LabelParser::LabelParser(const pb::DataConfig& data, Decimal decimal, KeyEncoder& keys)
     : data_(data),
       decimal_(decimal),
       detects_encoding_(data.encoding() == "auto"),
-      names_(LabelNames(data)) {
+      names_(LabelNames(data)),
+      takes_digits_(data.positive().empty() && !IsMulticlass(data)) {
+  // The job file need not have the encoding of the data.
+  KeyEncoder of_job = KeyEncoder::OfDecoded(data);
   for (const std::string& value : data.positive()) {
-    positives_.emplace_back(keys.Canonical(value).value_or(value));
-    if (data.encoding() == "bytes" || IsAscii(value)) continue;
-    // The job file need not have the encoding of the data.
-    KeyEncoder either(Encoding::kAuto, Layout());
-    positives_.emplace_back(either.Canonical(value).value_or(value));
+    positives_.emplace_back(ClassText(value, keys).value_or(value));
+    positives_.emplace_back(ClassText(value, of_job).value_or(value));
   }
+  for (const std::string& value : data.classes())
+    classes_.emplace(ClassText(value, of_job).value_or(value), classes_.size());
 }
 
-bool LabelParser::IsBinary(size_t index) const { return ObjectiveOf(data_, index).has_classes; }
+// With data.positive, any word is a value.
+bool LabelParser::IsMissing(std::string_view cell) const {
+  return Trim(cell).empty() ||
+         (positives_.empty() && ParseNumber(cell, decimal_).kind == Number::kMissing);
+}
+
+std::string LabelParser::ParseNumeric(std::string_view cell, float& label) const {
+  const auto [kind, value] = ParseNumber(cell, decimal_);
+  if (kind != Number::kFinite || std::abs(value) >= -kMissingLabel) {
+    return Cat("the label ", Quote(cell),
+               kind == Number::kAmbiguous ? kAmbiguousNumber : " is not a finite number");
+  }
+  label = static_cast<float>(value) + 0.0F;
+  return {};
+}
 
 std::string LabelParser::Parse(std::string_view cell, size_t index, KeyEncoder& keys,
-                               float& label) const {
-  if (!IsBinary(index)) {
-    const auto [kind, value] = ParseNumber(cell, decimal_);
-    if (kind != Number::kFinite || std::abs(value) > std::numeric_limits<float>::max()) {
-      return Cat("the label ", Quote(cell),
-                 kind == Number::kAmbiguous ? kAmbiguousNumber : " is not a finite number");
-    }
-    label = static_cast<float>(value) + 0.0F;
+                               std::span<float> row) const {
+  float& label = row[index];
+  if (data_.partial_labels() && IsMissing(cell)) {
+    label = kMissingLabel;
     return {};
   }
+  if (IsRegression(data_, index)) return ParseNumeric(cell, label);
   // Labels that should be numbers do not show a file's encoding, so they may not be decoded yet.
   const std::string decoded = detects_encoding_ && !IsAscii(cell) ? AsUtf8(cell) : "";
-  const std::optional<std::string_view> text = keys.Canonical(decoded.empty() ? cell : decoded);
+  const std::optional<std::string_view> text = ClassText(decoded.empty() ? cell : decoded, keys);
   if (!text) return Cat("the label ", Quote(cell), " is not text");
   if (text->empty()) return "the label is empty";
+  if (!classes_.empty()) {
+    const auto found = classes_.find(AbslView(*text));
+    if (found == classes_.end()) return Cat("the label ", Quote(*text), " is not in data.classes");
+    row[found->second] = 1;
+    return {};
+  }
   if (!positives_.empty()) {
     label = std::ranges::count(positives_, *text) > 0 ? 1 : 0;
     return label == 0 && FoldCase(*text) == names_[index] ? "the row repeats the header" : "";
@@ -58,7 +82,7 @@ std::string LabelParser::Parse(std::string_view cell, size_t index, KeyEncoder& 
   if (is_positive) return {};
   return Cat("the label ", Quote(*text),
              " is not 0/1, -1/1, true/false or yes/no; for other values, set data.positive, or "
-             "data.objective: regression");
+             "data.objective: regression or multiclass");
 }
 
 }  // namespace oarlock

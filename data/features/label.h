@@ -5,12 +5,17 @@
 #include <string>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "data/features/key_encoder.h"
 
 namespace oarlock {
 
 // 0/1, -1/1, true/false, yes/no, t/f or y/n. `cell` is in its canonical form.
 std::optional<bool> ParseLabel(std::string_view cell);
+
+// The text of a class. A word such as NULL stays, as it may be one. None for junk.
+std::optional<std::string_view> ClassText(std::string_view cell, KeyEncoder& keys);
 
 // Turns the cells of a job's labels into numbers. Not thread-safe.
 class LabelParser {
@@ -19,23 +24,31 @@ class LabelParser {
   LabelParser(const pb::DataConfig& data, Decimal decimal, KeyEncoder& keys);
 
   const std::vector<std::string>& names() const { return names_; }
-  bool IsBinary(size_t index) const;
+  // The numbers that a row has in a batch.
+  size_t width() const { return classes_.empty() ? names_.size() : classes_.size(); }
 
   // The usual case, which needs no call. False if `cell` needs Parse.
   bool ParseDigit(std::string_view cell, float& label) const {
-    if (!positives_.empty() || cell.size() != 1 || (cell[0] | 1) != '1') return false;
+    if (!takes_digits_ || cell.size() != 1 || (cell[0] | 1) != '1') return false;
     label = static_cast<float>(cell[0] - '0');
     return true;
   }
-  // Returns why `cell` is no value of label `index`, or nothing.
-  std::string Parse(std::string_view cell, size_t index, KeyEncoder& keys, float& label) const;
+  // Returns why `cell` is no value of label `index`, or nothing. It sets that label in `row`, which
+  // starts as zeros: to a number or kMissingLabel, or with many classes, to 1 in its class's place.
+  std::string Parse(std::string_view cell, size_t index, KeyEncoder& keys,
+                    std::span<float> row) const;
 
  private:
+  std::string ParseNumeric(std::string_view cell, float& label) const;
+  bool IsMissing(std::string_view cell) const;
+
   const pb::DataConfig& data_;
   Decimal decimal_;
   bool detects_encoding_;
   std::vector<std::string> names_;
   std::vector<std::string> positives_;
+  absl::flat_hash_map<std::string, int> classes_;
+  bool takes_digits_;
 };
 
 }  // namespace oarlock

@@ -15,6 +15,17 @@
 namespace oarlock {
 namespace {
 
+// What the model gets for an infinity, whatever the transform. It is far out, but trains.
+constexpr float kInfinityAsInput = 16;
+
+std::string NoNumber(const std::string& column, std::string_view cell, Number::Kind kind) {
+  if (kind == Number::kAmbiguous) return InColumn(column, Quote(cell), kAmbiguousNumber);
+  const bool has_other_mark = DecimalShownBy(cell) != Decimal::kUnknown;
+  return InColumn(column, Quote(cell),
+                  has_other_mark ? " has another decimal mark than the job; see data.decimal"
+                                 : " is not a finite number");
+}
+
 float Squash(double value) {
   return value == 0 ? 0 : static_cast<float>(std::copysign(std::log1p(std::abs(value)), value));
 }
@@ -43,11 +54,10 @@ inline bool SquashCount(std::string_view cell, const SmallCounts& counts, float&
   return true;
 }
 
-// The two kinds of row. A value that is plain is canonical as it stands.
+// The two kinds of row.
 struct TextRow {
   static constexpr bool IsSingle(int /*cell*/) { return true; }
   std::string_view First(int cell) const { return cells[cell]; }
-  bool IsPlain(std::string_view value) const { return cells.plain() || HasPlainBytes(value); }
   Values All(int cell) const { return {&(held = cells[cell]), 1}; }
 
   const CellSplitter& cells;
@@ -57,18 +67,13 @@ struct TextRow {
 struct ListRow {
   bool IsSingle(int cell) const { return cells.count(cell) == 1; }
   std::string_view First(int cell) const { return cells.value(cell, 0); }
-  static bool IsPlain(std::string_view value) { return HasPlainBytes(value); }
   Values All(int cell) const { return cells.values(cell); }
 
   const Cells& cells;
 };
 
-// "[1, 2]", "1 2" and "1|2" are two numbers each.
+// "1, 2", "1 2" and "1|2" are two numbers each.
 void SplitNumbers(std::string_view text, Decimal decimal, std::vector<std::string_view>& items) {
-  if (text.size() > 1 && ((text.front() == '[' && text.back() == ']') ||
-                          (text.front() == '(' && text.back() == ')'))) {
-    text = Trim(text.substr(1, text.size() - 2));
-  }
   const size_t mark = text.find_first_of(decimal == Decimal::kComma ? "|;" : "|;,");
   if (mark != std::string_view::npos) {
     SplitAt(text, text.substr(mark, 1), items);
@@ -82,19 +87,23 @@ void SplitNumbers(std::string_view text, Decimal decimal, std::vector<std::strin
 
 }  // namespace
 
-RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout)
+RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout, const SideTables& tables)
     : data_(data),
       decimal_(layout.decimal),
-      keys_(EncodingOf(data.encoding()).value_or(Encoding::kBytes), layout),
+      keys_(data, layout),
+      derived_keys_(KeyEncoder::OfDecoded(data)),
       labels_(data, decimal_, keys_) {
   if (layout.positions.empty()) return;  // The file has no rows.
-  const std::vector<InputColumn> columns = InputColumns(data);
+  const std::vector<InputColumn> columns = FeatureColumns(data);
   member_columns_.reserve(columns.size());
-  auto cell = layout.positions.begin();
-  for (const auto& [name, dense, sparse] : columns) {
+  derived_.emplace(data, layout, tables);
+  for (const InputColumn& input : columns) {
+    const auto& [name, dense, sparse, is_time] = input;
+    const int cell = derived_->Place(input);
     if (dense != nullptr) {
-      const bool is_simple = dense->transform() == pb::TRANSFORM_LOG1P && !dense->has_size();
-      dense_.push_back({*cell++, dense->transform(), is_simple, dense});
+      const bool is_simple = dense->transform() == pb::TRANSFORM_LOG1P && !dense->has_size() &&
+                             dense->missing().empty();
+      dense_.push_back({cell, dense->transform(), is_simple, dense});
       continue;
     }
     const pb::SparseColumn* column = sparse;
@@ -107,9 +116,10 @@ RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout)
       while (&data.sparse(slot) != sparse) ++slot;
     }
     const bool simple = !IsList(*column) && !column->raw() && !column->weighted() &&
-                        !IsBucketed(*column) && decimal_ != Decimal::kComma;
-    sparse_.push_back({*cell++, slot, simple, FeatureSeed(KeySpaceOf(*column)), column});
+                        !IsBucketed(*column);
+    sparse_.push_back({cell, slot, simple, FeatureSeed(KeySpaceOf(*column)), column});
   }
+  if (derived_->empty()) derived_.reset();
   members_.resize(member_columns_.size());
   absl::flat_hash_map<std::string, int> slots;
   for (const Sparse& feature : sparse_) slots.emplace(feature.column->name(), feature.slot);
@@ -119,6 +129,7 @@ RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout)
     for (const std::string& member : cross.column->cross()) cross.members.push_back(slots[member]);
   }
   if (layout.labels == Labels::kIgnored) return;
+  const auto cell = layout.positions.begin() + std::ssize(InputColumns(data));
   label_cells_.assign(cell, cell + LabelCount(data));
   if (data.has_weight()) weight_cell_ = cell[LabelCount(data)];
   if (data.has_group()) group_cell_ = layout.positions.back();
@@ -133,12 +144,12 @@ void RowEncoder::GatherIds(IdSet* ids) {
 }
 
 std::string RowEncoder::Encode(const CellSplitter& cells, Batch& batch) {
-  return EncodeRow(TextRow{cells}, batch);
+  return derived_ ? WidenAndEncode(TextRow{cells}, batch) : EncodeRow(TextRow{cells}, batch);
 }
 
 std::string RowEncoder::Encode(const Cells& cells, Batch& batch) {
   keys_.set_had_escapes(cells.had_escapes());
-  std::string reason = EncodeRow(ListRow{cells}, batch);
+  std::string reason = derived_ ? WidenAndEncode(ListRow{cells}, batch) : EncodeRow(ListRow{cells}, batch);
   keys_.set_had_escapes(false);
   return reason;
 }
@@ -158,7 +169,7 @@ void RowEncoder::EndRow(RowOrigin origin, std::string reason, Batch& batch) cons
     return;
   }
   const size_t rows = batch.rows();
-  batch.labels.resize(rows * labels_.names().size());
+  batch.labels.resize(rows * labels_.width());
   batch.weights.resize(std::min(batch.weights.size(), rows));
   batch.groups.resize(std::min(batch.groups.size(), rows));
   batch.dense.resize(rows * DenseWidth(data_));
@@ -210,16 +221,30 @@ OARLOCK_CLONED size_t RowEncoder::EncodeWords(const CellSplitter& cells, Batch& 
   const uint32_t* starts = cells.starts();
   SparseValues* const slots = batch.sparse.data();
   const int slot_count = data_.sparse_size();
+  const uint32_t hexadecimal_from = cells.hexadecimal_from();
   for (const Sparse& feature : sparse_) {
     if (!feature.simple || feature.slot >= slot_count || !slots[feature.slot].offsets.empty())
       return &feature - sparse_.data();
     const uint32_t start = starts[feature.cell];
+    const std::string_view value(text + start, starts[feature.cell + 1] - start - 1);
+    if (start < hexadecimal_from && !IsPlainValue(value)) return &feature - sparse_.data();
     std::vector<uint64_t>& keys = slots[feature.slot].keys;
     // There are more of these arrays than the processor follows on its own.
     __builtin_prefetch(keys.data() + keys.size() + 16, /*write=*/1);
-    keys.push_back(KeyOf(feature.seed, {text + start, starts[feature.cell + 1] - start - 1}));
+    keys.push_back(KeyOf(feature.seed, value));
   }
   return sparse_.size();
+}
+
+template <typename Row>
+std::string RowEncoder::WidenAndEncode(const Row& row, Batch& batch) {
+  widened_.Clear();
+  for (int cell = 0; cell < derived_->first_cell(); ++cell) {
+    for (const std::string_view value : row.All(cell)) widened_.Add(value);
+    widened_.EndCell();
+  }
+  std::string reason = derived_->Widen(widened_, keys_);
+  return reason.empty() ? EncodeRow(ListRow{widened_}, batch) : reason;
 }
 
 template <typename Row>
@@ -231,7 +256,7 @@ std::string RowEncoder::EncodeRow(const Row& row, Batch& batch) {
   size_t sparse_taken = 0;
   if constexpr (std::is_same_v<Row, TextRow>) {
     dense_taken = EncodeCounts(row.cells, batch.dense);
-    if (row.cells.plain()) sparse_taken = EncodeWords(row.cells, batch);
+    sparse_taken = EncodeWords(row.cells, batch);
   }
   const SmallCounts& counts = SquashedCounts();
   for (const Dense& feature : std::span(dense_).subspan(dense_taken)) {
@@ -247,7 +272,7 @@ std::string RowEncoder::EncodeRow(const Row& row, Batch& batch) {
   for (const Sparse& feature : std::span(sparse_).subspan(sparse_taken)) {
     SparseValues& out = Slot(feature.slot, batch);
     if (feature.simple && row.IsSingle(feature.cell) && out.offsets.empty() &&
-        row.IsPlain(row.First(feature.cell))) {
+        IsPlainValue(row.First(feature.cell))) {
       out.keys.push_back(KeyOf(feature.seed, row.First(feature.cell)));
       // There are more of these arrays than the processor follows on its own.
       __builtin_prefetch(out.keys.data() + out.keys.size() + 16, /*write=*/1);
@@ -280,55 +305,66 @@ void RowEncoder::CountMissing(const Row& row, Batch& batch) const {
 
 template <typename Row>
 std::string RowEncoder::EncodeTargets(const Row& row, Batch& batch) {
-  if (label_cells_.empty()) batch.labels.resize(batch.labels.size() + labels_.names().size());
+  for (size_t i = 0; i < labels_.width(); ++i) batch.labels.push_back(0);
+  if (label_cells_.empty()) return {};
+  const std::span labels = std::span(batch.labels).last(labels_.width());
   for (size_t i = 0; i < label_cells_.size(); ++i) {
     const Values values = row.All(label_cells_[i]);
     if (values.size() > 1) return Cat("the label has ", values.size(), " values");
     const std::string_view cell = values.empty() ? "" : values[0];
-    float& label = batch.labels.emplace_back();
-    if (labels_.ParseDigit(cell, label)) continue;
-    if (std::string reason = labels_.Parse(cell, i, keys_, label); !reason.empty()) {
+    if (labels_.ParseDigit(cell, labels[i])) continue;
+    if (std::string reason = labels_.Parse(cell, i, keys_, labels); !reason.empty()) {
       return label_cells_.size() > 1 ? InColumn(labels_.names()[i], reason) : reason;
     }
   }
-  if (group_cell_ >= 0) {
+  if (std::ranges::all_of(labels, [](float label) { return label == kMissingLabel; }))
+    return "every label is empty";
+  if (group_cell_ != kNoCell) {
     const Values values = row.All(group_cell_);
     const std::string_view text = values.empty() ? "" : values[0];
     batch.groups.push_back(Hash64(keys_.Canonical(text).value_or(text)));
   }
-  if (weight_cell_ < 0) return {};
-  const Values values = row.All(weight_cell_);
-  double weight = 0;
-  std::string reason = ReadNumber(data_.weight(), values.empty() ? "" : values[0], weight);
-  if (!reason.empty()) return reason;
-  if (values.size() > 1 || weight < 0 || weight > std::numeric_limits<float>::max()) {
-    return InColumn(data_.weight(), "the weight ", Quote(values[0]),
-                    " is not one number from 0 up");
-  }
-  batch.weights.push_back(std::isnan(weight) ? 1 : static_cast<float>(weight));
+  if (!data_.has_weight()) return {};
+  return EncodeWeight(weight_cell_ != kNoCell ? row.All(weight_cell_) : Values(), batch);
+}
+
+std::string RowEncoder::EncodeWeight(Values values, Batch& batch) const {
+  const std::string_view cell = values.empty() ? "" : values[0];
+  const auto [kind, weight] = ParseNumber(cell, decimal_);
+  if (kind != Number::kFinite && kind != Number::kMissing)
+    return NoNumber(data_.weight(), cell, kind);
+  if (values.size() > 1 || weight < 0 || weight > std::numeric_limits<float>::max())
+    return InColumn(data_.weight(), "the weight ", Quote(cell), " is not one number from 0 up");
+  batch.weights.push_back(kind == Number::kMissing ? 1 : static_cast<float>(weight));
   return {};
 }
 
 std::optional<size_t> RowEncoder::class_cell() const {
-  if (label_cells_.empty() || !labels_.IsBinary(0)) return std::nullopt;
+  if (label_cells_.empty() || !IsBinary(data_, 0)) return std::nullopt;
   return label_cells_[0];
 }
 
 std::optional<bool> RowEncoder::ClassOf(std::string_view cell) {
   float label = 0;
-  return labels_.Parse(cell, 0, keys_, label).empty() ? std::optional(label > 0) : std::nullopt;
+  if (!labels_.Parse(cell, 0, keys_, {&label, 1}).empty() || label == kMissingLabel)
+    return std::nullopt;
+  return label > 0;
 }
 
-std::string RowEncoder::ReadNumber(const std::string& column, std::string_view cell,
+template <typename Feature>
+std::string RowEncoder::ReadNumber(const Feature& feature, int cell, std::string_view text,
                                    double& number) const {
-  const auto [kind, value] = ParseNumber(cell, decimal_);
-  number = kind == Number::kFinite ? value : std::numeric_limits<double>::quiet_NaN();
-  if (kind == Number::kFinite || kind == Number::kMissing) return {};
-  if (kind == Number::kAmbiguous) return InColumn(column, Quote(cell), kAmbiguousNumber);
-  const bool has_other_mark = DecimalShownBy(cell) != Decimal::kUnknown;
-  return InColumn(column, Quote(cell),
-                  has_other_mark ? " has another decimal mark than its file; see data.decimal"
-                                 : " is not a finite number");
+  number = std::numeric_limits<double>::quiet_NaN();
+  const auto& missing = feature.missing();
+  // Those of a time have been applied to the time itself.
+  if (!missing.empty() && !IsOfTime(feature) && std::ranges::count(missing, FoldCase(Trim(text))) > 0)
+    return {};
+  const auto [kind, value] = ParseNumber(text, DecimalAt(cell));
+  if (kind == Number::kMissing) return {};
+  if (kind != Number::kFinite && kind != Number::kInfinite)
+    return NoNumber(SourceOf(feature), text, kind);
+  number = value;
+  return {};
 }
 
 std::string RowEncoder::EncodeDense(const Dense& feature, Values values,
@@ -337,9 +373,9 @@ std::string RowEncoder::EncodeDense(const Dense& feature, Values values,
   const int size = SizeOf(column);
   if (size > 1 && values.size() == 1) {
     items_.clear();
-    const std::string_view text = Trim(values[0]);
+    const std::string_view text = Unbracketed(Trim(values[0]));
     column.has_split() ? SplitAt(text, column.split(), items_)
-                       : SplitNumbers(text, decimal_, items_);
+                       : SplitNumbers(text, DecimalAt(feature.cell), items_);
     values = items_;
   }
   const bool is_missing =
@@ -351,12 +387,15 @@ std::string RowEncoder::EncodeDense(const Dense& feature, Values values,
   }
   for (int i = 0; i < size; ++i) {
     double x = 0;
-    std::string reason = ReadNumber(SourceOf(column), is_missing ? "" : values[i], x);
+    std::string reason = ReadNumber(column, feature.cell, is_missing ? "" : values[i], x);
     if (!reason.empty()) return reason;
-    if (feature.transform == pb::TRANSFORM_STANDARDIZE) {
-      if (column.mean().empty()) unfitted_.push_back(x);
-      x = column.mean().empty() ? 0 : (x - column.mean(i)) / column.stddev(i);
+    const bool standardizes = feature.transform == pb::TRANSFORM_STANDARDIZE;
+    if (standardizes && column.mean().empty()) unfitted_.push_back(x);
+    if (std::isinf(x)) {
+      numbers.push_back(x > 0 ? kInfinityAsInput : -kInfinityAsInput);
+      continue;
     }
+    if (standardizes) x = column.mean().empty() ? 0 : (x - column.mean(i)) / column.stddev(i);
     if (std::isnan(x)) x = 0;
     if (feature.transform != pb::TRANSFORM_LOG1P &&
         std::abs(x) > std::numeric_limits<float>::max()) {
@@ -371,11 +410,12 @@ std::string RowEncoder::EncodeDense(const Dense& feature, Values values,
 
 std::string RowEncoder::EncodeSparse(const Sparse& feature, Values values, SparseValues& out) {
   const pb::SparseColumn& column = *feature.column;
-  if (!IsBucketed(column)) return keys_.Append(column, feature.seed, values, out, feature.ids);
+  KeyEncoder& keys = IsDerived(feature.cell) ? derived_keys_ : keys_;
+  if (!IsBucketed(column)) return keys.Append(column, feature.seed, values, out, feature.ids);
   if (values.size() > 1)
     return InColumn(SourceOf(column), "it has ", values.size(), " values, not 1");
   double x = 0;
-  std::string reason = ReadNumber(SourceOf(column), values.empty() ? "" : values[0], x);
+  std::string reason = ReadNumber(column, feature.cell, values.empty() ? "" : values[0], x);
   if (column.boundaries().empty()) unfitted_.push_back(x);
   NumberBuffer buffer;
   const int64_t bucket =

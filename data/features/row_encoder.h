@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "data/batch.h"
+#include "data/features/derived_cells.h"
 #include "data/features/key_encoder.h"
 #include "data/features/label.h"
 #include "data/formats/cells.h"
@@ -17,7 +18,7 @@ namespace oarlock {
 class RowEncoder {
  public:
   // `data` must outlive the encoder.
-  RowEncoder(const pb::DataConfig& data, const Layout& layout);
+  RowEncoder(const pb::DataConfig& data, const Layout& layout, const SideTables& tables = {});
 
   // From now on, `ids` gets the texts of the features with keep_ids. It must outlive the encoder.
   void GatherIds(IdSet* ids);
@@ -62,30 +63,39 @@ class RowEncoder {
     const pb::SparseColumn* column;
   };
 
-  // The usual case; the second needs plain cells. Both stop at the first feature that needs more,
+  // The usual cases. Both stop at the first feature that needs more,
   // and return how many they took.
   size_t EncodeCounts(const CellSplitter& cells, std::vector<float>& numbers) const;
   size_t EncodeWords(const CellSplitter& cells, Batch& batch) const;
   template <typename Row>
+  std::string WidenAndEncode(const Row& row, Batch& batch);
+  template <typename Row>
   std::string EncodeRow(const Row& row, Batch& batch);
   template <typename Row>
   std::string EncodeTargets(const Row& row, Batch& batch);
+  std::string EncodeWeight(Values values, Batch& batch) const;
   template <typename Row>
   void CountMissing(const Row& row, Batch& batch) const;
   std::string EncodeDense(const Dense& feature, Values values, std::vector<float>& numbers);
   std::string EncodeSparse(const Sparse& feature, Values values, SparseValues& out);
   std::string EncodeCrosses(Batch& batch);
   // A missing number is NaN.
-  std::string ReadNumber(const std::string& column, std::string_view cell, double& number) const;
+  template <typename Feature>
+  std::string ReadNumber(const Feature& feature, int cell, std::string_view text,
+                         double& number) const;
+  bool IsDerived(int cell) const { return derived_ && cell >= derived_->first_cell(); }
+  Decimal DecimalAt(int cell) const { return IsDerived(cell) ? Decimal::kUnknown : decimal_; }
   SparseValues& Slot(int slot, Batch& batch);
 
   const pb::DataConfig& data_;
   Decimal decimal_;
   KeyEncoder keys_;
+  KeyEncoder derived_keys_;
   LabelParser labels_;
+  std::optional<DerivedCells> derived_;  // If there are any.
   std::vector<int> label_cells_;  // Empty if labels are ignored.
-  int weight_cell_ = -1;
-  int group_cell_ = -1;
+  int weight_cell_ = kNoCell;
+  int group_cell_ = kNoCell;
   std::vector<Dense> dense_;
   std::vector<Sparse> sparse_;
   std::vector<Cross> crosses_;
@@ -94,6 +104,7 @@ class RowEncoder {
   std::vector<SparseValues> members_;
   std::vector<double> unfitted_;
   Cells given_;
+  Cells widened_;
   std::vector<std::string_view> items_;
   std::vector<std::span<const uint64_t>> member_keys_;
 };

@@ -2,9 +2,9 @@
 
 namespace oarlock {
 
-RowParser::RowParser(const pb::DataConfig& data, Layout layout)
+RowParser::RowParser(const pb::DataConfig& data, Layout layout, const SideTables& tables)
     : layout_(std::move(layout)),
-      encoder_(data, layout_),
+      encoder_(data, layout_, tables),
       reader_(layout_.format->NewCellReader(layout_)),
       splitter_(reader_->splitter()) {}
 

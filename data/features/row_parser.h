@@ -15,7 +15,7 @@ namespace oarlock {
 class RowParser {
  public:
   // `data` must outlive the parser.
-  RowParser(const pb::DataConfig& data, Layout layout);
+  RowParser(const pb::DataConfig& data, Layout layout, const SideTables& tables = {});
 
   // Adds the record to the batch's rows, or to its bad rows.
   void Append(const Record& record, int32_t file, Batch& batch);

@@ -32,6 +32,9 @@ StatusOr<pb::DataConfig> RecipeOfFile(Storage& storage, const pb::DataConfig& da
   pb::DataConfig recipe;
   recipe.set_format(sample.format->traits().name);
   recipe.set_encoding(data.encoding());
+  recipe.set_key_version(data.key_version());
+  if (data.has_date_order()) recipe.set_date_order(data.date_order());
+  if (data.has_decimal()) recipe.set_decimal(data.decimal());
   if (sample.is_headerless) recipe.mutable_columns()->Assign(names.begin(), names.end());
 
   auto id = std::ranges::find(names, "id");
@@ -40,6 +43,7 @@ StatusOr<pb::DataConfig> RecipeOfFile(Storage& storage, const pb::DataConfig& da
   keys.set_name(feature.name());
   keys.set_column(*id);
   keys.set_raw(feature.raw());
+  keys.set_as_text(feature.as_text());
   keys.set_keep_ids(feature.keep_ids());
   names.erase(id);
   if (width == 0) return recipe;

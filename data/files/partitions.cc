@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
@@ -37,33 +38,61 @@ Status CheckLength(int64_t steps) {
                               : Mistake("it has more than ", Count(kMostEntries, "value"));
 }
 
-StatusOr<Texts> Days(const std::string& first, const std::string& last, const std::string& mark) {
-  Texts texts;
-  std::vector<absl::CivilDay> ends;
-  for (const std::string& text : {first, last}) {
-    const std::string iso = Cat(text.substr(0, 4), "-", text.substr(4 + mark.size(), 2), "-",
-                                text.substr(text.size() - 2));
-    if (!absl::ParseCivilTime(iso, &ends.emplace_back())) return Mistake(text, " is no day");
+// Where the digits of a year, a month, a day and perhaps an hour are in `text`. Empty if it has
+// other digits.
+std::vector<size_t> PlacesOfDigits(const std::string& text) {
+  std::vector<size_t> places;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (absl::ascii_isdigit(text[i])) places.push_back(i);
   }
-  OARLOCK_TRY(CheckLength(ends[1] - ends[0]));
-  for (absl::CivilDay day = ends[0]; day <= ends[1]; ++day) {
-    texts.push_back(
-        absl::StrFormat("%04d%s%02d%s%02d", day.year(), mark, day.month(), mark, day.day()));
+  if (places.size() != 8 && places.size() != 10) return {};
+  for (size_t i = 1; i < places.size(); ++i) {
+    const bool starts_a_part = i >= 4 && i % 2 == 0;
+    if (!starts_a_part && places[i] != places[i - 1] + 1) return {};
+  }
+  const bool is_number = places.size() == text.size();
+  return !is_number || text.starts_with("19") || text.starts_with("20") ? places
+                                                                        : std::vector<size_t>();
+}
+
+// Both ends have their digits at `places`.
+StatusOr<Texts> DaysOrHours(const std::string& first, const std::string& last,
+                            const std::vector<size_t>& places) {
+  const bool has_hours = places.size() > 8;
+  std::vector<absl::CivilHour> ends;
+  for (const std::string& text : {first, last}) {
+    const auto part = [&](size_t digit, size_t size) { return text.substr(places[digit], size); };
+    const std::string iso =
+        Cat(part(0, 4), "-", part(4, 2), "-", part(6, 2), "T", has_hours ? part(8, 2) : "00");
+    if (!absl::ParseCivilTime(iso, &ends.emplace_back()))
+      return Mistake(text, " is no ", has_hours ? "hour of a day" : "day");
+  }
+  const int step = has_hours ? 1 : 24;
+  OARLOCK_TRY(CheckLength((ends[1] - ends[0]) / step));
+  Texts texts;
+  for (absl::CivilHour hour = ends[0]; hour <= ends[1]; hour += step) {
+    const std::string digits =
+        absl::StrFormat("%04d%02d%02d%02d", hour.year(), hour.month(), hour.day(), hour.hour());
+    std::string& text = texts.emplace_back(first);
+    for (size_t i = 0; i < places.size(); ++i) text[places[i]] = digits[i];
   }
   return texts;
 }
 
+// Other text in braces is part of a name.
+bool IsRange(const std::string& first, const std::string& last) {
+  return (first + last).find_first_not_of("0123456789-/_.") == kNone ||
+         (!PlacesOfDigits(first).empty() && !PlacesOfDigits(last).empty());
+}
+
 StatusOr<Texts> ValuesOf(const std::string& first, const std::string& last) {
-  for (const std::string mark : {"-", "/", "_", ""}) {
-    const std::string shape = Cat("9999", mark, "99", mark, "99");
-    const bool may_be_day = !mark.empty() || first.starts_with("19") || first.starts_with("20");
-    if (may_be_day && ShapeOf(first) == shape && ShapeOf(last) == shape)
-      return Days(first, last, mark);
-  }
+  const std::vector<size_t> places = PlacesOfDigits(first);
+  if (!places.empty() && ShapeOf(first) == ShapeOf(last)) return DaysOrHours(first, last, places);
   uint32_t from = 0;
   uint32_t to = 0;
   if (!absl::SimpleAtoi(first, &from) || !absl::SimpleAtoi(last, &to))
-    return Mistake("its ends must be whole numbers, or days written alike, such as 2026-01-31");
+    return Mistake("its ends must be whole numbers, or days or hours written alike, such as "
+ "2026-01-31 or 2026-01-31T09");
   OARLOCK_TRY(CheckLength(int64_t{to} - from));
   Texts texts;
   for (int64_t number = from; number <= to; ++number)
@@ -94,11 +123,13 @@ StatusOr<Texts> ExpandRanges(const std::string& entry) {
   Texts entries = {""};
   size_t done = 0;
   for (size_t open = entry.find('{'); open != kNone; open = entry.find('{', open + 1)) {
-    const size_t close = entry.find_first_not_of("0123456789-/_.", open + 1);
+    const size_t close = entry.find_first_of("{}", open + 1);
     const size_t dots = entry.find("..", open);
     if (close == kNone || entry[close] != '}' || dots > close) continue;
-    const StatusOr<Texts> values =
-        ValuesOf(entry.substr(open + 1, dots - open - 1), entry.substr(dots + 2, close - dots - 2));
+    const std::string first = entry.substr(open + 1, dots - open - 1);
+    const std::string last = entry.substr(dots + 2, close - dots - 2);
+    if (!IsRange(first, last)) continue;
+    const StatusOr<Texts> values = ValuesOf(first, last);
     const std::string range = "the range " + entry.substr(open, close + 1 - open);
     OARLOCK_TRY(Annotate(values.status(), range));
     OARLOCK_TRY(Annotate(CheckLength(std::ssize(entries) * std::ssize(*values) - 1), entry));

@@ -5,6 +5,7 @@
 // and epochs running on. A warm start carries the same counts, so a chain of jobs trains alike.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,8 @@
 
 namespace oarlock {
 
-// One entry for each value of each {FIRST..LAST} in `entry`, which are days or whole numbers.
+// One entry for each value of each {FIRST..LAST} in `entry`, which are days, hours or whole
+// numbers.
 StatusOr<std::vector<std::string>> ExpandRanges(const std::string& entry);
 
 // Whether `path` is `entry`, lies in it, or matches it.
@@ -28,6 +30,14 @@ inline const pb::DataPartition& CurrentPartition(const pb::Manifest& manifest) {
   return manifest.data_partitions().empty() ? pb::DataPartition::default_instance()
                                             : *manifest.data_partitions().rbegin();
 }
+// Where the job began the rows that it now trains: all of them, a partition, or the latest ones.
+inline int64_t FirstStep(const pb::Manifest& manifest) {
+  return std::max(CurrentPartition(manifest).first_step(), manifest.latest_rows().first_step());
+}
+inline int64_t FirstEpoch(const pb::Manifest& manifest) {
+  return std::max(CurrentPartition(manifest).first_epoch(), manifest.latest_rows().first_epoch());
+}
+
 inline int64_t EpochsBegun(const pb::Progress& progress) {
   return progress.epoch() + (progress.epoch_row() > 0 ? 1 : 0);
 }

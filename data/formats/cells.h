@@ -11,6 +11,9 @@
 
 namespace oarlock {
 
+// An entry of a map is one value: its key, this mark, and its value. Hive writes maps so.
+inline constexpr char kMapMark = '\x03';
+
 // The values point into memory that others own. It keeps its own memory from row to row. Not
 // thread-safe.
 class Cells {

@@ -15,8 +15,18 @@ std::vector<std::string> WantedColumns(const pb::DataConfig& data, Labels labels
   if (labels == Labels::kIgnored) return names;
   std::ranges::move(LabelNames(data), std::back_inserter(names));
   if (data.has_weight()) names.push_back(data.weight());
+  if (data.has_eval_time()) names.push_back(data.eval_time());
   if (data.has_group()) names.push_back(data.group());
   return names;
+}
+
+CellsByName CellsOfWanted(const pb::DataConfig& data, const Layout& layout) {
+  CellsByName cells;
+  auto cell = layout.positions.begin();
+  for (std::string& name : WantedColumns(data, layout.labels)) {
+    cells.emplace(std::move(name), *cell++);
+  }
+  return cells;
 }
 
 ColumnIndex::ColumnIndex(std::vector<std::string> names) : keys_(std::move(names)) {
@@ -44,8 +54,8 @@ StatusOr<int> ColumnIndex::Find(const std::string& name) const {
 StatusOr<Layout> PlaceColumns(const std::vector<std::string>& names, const pb::DataConfig& data,
                               Layout layout) {
   layout.cells = names.size();
-  if (data.has_decimal())
-    layout.decimal = data.decimal() == "," ? Decimal::kComma : Decimal::kPoint;
+  layout.decimal = DecimalOf(data);
+  layout.date_order = DateOrderOf(data);
   const ColumnIndex index(names);
   for (const std::string& name : WantedColumns(data, layout.labels)) {
     OARLOCK_ASSIGN(layout.positions.emplace_back(), index.Find(name));
@@ -56,7 +66,7 @@ StatusOr<Layout> PlaceColumns(const std::vector<std::string>& names, const pb::D
     ++cell;
   }
   if (layout.labels == Labels::kIgnored) return layout;
-  if (!data.positive().empty())
+  if (!data.positive().empty() || IsMulticlass(data))
     layout.text_cells.insert(layout.text_cells.end(), cell, cell + LabelCount(data));
   if (data.has_group()) layout.text_cells.push_back(layout.positions.back());
   return layout;

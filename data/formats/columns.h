@@ -11,9 +11,13 @@
 
 namespace oarlock {
 
-// The names of InputColumns; and then, where labels are required, of the labels, the weight and the
-// group.
+// The names of InputColumns; and then, where labels are required, of the labels, the weight,
+// data.eval_time and the group.
 std::vector<std::string> WantedColumns(const pb::DataConfig& data, Labels labels);
+
+// The position of each of those in a layout that has positions.
+using CellsByName = absl::flat_hash_map<std::string, int>;
+CellsByName CellsOfWanted(const pb::DataConfig& data, const Layout& layout);
 
 // Finds each name in constant time. It does not change once it is made.
 class ColumnIndex {
@@ -38,7 +42,18 @@ inline StatusOr<int> PositionOf(const std::string& name, const std::vector<std::
   return ColumnIndex(names).Find(name);
 }
 
-// Adds to `layout` the positions and decimal mark of rows whose cells have these names. It fails as
+// What the job itself says.
+inline Decimal DecimalOf(const pb::DataConfig& data) {
+  if (!data.has_decimal()) return Decimal::kUnknown;
+  return data.decimal() == "," ? Decimal::kComma : Decimal::kPoint;
+}
+inline DateOrder DateOrderOf(const pb::DataConfig& data) {
+  if (!data.has_date_order()) return DateOrder::kUnknown;
+  return data.date_order() == pb::DATE_ORDER_KIND_DAY_FIRST ? DateOrder::kDayFirst
+                                                            : DateOrder::kMonthFirst;
+}
+
+// Adds to `layout` the job's decimal mark and order of dates, and the positions in rows whose cells have these names. It fails as
 // ColumnIndex::Find does.
 StatusOr<Layout> PlaceColumns(const std::vector<std::string>& names, const pb::DataConfig& data,
                               Layout layout);

@@ -18,7 +18,8 @@ namespace oarlock {
 // What loading a job and `oarlock init` need to know of a format.
 struct FormatTraits {
   std::string name;           // The value of data.format.
-  bool is_text = true;        // Its records are lines. Other formats have typed values and lists.
+  bool is_text = true;        // Its records are lines.
+  bool has_types = false;     // It has numbers and lists of its own.
   bool has_schema = false;    // A file says once which columns it has, and not in each row.
   bool has_dialects = false;  // Its files differ in delimiter, quoting, header and decimal mark.
   std::string file_ending;    // If a file so named has some bytes even when it has no rows.
@@ -32,6 +33,11 @@ struct FormatTraits {
   std::string query_column;          // It only groups the rows.
   bool has_numbered_fields = false;  // The features' columns are 0, 1, 2 and so on.
   bool is_weighted = false;          // A feature's value is INDEX:NUMBER.
+
+  // Text with the same cells in every row.
+  bool IsTable() const { return is_text && has_schema; }
+  // Its reader holds megabytes of every column.
+  bool IsColumnar() const { return !is_text && has_schema; }
 };
 
 // A file that has been opened, and from which nothing has been taken.

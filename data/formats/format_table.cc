@@ -6,6 +6,8 @@
 
 #include "data/formats/criteo/criteo.h"
 #include "data/formats/csv/csv.h"
+#include "data/formats/foreign.h"
+#include "data/formats/jsonl/jsonl.h"
 #include "data/formats/libffm/libffm.h"
 #include "data/formats/libsvm/libsvm.h"
 #include "data/formats/parquet/parquet.h"
@@ -15,13 +17,12 @@
 namespace oarlock {
 namespace {
 
-using namespace std::string_view_literals;
-
 // A file is of the first one that recognizes it.
 // clang-format off
 constexpr std::array kFormats = {
     CriteoFormat,
     CsvFormat,
+    JsonLinesFormat,
     LibsvmFormat,
     LibffmFormat,
     SlotsFormat,
@@ -43,36 +44,6 @@ bool IsNeverEmpty(const std::string& path) {
     return !ending.empty() && path.ends_with(ending);
   };
   return path.ends_with(".gz") || path.ends_with(".zst") || FirstFormat(ends_so) != nullptr;
-}
-
-Status CheckIsText(std::string_view text, const std::string& path) {
-  for (const auto& [magic, kind] : {std::pair{"PK\x03\x04"sv, "a zip archive or a workbook"},
-                                    {"\xD0\xCF\x11\xE0"sv, "a workbook"},
-                                    {"\xFD"
-                                     "7zXZ"sv,
-                                     "xz-compressed"},
-                                    {"BZh91AY"sv, "bzip2-compressed"},
-                                    {"\x04\x22\x4D\x18"sv, "LZ4-compressed"},
-                                    {"\x1F\x8B"sv, "compressed twice"},
-                                    {"ARROW1\0"sv, "an Arrow file"},
-                                    {"Obj\x01"sv, "an Avro file"},
-                                    {"PARE\x15"sv, "encrypted Parquet"}}) {
-    if (text.starts_with(magic)) {
-      return Mistake(path, " is ", kind, "; oarlock reads text, Parquet and TFRecord, and unpacks ",
-                     "gzip and zstd");
-    }
-  }
-  constexpr size_t kTarMagicOffset = 257;
-  if (text.size() > kTarMagicOffset && text.substr(kTarMagicOffset).starts_with("ustar") &&
-      text.find('\0') < kTarMagicOffset) {
-    return Mistake(path, " is a tar archive; unpack it");
-  }
-  // Junk further on spoils only its own rows.
-  constexpr size_t kCheckedBytes = 12;
-  const std::string_view start = text.substr(0, std::min(text.find('\n'), kCheckedBytes));
-  if (start.find('\0') == std::string_view::npos) return OkStatus();
-  return Mistake(path, " is not text, and at byte 0 it starts as neither Parquet nor TFRecord; if ",
-                 "it was one of those, it is damaged");
 }
 
 }  // namespace
@@ -123,6 +94,7 @@ StatusOr<const DataFormat*> DetectFormat(Input& input, const std::string& path) 
     lines.push_back(record->text);
   }
   if (lines.empty()) return nullptr;
+  OARLOCK_TRY(CheckIsNoOtherText(lines, path));
   format = FirstFormat([&](const DataFormat& each) { return each.Recognizes(lines); });
   return format != nullptr ? format : &DefaultFormat();
 }

@@ -2,6 +2,7 @@
 
 #include "data/formats/format_table.h"
 #include "data/formats/text_decoder.h"
+#include "proto/features.h"
 
 namespace oarlock {
 namespace {
@@ -11,10 +12,14 @@ StatusOr<const DataFormat*> FormatOf(FileStart& file, const pb::DataConfig& data
   if (binary != nullptr) return binary;
   OARLOCK_ASSIGN(const DataFormat* of_job, FormatNamed(data.format()));
   const FormatTraits& traits = of_job->traits();
-  // The rows of a file with no header could look like anything.
-  if (traits.is_text && traits.has_schema && !data.columns().empty()) return of_job;
-  OARLOCK_ASSIGN(const DataFormat* detected, DetectFormat(file.input, file.path));
-  if (!traits.is_text) return detected != nullptr ? detected : &DefaultFormat();
+  StatusOr<const DataFormat*> found = DetectFormat(file.input, file.path);
+  // Rows that the job has described could look like anything.
+  if (traits.IsTable() && (!data.columns().empty() || (!found.ok() && data.has_delimiter()))) {
+    const bool is_typed = found.ok() && *found != nullptr && (*found)->traits().has_types;
+    return is_typed ? *found : of_job;
+  }
+  OARLOCK_ASSIGN(const DataFormat* detected, std::move(found));
+  if (traits.has_types) return detected != nullptr ? detected : &DefaultFormat();
   const bool stands_in = detected != nullptr && detected->StandsInFor(traits, file, data, labels);
   return stands_in ? detected : of_job;
 }
@@ -38,10 +43,22 @@ class DecodedRecords final : public RecordSource {
   TextDecoder decoder_;
 };
 
+StatusOr<Layout> FindForEvaluation(Storage& storage, const std::string& path, pb::DataConfig data) {
+  StatusOr<Layout> layout = FindLayout(storage, path, data, Labels::kRequired);
+  if (!absl::IsInvalidArgument(layout.status()) || !data.has_weight()) return layout;
+  data.clear_weight();
+  OARLOCK_ASSIGN(Layout plain, FindLayout(storage, path, data, Labels::kRequired));
+  if (plain.positions.empty()) return plain;
+  const size_t before = InputColumns(data).size() + LabelCount(data);
+  plain.positions.insert(plain.positions.begin() + static_cast<ptrdiff_t>(before), kNoCell);
+  return plain;
+}
+
 }  // namespace
 
 StatusOr<Layout> FindLayout(Storage& storage, const std::string& path, const pb::DataConfig& data,
                             Labels labels) {
+  if (labels == Labels::kEvaluated) return FindForEvaluation(storage, path, data);
   OARLOCK_ASSIGN(FileStart file, FileStart::Open(storage, path));
   OARLOCK_ASSIGN(const DataFormat* format, FormatOf(file, data, labels));
   OARLOCK_ASSIGN(Layout layout, format->FindLayout(file, data, labels));
@@ -52,7 +69,7 @@ StatusOr<Layout> FindLayout(Storage& storage, const std::string& path, const pb:
     OARLOCK_ASSIGN(layout.encoding, EncodingOf(data.encoding()));
   }
   // A typed number's text has a point, whatever the job's other files have.
-  if (!layout.is_text_file) layout.decimal = Decimal::kUnknown;
+  if (format->traits().has_types) layout.decimal = Decimal::kUnknown;
   return layout;
 }
 

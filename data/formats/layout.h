@@ -2,6 +2,7 @@
 // and keeps it in the index.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "data/formats/cell_text.h"
 #include "data/formats/numbers.h"
 #include "data/formats/records.h"
+#include "data/formats/times.h"
 #include "data/formats/unicode.h"
 #include "proto/job.pb.h"
 
@@ -16,7 +18,13 @@ namespace oarlock {
 
 class DataFormat;
 
-enum class Labels : uint8_t { kRequired, kIgnored };
+enum class Labels : uint8_t {
+  kRequired,
+  kEvaluated,  // The same, but the file may lack the weight, whose position is then kNoCell.
+  kIgnored
+};
+
+inline constexpr int kNoCell = -1;
 
 struct Layout {
   const DataFormat* format = nullptr;  // Null for rows that come as cells, from no file.
@@ -28,6 +36,7 @@ struct Layout {
   int64_t encoding_line = 0;  // That line. Those before it are left as they are.
   Dialect dialect;
   Decimal decimal = Decimal::kUnknown;
+  DateOrder date_order = DateOrder::kUnknown;
   int64_t offset = 0;  // Of the first row.
   int64_t line = 1;
   size_t cells = 0;
@@ -41,10 +50,13 @@ struct Layout {
   std::vector<std::string> names;
   std::vector<int> file_columns;
   bool names_are_all = false;  // A row that has another name is bad.
+  // By cell: what the folders on the file's path give it. In delimited text, these cells follow the
+  // file's own. Where rows name their columns, they count for the rows that have no value.
+  std::map<int, std::string> folder_values;
 
   // Whether a TextDecoder takes whole records. Decoding would change a delimiter beyond ASCII, so
   // each value of such a file is decoded alone, as those of a binary format are.
-  bool DecodesRecords() const { return is_text_file && IsAscii({&dialect.delimiter, 1}); }
+  bool DecodesRecords() const { return is_text_file && IsAscii(dialect.delimiter.text()); }
 
   bool Fits(const CellSplitter& row) const {
     if (row.size() == cells) return true;

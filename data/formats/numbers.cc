@@ -12,6 +12,7 @@
 #include <absl/strings/match.h>
 
 #include "data/formats/cell_text.h"
+#include "data/formats/number_text.h"
 #include "data/formats/unicode.h"
 
 namespace oarlock {
@@ -28,11 +29,12 @@ std::optional<double> ParsePlain(std::string_view text) {
 // The ASCII for a sign, mark or digit of another script; 0 if `code` is none.
 char AsciiOf(char32_t code) {
   constexpr std::u32string_view kMarks =
-      U"\u2212\u2013\uFF0D\uFF0B\uFF0E\u066B\u00A0\u2009\u202F\u2019\u066C";
-  constexpr std::string_view kAscii = "---+..     ";
+      U"\u2212\u2013\uFF0D\uFF0B\uFF0E\u066B\u00A0\u2009\u202F\u2019\u066C\uFF05";
+  constexpr std::string_view kAscii = "---+..     %";
   if (const size_t mark = kMarks.find(code); mark != std::u32string_view::npos) return kAscii[mark];
   if (const int32_t digit = u_charDigitValue(static_cast<UChar32>(code)); digit >= 0)
     return static_cast<char>('0' + digit);
+  if (u_charType(static_cast<UChar32>(code)) == U_CURRENCY_SYMBOL) return '$';
   return code < 0x80 ? static_cast<char>(code) : '\0';
 }
 
@@ -40,7 +42,10 @@ std::string ToAscii(std::string_view cell) {
   std::string ascii;
   std::string text;
   if (!ToUnicode(cell, Encoding::kAuto, text)) return {'\0'};
-  for (std::string_view rest = text; !rest.empty();) ascii += AsciiOf(TakeCodePoint(rest));
+  for (std::string_view rest = text; !rest.empty();) {
+    const char32_t code = TakeCodePoint(rest);
+    code == U'\u221E' ? ascii += "inf" : ascii += AsciiOf(code);
+  }
   return ascii;
 }
 
@@ -65,12 +70,63 @@ std::optional<double> ParseWith(std::string_view text, char mark) {
   return ParsePlain(plain);
 }
 
+Number ParseDigits(std::string_view text, Decimal decimal) {
+  const std::optional<double> with_point =
+      decimal != Decimal::kComma ? ParseWith(text, '.') : std::nullopt;
+  if (with_point && decimal != Decimal::kEither && text.find(',') == std::string_view::npos)
+    return {Number::kFinite, *with_point};
+  const std::optional<double> with_comma =
+      decimal != Decimal::kPoint ? ParseWith(text, ',') : std::nullopt;
+  if (with_point && with_comma && *with_point != *with_comma) return {Number::kAmbiguous};
+  if (!with_point && !with_comma) return {};
+  return {Number::kFinite, with_point ? *with_point : *with_comma};
+}
+
+// Takes a currency from the start or the end of `text`. Every currency sign is a $ by now.
+bool TakeCurrency(std::string_view& text) {
+  for (const std::string_view name : {"$", "US$", "CA$", "AU$", "NZ$", "HK$", "MX$", "R$", "A$",
+                                      "C$", "USD", "EUR", "GBP", "JPY", "CNY", "INR", "CHF", "CAD",
+                                      "AUD", "kr"}) {
+    if (text.starts_with(name)) {
+      text = Trim(text.substr(name.size()));
+      return true;
+    }
+    if (text.ends_with(name) && text.size() > name.size() &&
+        !absl::ascii_isalpha(text[text.size() - name.size() - 1])) {
+      text = Trim(text.substr(0, text.size() - name.size()));
+      return true;
+    }
+  }
+  return false;
+}
+
+// "12.5%", "-$5", "$-5", "5 EUR", and "($5)", as accountants write a loss.
+Number ParseAmount(std::string_view text, Decimal decimal) {
+  if (text.ends_with('%')) {
+    Number number = ParseDigits(Trim(text.substr(0, text.size() - 1)), decimal);
+    if (number.kind != Number::kFinite) return number;
+    // A division by 100 would not always give the double that 0.125 is read as.
+    NumberBuffer buffer;
+    const std::string_view digits = NumberText(number.value, buffer);
+    number.value = ParsePlain(Cat(digits, "e-2")).value_or(number.value / 100);
+    return number;
+  }
+  const bool is_loss = text.size() > 1 && text.starts_with('(') && text.ends_with(')');
+  if (is_loss) text = Trim(text.substr(1, text.size() - 2));
+  const bool has_minus = !is_loss && text.starts_with('-');
+  if (has_minus || text.starts_with('+')) text.remove_prefix(1);
+  if (!TakeCurrency(text) || ((is_loss || has_minus) && text.starts_with('-'))) return {};
+  Number number = ParseDigits(text, decimal);
+  if (is_loss || has_minus) number.value = -number.value;
+  return number;
+}
+
 }  // namespace
 
 Number ParseNumber(std::string_view cell, Decimal decimal) {
   constexpr size_t kLongestSpelledOut = 400;
   cell = Trim(cell);
-  if (decimal != Decimal::kComma) {
+  if (decimal == Decimal::kUnknown || decimal == Decimal::kPoint) {
     if (const std::optional<double> plain = ParsePlain(cell)) return {Number::kFinite, *plain};
   }
   if (IsOneOf(cell,
@@ -80,13 +136,10 @@ Number ParseNumber(std::string_view cell, Decimal decimal) {
   if (IsOneOf(cell, {"true", "false"})) return {Number::kFinite, cell.size() == 4 ? 1.0 : 0.0};
   if (cell.size() > kLongestSpelledOut) return {};
   if (!IsAscii(cell)) return ParseNumber(ToAscii(cell), decimal);
-  const std::optional<double> with_point =
-      decimal != Decimal::kComma ? ParseWith(cell, '.') : std::nullopt;
-  const std::optional<double> with_comma =
-      decimal != Decimal::kPoint ? ParseWith(cell, ',') : std::nullopt;
-  if (with_point && with_comma && *with_point != *with_comma) return {Number::kAmbiguous};
-  if (!with_point && !with_comma) return {};
-  return {Number::kFinite, with_point ? *with_point : *with_comma};
+  if (IsOneOf(cell.substr(cell[0] == '-' || cell[0] == '+' ? 1 : 0), {"inf", "infinity"}))
+    return {Number::kInfinite, cell[0] == '-' ? -HUGE_VAL : HUGE_VAL};
+  const Number number = ParseDigits(cell, decimal);
+  return number.kind != Number::kBad ? number : ParseAmount(cell, decimal);
 }
 
 Decimal DecimalShownBy(std::string_view cell) {

@@ -9,11 +9,14 @@ namespace oarlock {
 
 // The decimal mark of a file. Where it is unknown, a point is one, and so is a comma that cannot
 // stand between thousands.
-enum class Decimal : uint8_t { kUnknown, kPoint, kComma };
+//
+// kEither is for a file whose mark is not its job's. It leaves both 1,234 and 1.234 unread.
+enum class Decimal : uint8_t { kUnknown, kPoint, kComma, kEither };
 
 struct Number {
   enum Kind : uint8_t {
     kFinite,
+    kInfinite,
     kMissing,    // Empty, NA, null and the like.
     kAmbiguous,  // 1,234 where the decimal mark is unknown.
     kBad
@@ -24,9 +27,11 @@ struct Number {
 
 // Follows such a cell in a message.
 inline constexpr std::string_view kAmbiguousNumber =
-    " may have a decimal comma, or one between thousands; set data.decimal to \",\" or \".\"";
+    " may have a decimal mark, or one between thousands. A job reads such a number by its "
+    "data.decimal, \",\" or \".\", and only in files that have that mark";
 
-// Also takes marks between thousands, a Unicode minus and digits, and true and false.
+// Also takes marks between thousands, a Unicode minus and digits, a currency or percent sign, and
+// true and false.
 Number ParseNumber(std::string_view cell, Decimal decimal);
 
 // The decimal mark with which alone `cell` is a number, if there is such a one.

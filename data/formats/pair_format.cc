@@ -4,6 +4,7 @@
 #include <absl/strings/ascii.h>
 
 #include "data/formats/columns.h"
+#include "data/formats/folder_columns.h"
 
 namespace oarlock {
 namespace {
@@ -14,7 +15,7 @@ constexpr size_t kNone = std::string_view::npos;
 class PairReader final : public CellReader {
  public:
   PairReader(const Layout& layout, std::unique_ptr<PairParser> parser)
-      : parser_(std::move(parser)), refuses_others_(layout.names_are_all), places_(layout.cells) {
+      : parser_(std::move(parser)), refuses_others_(layout.names_are_all), folder_values_(layout.folder_values), places_(layout.cells) {
     for (const std::string& key : layout.names) by_key_.emplace(key, by_key_.size());
   }
 
@@ -30,6 +31,11 @@ class PairReader final : public CellReader {
         other = name;
       }
     });
+    for (const auto& [cell, value] : folder_values_) {
+      if (!places_[cell].empty()) continue;
+      places_[cell].push_back({texts_.size(), value.size()});
+      texts_ += value;
+    }
     cells.Clear();
     for (const std::vector<Place>& places : places_) {
       for (const auto [offset, size] : places) cells.Add({texts_.data() + offset, size});
@@ -64,6 +70,7 @@ class PairReader final : public CellReader {
 
   std::unique_ptr<PairParser> parser_;
   bool refuses_others_;
+  std::map<int, std::string> folder_values_;
   absl::flat_hash_map<std::string, int> by_key_;
   absl::flat_hash_map<std::string, int> by_spelling_;
   std::string texts_;
@@ -97,6 +104,11 @@ PairLine ShapeOf(std::string_view line) {
 StatusOr<Layout> PairFormat::FindLayout(FileStart& file, const pb::DataConfig& data,
                                         Labels labels) const {
   OARLOCK_ASSIGN(Layout layout, LayoutOfWanted(data, labels));
+  for (FolderColumn& folder : FolderColumnsOf(file.path)) {
+    const auto found = std::ranges::find(layout.names, NameKey(folder.name));
+    if (found != layout.names.end())
+      layout.folder_values[static_cast<int>(found - layout.names.begin())] = std::move(folder.value);
+  }
   return FindRecords(file, std::move(layout));
 }
 

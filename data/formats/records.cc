@@ -18,9 +18,13 @@ namespace {
 
 constexpr size_t kNone = std::string_view::npos;
 
-size_t SkipSpaces(std::string_view text, size_t at, char delimiter) {
-  while (at < text.size() && text[at] != delimiter &&
-         (text[at] == ' ' || text[at] == '\t' || text[at] == '\r')) {
+bool IsAt(std::string_view text, size_t at, Delimiter delimiter) {
+  return text.substr(at).starts_with(delimiter.text());
+}
+
+size_t SkipSpaces(std::string_view text, size_t at, Delimiter delimiter) {
+  while (at < text.size() && (text[at] == ' ' || text[at] == '\t' || text[at] == '\r') &&
+         !IsAt(text, at, delimiter)) {
     ++at;
   }
   return at;
@@ -35,17 +39,20 @@ size_t ClosingQuote(std::string_view text, size_t open) {
 
 // Where the record that starts `text` ends if its quotes are honoured: at a line feed, or at
 // text.size(). kNone if a quote is not closed, and 0 if one is closed in mid-cell.
-size_t QuotedEnd(std::string_view text, char delimiter) {
-  const std::array stops = {delimiter, '\n'};
-  for (size_t at = 0;; ++at) {
+size_t QuotedEnd(std::string_view text, Delimiter delimiter) {
+  const auto ends_cell = [&](size_t at) {
+    return at == text.size() || text[at] == '\n' ||
+           (text[at] == delimiter.first() && IsAt(text, at, delimiter));
+  };
+  for (size_t at = 0;; at += delimiter.size()) {
     at = SkipSpaces(text, at, delimiter);
     if (at < text.size() && text[at] == '"') {
       const size_t close = ClosingQuote(text, at);
       if (close == kNone) return kNone;
       at = SkipSpaces(text, close + 1, delimiter);
-      if (at < text.size() && text[at] != delimiter && text[at] != '\n') return 0;
+      if (!ends_cell(at)) return 0;
     } else {
-      at = std::min(text.find_first_of(stops.data(), at, stops.size()), text.size());
+      while (!ends_cell(at)) ++at;
     }
     if (at == text.size() || text[at] == '\n') return at;
   }
@@ -53,9 +60,11 @@ size_t QuotedEnd(std::string_view text, char delimiter) {
 
 bool IsBlank(std::string_view line, Dialect dialect) {
   if (dialect.skips_comments && line.substr(SkipSpaces(line, 0, '#')).starts_with('#')) return true;
-  return std::ranges::all_of(line, [&](char c) {
-    return c == dialect.delimiter ? dialect.skips_empty_rows : c == ' ' || c == '\t' || c == '\r';
-  });
+  for (size_t at = 0;; at += dialect.delimiter.size()) {
+    at = SkipSpaces(line, at, dialect.delimiter);
+    if (at == line.size()) return true;
+    if (!dialect.skips_empty_rows || !IsAt(line, at, dialect.delimiter)) return false;
+  }
 }
 
 Status TooLong(const std::string& path, int64_t line) {
@@ -67,6 +76,7 @@ Status TooLong(const std::string& path, int64_t line) {
 struct Marks {
   uint64_t delimiters = 0;
   uint64_t specials = 0;  // Controls, space, '!', the quote, the point, and bytes beyond ASCII.
+  uint64_t others = 0;    // All below '0', and those that are above 'f' in lower case.
 };
 
 Marks MarkBytes(const char* bytes, char delimiter) {
@@ -82,12 +92,15 @@ Marks MarkBytes(const char* bytes, char delimiter) {
     };
     marks.delimiters |= bits(_mm_cmpeq_epi8(v, _mm_set1_epi8(delimiter)));
     marks.specials |= bits(special);
+    const __m128i high = _mm_cmpgt_epi8(_mm_or_si128(v, _mm_set1_epi8(' ')), _mm_set1_epi8('f'));
+    marks.others |= bits(_mm_or_si128(high, _mm_cmplt_epi8(v, _mm_set1_epi8('0'))));
   }
   // NOLINTEND(portability-simd-intrinsics)
 #else
   for (int i = 0; i < 64; ++i) {
     marks.delimiters |= uint64_t{bytes[i] == delimiter} << i;
     marks.specials |= uint64_t{static_cast<signed char>(bytes[i]) <= '"' || bytes[i] == '.'} << i;
+    marks.others |= uint64_t{static_cast<signed char>(bytes[i]) < '0' || (bytes[i] | ' ') > 'f'} << i;
   }
 #endif
   return marks;
@@ -107,6 +120,16 @@ std::string Unescaped(const char* text, std::span<uint32_t> starts, char delimit
 }
 
 }  // namespace
+
+Status CompleteDelimiter(std::string_view key, std::string& text) {
+  if (text == "\\t" || text == "tab") text = "\t";
+  // In single quotes, YAML leaves these as they are typed.
+  if (text == "\\001" || text == "\\x01" || text == "\\u0001") text = "\x01";
+  if (text.size() <= Delimiter::kMostBytes && text.find_first_of({"\"\r\n\0", 4}) == kNone)
+    return OkStatus();
+  return Mistake(key, " must be at most ", Delimiter::kMostBytes,
+                 " bytes, with no quote or line end, not ", Quote(text));
+}
 
 std::optional<Record> RecordCursor::Next() {
   while (!rest_.empty()) {
@@ -139,7 +162,7 @@ StatusOr<Head> Head::Peek(Input& input, const std::string& path, int64_t least) 
     // Quotes can join lines, and which are quotes depends on the delimiter.
     int64_t fewest = least;
     RecordCursor cursor = head.Records({});
-    for (const char delimiter : std::string_view(",\t;|")) {
+    for (const Delimiter delimiter : kUsualDelimiters) {
       cursor = head.Records({delimiter});
       int64_t records = 0;
       while (records < fewest && cursor.Next()) ++records;
@@ -180,21 +203,25 @@ StatusOr<std::optional<Record>> RecordScanner::Next() {
   }
 }
 
-bool CellSplitter::Split(std::string_view record) {
-  if (starts_.size() < record.size() + 2) starts_.resize(record.size() + 2);
+inline void CellSplitter::SplitAtByte(std::string_view record) {
+  const char delimiter = dialect_.delimiter.first();
+  size_t hexadecimal_from = 0;
   uint32_t* next = starts_.data() + 1;
   uint64_t specials = 0;
   for (size_t at = 0; at < record.size(); at += 64) {
     const size_t left = record.size() - at;
     Marks marks;
     if (left >= 64) {
-      marks = MarkBytes(record.data() + at, dialect_.delimiter);
+      marks = MarkBytes(record.data() + at, delimiter);
     } else {
       std::array<char, 64> last{};
       std::memcpy(last.data(), record.data() + at, left);
-      marks = MarkBytes(last.data(), dialect_.delimiter);
+      marks = MarkBytes(last.data(), delimiter);
       marks.specials &= (uint64_t{1} << left) - 1;
+      marks.others &= (uint64_t{1} << left) - 1;
     }
+    const uint64_t others = marks.others & ~marks.delimiters;
+    hexadecimal_from = others != 0 ? at + std::bit_width(others) : hexadecimal_from;
     specials |= marks.specials & ~marks.delimiters;
     for (uint64_t bits = marks.delimiters; bits != 0; bits &= bits - 1) {
       *next++ = static_cast<uint32_t>(at + std::countr_zero(bits) + 1);
@@ -204,26 +231,34 @@ bool CellSplitter::Split(std::string_view record) {
   *next = static_cast<uint32_t>(record.size() + 1);
   count_ = next - starts_.data();
   text_ = record.data();
-  had_escapes_ = spans_lines_ = false;
+  hexadecimal_from_ = static_cast<uint32_t>(hexadecimal_from);
+}
+
+bool CellSplitter::Split(std::string_view record) {
+  if (starts_.size() < record.size() + 2) starts_.resize(record.size() + 2);
+  const bool is_one_byte = dialect_.delimiter.size() == 1;
+  had_escapes_ = spans_lines_ = plain_ = false;
+  if (is_one_byte) SplitAtByte(record);
   if (plain_) return true;
-  if (dialect_.quoting && record.find('"') != kNone) {
-    if (!SplitQuoted(record)) return false;
+  hexadecimal_from_ = UINT32_MAX;
+  if (!is_one_byte || (dialect_.quoting && record.find('"') != kNone)) {
+    if (!SplitByCopying(record)) return false;
     spans_lines_ = record.find('\n') != kNone;
   }
   had_escapes_ = record.find(kEscapeMark) != kNone;
   if (had_escapes_) {
-    unquoted_ = Unescaped(text_, std::span(starts_).first(count_ + 1), dialect_.delimiter);
+    unquoted_ = Unescaped(text_, std::span(starts_).first(count_ + 1), dialect_.delimiter.first());
     text_ = unquoted_.data();
   }
   return true;
 }
 
-bool CellSplitter::SplitQuoted(std::string_view record) {
+bool CellSplitter::SplitByCopying(std::string_view record) {
   unquoted_.clear();
   count_ = 0;
-  for (size_t at = 0; at <= record.size(); ++at) {
+  for (size_t at = 0; at <= record.size(); at += dialect_.delimiter.size()) {
     at = SkipSpaces(record, at, dialect_.delimiter);
-    if (at < record.size() && record[at] == '"') {
+    if (dialect_.quoting && at < record.size() && record[at] == '"') {
       const size_t close = ClosingQuote(record, at);
       if (close == kNone) return false;
       for (size_t i = at + 1; i < close; i += record[i] == '"' ? 2 : 1) {
@@ -231,13 +266,13 @@ bool CellSplitter::SplitQuoted(std::string_view record) {
         if (record[i] != '\r' || record[i + 1] != '\n') unquoted_ += record[i];
       }
       at = SkipSpaces(record, close + 1, dialect_.delimiter);
-      if (at < record.size() && record[at] != dialect_.delimiter) return false;
+      if (at < record.size() && !IsAt(record, at, dialect_.delimiter)) return false;
     } else {
-      const size_t end = std::min(record.find(dialect_.delimiter, at), record.size());
+      const size_t end = std::min(record.find(dialect_.delimiter.text(), at), record.size());
       unquoted_ += record.substr(at, end - at);
       at = end;
     }
-    unquoted_ += dialect_.delimiter;
+    unquoted_ += dialect_.delimiter.first();
     starts_[++count_] = static_cast<uint32_t>(unquoted_.size());
   }
   text_ = unquoted_.data();

@@ -1,6 +1,8 @@
 // Cutting delimited text into records, and records into cells.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -13,8 +15,47 @@
 
 namespace oarlock {
 
+// The bytes between two cells. It is a value.
+class Delimiter {
+ public:
+  static constexpr size_t kMostBytes = 7;
+
+  // NOLINTNEXTLINE(google-explicit-constructor): one byte is the usual delimiter.
+  constexpr Delimiter(char byte) : bytes_{byte} {}
+  // `text` is not empty, and is cut to kMostBytes.
+  constexpr explicit Delimiter(std::string_view text)
+      : size_(static_cast<uint8_t>(std::min(text.size(), kMostBytes))) {
+    std::copy_n(text.begin(), size_, bytes_.begin());
+  }
+
+  std::string_view text() const { return {bytes_.data(), size_}; }
+  size_t size() const { return size_; }
+  char first() const { return bytes_[0]; }
+  bool operator==(const Delimiter&) const = default;
+
+  // A record's ends are what a stray delimiter or quote leaves in place.
+  std::string_view FirstCellOf(std::string_view record) const {
+    return record.substr(0, record.find(text()));
+  }
+  std::string_view LastCellOf(std::string_view record) const {
+    const size_t last = record.rfind(text());
+    return last == std::string_view::npos ? record : record.substr(last + size_);
+  }
+
+ private:
+  std::array<char, kMostBytes> bytes_ = {};
+  uint8_t size_ = 1;
+};
+
+// For the value of the job file's `key`, which may be "tab". It must not be empty.
+Status CompleteDelimiter(std::string_view key, std::string& text);
+
+// Those that are detected. The last is Hive's.
+inline constexpr std::array<Delimiter, 6> kUsualDelimiters = {',', '\t', ';', '|', Delimiter("::"),
+                                                              '\x01'};
+
 struct Dialect {
-  char delimiter = ',';
+  Delimiter delimiter = ',';
   bool quoting = true;
   // Spreadsheets save an empty row as its delimiters. But with no label, that can be a real row.
   bool skips_empty_rows = true;
@@ -95,17 +136,22 @@ class CellSplitter {
   const uint32_t* starts() const { return starts_.data(); }
   // No cell has a space, a control byte, a point or a byte beyond ASCII.
   bool plain() const { return plain_; }
+  // From this offset in text() on, cells have only digits and the letters A to F, in either case,
+  // or a few signs that no other spelling of a value is made of.
+  uint32_t hexadecimal_from() const { return hexadecimal_from_; }
   bool had_escapes() const { return had_escapes_; }
   // The record is one line, and has no escaped cell.
   bool is_ordinary() const { return !had_escapes_ && !spans_lines_; }
 
  private:
-  bool SplitQuoted(std::string_view record);
+  void SplitAtByte(std::string_view record);
+  bool SplitByCopying(std::string_view record);
 
   Dialect dialect_;
   const char* text_ = nullptr;
   std::vector<uint32_t> starts_;  // One more than the cells; a separator follows each cell.
   size_t count_ = 0;
+  uint32_t hexadecimal_from_ = 0;
   bool plain_ = false;
   bool had_escapes_ = false;
   bool spans_lines_ = false;

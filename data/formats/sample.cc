@@ -77,9 +77,8 @@ class Picker {
         text = text.substr(1, text.size() - 2);
       return std::string(text.substr(0, kMostBytes));
     };
-    const char delimiter = sample_.dialect.delimiter;
-    misfits[place] = {cell(record.substr(0, record.find(delimiter))),
-                      cell(record.substr(record.rfind(delimiter) + 1)),
+    const Delimiter delimiter = sample_.dialect.delimiter;
+    misfits[place] = {cell(delimiter.FirstCellOf(record)), cell(delimiter.LastCellOf(record)),
                       std::string(record.substr(0, kMostBytes))};
   }
 
@@ -156,6 +155,28 @@ StatusOr<int64_t> OfferStretches(FileReader& file, int64_t file_bytes, int64_t r
   return rows == 0 ? 0 : static_cast<int64_t>(static_cast<double>(rows) * file_bytes / bytes);
 }
 
+Status PickAcross(Storage& storage, const std::string& path, const SampleLimits& limits, SampleReader& reader, Sample& sample) {
+  OARLOCK_ASSIGN(const FileInfo info, storage.Stat(path));
+  Picker picker(reader, sample, limits);
+  // Each stretch may cost a seek, so together they get a small part of the bytes.
+  if (reader.can_seek() && info.bytes > limits.read_bytes / 4) {
+    OARLOCK_ASSIGN(const std::unique_ptr<FileReader> file, storage.Open(path));
+    OARLOCK_ASSIGN(sample.file_rows, OfferStretches(*file, info.bytes, limits.read_bytes / 16,
+                                                    sample.dialect, picker));
+  }
+  if (picker.good_rows() == 0) {
+    Random random{1};
+    const auto offer = [&](std::string_view record, int64_t number) {
+      const uint64_t rank = random.Next();
+      if (picker.Wants(rank)) picker.Offer(record, rank, number);
+      return true;
+    };
+    OARLOCK_TRY(Walk(reader, info.bytes, limits.read_bytes, sample, offer));
+  }
+  picker.Finish();
+  return OkStatus();
+}
+
 }  // namespace
 
 StatusOr<Sample> SampleFile(Storage& storage, const std::string& path, const std::string& format,
@@ -179,24 +200,15 @@ StatusOr<Sample> SampleAcrossFile(Storage& storage, const std::string& path,
                                   const SampleLimits& limits) {
   Sample sample;
   OARLOCK_ASSIGN(SampleReader reader, SampleReader::Open(storage, path, "", sample));
-  OARLOCK_ASSIGN(const FileInfo info, storage.Stat(path));
-  Picker picker(reader, sample, limits);
-  // Each stretch may cost a seek, so together they get a small part of the bytes.
-  if (reader.can_seek() && info.bytes > limits.read_bytes / 4) {
-    OARLOCK_ASSIGN(const std::unique_ptr<FileReader> file, storage.Open(path));
-    OARLOCK_ASSIGN(sample.file_rows, OfferStretches(*file, info.bytes, limits.read_bytes / 16,
-                                                    sample.dialect, picker));
-  }
-  if (picker.good_rows() == 0) {
-    Random random{1};
-    const auto offer = [&](std::string_view record, int64_t number) {
-      const uint64_t rank = random.Next();
-      if (picker.Wants(rank)) picker.Offer(record, rank, number);
-      return true;
-    };
-    OARLOCK_TRY(Walk(reader, info.bytes, limits.read_bytes, sample, offer));
-  }
-  picker.Finish();
+  OARLOCK_TRY(PickAcross(storage, path, limits, reader, sample));
+  return sample;
+}
+
+StatusOr<Sample> SampleAcrossFile(Storage& storage, const std::string& path, const Layout& layout,
+                                  const SampleLimits& limits) {
+  Sample sample;
+  OARLOCK_ASSIGN(SampleReader reader, SampleReader::Open(storage, path, layout, sample));
+  OARLOCK_TRY(PickAcross(storage, path, limits, reader, sample));
   return sample;
 }
 

@@ -55,5 +55,8 @@ StatusOr<Sample> SampleFile(Storage& storage, const std::string& path, const std
 // cannot be read from the middle. The same file always gives the same rows.
 StatusOr<Sample> SampleAcrossFile(Storage& storage, const std::string& path,
                                   const SampleLimits& limits);
+// The same, read by a job's layout of the file. A row has the layout's cells, which have no names.
+StatusOr<Sample> SampleAcrossFile(Storage& storage, const std::string& path, const Layout& layout,
+                                  const SampleLimits& limits);
 
 }  // namespace oarlock

@@ -7,8 +7,8 @@ namespace {
 
 StatusOr<const DataFormat*> FormatOf(FileStart& file, const std::string& given) {
   StatusOr<const DataFormat*> detected = DetectFormat(file.input, file.path);
-  const bool is_binary = detected.ok() && *detected != nullptr && !(*detected)->traits().is_text;
-  if (given.empty() || is_binary) return detected;
+  const bool is_typed = detected.ok() && *detected != nullptr && (*detected)->traits().has_types;
+  if (given.empty() || is_typed) return detected;
   OARLOCK_ASSIGN(const DataFormat* named, FormatNamed(given));
   return named->traits().is_text ? named : detected;
 }
@@ -44,6 +44,19 @@ StatusOr<SampleReader> SampleReader::Open(Storage& storage, const std::string& p
   }
   reader.is_direct_ = file.input.is_direct();
   OARLOCK_ASSIGN(reader.source_, sample.format->Open(storage, path, schema.layout, 0));
+  return reader;
+}
+
+StatusOr<SampleReader> SampleReader::Open(Storage& storage, const std::string& path,
+                                          const Layout& layout, Sample& sample) {
+  SampleReader reader(sample);
+  if (layout.positions.empty()) return reader;
+  sample.format = layout.format;
+  sample.dialect = layout.dialect;
+  sample.names.resize(std::ranges::max(layout.positions) + 1);
+  reader.rows_ = layout.format->NewCellReader(layout);
+  reader.is_direct_ = layout.is_direct;
+  OARLOCK_ASSIGN(reader.source_, layout.format->Open(storage, path, layout, 0));
   return reader;
 }
 
@@ -100,6 +113,10 @@ std::optional<size_t> SampleReader::ColumnOf(std::string_view name) {
   std::string key = NameKey(name);
   if (const auto found = columns_.find(key); found != columns_.end()) return found->second;
   if (columns_.size() == kMostColumns || name_bytes_ > kMostNameBytes) return std::nullopt;
+  // The keys of a map come as fields of its column too, and may be countless.
+  constexpr int kMostLateFields = 256;
+  const std::string parent = key.substr(0, key.rfind('.'));
+  if (columns_.contains(parent) && ++late_fields_[parent] > kMostLateFields) return std::nullopt;
   name_bytes_ += std::ssize(name);
   columns_.emplace(std::move(key), sample_->names.size());
   sample_->names.emplace_back(name);

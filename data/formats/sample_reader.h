@@ -15,6 +15,8 @@ class SampleReader {
   // Sets what the file's start tells of `sample`, which must outlive the reader.
   static StatusOr<SampleReader> Open(Storage& storage, const std::string& path,
                                      const std::string& format, Sample& sample);
+  static StatusOr<SampleReader> Open(Storage& storage, const std::string& path,
+                                     const Layout& layout, Sample& sample);
 
   StatusOr<std::optional<Record>> Next();
 
@@ -42,6 +44,7 @@ class SampleReader {
   Cells cells_;
   std::unique_ptr<PairParser> pairs_;                 // If it has none.
   absl::flat_hash_map<std::string, size_t> columns_;  // By NameKey.
+  absl::flat_hash_map<std::string, int> late_fields_;  // By the column that they are fields of.
   int64_t name_bytes_ = 0;
   int64_t parsed_ = 0;
   std::vector<int64_t> last_seen_;  // By column: `parsed_` when it last had a value.

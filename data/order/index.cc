@@ -1,5 +1,7 @@
 #include "data/order/index.h"
 
+#include <bit>
+
 #include <absl/strings/str_join.h>
 
 #include "base/any_storage.h"
@@ -11,13 +13,14 @@
 #include "data/formats/spool.h"
 #include "data/formats/text_decoder.h"
 #include "data/order/holdout.h"
+#include "data/order/row_clock.h"
 #include "data/order/stored_layout.h"
 #include "proto/features.h"
 
 namespace oarlock {
 namespace {
 
-constexpr Format kIndexFormat = {"OARLINDX", 3};
+constexpr Format kIndexFormat = {"OARLINDX", 4};
 // A smaller file is indexed faster than its cache entry is written.
 constexpr int64_t kLeastCachedBytes = int64_t{1} << 20;
 
@@ -26,7 +29,11 @@ uint64_t HashOf(const Layout& layout, const pb::DataConfig& data) {
   const std::span positions(layout.positions);
   const size_t dense = std::min<size_t>(data.dense_size(), positions.size());
   const size_t features = std::min(InputColumns(data).size(), positions.size());
-  return Hash64(Cat(static_cast<int>(layout.dialect.delimiter), layout.dialect.quoting ? "q" : "-",
+  const Delimiter delimiter = layout.dialect.delimiter;
+  // The same text in two folders is other rows.
+  const std::string folders =
+      layout.names.empty() ? absl::StrJoin(layout.folder_values, "/", absl::PairFormatter("=")) : "";
+  return Hash64(Cat(static_cast<int>(delimiter.first()), delimiter.text().substr(1), folders, layout.dialect.quoting ? "q" : "-",
                     layout.cells, " ",
                     positions.empty() ? "-1" : absl::StrJoin(positions.subspan(features), ","), " ",
                     absl::StrJoin(positions.first(dense), ","), " ",
@@ -40,6 +47,7 @@ struct Run {
   int64_t line = 0;
   int64_t rows = 0;
   uint64_t checksum = 0;
+  int64_t latest_rows = 0;
 };
 
 void JoinPairs(std::vector<Run>& runs) {
@@ -50,6 +58,7 @@ void JoinPairs(std::vector<Run>& runs) {
     } else {
       joined.end = runs[i].end;
       joined.rows += runs[i].rows;
+      joined.latest_rows += runs[i].latest_rows;
       joined.checksum += runs[i].checksum;
     }
   }
@@ -59,15 +68,21 @@ void JoinPairs(std::vector<Run>& runs) {
 // Measures the numbers of the good rows that are trained on.
 class Measurer {
  public:
-  Measurer(const pb::DataConfig& data, const Layout& layout, int32_t file)
+  Measurer(const pb::DataConfig& data, const Layout& layout, const IndexOptions& options)
       : features_(data.sparse_size()),
-        file_(file),
+        file_(options.file),
         filter_(RowFilter::Training(data)),
-        parser_(data, layout),
-        fitter_(data) {}
+        parser_(data, layout, options.side_tables),
+        fitter_(data) {
+    if (NeedsTimeSplit(data)) clock_.emplace(data, layout);
+  }
 
-  void Add(const Record& record, int64_t row) {
-    if (!filter_.Passes(file_, row)) return;
+  void Add(const Record& record, int64_t row, bool is_latest) {
+    if (clock_) {
+      const double seconds = clock_->SecondsOf(record);
+      fitter_.AddRow(file_, row, {&seconds, 1});
+    }
+    if (clock_ || !filter_.Passes(file_, row, is_latest)) return;
     batch_.Clear(features_);
     parser_.Append(record, file_, batch_);
     if (batch_.rows() > 0) fitter_.AddRow(file_, row, parser_.encoder().unfitted());
@@ -81,6 +96,7 @@ class Measurer {
   RowParser parser_;
   Fitter fitter_;
   Batch batch_;
+  std::optional<RowClock> clock_;  // In the pass that measures only the times.
 };
 
 // Their offsets are in the spool, if there is one.
@@ -89,6 +105,8 @@ StatusOr<std::vector<Run>> Scan(RecordSource& source, TextDecoder& decoder,
                                 std::optional<Measurer>& measurer, const StillWanted& wanted) {
   std::vector<Run> runs;
   int64_t shard_rows = ShardRows(data, 0);
+  std::optional<RowClock> clock;
+  if (data.has_eval_from()) clock.emplace(data, decoder.layout());
   for (int64_t row = 0;; ++row) {
     OARLOCK_ASSIGN(std::optional<Record> record, source.Next());
     if (!record) return runs;
@@ -107,7 +125,9 @@ StatusOr<std::vector<Run>> Scan(RecordSource& source, TextDecoder& decoder,
     run.checksum += RowChecksum(*record, row);
     ++run.rows;
     OARLOCK_TRY(decoder.Decode(*record));
-    if (measurer) measurer->Add(*record, row);
+    const bool is_latest = clock && clock->IsLatest(*record);
+    run.latest_rows += is_latest ? 1 : 0;
+    if (measurer) measurer->Add(*record, row, is_latest);
   }
 }
 
@@ -122,6 +142,8 @@ void AddShards(const std::vector<Run>& runs, pb::TextLocator locator, pb::FileIn
     pb::Shard& shard = *index.add_shards();
     shard.set_first_row(summary.rows());
     shard.set_rows(static_cast<int32_t>(run.rows));
+    shard.set_latest_rows(static_cast<int32_t>(run.latest_rows));
+    summary.set_latest_rows(summary.latest_rows() + run.latest_rows);
     shard.set_locator(locator.SerializeAsString());
     summary.set_rows(summary.rows() + run.rows);
     summary.set_fingerprint(summary.fingerprint() + run.checksum);
@@ -153,7 +175,7 @@ StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
                                   const pb::DataConfig& data, const IndexOptions& options) {
   const StatusOr<FileInfo> info = storage.Stat(path);
   if (!info.ok()) return UnreadableFile(info.status());
-  OARLOCK_ASSIGN(const Layout layout, FindLayout(storage, path, data, Labels::kRequired));
+  OARLOCK_ASSIGN(const Layout layout, FindLayout(storage, path, data, options.labels));
   pb::FileIndex index;
   index.mutable_file()->set_path(path);
   index.mutable_file()->set_stamp(info->stamp);
@@ -162,11 +184,13 @@ StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
   const bool is_kept = !dir.empty() && info->bytes >= kLeastCachedBytes;
   const std::string settings =
       Cat(kIndexFormat.version, " ", data.shard_rows(), " ", data.encoding(), " ",
-          absl::StrJoin(layout.text_cells, ","), " ", path);
+          absl::StrJoin(layout.text_cells, ","), " ", data.eval_time(), " ",
+          std::bit_cast<uint64_t>(data.eval_from()), " ", data.time_zone(), " ", path);
   const std::string entry = Cat(
       dir, "/index-", absl::Hex(Hash64(StoreLayout(layout).SerializeAsString(), Hash64(settings))));
   std::optional<Measurer> measurer;
-  if (NeedsFitting(data)) measurer.emplace(data, layout, options.file);
+  if (NeedsFitting(data) && std::ssize(options.side_tables) == data.join_size())
+    measurer.emplace(data, layout, options);
   if (is_kept && !measurer) {
     std::optional<pb::FileIndex> cached = ReadCached(storage, entry, index.file());
     if (cached) return *std::move(cached);

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/random.h"
+#include "data/features/side_table.h"
 #include "data/formats/layout.h"
 #include "proto/data.pb.h"
 
@@ -24,9 +25,12 @@ struct IndexOptions {
   std::string spool_name;  // That no other pass over any file uses.
   int32_t file = 0;        // Its place in the job's list.
   StillWanted wanted = OkStatus;
+  Labels labels = Labels::kRequired;
+  SideTables side_tables;  // Only measuring needs them.
 };
 
-// If `data` has features that are not fitted yet, it also measures their numbers.
+// It also measures the numbers of whatever `data` has not fitted yet, unless it lacks the side tables
+// for that.
 StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
                                   const pb::DataConfig& data, const IndexOptions& options = {});
 

@@ -6,6 +6,7 @@
 
 #include "data/features/row_parser.h"
 #include "data/order/lanes.h"
+#include "data/order/row_clock.h"
 #include "data/order/shard_reader.h"
 
 namespace oarlock {
@@ -23,6 +24,7 @@ class LaneReader {
 
   struct Options {
     pb::DataConfig data;
+    SideTables side_tables;
     pb::TrainConfig train;
     int64_t epoch_rows = 0;
     std::vector<int> lanes;
@@ -53,6 +55,7 @@ class LaneReader {
     int64_t dealt_row = 0;
     int32_t file = -1;
     std::unique_ptr<RowParser> parser;
+    std::unique_ptr<RowClock> clock;  // If the filter is by time.
     std::shared_ptr<ShardPrefetcher> remote_shards;
     // The current piece's rows, in the epoch's order, from the lane's row `first_row` on.
     std::string text;

@@ -51,13 +51,11 @@ pb::TrainConfig SurveyPass(const pb::Job& job) {
 Dealer::Dealer(std::vector<pb::FileIndex> files, pb::TrainConfig train, RowFilter filter)
     : files_(std::move(files)), train_(std::move(train)), filter_(filter) {
   int32_t file = 0;
-  for (const pb::FileIndex& index : files_) rows_ += filter_.Count(file++, index.file().rows());
+  for (const pb::FileIndex& index : files_) rows_ += filter_.Count(file++, index.file());
 }
 
 int64_t Dealer::RowsOf(const Placed& placed) const {
-  const pb::Shard& shard = files_[placed.file].shards(placed.shard);
-  return filter_.Count(placed.file, shard.first_row() + shard.rows()) -
-         filter_.Count(placed.file, shard.first_row());
+  return filter_.Count(placed.file, files_[placed.file].shards(placed.shard));
 }
 
 const std::vector<Dealer::Placed>& Dealer::Order(int64_t epoch) {
@@ -110,10 +108,14 @@ std::vector<pb::Piece> Dealer::Deal(int64_t epoch, int lane, int64_t from_row, s
 }
 
 void OrderRows(const pb::TrainConfig& train, int64_t epoch, const pb::Piece& piece,
-               std::vector<int32_t>& order, RowFilter filter) {
+               std::vector<int32_t>& order, RowFilter filter, const std::function<bool(int32_t)>& is_latest) {
   order.clear();
-  for (int32_t i = 0; i < piece.shard().rows(); ++i) {
-    if (filter.Passes(piece.file(), piece.shard().first_row() + i)) order.push_back(i);
+  const pb::Shard& shard = piece.shard();
+  // In a log that is sorted by time, one shard at most has both kinds.
+  const bool is_mixed = filter.is_by_time() && shard.latest_rows() % shard.rows() != 0;
+  for (int32_t i = 0; i < shard.rows(); ++i) {
+    const bool is_late = is_mixed ? is_latest(i) : shard.latest_rows() > 0;
+    if (filter.Passes(piece.file(), shard.first_row() + i, is_late)) order.push_back(i);
   }
   if (!train.shuffle()) return;
   Random({train.seed(), static_cast<uint64_t>(epoch), static_cast<uint64_t>(piece.file()),

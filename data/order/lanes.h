@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -70,8 +71,9 @@ class Dealer {
   std::map<int64_t, std::vector<Placed>> recent_orders_;
 };
 
-// The order in an epoch of a shard's rows that pass `filter`.
+// The order in an epoch of a shard's rows that pass `filter`. For a filter by time, `is_latest`
+// tells of a row by its place in the shard.
 void OrderRows(const pb::TrainConfig& train, int64_t epoch, const pb::Piece& piece,
-               std::vector<int32_t>& order, RowFilter filter = {});
+               std::vector<int32_t>& order, RowFilter filter = {}, const std::function<bool(int32_t)>& is_latest = {});
 
 }  // namespace oarlock

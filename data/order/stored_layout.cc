@@ -11,7 +11,8 @@ pb::FileLayout StoreLayout(const Layout& layout) {
   const bool is_open = layout.encoding == Encoding::kAuto;
   stored.set_encoding(static_cast<int32_t>(is_open ? Encoding::kUtf8 : layout.encoding));
   stored.set_decimal(static_cast<int32_t>(layout.decimal));
-  stored.set_delimiter(static_cast<uint8_t>(layout.dialect.delimiter));
+  stored.set_date_order(static_cast<int32_t>(layout.date_order));
+  stored.set_delimiter(std::string(layout.dialect.delimiter.text()));
   stored.set_quoting(layout.dialect.quoting);
   stored.set_skips_empty_rows(layout.dialect.skips_empty_rows);
   stored.set_skips_comments(layout.dialect.skips_comments);
@@ -26,20 +27,28 @@ pb::FileLayout StoreLayout(const Layout& layout) {
   stored.mutable_positions()->Add(layout.positions.begin(), layout.positions.end());
   stored.mutable_names()->Add(layout.names.begin(), layout.names.end());
   stored.mutable_file_columns()->Add(layout.file_columns.begin(), layout.file_columns.end());
+  for (const auto& [cell, value] : layout.folder_values) {
+    stored.add_folder_cells(cell);
+    stored.add_folder_values(value);
+  }
   return stored;
 }
 
 StatusOr<Layout> LoadLayout(const pb::FileLayout& stored) {
   OARLOCK_ASSIGN(const DataFormat* format, FormatNamed(stored.format()));
+  std::map<int, std::string> folder_values;
+  for (int i = 0; i < std::min(stored.folder_cells_size(), stored.folder_values_size()); ++i)
+    folder_values[stored.folder_cells(i)] = stored.folder_values(i);
   return Layout{.format = format,
                 .labels = Labels::kRequired,
                 .is_text_file = format->traits().is_text,
                 .is_direct = stored.is_direct(),
                 .encoding = static_cast<Encoding>(stored.encoding()),
                 .encoding_line = stored.encoding_line(),
-                .dialect = {static_cast<char>(stored.delimiter()), stored.quoting(),
+                .dialect = {Delimiter(stored.delimiter()), stored.quoting(),
                             stored.skips_empty_rows(), stored.skips_comments()},
                 .decimal = static_cast<Decimal>(stored.decimal()),
+                .date_order = static_cast<DateOrder>(stored.date_order()),
                 .offset = stored.offset(),
                 .line = stored.line(),
                 .cells = stored.cells(),
@@ -48,7 +57,7 @@ StatusOr<Layout> LoadLayout(const pb::FileLayout& stored) {
                 .positions = {stored.positions().begin(), stored.positions().end()},
                 .names = {stored.names().begin(), stored.names().end()},
                 .file_columns = {stored.file_columns().begin(), stored.file_columns().end()},
-                .names_are_all = stored.names_are_all()};
+                .names_are_all = stored.names_are_all(), .folder_values = std::move(folder_values)};
 }
 
 }  // namespace oarlock

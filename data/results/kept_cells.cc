@@ -26,23 +26,27 @@ StatusOr<KeptLayout> FindKeptLayout(Storage& storage, const std::string& path,
                                     const std::vector<std::string>& kept) {
   OARLOCK_ASSIGN(const Layout own, FindLayout(storage, path, data, labels));
   if (kept.empty() || own.positions.empty()) return KeptLayout{own};
-  // They are found as features would be, which come after the data's own.
+  // They are found as features would be.
   pb::DataConfig wider = data;
   const std::string last_name = data.sparse().empty() ? "" : data.sparse().rbegin()->name();
-  for (const std::string& column : kept) {
+  const auto read_too = [&](const std::string& column) {
     pb::SparseColumn& feature = *wider.add_sparse();
     feature.set_name(last_name);  // The list must stay sorted.
     feature.set_column(column);
+    feature.set_split(" ");  // A list has no say in the file's decimal mark.
+  };
+  std::ranges::for_each(kept, read_too);
+  for (const std::string& column : kept) {
+    if (std::ranges::count(WantedColumns(wider, labels), column) == 0)
+      return Mistake("the column ", Quote(column), " is a side table's, and cannot be kept");
   }
   KeptLayout found;
   OARLOCK_ASSIGN(found.layout, FindLayout(storage, path, wider, labels));
-  const auto is_feature = [](const InputColumn& column) {
-    return column.dense != nullptr || column.sparse != nullptr;
-  };
-  std::vector<int>& positions = found.layout.positions;
-  const auto first = positions.begin() + std::ranges::count_if(InputColumns(data), is_feature);
-  found.cells.assign(first, first + std::ssize(kept));
-  positions.erase(first, first + std::ssize(kept));
+  const CellsByName cells = CellsOfWanted(wider, found.layout);
+  std::vector<int>& positions = found.layout.positions = {};
+  for (const std::string& name : WantedColumns(data, own.labels)) positions.push_back(cells.at(name));
+  for (const std::string& name : kept) found.cells.push_back(cells.at(name));
+  found.layout.date_order = own.date_order;
   // Cells that are found by name move when more are wanted, and the others must not.
   const bool is_read_alike = found.layout.format == own.format &&
                              found.layout.offset == own.offset &&
@@ -90,6 +94,7 @@ KeptCells::KeptCells(const pb::DataConfig& data, const KeptLayout& layout,
                      const std::vector<std::string>& kept)
     : kept_(layout.cells),
       keeps_bytes_(EncodingOf(data.encoding()).value_or(Encoding::kBytes) == Encoding::kBytes),
+      has_types_(layout.layout.format->traits().has_types),
       reader_(layout.layout.format->NewCellReader(layout.layout)) {
   auto joiners = JoinersOf(data);
   for (const std::string& name : kept)
@@ -107,6 +112,7 @@ void KeptCells::Append(std::string_view record, std::span<std::vector<std::strin
       // The values of a binary format, and those of a bad row, may be any bytes.
       keeps_bytes_ || IsAscii(value) ? text += value : text += AsUtf8(value);
     }
+    if (has_types_) std::ranges::replace(text, kMapMark, ':');
   }
 }
 

@@ -38,6 +38,7 @@ class KeptCells {
  private:
   std::vector<int> kept_;
   bool keeps_bytes_;
+  bool has_types_;
   std::vector<std::string> joiners_;
   std::unique_ptr<CellReader> reader_;
   Cells cells_;

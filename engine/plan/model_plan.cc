@@ -103,7 +103,7 @@ Status PlanFeeds(const pb::DataConfig& data, pb::ProgramDesc& program, ModelPlan
   const pb::VarDesc* prediction = FindVar(program.blocks(0), kPredictionFetch);
   const Shape shape =
       prediction != nullptr ? Describe(*prediction).value_or(Tensor()).shape : Shape();
-  if (shape.size() > 1 && Product(shape, 1) == LabelCount(data)) plan.outputs = LabelCount(data);
+  if (shape.size() > 1 && Product(shape, 1) == PredictedCount(data)) plan.outputs = PredictedCount(data);
   return OkStatus();
 }
 
@@ -113,8 +113,12 @@ StatusOr<ModelPlan> PlanModel(const OpRegistry& registry, const pb::Model& model
   pb::ProgramDesc program = model.main();
   OARLOCK_TRY(CheckProgram(registry, program));
   pb::BlockDesc& block = *program.mutable_blocks(0);
-  OARLOCK_TRY(CheckResults(block, LabelCount(data)));
+  OARLOCK_TRY(CheckResults(block, PredictedCount(data)));
   OARLOCK_TRY(PlanFeeds(data, program, plan));
+  if (IsMulticlass(data) && std::cmp_not_equal(plan.outputs, data.classes_size())) {
+    return Mistake(Quote(kPredictionFetch), " must have a column for each of the ",
+                   data.classes_size(), " values of data.classes");
+  }
   plan.dense_offsets = {0};
   for (const DensePlacement& dense : plan.placement.dense) {
     plan.dense_offsets.push_back(plan.dense_floats() + Product(dense.shape));

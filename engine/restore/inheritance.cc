@@ -141,6 +141,17 @@ Status MoveAll(StoredRows& stored, const RecordSet& from, bool are_sightings, Mo
 
 StatusOr<Inheritance> Inheritance::Plan(const OpRegistry* ops, const pb::Job* job,
                                         const pb::Model& model, const pb::Manifest* parent) {
+  const pb::DataConfig& theirs = parent->job().data();
+  const bool keeps_tables = !Resets(job->train(), pb::RESET_TABLES);
+  if (keeps_tables && job->data().key_version() != theirs.key_version()) {
+    return Mistake("the parent's rows have keys of version ", theirs.key_version(),
+                   ". Leave data.key_version out, or set train.reset: [tables]");
+  }
+  if (!Resets(job->train(), pb::RESET_DENSE) &&
+      !std::ranges::equal(job->data().classes(), theirs.classes())) {
+    return Mistake("the parent has other classes, or has them in another order. Give its ",
+                   "data.classes, or set train.reset: [weights]");
+  }
   Inheritance inheritance(ops, job, parent);
   OARLOCK_ASSIGN(inheritance.plan_, PlanModel(*ops, model, job->data()));
   OARLOCK_ASSIGN(inheritance.parent_plan_, PlanModel(*ops, parent->model(), parent->job().data()));

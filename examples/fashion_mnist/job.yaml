@@ -9,8 +9,9 @@
 data:
   train: data/train.csv
   eval: data/test.csv
-  # A label is 0 or 1, so each class has its own.
-  label: [top, trouser, pullover, dress, coat, sandal, shirt, sneaker, bag, boot]
+  label: garment
+  objective: multiclass
+  classes: [top, trouser, pullover, dress, coat, sandal, shirt, sneaker, bag, boot]
   dense: [{name: pixels, size: 784, transform: none}]
 optimizer:
   dense: {type: adam, lr: 0.003}

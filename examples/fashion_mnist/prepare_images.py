@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write Fashion-MNIST as train.csv and test.csv: a 0/1 column for each class, and the pixels."""
+"""Write Fashion-MNIST as train.csv and test.csv: the name of each class, and the pixels."""
 
 import argparse
 import gzip
@@ -27,11 +27,10 @@ def convert(source: Path, part: str, target: Path) -> None:
     texts = [str(value) for value in range(256)]
     with gzip.open(source / f"{part}-images-idx3-ubyte.gz") as images, target.open("w") as file:
         images.read(IMAGES_HEADER_BYTES)
-        print(*CLASSES, "pixels", sep=",", file=file)
+        print("garment", "pixels", sep=",", file=file)
         for label in labels[LABELS_HEADER_BYTES:]:
-            flags = (int(number == label) for number in range(len(CLASSES)))
             pixels = " ".join([texts[value] for value in images.read(PIXELS)])
-            print(*flags, pixels, sep=",", file=file)
+            print(CLASSES[label], pixels, sep=",", file=file)
 
 
 def main() -> None:

@@ -4,7 +4,6 @@
 import argparse
 from pathlib import Path
 
-import numpy as np
 import oarlock as ol
 
 JOB = Path(__file__).with_name("job.yaml")
@@ -17,9 +16,7 @@ def convnet() -> ol.Model:
     for filters in (16, 32):
         x = ol.relu(ol.batch_norm(ol.pool2d(ol.conv2d(x, filters, 3, padding=1), 2)))
     x = ol.dense(ol.reshape(x, [0, 32 * 7 * 7]), 128, "relu")
-    chances = ol.dense(ol.dropout(x, 0.2), CLASSES, "softmax")
-    chance_of_label = ol.dot(chances, model.input("label", (-1, CLASSES)))
-    model.output(chances, -ol.log(chance_of_label + 1e-7))
+    model.output_classes(ol.dense(ol.dropout(x, 0.2), CLASSES))
     return model
 
 
@@ -28,13 +25,11 @@ def main() -> None:
     parser.add_argument("out", type=Path, help="the job's folder")
     parser.add_argument("--data", type=Path, default=JOB.with_name("data"))
     args = parser.parse_args()
-    test = args.data / "test.csv"
-    data = {"train": args.data / "train.csv", "eval": test}
-    if ol.train(convnet(), JOB, out=args.out, data=data, trainers=2)["state"] != "finished":
+    data = {"train": args.data / "train.csv", "eval": args.data / "test.csv"}
+    summary = ol.train(convnet(), JOB, out=args.out, data=data, trainers=2)
+    if summary["state"] != "finished":
         raise SystemExit("stopped; run it again to resume")
-    labels = np.loadtxt(test, delimiter=",", skiprows=1, usecols=range(CLASSES))
-    right = ol.predict(args.out, test).argmax(axis=1) == labels.argmax(axis=1)
-    print(f"accuracy {right.mean():.4f}")
+    print(f"accuracy {summary['eval']['accuracy']:.4f}")
 
 
 if __name__ == "__main__":

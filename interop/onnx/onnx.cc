@@ -52,7 +52,7 @@ int64_t ParameterBytes(const StoredModel& model) {
   return bytes;
 }
 
-Status WriteHeader(const pb::Export& origin, onnx::ModelProto& out) {
+Status WriteHeader(const pb::Export& origin, const SideTables& tables, onnx::ModelProto& out) {
   out.set_ir_version(kIrVersion);
   out.set_producer_name("oarlock");
   out.set_producer_version(std::string(kVersion));
@@ -62,9 +62,9 @@ Status WriteHeader(const pb::Export& origin, onnx::ModelProto& out) {
     opset.set_domain(domain);
     opset.set_version(version);
   }
-  const std::optional<std::string> recipe = RecipeJson(origin);
+  const std::optional<std::string> recipe = RecipeJson(origin, tables);
   if (!recipe)
-    return Mistake("a column's name or split is not UTF-8, as ONNX's text must be", kAdvice);
+    return Mistake("a name, a split or a side table is not UTF-8, as ONNX's text must be", kAdvice);
   for (const auto& [key, value] : {std::pair{"oarlock.id", origin.id()},
                                    {"oarlock.step", Cat(origin.step())},
                                    {"oarlock.recipe", *recipe}}) {
@@ -202,7 +202,7 @@ StatusOr<std::string> ToOnnx(const StoredModel& model) {
   FuseDense(*program.mutable_blocks(0));
 
   onnx::ModelProto out;
-  OARLOCK_TRY(WriteHeader(*model.origin, out));
+  OARLOCK_TRY(WriteHeader(*model.origin, *model.side_tables, out));
   OnnxGraph graph(*out.mutable_graph());
   if (!recipe.dense().empty()) {
     graph.Input(std::string(kDenseFeed), DataType::kFloat32, {"rows", DenseWidth(recipe)});

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "master/drift.h"
+#include "master/latest_rows.h"
 #include "master/partition_faults.h"
 #include "master/phases/training.h"
 #include "master/phases/view.h"
@@ -42,6 +43,10 @@ bool TakeVerdict(JobRun& run, const DataFiles& files, const pb::EvaluationResult
 
 void FinishJob(JobRun& run, const pb::EvaluationResult& result, bool is_comparable) {
   const pb::Manifest& live = run.state.live();
+  if (HasLatestRowsToTrain(run)) {
+    BeginLatestRows(run, ServesBest(live) ? live.verdicts().best().result() : result);
+    return;
+  }
   if (!ServesBest(live)) {
     run.reports.OnFinalEvaluation(result);
   } else if (is_comparable) {
@@ -87,7 +92,7 @@ Status Evaluating::Finish(JobRun& run) const {
   for (const std::string& warning : Warnings(result)) run.reports.Warn(warning);
   const double factor_before = run.state.live().verdicts().rate_factor();
   const bool is_comparable = TakeVerdict(run, files, result);
-  if (run.IsTrained()) run.reports.OnLastStep();
+  if (run.IsTrained() && !HasLatestRowsToTrain(run)) run.reports.OnLastStep();
   run.reports.OnEvaluation(result);
   if (run.IsTrained()) {
     FinishJob(run, result, is_comparable);

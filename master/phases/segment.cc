@@ -101,9 +101,8 @@ size_t Indexing::MostFilesAtOnce(JobRun& run) const {
   constexpr size_t kMostMessageBytes = size_t{128} << 20;
   constexpr size_t kShards = 65536;  // Only a file of over 4 billion rows has more.
   constexpr size_t kShardBytes = 160;
-  // The reader of a columnar file holds megabytes of every column.
   const StatusOr<const DataFormat*> format = FormatNamed(run.state.job().data().format());
-  if (!format.ok() || (!(*format)->traits().is_text && (*format)->traits().has_schema)) return 1;
+  if (!format.ok() || (*format)->traits().IsColumnar()) return 1;
   // All results come back in one message, in which each shard may name its spool.
   const size_t file_bytes = kShards * (kShardBytes + SpoolDir(run.config.job_dir).size()) +
                             (fitter ? fitter->MostMeasuredBytes() : 0);
@@ -147,7 +146,8 @@ Status Indexing::FillOpenSettings(JobRun& run) {
   if (!fitter && run.state.job().train().has_batch_size()) return OkStatus();
   pb::Manifest manifest = run.state.baseline();
   OARLOCK_TRY(fitter ? fitter->Fill(*manifest.mutable_job()->mutable_data()) : OkStatus());
-  if (pb::TrainConfig& train = *manifest.mutable_job()->mutable_train(); !train.has_batch_size()) {
+  if (pb::TrainConfig& train = *manifest.mutable_job()->mutable_train();
+      !train.has_batch_size() && !NeedsTimeSplit(run.state.job().data())) {
     OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
     ChooseLength(EpochRows(manifest),
                  placement.measures_batches() ? kLeastRowsToMeasure * train.lanes() : 1, train);
@@ -184,9 +184,14 @@ Status Indexing::Finish(JobRun& run) {
                                                        : CheckLooksRight(live, state.archive()));
     run.data.findings().is_empty = run.data.HasNext();
     if (run.data.HasNext()) return OkStatus();
+    if (state.job().data().has_eval_from() && RowsThatPass(live, {}) > 0)
+      return Mistake("no row is earlier than data.eval_from");
     if (state.step() == 0) return Mistake("the files of data.train hold no rows");
   }
+  // The files are indexed again once it is known which of their rows are the latest.
+  const bool has_only_times = NeedsTimeSplit(state.job().data());
   OARLOCK_TRY(FillOpenSettings(run));
+  if (has_only_times) return OkStatus();
   run.data.SetDealer(pb::TRAIN, std::move(indexes));
   if (next_files != nullptr) run.data.findings().next_files = std::move(*next_files);
   const int64_t rows = run.data.dealer(pb::TRAIN)->rows();

@@ -29,7 +29,14 @@ Status CheckFirstStep(const JobState& state) {
   if (state.step() != state.first_step()) return OkStatus();
   const pb::Manifest& live = state.live();
   OARLOCK_TRY(CheckLooksRight(live, state.archive()));
-  if (Schedule(live).FactorAt(state.step()) > 0) return OkStatus();
+  const Schedule schedule(live);
+  if (const pb::Job& job = live.job(); job.data().has_eval_time() && !live.has_latest_rows() &&
+      job.schedule().has_decay_steps() && schedule.FactorAt(EpochSteps(job.train(), EpochRows(live)) * job.train().epochs()) == 0) {
+    return Mistake("schedule.decay_steps pass before the rows that data.eval_time holds out are ",
+                   "trained, at a learning rate of 0. Leave schedule.decay_steps out, or give a ",
+                   "schedule.final_factor above 0");
+  }
+  if (schedule.FactorAt(state.step()) > 0) return OkStatus();
   return Mistake("schedule.decay_steps have passed, and schedule.final_factor is 0, so ",
                  live.data_partitions().empty()
                      ? "the job"

@@ -137,6 +137,21 @@ class Model(Builder):
         self.objective = "regression"
         return outputs
 
+    def output_classes(self, logits: Tensor, weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """For many classes: sets the prediction to softmax(logits), and the loss to its log loss.
+
+        `logits` has a column for each of data.classes. `weight` multiplies each row's loss.
+        """
+        with self.atomic():
+            greatest = self.op("reduce_max", X=logits, dim=[1], keep_dim=True)
+            shifted = self.op("elementwise_sub", X=logits, Y=greatest, axis=0)
+            total = self.op("reduce_sum", X=self.op("exp", X=shifted), dim=[1], keep_dim=True)
+            losses = self.op("log", X=total) - layers.dot(shifted, self._labels_for(logits))
+            chances = self.op("softmax", X=logits)
+            outputs = self.output(chances, losses if weight is None else losses * weight)
+        self.objective = "multiclass"
+        return outputs
+
     def output(self, prediction: Tensor, loss: Tensor) -> tuple[Tensor, Tensor]:
         """Sets the prediction, of the first label or of all, and the loss, whose mean is taken."""
         with self.atomic():
@@ -148,7 +163,7 @@ class Model(Builder):
         if not (block.has_var(PREDICTION) and block.has_var(LOSS)):
             raise InvalidArgumentError(
                 "the model has no prediction and loss yet; "
-                "call output_logit(), output_value() or output()"
+                "call output_logit(), output_value(), output_classes() or output()"
             )
         targets = [name for name in (PREDICTION, LOSS, PLACES) if block.has_var(name)]
         main = self.main.forward_only().prune(targets)

@@ -1,6 +1,6 @@
 """Exports a job's model, and scores with it in this process."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from oarlock import _core, command
@@ -95,12 +95,14 @@ def export(
     *,
     format: Literal["native", "onnx"] = "native",
     quantize: Literal["fp16", "int8"] | None = None,
+    join: Mapping[str, PathLike] | None = None,
     overwrite: bool = False,
 ) -> None:
     """Writes the job's latest checkpoint as a model for serving, as `oarlock export` does."""
     arguments = [absolute(job_dir), f"--out={absolute(out)}", f"--format={format}"]
     if quantize is not None:
         arguments.append(f"--quantize={quantize}")
+    arguments += [f"--join={name}={absolute(file)}" for name, file in (join or {}).items()]
     if overwrite:
         arguments.append("--overwrite")
     command.output_of(["export", *arguments])

@@ -27,7 +27,8 @@ class FormatTest : public testing::TestWithParam<const char*> {
     Must(storage.Replace("rows", seed % 3 == 0 ? file.bytes
                                                : InPieces(seed % 3 == 1 ? Gzip : Zstd, file.bytes,
                                                           1 + random.Below(4), random)));
-    const pb::DataConfig data = WrittenData(GetParam());
+    pb::DataConfig data = WrittenData(GetParam());
+    data.set_decimal(file.decimal);
     ASSERT_EQ(DetectFormat(storage, "rows"), StatusOr<std::string>(GetParam()));
     ExpectRows(StreamRows(storage, "rows", data), file.rows);
     ExpectRows(IndexAndReadRows(storage, "rows", data), file.rows);

@@ -19,7 +19,7 @@ TEST(FormatTable, NamesEachFormatOnce) {
     EXPECT_EQ(format.traits().name, name);
     EXPECT_EQ(format.NewPairParser() == nullptr, format.traits().has_schema) << name;
   }
-  EXPECT_THAT(FormatNamed("xml"), IsMistake("must be criteo, csv, libsvm, libffm, slots, parquet "
+  EXPECT_THAT(FormatNamed("xml"), IsMistake("must be criteo, csv, jsonl, libsvm, libffm, slots, parquet "
                                             "or tfrecord, not 'xml'"));
 }
 
@@ -27,8 +27,11 @@ TEST(StoredLayout, ComesBackAsItWasStored) {
   for (const char* format : kWrittenFormats) {
     Random random({1});
     MemoryStorage storage;
-    Must(storage.Replace("rows", RandomFile(format, 20, random).bytes));
-    const pb::FileLayout stored = Must(IndexFile(storage, "rows", WrittenData(format))).layout();
+    const WrittenFile file = RandomFile(format, 20, random);
+    pb::DataConfig data = WrittenData(format);
+    data.set_decimal(file.decimal);
+    Must(storage.Replace("id=7/rows", file.bytes));
+    const pb::FileLayout stored = Must(IndexFile(storage, "id=7/rows", data)).layout();
     EXPECT_EQ(stored.format(), format);
     EXPECT_EQ(StoreLayout(Must(LoadLayout(stored))).DebugString(), stored.DebugString());
   }
@@ -42,7 +45,7 @@ TEST(StoredLayout, IsObeyedByTrainersThatWouldGuessAnother) {
   Must(storage.Replace("rows", "y,a,b\n1,7,8\n"));
   Dealer dealer({Must(IndexFile(storage, "rows", data))}, train);
   Must(storage.Replace("rows", "y,b,a\n1,7,8\n"));
-  LaneReader reader({data, train, dealer.rows(), {0}}, &storage,
+  LaneReader reader({data, {}, train, dealer.rows(), {0}}, &storage,
                     [&](int64_t epoch, int lane, int64_t from_row) {
                       return dealer.Deal(epoch, lane, from_row, 1);
                     });

@@ -18,6 +18,16 @@ TEST(Ranges, ExpandInTheirOwnSpelling) {
     EXPECT_THAT(Must(ExpandRanges(plain)), ElementsAre(plain));
 }
 
+TEST(Ranges, KnowHours) {
+  EXPECT_THAT(Must(ExpandRanges("{2026-02-28T23..2026-03-01T00}.csv")),
+              ElementsAre("2026-02-28T23.csv", "2026-03-01T00.csv"));
+  EXPECT_THAT(Must(ExpandRanges("{2026123123..2027010100}")), ElementsAre("2026123123", "2027010100"));
+  EXPECT_THAT(Must(ExpandRanges("dt={2026-03-01/hour=23..2026-03-02/hour=00}")),
+              ElementsAre("dt=2026-03-01/hour=23", "dt=2026-03-02/hour=00"));
+  EXPECT_THAT(ExpandRanges("{2026-03-01T23..2026-03-01T24}"), IsMistake("is no hour"));
+  EXPECT_THAT(ExpandRanges("{2026-03-01T23..2026-03-02}"), IsMistake("written alike"));
+}
+
 TEST(Partitions, AreNamedByWhatTellsThemApart) {
   const auto first_name = [](const std::vector<std::string>& entries) {
     pb::Manifest manifest;

@@ -50,7 +50,7 @@ TEST(Records, WhatACsvWriterWroteComesBack) {
           cell += "abc1.,;\t|\"\n"[random.Below(seed % 3 == 0 ? 4 : 11)];
         std::string quoted = "\"";
         for (const char c : cell) quoted.append(c == '"' ? 2 : 1, c);
-        text += dialect.delimiter +
+        text += dialect.delimiter.first() +
                 (cell.find_first_of(",;\t|\"\n") == std::string::npos ? cell : quoted + '"');
       }
       text += seed % 2 == 0 ? "\n" : "\r\n";

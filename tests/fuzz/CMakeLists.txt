@@ -1,5 +1,5 @@
 set(sources exercise.cc feeds.cc mutate.cc)
-set(reader_sources readers.cc readers_target.cc streams.cc)
+set(reader_sources readers.cc readers_target.cc streams.cc values.cc)
 
 if(OARLOCK_FUZZ)
   # The engine's library would bring the tables, the data readers and gRPC with it.
@@ -11,12 +11,12 @@ if(OARLOCK_FUZZ)
   target_link_libraries(oarlock_fuzz PRIVATE oarlock_models oarlock_paddle)
   target_link_options(oarlock_fuzz PRIVATE -fsanitize=fuzzer)
 
-  # The libraries of data and proto would bring the lanes, and the messages of programs and checkpoints.
+  # The libraries of data and proto would bring the lanes, and the messages of the cluster.
   get_target_property(readers oarlock_data SOURCES)
   list(FILTER readers EXCLUDE REGEX "/lane[a-z_]*\\.cc$")
   get_target_property(libraries oarlock_data LINK_LIBRARIES)
   list(REMOVE_ITEM libraries oarlock_proto)
-  set(messages data example job key)
+  set(messages checkpoint data example job key program)
   list(TRANSFORM messages REPLACE ".+" ${PROJECT_BINARY_DIR}/generated/proto/\\0.pb.cc)
   set(support memory_storage random_files read_back saving typist)
   list(TRANSFORM support REPLACE ".+" ../support/\\0.cc)

@@ -8,6 +8,7 @@
 #include "data/formats/format_table.h"
 #include "data/formats/tfrecord/frames.h"
 #include "tests/fuzz/streams.h"
+#include "tests/fuzz/values.h"
 #include "tests/support/memory_storage.h"
 #include "tests/support/random_files.h"
 #include "tests/support/saving.h"
@@ -118,6 +119,8 @@ StatusOr<int64_t> ExerciseDetected(std::string_view bytes) {
 std::string EveryFeatureSeed(const std::string& format) {
   const std::map<std::string, std::string> files = {
       {"csv", "y;n;id;tags\n1;;7;a:2/ b:.5\n0;[1 2];8;axb\n1;3;18446744073709551615;\n"},
+      {"jsonl", R"({"y":1,"id":7,"tags":{"a":2,"b":NaN}})" "\n" R"({"y":0,"n":[1,2],"id":8})" "\n"
+       R"({"y":1,"id":9,"tags":{"type":0,"size":4,"indices":[1,3],"values":[0.5,2e-3]}})" "\n"},
       {"slots", "y:1 id:7 tags:a:2 tags:b\ny:0 n:1 n:2 id:8\ny:1 n:3 id:9\n"}};
   return files.contains(format) ? static_cast<char>(kEveryFeature) + files.at(format) : "";
 }
@@ -129,6 +132,7 @@ StatusOr<int64_t> ExerciseReader(const std::string& target, std::string_view inp
   const auto settings = static_cast<uint8_t>(input[0]);
   const bool is_other = (settings & kOtherFormat) != 0;
   std::string bytes(input.substr(1));
+  if (target == "values") return ExerciseValue(bytes, settings);
   if (target == "tfrecord" && !is_other) bytes = Reframed(bytes);
   if (!IsWorthReading(bytes)) return 0;
   if (target != "streams") {
@@ -140,6 +144,7 @@ StatusOr<int64_t> ExerciseReader(const std::string& target, std::string_view inp
 }
 
 std::vector<std::string> ReaderSeeds(const std::string& target) {
+  if (target == "values") return ValueSeeds();
   std::vector<std::string> seeds;
   for (uint64_t seed = 0; seed < 36; ++seed) {
     Random random({seed});
@@ -148,11 +153,15 @@ std::vector<std::string> ReaderSeeds(const std::string& target) {
                                : is_criteo         ? "criteo"
                                                    : target;
     // More than 16 rows make several shards.
-    std::string bytes = RandomFile(format, seed == 7 ? 40 : 1 + seed % 4, random).bytes;
+    const WrittenFile file = RandomFile(format, seed == 7 ? 40 : 1 + seed % 4, random);
+    // With no job to give the mark, numbers with a decimal comma may be left unread.
+    if (target == "streams" && file.decimal == ",") continue;
+    std::string bytes = file.bytes;
     if (target == "streams" && seed >= 12) {
       bytes = InPieces(seed < 24 ? Gzip : Zstd, bytes, 1 + random.Below(3), random);
     }
-    seeds.push_back(static_cast<char>(is_criteo ? kOtherFormat : 0) + bytes);
+    const int mark = file.decimal == "," && target == "csv" ? kDecimalComma : 0;
+    seeds.push_back(static_cast<char>(is_criteo ? kOtherFormat : mark) + bytes);
   }
   if (std::string seed = EveryFeatureSeed(target); !seed.empty()) seeds.push_back(std::move(seed));
   return seeds;

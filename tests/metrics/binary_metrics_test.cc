@@ -59,7 +59,7 @@ TEST(BinaryMetrics, MergedPartsGiveTheWholesFiguresEvenWhenCoarsened) {
     Must(merged.Merge(part.State()));
   }
   EXPECT_GT(merged.State().dropped_bits(), 0);
-  EXPECT_EQ(merged.rows(), 5000);
+  EXPECT_EQ(merged.weight(), 5000);
   EXPECT_EQ(merged.Auc(), whole.Auc());
   EXPECT_NEAR(merged.Auc().value_or(-1), AucOfAllPairs(scored), 1e-4);
   EXPECT_NEAR(merged.LogLoss().value_or(-1), whole.LogLoss().value_or(1), 1e-12);

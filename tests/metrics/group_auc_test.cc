@@ -34,7 +34,7 @@ double GroupByGroup(const std::vector<Row>& rows, int zero_bits) {
   double sum = 0;
   double weights = 0;
   for (const auto& [group, metrics] : groups) {
-    const double weight = metrics.Auc() ? static_cast<double>(metrics.rows()) : 0;
+    const double weight = metrics.Auc() ? metrics.weight() : 0;
     sum += weight * metrics.Auc().value_or(0);
     weights += weight;
   }

@@ -81,11 +81,12 @@ class SimulationTest : public testing::Test {
       const auto summary = nlohmann::json::parse(outcome.summary);
       EXPECT_EQ(summary["state"], "finished");
       EXPECT_EQ(summary["rows_trained"], config.job.train().epochs() * kGoodRows);
+      const bool is_by_time = config.job.data().has_eval_time();
       EXPECT_EQ(summary["table_rows"], outcome.weights.size());
-      EXPECT_EQ(summary["eval"]["rows"], kGoodRows);
+      EXPECT_EQ(summary["eval"]["rows"], is_by_time ? kGoodRows / 4 : kGoodRows);
       EXPECT_EQ(summary["rows_rejected"], kRows - kGoodRows);
       EXPECT_THAT(outcome.checkpoint.damaged_manifests(), testing::IsEmpty());
-      ExpectEachBadRowListed(outcome.rejected);
+      ExpectEachBadRowListed(outcome.rejected, is_by_time ? 1 : 2);
       check(outcome);
       for (const pb::Recovery& recovery : outcome.checkpoint.recoveries())
         recovered_.insert(recovery.role());
@@ -96,8 +97,8 @@ class SimulationTest : public testing::Test {
     EXPECT_GT(increments_, 0);
   }
 
-  // Once from training, and once from evaluation.
-  static void ExpectEachBadRowListed(const std::string& rejected) {
+  // Once from training, and once more from an evaluation of the same files.
+  static void ExpectEachBadRowListed(const std::string& rejected, int times) {
     std::multiset<int> rows;
     std::istringstream lines(rejected);
     for (std::string line; std::getline(lines, line);) {
@@ -105,7 +106,7 @@ class SimulationTest : public testing::Test {
       rows.insert(std::stoi(line.substr(line.find('\t'))) - 2 +
                   (day == 's' ? 0 : (day - '0') * kRows / kDays));
     }
-    for (int row = 0; row < kRows; ++row) EXPECT_EQ(rows.count(row), IsBad(row) ? 2 : 0) << row;
+    for (int row = 0; row < kRows; ++row) EXPECT_EQ(rows.count(row), IsBad(row) ? times : 0) << row;
   }
 
   void ExpectTheCalmModel(const std::vector<std::string>& settings, Faults faults) {
@@ -165,6 +166,11 @@ class SimulationTest : public testing::Test {
 
 TEST_F(SimulationTest, SeededFaultsAndOtherPserversLeaveTheSameBits) {
   ExpectTheCalmModel({}, kRough);
+}
+
+TEST_F(SimulationTest, SeededFaultsLeaveTheSameBitsWhenTheLatestRowsAreHeldOut) {
+  ExpectTheCalmModel({"data.eval=null", "data.eval_fraction=0.25", "data.eval_time=n", "evaluation.keep_best=true",
+                      "evaluation.every_epochs=2"}, kRough);
 }
 
 TEST_F(SimulationTest, SeededFaultsAndOtherTrainersLeaveTheSameBitsWhenExact) {

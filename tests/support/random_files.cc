@@ -8,6 +8,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
+#include <nlohmann/json.hpp>
 
 #include "base/hash.h"
 #include "tests/support/saving.h"
@@ -42,7 +43,7 @@ class Lines {
     rows_.push_back(std::move(row));
     Add(line);
   }
-  WrittenFile Save(const Typist& typist) const { return {typist.Save(text_), rows_}; }
+  WrittenFile Save(const Typist& typist) const { return {typist.Save(text_), rows_, typist.decimal()}; }
 
  private:
   std::string text_;
@@ -73,7 +74,7 @@ struct Click {
 
 WrittenFile Csv(size_t rows, Random& random) {
   Typist typist(random, /*plain=*/false);
-  const std::string delimiter = typist.Pick({",", "\t", ";", "|"});
+  const std::string delimiter = typist.Pick({",", "\t", ";", "|", "::", "\x01"});
   const std::string pad = typist.Pick({"", "", " "});
   const std::string empty_columns = typist.Pick({"", "", delimiter, delimiter + delimiter});
   const bool quotes_all = typist.OneIn(4);
@@ -190,6 +191,21 @@ WrittenFile Slots(size_t rows, Random& random) {
   return lines.Save(typist);
 }
 
+WrittenFile JsonLines(size_t rows, Random& random) {
+  Typist typist(random, /*plain=*/true);
+  Lines lines;
+  for (size_t i = 0; i < rows; ++i) {
+    const Click click(typist, ", \n\"\\", i == 0);
+    nlohmann::json row = {{"y", click.y}, {"note", {{"a", {1, nullptr}}, {"b", {{"c", 2.5}}}}}};
+    if (typist.OneIn(2)) row["y"] = click.y ? 1 : 0;
+    if (click.n || typist.OneIn(2)) row["n"] = click.n ? nlohmann::json(Units(click.n)) : nullptr;
+    if (!click.id.empty()) row[typist.Pick({"id", "ID"})] = click.id;
+    if (!click.tags.empty() || typist.OneIn(2)) row["tags"] = click.tags;
+    lines.Add(row.dump(-1, ' ', /*ensure_ascii=*/typist.OneIn(2)), click.Read());
+  }
+  return lines.Save(typist);
+}
+
 std::string Varint(uint64_t number) {
   std::string out;
   for (; number >= 0x80; number >>= 7) out += static_cast<char>(number | 0x80);
@@ -262,6 +278,7 @@ pb::DataConfig WrittenData(const std::string& format) {
 WrittenFile RandomFile(const std::string& format, size_t rows, Random& random) {
   if (format == "csv") return Csv(rows, random);
   if (format == "criteo") return Criteo(rows, random);
+  if (format == "jsonl") return JsonLines(rows, random);
   if (format == "slots") return Slots(rows, random);
   if (format == "tfrecord") return TfRecords(rows, random);
   return Indexed(format == "libffm", rows, random);

@@ -10,11 +10,12 @@
 namespace oarlock {
 
 inline constexpr std::array kWrittenFormats = {"csv",    "criteo", "libsvm",
-                                               "libffm", "slots",  "tfrecord"};
+                                               "libffm", "slots",  "tfrecord", "jsonl"};
 
 struct WrittenFile {
   std::string bytes;
   ReadRows rows;
+  std::string decimal = ".";  // What a job would decide of it.
 };
 
 // The data section for files of `format`. Those with named columns have the label y, the number n,

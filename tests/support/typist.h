@@ -31,6 +31,8 @@ class Typist {
   std::string Number(Cents cents);
   std::string Label(bool label) const { return labels_[label ? 1 : 0]; }
 
+  const std::string& decimal() const { return decimal_; }
+
   // `text` is UTF-8 with LFs. It gets the writer's line ends and encoding.
   std::string Save(std::string text) const;
 

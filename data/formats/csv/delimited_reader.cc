@@ -8,20 +8,25 @@ namespace {
 constexpr std::string_view kQuotingAdvice =
     "; if quotes are plain text here, set data.quoting: false";
 
-void Copy(const CellSplitter& row, Cells& cells) {
-  cells.Clear();
-  for (size_t i = 0; i < row.size(); ++i) {
-    cells.Add(row[i]);
-    cells.EndCell();
-  }
-}
-
 }  // namespace
 
 DelimitedReader::DelimitedReader(const Layout& layout)
     : layout_(layout),
       splitter_(layout.dialect),
       unquoted_({.delimiter = layout.dialect.delimiter, .quoting = false}) {}
+
+void DelimitedReader::Copy(const CellSplitter& row, Cells& cells) const {
+  cells.Clear();
+  const size_t own = layout_.folder_values.empty() ? row.size() : layout_.cells;
+  for (size_t i = 0; i < own; ++i) {
+    cells.Add(i < row.size() ? row[i] : "");
+    cells.EndCell();
+  }
+  for (const auto& [cell, value] : layout_.folder_values) {
+    cells.Add(value);
+    cells.EndCell();
+  }
+}
 
 std::string DelimitedReader::Read(std::string_view record, Cells& cells, RowTest is_row) {
   if (!splitter_.Split(record)) {
@@ -56,9 +61,8 @@ bool DelimitedReader::IsSeveralRows(std::string_view record, Cells& cells, RowTe
 // In a row with too many cells or too few, only the first and the last are where they belong.
 std::optional<std::string_view> DelimitedReader::FindInBadRow(std::string_view record,
                                                               size_t cell) const {
-  const char delimiter = layout_.dialect.delimiter;
-  if (cell == 0) return record.substr(0, record.find(delimiter));
-  if (cell + 1 == layout_.cells) return record.substr(record.rfind(delimiter) + 1);
+  if (cell == 0) return layout_.dialect.delimiter.FirstCellOf(record);
+  if (cell + 1 == layout_.cells) return layout_.dialect.delimiter.LastCellOf(record);
   return std::nullopt;
 }
 

@@ -11,9 +11,10 @@ class DelimitedReader final : public CellReader {
 
   std::string Read(std::string_view record, Cells& cells, RowTest is_row) override;
   std::optional<std::string_view> FindInBadRow(std::string_view record, size_t cell) const override;
-  CellSplitter* splitter() override { return &splitter_; }
+  CellSplitter* splitter() override { return layout_.folder_values.empty() ? &splitter_ : nullptr; }
 
  private:
+  void Copy(const CellSplitter& row, Cells& cells) const;
   bool IsSeveralRows(std::string_view record, Cells& cells, RowTest is_row);
 
   Layout layout_;

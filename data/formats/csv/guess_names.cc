@@ -61,7 +61,9 @@ Dialect GuessDialect(const Head& head) {
     best = dialect;
     best_fitness = fitness;
   };
-  for (const char delimiter : {'\t', ';', ',', '|'}) consider({.delimiter = delimiter});
+  // Of those that fit equally well, the first counts.
+  for (const std::string_view delimiter : {"\x01", "\t", ";", ",", "|", "::"})
+    consider({.delimiter = Delimiter(delimiter)});
   if (best_fitness == 0) {
     // Prose has spaces too, so they must fit nearly every row.
     best_fitness = 1;

@@ -6,6 +6,8 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "data/formats/columns.h"
+#include "data/formats/csv/locale.h"
+#include "data/formats/folder_columns.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -101,7 +103,7 @@ StatusOr<Reading> BestReading(const Head& head, const std::string& path, const T
                               const Names& optional) {
   const Names wanted = KeysOf(hints.wanted);
   Reading best;
-  for (const char delimiter : hints.delimiters) {
+  for (const Delimiter delimiter : hints.delimiters) {
     Reading reading{.layout = {.dialect = {delimiter, hints.quoting},
                                .offset = static_cast<int64_t>(head.start)}};
     const std::vector<FirstRow> first = FirstRows(head, reading.layout.dialect, kSniffedRows);
@@ -124,35 +126,14 @@ StatusOr<Reading> BestReading(const Head& head, const std::string& path, const T
   return Mistake(path, " has more than ", Count(kMostColumns, "column"));
 }
 
-// The mark that most of the first numbers show. Labels such as 1.0 only break a tie.
-Status FindDecimal(const Head& head, const std::string& path, const pb::DataConfig& data,
-                   Layout& layout) {
-  constexpr int64_t kVotesOfANumber = 1 << 24;
-  std::map<int, int64_t> number_cells;  // And their votes.
-  const std::vector<InputColumn> columns = InputColumns(data);
-  const size_t group_cells = data.has_group() && layout.labels == Labels::kRequired ? 1 : 0;
-  for (size_t i = 0; i + group_cells < layout.positions.size(); ++i) {
-    const bool is_label = i >= columns.size() && i < columns.size() + LabelCount(data) &&
-                          ObjectiveOf(data, i - columns.size()).has_classes;
-    if (i >= columns.size() || (columns[i].is_number() && *columns[i].split() == '\0'))
-      number_cells[layout.positions[i]] = is_label ? 1 : kVotesOfANumber;
+// Adds a cell for each wanted column that only the file's folders give.
+void AddFolderColumns(const std::string& path, const Names& wanted, Names& keys, Layout& layout) {
+  for (FolderColumn& folder : FolderColumnsOf(path)) {
+    std::string key = NameKey(folder.name);
+    if (std::ranges::count(wanted, key) == 0 || std::ranges::count(keys, key) > 0) continue;
+    layout.folder_values[static_cast<int>(keys.size())] = std::move(folder.value);
+    keys.push_back(std::move(key));
   }
-  RecordCursor cursor(head.text.substr(layout.offset), layout.dialect, layout.line, head.complete);
-  CellSplitter cells(layout.dialect);
-  std::map<Decimal, int64_t> votes;
-  Status open_question;
-  while (const std::optional<Record> record = cursor.Next()) {
-    if (!cells.Split(record->text) || !layout.Fits(cells)) continue;
-    for (const auto& [cell, say] : number_cells) {
-      votes[DecimalShownBy(cells[cell])] += say;
-      if (!open_question.ok() || cells[cell].find(',') == std::string_view::npos) continue;
-      if (ParseNumber(cells[cell], Decimal::kUnknown).kind != Number::kAmbiguous) continue;
-      open_question = Mistake(path, ":", record->line, ": ", Quote(cells[cell]), kAmbiguousNumber);
-    }
-  }
-  const int64_t lead = votes[Decimal::kComma] - votes[Decimal::kPoint];
-  if (lead != 0) layout.decimal = lead > 0 ? Decimal::kComma : Decimal::kPoint;
-  return lead == 0 ? open_question : OkStatus();
 }
 
 }  // namespace
@@ -187,22 +168,28 @@ bool HasRowNames(size_t names, Rows rows) {
 
 StatusOr<Layout> SniffLayout(FileStart& file, TableHints hints, const pb::DataConfig& data,
                              Labels labels) {
-  if (!data.delimiter().empty()) hints.delimiters = data.delimiter();
-  hints.wanted = WantedColumns(data, labels);
+  if (!data.delimiter().empty()) hints.delimiters = {Delimiter(data.delimiter())};
+  const Names wanted = hints.wanted = KeysOf(WantedColumns(data, labels));
+  for (const FolderColumn& folder : FolderColumnsOf(file.path))
+    std::erase(hints.wanted, NameKey(folder.name));
+  // With no name to know it by, any row would pass for a header.
+  if (hints.wanted.empty()) hints.wanted = wanted;
   OARLOCK_ASSIGN(const Head head, Head::Peek(file.input, file.path));
   // A file that is only to be scored may lack the labels.
   const Names optional = labels == Labels::kIgnored ? LabelNames(data) : Names();
   OARLOCK_ASSIGN(Reading best, BestReading(head, file.path, hints, optional));
   best.layout.labels = labels;
   if (best.score.first < 0) return best.layout;
-  const Names keys = KeysOf(best.names);
+  Names keys = KeysOf(best.names);
   best.layout.dialect.skips_empty_rows = std::ranges::count(keys, NameKey(LabelNames(data)[0])) > 0;
+  AddFolderColumns(file.path, wanted, keys, best.layout);
   StatusOr<Layout> layout = PlaceColumns(keys, data, best.layout);
   if (!layout.ok()) {
     return Mistake(file.path, " has ", Message(layout.status()),
                    ". For a file with no header, set data.columns");
   }
-  OARLOCK_TRY(data.has_decimal() ? OkStatus() : FindDecimal(head, file.path, data, *layout));
+  layout->cells = best.names.size();
+  OARLOCK_TRY(FindLocale(head, file.path, data, *layout));
   return layout;
 }
 

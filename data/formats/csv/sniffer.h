@@ -1,5 +1,5 @@
-// Finds how delimited text is laid out: the delimiter, titles, the header, row names, empty columns
-// and the decimal mark. It goes by the columns' names, which a job gives, or else GuessNames.
+// Finds how delimited text is laid out: the delimiter, titles, the header, row names, and empty
+// columns. It goes by the columns' names, which a job gives, or else GuessNames.
 #pragma once
 
 #include <span>
@@ -12,7 +12,8 @@ namespace oarlock {
 
 // What is known of a table before it is read.
 struct TableHints {
-  std::string delimiters = ",\t;|";  // To choose from.
+  // To choose from.
+  std::vector<Delimiter> delimiters = {kUsualDelimiters.begin(), kUsualDelimiters.end()};
   bool quoting = true;
   std::vector<std::string> columns;  // Of a file with no header. Empty if it must have one.
   std::vector<std::string> wanted;   // The names that a header is known by.

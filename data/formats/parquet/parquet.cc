@@ -24,7 +24,7 @@ class Parquet final : public DataFormat {
  public:
   Parquet()
       : DataFormat(
-            {.name = "parquet", .is_text = false, .has_schema = true, .file_ending = ".parquet"}) {}
+            {.name = "parquet", .is_text = false, .has_types = true, .has_schema = true, .file_ending = ".parquet"}) {}
 
   // The fifth byte tells it from text whose first column is called PAR1.
   bool HasMagic(std::string_view start) const override {

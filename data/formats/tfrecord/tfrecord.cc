@@ -35,7 +35,7 @@ class ExampleParser final : public PairParser {
 
 class TfRecord final : public PairFormat {
  public:
-  TfRecord() : PairFormat({.name = "tfrecord", .is_text = false}) {}
+  TfRecord() : PairFormat({.name = "tfrecord", .is_text = false, .has_types = true}) {}
 
   bool HasMagic(std::string_view start) const override { return StartsTfRecord(start); }
 

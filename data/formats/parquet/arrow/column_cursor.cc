@@ -125,6 +125,54 @@ class RepeatingCursor final : public ColumnCursor {
   std::string value_;
 };
 
+class EntriesCursor final : public ColumnCursor {
+ public:
+  EntriesCursor(std::unique_ptr<ColumnCursor> keys, std::unique_ptr<ColumnCursor> values)
+      : keys_(std::move(keys)), values_(std::move(values)) {}
+
+  void Start(parquet::RowGroupReader& group) override {
+    keys_->Start(group);
+    values_->Start(group);
+  }
+
+  void AddCells(std::span<PackedRow> rows) override {
+    for (PackedRow& row : rows) {
+      ReadLists(row);
+      const size_t count = lists_.count(1);
+      if (lists_.count(0) != 0 && lists_.count(0) != count)
+        throw parquet::ParquetException("A vector has not as many indices as values");
+      const size_t place = row.BeginList();
+      for (size_t i = 0; i < count; ++i) {
+        NumberBuffer buffer;
+        entry_ = lists_.count(0) == 0 ? NumberText(i, buffer) : lists_.value(0, i);
+        row.Add(entry_.append(1, kMapMark).append(lists_.value(1, i)));
+      }
+      row.EndList(place, static_cast<uint32_t>(count));
+    }
+  }
+
+  void Finish() override {
+    keys_->Finish();
+    values_->Finish();
+  }
+
+ private:
+  void ReadLists(const PackedRow& row) try {
+    both_.Clear();
+    keys_->AddCells({&both_, 1});
+    values_->AddCells({&both_, 1});
+    packed::Unpack(both_.bytes(), lists_);
+  } catch (const PackedRow::TooLong&) {
+    throw PackedRow::TooLong(&row);
+  }
+
+  std::unique_ptr<ColumnCursor> keys_;
+  std::unique_ptr<ColumnCursor> values_;
+  PackedRow both_;
+  Cells lists_;
+  std::string entry_;
+};
+
 // Makes a cursor if the column is stored as one of the types that its text can take.
 struct Maker {
   const SchemaField& leaf;
@@ -144,6 +192,11 @@ struct Maker {
 
 std::unique_ptr<ColumnCursor> ColumnCursor::Repeating(std::string value) {
   return std::make_unique<RepeatingCursor>(std::move(value));
+}
+
+std::unique_ptr<ColumnCursor> ColumnCursor::Entries(std::unique_ptr<ColumnCursor> keys,
+                                                    std::unique_ptr<ColumnCursor> values) {
+  return std::make_unique<EntriesCursor>(std::move(keys), std::move(values));
 }
 
 std::unique_ptr<ColumnCursor> ColumnCursor::Of(const SchemaField& leaf,

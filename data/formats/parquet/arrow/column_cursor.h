@@ -24,6 +24,9 @@ class ColumnCursor {
   static std::unique_ptr<ColumnCursor> Of(const parquet::arrow::SchemaField& leaf,
                                           const parquet::ColumnDescriptor& stored);
   static std::unique_ptr<ColumnCursor> Repeating(std::string value);
+  // The entries of a map, from two cursors of lists. Where `keys` has none, they count from 0.
+  static std::unique_ptr<ColumnCursor> Entries(std::unique_ptr<ColumnCursor> keys,
+                                               std::unique_ptr<ColumnCursor> values);
 
   virtual ~ColumnCursor() = default;
 

@@ -7,9 +7,9 @@
 #include <new>
 
 #include "base/version.h"
+#include "data/formats/folder_columns.h"
 #include "data/formats/limits.h"
 #include "data/formats/parquet/arrow/column_cursor.h"
-#include "data/formats/parquet/arrow/partitions.h"
 #include "data/formats/parquet/arrow/stored_file.h"
 #include "data/formats/parquet/module.h"
 
@@ -142,7 +142,7 @@ class ArrowFile final : public ParquetFile {
  public:
   explicit ArrowFile(std::shared_ptr<OpenFile> file) : file_(std::move(file)) {
     for (const SchemaField& field : file_->schema.schema_fields) Add(field, field.field->name());
-    for (Partition& partition : PartitionsOf(file_->path)) Add(std::move(partition));
+    for (FolderColumn& folder : FolderColumnsOf(file_->path)) Add(std::move(folder));
   }
 
   const std::vector<ParquetColumn>& columns() const override { return columns_; }
@@ -156,9 +156,7 @@ class ArrowFile final : public ParquetFile {
           !columns_[position].unreadable.empty()) {
         return Mistake(file_->path, " has changed: its columns are no longer the same");
       }
-      const auto& [leaf, value] = places_[position];
-      read.push_back(
-          {columns_[position].name, leaf ? Cursor(*leaf) : ColumnCursor::Repeating(value)});
+      read.push_back({columns_[position].name, Cursor(places_[position])});
     }
     auto rows = std::make_unique<Rows>(file_, std::move(read));
     OARLOCK_TRY(rows->SkipTo(first_row));
@@ -168,15 +166,54 @@ class ArrowFile final : public ParquetFile {
   }
 
  private:
+  struct Place {
+    const SchemaField* values = nullptr;  // Null for a folder's column.
+    const SchemaField* keys = nullptr;    // Of a map or a vector.
+    std::string folder_value;
+  };
+
+  // Null unless `leaf` is one whose type has a text.
   std::unique_ptr<ColumnCursor> Cursor(const SchemaField& leaf) const {
+    if (!leaf.is_leaf()) return nullptr;
     return ColumnCursor::Of(leaf, *file_->schema.descr->Column(leaf.column_index));
+  }
+
+  std::unique_ptr<ColumnCursor> Cursor(const Place& place) const {
+    if (place.values == nullptr) return ColumnCursor::Repeating(place.folder_value);
+    if (place.keys == nullptr) return Cursor(*place.values);
+    return ColumnCursor::Entries(Cursor(*place.keys), Cursor(*place.values));
+  }
+
+  // False unless both are leaves that can be read.
+  bool AddMap(const std::string& name, const SchemaField& keys, const SchemaField& values) {
+    if (Cursor(keys) == nullptr || Cursor(values) == nullptr) return false;
+    columns_.push_back({.name = name, .is_list = true});
+    places_.push_back({&values, &keys});
+    return true;
+  }
+
+  // A vector of Spark ML is a struct of its type, its size, and two lists.
+  void AddIfVector(const SchemaField& field, const std::string& name) {
+    constexpr std::array<std::string_view, 4> kNames = {"type", "size", "indices", "values"};
+    const auto name_of = [](const SchemaField& child) -> const auto& { return child.field->name(); };
+    const auto is_list = [](const SchemaField& child) {
+      return child.field->type()->id() == arrow::Type::LIST;
+    };
+    const std::vector<SchemaField>& parts = field.children;
+    if (std::ranges::equal(parts, kNames, {}, name_of) && is_list(parts[2]) && is_list(parts[3]))
+      AddMap(name, parts[2].children.at(0), parts[3].children.at(0));
   }
 
   // `list` is the one that the field is in, if any. So a list of structs gives a list for each
   // field.
   void Add(const SchemaField& field, const std::string& name, const SchemaField* list = nullptr) {
     const arrow::Type::type type = field.field->type()->id();
+    if (type == arrow::Type::MAP && list == nullptr) {
+      const std::vector<SchemaField>& entry = field.children.at(0).children;
+      if (AddMap(name, entry.at(0), entry.at(1))) return;
+    }
     if (type == arrow::Type::STRUCT) {
+      if (list == nullptr) AddIfVector(field, name);
       for (const SchemaField& child : field.children) {
         Add(child, name + "." + child.field->name(), list);
       }
@@ -186,24 +223,24 @@ class ArrowFile final : public ParquetFile {
       columns_.push_back({.name = name,
                           .is_list = list != nullptr,
                           .is_number = arrow::is_numeric(type) || arrow::is_decimal(type)});
-      places_.emplace_back(&field, "");
-      if (!field.is_leaf() || Cursor(field) == nullptr) {
+      places_.push_back({&field});
+      if (Cursor(field) == nullptr) {
         columns_.back().unreadable = Escape((list ? *list : field).field->type()->ToString());
       }
     }
   }
 
-  void Add(Partition partition) {
-    const std::string name = FoldCase(partition.name);
+  void Add(FolderColumn folder) {
+    const std::string name = FoldCase(folder.name);
     const auto has_name = [&](const ParquetColumn& own) { return FoldCase(own.name) == name; };
     if (std::ranges::any_of(columns_, has_name)) return;
-    columns_.push_back({.name = std::move(partition.name)});
-    places_.emplace_back(nullptr, std::move(partition.value));
+    columns_.push_back({.name = std::move(folder.name)});
+    places_.push_back({.folder_value = std::move(folder.value)});
   }
 
   std::shared_ptr<OpenFile> file_;
   std::vector<ParquetColumn> columns_;
-  std::vector<std::pair<const SchemaField*, std::string>> places_;  // A leaf, or a folder's value.
+  std::vector<Place> places_;
 };
 
 parquet::ReaderProperties ReaderProperties() {

@@ -1,4 +1,4 @@
-#include "init/statistics.h"
+#include "metrics/column_statistics.h"
 
 #include <algorithm>
 #include <array>
@@ -43,6 +43,18 @@ std::optional<double> AucOf(const Classes& classes, Score score) {
   return metrics.Auc();
 }
 
+// For each, the share of them that are lower.
+std::vector<double> RanksOf(const Numbers& numbers) {
+  Numbers sorted = numbers;
+  std::ranges::sort(sorted);
+  std::vector<double> ranks;
+  for (const std::optional<double>& number : numbers) {
+    const auto lower = std::ranges::lower_bound(sorted, number) - sorted.begin();
+    ranks.push_back(static_cast<double>(lower) / static_cast<double>(sorted.size()));
+  }
+  return ranks;
+}
+
 }  // namespace
 
 // Each half of the rows is scored by the other's rates, or a unique key would look perfect.
@@ -65,21 +77,21 @@ std::optional<double> AucAlone(const KeysByRow& keys, const Classes& classes) {
   });
 }
 
+std::optional<double> AucInOrder(const Numbers& numbers, const Classes& classes) {
+  const std::vector<double> ranks = RanksOf(numbers);
+  const std::optional<double> auc = AucOf(classes, [&](size_t row) { return ranks[row]; });
+  return auc ? std::optional(std::max(*auc, 1 - *auc)) : std::nullopt;
+}
+
 // By the numbers' order, or by ranges of them, which also see whether one is missing.
 std::optional<double> AucAlone(const Numbers& numbers, const Classes& classes) {
-  constexpr size_t kRanges = 64;
-  Numbers sorted = numbers;
-  std::ranges::sort(sorted);
-  std::vector<double> ranks;
-  KeysByRow ranges;
-  for (const std::optional<double>& number : numbers) {
-    const size_t rank = std::ranges::lower_bound(sorted, number) - sorted.begin();
-    ranks.push_back(static_cast<double>(rank) / static_cast<double>(sorted.size()));
-    ranges.push_back({number ? rank * kRanges / sorted.size() : kRanges});
-  }
-  const std::optional<double> in_order = AucOf(classes, [&](size_t row) { return ranks[row]; });
+  constexpr uint64_t kRanges = 64;
+  const std::optional<double> in_order = AucInOrder(numbers, classes);
   if (!in_order) return std::nullopt;
-  return std::max({*in_order, 1 - *in_order, AucAlone(ranges, classes).value_or(0)});
+  KeysByRow ranges;
+  for (const double rank : RanksOf(numbers))
+    ranges.push_back({numbers[ranges.size()] ? static_cast<uint64_t>(rank * kRanges) : kRanges});
+  return std::max(*in_order, AucAlone(ranges, classes).value_or(0));
 }
 
 // By chance, the chi-square of a pair of neighbours has a mean of 1 and a variance of at most 2.

@@ -1,4 +1,4 @@
-#include "init/names.h"
+#include "data/guesses/names.h"
 
 #include <algorithm>
 #include <vector>
@@ -23,14 +23,26 @@ constexpr std::string_view kQuantities =
     " n num count cnt total sum mean avg min max age price cost amount bid income salary balance "
     "gain loss score rating rate ratio size length width height weight distance duration seconds "
     "minutes hours days years views clicks visits quantity qty ";
+constexpr std::string_view kTargets = " rating stars overall score grade price sales revenue ";
+constexpr std::string_view kClasses = " class label category digit species genre type ";
+constexpr std::string_view kTimes =
+    " time timestamp ts date datetime dt ds epoch unixtime created updated at day when ";
+constexpr std::string_view kOtherTimes =
+    " birth birthday birthdate dob born signup sign register registered registration join joined "
+    "release released launch expiry expires expiration due first last since publish published ";
+constexpr std::string_view kHistories =
+    " history hist histories seq sequence recent previous prev past last viewed watched clicked "
+    "bought purchased cart items ";
+constexpr std::string_view kUsers = " user userid uid customer member visitor reviewer session ";
 constexpr std::string_view kEvaluation = " test eval val valid validation holdout ";
 
 bool Has(std::string_view list, const std::string& word) {
   return list.find(Cat(" ", word, " ")) != std::string_view::npos;
 }
 
-// "movieId2" and "MOVIE_ID" are both "movie" and "id".
+// "movieId2" and "MOVIE_ID" are both "movie" and "id". RecBole adds a type, as in "movie_id:token".
 std::vector<std::string> Words(std::string_view name) {
+  name = name.substr(0, std::min(name.find(":token"), name.find(":float")));
   std::vector<std::string> words;
   char previous = ' ';
   for (const char c : name) {
@@ -67,6 +79,27 @@ bool IsNamedAsIdentifier(std::string_view column) {
 
 bool IsNamedAsQuantity(std::string_view column) {
   return HasWordOf(kQuantities, column) && !IsNamedAsIdentifier(column);
+}
+
+bool IsNamedAsTarget(std::string_view column) {
+  return IsNamedAsLabel(column) || (HasWordOf(kTargets, column) && !IsNamedAsIdentifier(column));
+}
+
+bool IsNamedAsClass(std::string_view column) { return HasWordOf(kClasses, column); }
+bool IsNamedAsTime(std::string_view column) { return HasWordOf(kTimes, column); }
+bool IsNamedAsOtherTime(std::string_view column) { return HasWordOf(kOtherTimes, column); }
+bool IsNamedAsVersion(std::string_view column) {
+  return HasWordOf(" version ver osv build sdk ", column);
+}
+bool IsNamedAsHistory(std::string_view column) { return HasWordOf(kHistories, column); }
+bool IsNamedAsUser(std::string_view column) { return HasWordOf(kUsers, column); }
+
+bool ShareAWord(std::string_view column, std::string_view other) {
+  const std::vector<std::string> others = Words(other);
+  return std::ranges::any_of(Words(column), [&](const std::string& word) {
+    const auto is_it = [&](const std::string& each) { return word == each || word == each + "s"; };
+    return word != "id" && word != "ids" && std::ranges::any_of(others, is_it);
+  });
 }
 
 bool IsNamedForEvaluation(std::string_view path) {

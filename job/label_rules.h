@@ -1,0 +1,17 @@
+// The rules for a job's labels.
+#pragma once
+
+#include "data/formats/format.h"
+#include "job/job_file.h"
+#include "settings/defaults.h"
+
+namespace oarlock {
+
+// Completes the labels and their objectives. `stored` is null for a job that starts afresh.
+Status CompleteLabels(const FormatTraits& format, const StoredJob* stored, pb::Job& job);
+
+// For a multiclass label with no data.classes, it reads the label of every training row. A class
+// that a sample missed could never be learned.
+Status FindClasses(Storage& storage, const JobContext& context, pb::DataConfig& data);
+
+}  // namespace oarlock
