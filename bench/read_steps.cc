@@ -41,8 +41,8 @@ StatusOr<double> RowsPerSecond(const std::string& job_file, int threads, int pse
   std::iota(lanes.begin(), lanes.end(), 0);
   ThreadPool pool(threads);
   OARLOCK_ASSIGN(const TabletMap tablets, TabletMap::Create(DealTablets(pservers)));
-  StepReader reader({job.data(), job.train(), dealer.rows(), lanes}, &storage, deal, &plan, tablets,
-                    &pool);
+  StepReader reader({job.data(), {}, job.train(), dealer.rows(), lanes}, &storage, deal, &plan,
+                    tablets, &pool);
 
   const int64_t steps = TotalSteps(job.train(), dealer.rows());
   const auto start = std::chrono::steady_clock::now();

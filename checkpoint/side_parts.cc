@@ -36,7 +36,8 @@ StatusOr<std::string> PartFor(Storage& storage, const CheckpointStore& store,
 std::vector<std::string> SidePartPaths(const std::string& checkpoint_dir,
                                        const pb::Manifest& manifest) {
   std::vector<std::string> paths;
-  for (const std::string& part : manifest.side_parts()) paths.push_back(PathOf(checkpoint_dir, part));
+  for (const std::string& part : manifest.side_parts())
+    paths.push_back(PathOf(checkpoint_dir, part));
   return paths;
 }
 

@@ -41,7 +41,8 @@ StatusOr<pb::Manifest> ParseManifest(std::string_view bytes) {
   if (!manifest.ParseFromString(std::string(payload))) {
     return Error(StatusCode::kDataLoss, "it holds no manifest");
   }
-  if (manifest.key_version() < 1 || manifest.key_version() > kKeyVersion || manifest.tablets() != kTablets) {
+  if (manifest.key_version() < 1 || manifest.key_version() > kKeyVersion ||
+      manifest.tablets() != kTablets) {
     return Error(StatusCode::kUnimplemented, "it has key version ", manifest.key_version(), " and ",
                  manifest.tablets(), " tablets, which this oarlock does not read");
   }

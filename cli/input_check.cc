@@ -189,8 +189,9 @@ Status InputCheck::LacksFeatures(const std::string& what) const {
 Status InputCheck::Scan(const std::string& path, const std::vector<std::string>& kept,
                         absl::FunctionRef<bool(const ScoredBatch&, const Layout&)> take) const {
   OARLOCK_ASSIGN(const std::vector<FileShare> whole, ShareOfFiles(*storage_, {path}, 0, 1));
-  OARLOCK_ASSIGN(const KeptLayout layout,
-                 FindKeptLayout(*storage_, path, predictor_->origin()->recipe(), settings_.labels, kept));
+  OARLOCK_ASSIGN(
+      const KeptLayout layout,
+      FindKeptLayout(*storage_, path, predictor_->origin()->recipe(), settings_.labels, kept));
   OARLOCK_ASSIGN(ShareReader reader, ShareReader::Open(*storage_, whole[0], layout.layout));
   FileScorer scorer(predictor_, pool_, path, std::move(reader), layout, kept);
   scorer.set_counts_coverage(!settings_.cold_start);

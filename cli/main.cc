@@ -92,11 +92,12 @@ class Program {
     init.add_option("FILE", init_.files, "Files, folders or globs")->required();
     init.add_option("--label", init_.label, "The column to predict; default: guessed");
     init.add_option("--objective", init_.objective, "What kind of value it is; default: guessed")
-->check(CLI::IsMember({"binary", "regression", "multiclass"}));
+        ->check(CLI::IsMember({"binary", "regression", "multiclass"}));
     init.add_option("--positive", init_.positive, "A label value that counts as 1; may be repeated")
         ->allow_extra_args(false);
-    init.add_option("--date-order", init_.date_order, "Of dates such as 03/04/2026; default: detected")
-->check(CLI::IsMember({"day_first", "month_first"}));
+    init.add_option("--date-order", init_.date_order,
+                    "Of dates such as 03/04/2026; default: detected")
+        ->check(CLI::IsMember({"day_first", "month_first"}));
     init.add_option("--max-bad-rows", init_.max_bad_rows,
                     "Accept the bad rows, and write this as data.max_bad_rows");
   }
@@ -263,7 +264,7 @@ class Program {
         eval.add_option("--baseline", score_.baseline, "A model to compare with")->check(NotEmpty);
     for (const auto& [metric, change] : {std::pair{"auc", "drop"},
                                          {"accuracy", "drop"},
-{"logloss", "rise"},
+                                         {"logloss", "rise"},
                                          {"rmse", "rise"},
                                          {"calibration", "drift"}}) {
       const auto set = [this, name = metric](double most) { score_.thresholds[name] = most; };
@@ -324,7 +325,7 @@ class Program {
     exporter.add_option("--quantize", export_.quantize, "Shrinks the tables' rows")
         ->check(CLI::IsMember({"fp16", "int8"}));
     exporter.add_option("--join", export_.joins, "NAME=FILE: a newer side table; may be repeated")
-->allow_extra_args(false);
+        ->allow_extra_args(false);
     exporter.add_flag("--overwrite", export_.overwrite, "Replace an earlier export");
 
     CLI::App& embeddings = Command("embeddings", "Write a feature's ids and vectors",

@@ -1,7 +1,6 @@
 #include "inference/export.h"
 
 #include <absl/container/flat_hash_set.h>
-
 #include <absl/strings/str_join.h>
 
 #include "base/folder_update.h"
@@ -87,7 +86,8 @@ Status CheckSharesKeys(const SideTable& old, const SideTable& newer, const std::
   bool shares = false;
   old.ForEach([&](std::string_view key, std::string_view) { shares = shares || newer.Find(key); });
   if (shares) return OkStatus();
-  return Mistake("--join: ", file, " has none of the keys of the table that the model was trained with");
+  return Mistake("--join: ", file,
+                 " has none of the keys of the table that the model was trained with");
 }
 
 // Gives the model the tables of `options` in place of its own.

@@ -55,7 +55,8 @@ Names TablesOf(const pb::DataConfig& data, const Placement& placement,
 bool HasFirstOrderWeights(const pb::DataConfig& data, const pb::BlockDesc& block,
                           const FeatureRows& rows) {
   const Names pooled = {"pooled." + SparseFeed(rows.feature.name())};
-  const std::vector<int32_t> sections = {rows.table.width - PredictedCount(data), PredictedCount(data)};
+  const std::vector<int32_t> sections = {rows.table.width - PredictedCount(data),
+                                         PredictedCount(data)};
   return FindVar(block, "first_order") != nullptr &&
          std::ranges::any_of(block.ops(), [&](const pb::OpDesc& op) {
            return op.type() == "split" && Arguments(op, "X") == pooled &&

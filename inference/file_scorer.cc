@@ -23,7 +23,8 @@ FileScorer::FileScorer(const Predictor* predictor, ThreadPool* pool, std::string
       reader_(std::move(reader)),
       data_(predictor->origin()->recipe()) {
   for (int i = 0; i < pool->threads(); ++i) {
-    tasks_.emplace_back(new Task{{data_, layout.layout, predictor->side_tables()}, {data_, layout, kept}});
+    tasks_.emplace_back(
+        new Task{{data_, layout.layout, predictor->side_tables()}, {data_, layout, kept}});
     tasks_.back()->scored.kept.resize(kept.size());
   }
 }

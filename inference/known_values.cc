@@ -213,7 +213,8 @@ std::vector<std::string> ColumnsOfSparse(const pb::DataConfig& recipe, const std
   }
   if (recipe.join().empty()) return columns;
   const std::vector<std::string> in_files = WantedColumns(recipe, Labels::kIgnored);
-  std::erase_if(columns, [&](const auto& column) { return std::ranges::count(in_files, column) == 0; });
+  std::erase_if(columns,
+                [&](const auto& column) { return std::ranges::count(in_files, column) == 0; });
   return columns;
 }
 

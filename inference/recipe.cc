@@ -127,7 +127,8 @@ NamedTensors ToInputs(const pb::DataConfig& recipe, const Batch& batch) {
   return inputs;
 }
 
-Status ParseRows(const pb::DataConfig& recipe, const SideTables& tables, const RawRows& rows, Batch& batch) {
+Status ParseRows(const pb::DataConfig& recipe, const SideTables& tables, const RawRows& rows,
+                 Batch& batch) {
   batch.Clear(recipe.sparse_size());
   const size_t width = rows.columns.size();
   if (width == 0 && rows.cells.empty()) return OkStatus();

@@ -14,6 +14,7 @@ Status ToBatch(const pb::DataConfig& recipe, std::span<const HostTensor* const> 
 NamedTensors ToInputs(const pb::DataConfig& recipe, const Batch& batch);
 
 // With the code that parses training files.
-Status ParseRows(const pb::DataConfig& recipe, const SideTables& tables, const RawRows& rows, Batch& batch);
+Status ParseRows(const pb::DataConfig& recipe, const SideTables& tables, const RawRows& rows,
+                 Batch& batch);
 
 }  // namespace oarlock

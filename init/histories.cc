@@ -28,7 +28,8 @@ Texts ValuesOf(const ColumnRole& role) {
 
 // The share of the values of the two that both have.
 double Overlap(const Texts& a, const Texts& b) {
-  const auto both = static_cast<double>(std::ranges::count_if(a, [&](const auto& x) { return b.contains(x); }));
+  const auto both =
+      static_cast<double>(std::ranges::count_if(a, [&](const auto& x) { return b.contains(x); }));
   return both / (static_cast<double>(a.size() + b.size()) - both);
 }
 
@@ -59,7 +60,8 @@ void ShareHistories(std::vector<ColumnRole>& roles) {
       const bool is_user = IsNamedAsUser(*other);
       const std::pair fit(!is_user && ShareAWord(name, *other), Overlap(values, its_values));
       if (fit.second < kLeastOverlap || fit <= best ||
-          (are_numbers && (is_user || !(fit.first || (IsNamedAsHistory(name) && IsNamedAsIdentifier(*other))))))
+          (are_numbers &&
+           (is_user || !(fit.first || (IsNamedAsHistory(name) && IsNamedAsIdentifier(*other))))))
         continue;
       best = fit;
       list.share = *other;

@@ -120,12 +120,14 @@ StatusOr<const SurveyColumn*> FindColumn(const Survey& survey, const std::string
 bool IsScale(const SurveyColumn& column) {
   constexpr size_t kMostSteps = 11;
   const NumberReading reading = ReadNumbers(column.cells);
-  return reading.is_numeric() && reading.distinct.size() > 2 && reading.distinct.size() <= kMostSteps &&
+  return reading.is_numeric() && reading.distinct.size() > 2 &&
+         reading.distinct.size() <= kMostSteps &&
          reading.present.size() >= 10 * reading.distinct.size();
 }
 
 // A label of more than two values. Null if no column stands out.
-const SurveyColumn* GuessOtherColumn(const Survey& survey, std::vector<const SurveyColumn*> columns) {
+const SurveyColumn* GuessOtherColumn(const Survey& survey,
+                                     std::vector<const SurveyColumn*> columns) {
   std::erase_if(columns, [](const SurveyColumn* column) {
     return column->is_list || MainValues(*column).size() == 1 || CouldBeLabel(*column);
   });
@@ -141,7 +143,8 @@ const SurveyColumn* GuessOtherColumn(const Survey& survey, std::vector<const Sur
   return survey.has_made_up_names && columns.size() == 1 ? columns[0] : nullptr;
 }
 
-StatusOr<const SurveyColumn*> GuessColumn(const Survey& survey, bool may_be_binary, bool may_be_other, Names& warnings) {
+StatusOr<const SurveyColumn*> GuessColumn(const Survey& survey, bool may_be_binary,
+                                          bool may_be_other, Names& warnings) {
   std::vector<const SurveyColumn*> binary;
   std::vector<const SurveyColumn*> usable;
   for (const SurveyColumn& column : survey.columns) {
@@ -162,12 +165,14 @@ StatusOr<const SurveyColumn*> GuessColumn(const Survey& survey, bool may_be_bina
   };
   if (other != nullptr && std::ranges::none_of(binary, is_likelier)) {
     if (!IsNamedAsLabel(other->name))
-      warnings.push_back(Cat("the label ", Quote(other->name), " is a guess; --label names another"));
+      warnings.push_back(
+          Cat("the label ", Quote(other->name), " is a guess; --label names another"));
     return other;
   }
   if (binary.empty()) {
-    return Mistake("no column stands out as the label. Name one with --label; it may have two values, ",
-                   "many classes, or numbers for a regression");
+    return Mistake(
+        "no column stands out as the label. Name one with --label; it may have two values, ",
+        "many classes, or numbers for a regression");
   }
   const auto merit = [&](const SurveyColumn* column) {
     return std::tuple(IsNamedAsLabel(column->name), column == usable[0] || column == usable.back(),
@@ -235,12 +240,15 @@ Status Classify(LabelChoice& label) {
 bool AreClassNumbers(const SurveyColumn& column, const NumberReading& reading) {
   constexpr size_t kMostClasses = 100;
   const size_t count = reading.distinct.size();
-  const bool are_codes = !reading.has_units && count <= kMostClasses &&
-                         std::ranges::all_of(reading.distinct, [](double x) { return x == std::floor(x); });
-  if (!are_codes || IsNamedAsQuantity(column.name) || reading.present.size() < 5 * count) return false;
+  const bool are_codes =
+      !reading.has_units && count <= kMostClasses &&
+      std::ranges::all_of(reading.distinct, [](double x) { return x == std::floor(x); });
+  if (!are_codes || IsNamedAsQuantity(column.name) || reading.present.size() < 5 * count)
+    return false;
   if (IsNamedAsClass(column.name) || IsNamedAsIdentifier(column.name)) return true;
   const std::vector<Value> values = ValuesOf(column);
-  return reading.distinct.front() == 0 && reading.distinct.back() == static_cast<double>(count - 1) &&
+  return reading.distinct.front() == 0 &&
+         reading.distinct.back() == static_cast<double>(count - 1) &&
          values.front().rows <= 4 * values.back().rows;
 }
 
@@ -256,7 +264,8 @@ pb::ObjectiveKind GuessObjective(const SurveyColumn& column) {
     if (20 * std::ranges::count_if(reading.present, is_binary) > 19 * std::ssize(reading.present) &&
         reading.are_whole && IsNamedAsLabel(column.name))
       return pb::OBJECTIVE_KIND_BINARY;
-    return AreClassNumbers(column, reading) ? pb::OBJECTIVE_KIND_MULTICLASS : pb::OBJECTIVE_KIND_REGRESSION;
+    return AreClassNumbers(column, reading) ? pb::OBJECTIVE_KIND_MULTICLASS
+                                            : pb::OBJECTIVE_KIND_REGRESSION;
   }
   const std::vector<Value> values = ValuesOf(column);
   const auto words = std::ranges::count_if(values, std::not_fn(IsMissing));
@@ -289,7 +298,8 @@ Status HalveClasses(LabelChoice& label) {
     for (const std::string& spelling : values[i].spellings) halves[spelling] = i % 2 == 1;
   }
   for (const SampleCell& cell : label.column->cells) {
-    label.classes.push_back(cell.size() == 1 ? std::optional(halves[Spelling(cell[0])]) : std::nullopt);
+    label.classes.push_back(cell.size() == 1 ? std::optional(halves[Spelling(cell[0])])
+                                             : std::nullopt);
   }
   label.note = Cat(halves.size(), " classes");
   return OkStatus();
@@ -300,10 +310,11 @@ Status CheckHasColumns(const Survey& survey) {
   if (survey.columns.size() != 1) return OkStatus();
   const SurveyColumn& column = survey.columns.at(0);
   const auto cell = std::ranges::find_if_not(column.cells, &SampleCell::empty);
-  return Mistake("only one column was found in ", Escape(survey.files[0].path),
-                 cell == column.cells.end() ? "" : ", with values such as " + Quote(cell->front()),
-                 ". A job needs a label and a feature. If some text stands between the values of a ",
-                 "line, write a job file that gives it as data.delimiter");
+  return Mistake(
+      "only one column was found in ", Escape(survey.files[0].path),
+      cell == column.cells.end() ? "" : ", with values such as " + Quote(cell->front()),
+      ". A job needs a label and a feature. If some text stands between the values of a ",
+      "line, write a job file that gives it as data.delimiter");
 }
 
 }  // namespace
@@ -323,8 +334,10 @@ StatusOr<LabelChoice> ChooseLabel(const Survey& survey, const std::string& name,
   if (!may_be_binary && !positive.empty()) return Mistake("--positive is only for a binary label");
   LabelChoice label;
   OARLOCK_ASSIGN(label.column,
-                 name.empty() ? GuessColumn(survey, may_be_binary, objective != "binary" || !positive.empty(), label.warnings)
-                              : FindColumn(survey, name));
+                 name.empty()
+                     ? GuessColumn(survey, may_be_binary,
+                                   objective != "binary" || !positive.empty(), label.warnings)
+                     : FindColumn(survey, name));
   if (objective == "regression") label.objective = pb::OBJECTIVE_KIND_REGRESSION;
   if (objective == "multiclass") label.objective = pb::OBJECTIVE_KIND_MULTICLASS;
   if (objective.empty() && positive.empty()) label.objective = GuessObjective(*label.column);

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "metrics/column_statistics.h"
 #include "init/survey.h"
+#include "metrics/column_statistics.h"
 
 namespace oarlock {
 
@@ -26,7 +26,8 @@ struct LabelChoice {
 std::optional<bool> ClassOf(const SampleCell& cell, const std::vector<std::string>& positive);
 
 // An empty `name`, `objective` or `positive` is guessed. The result points into `survey`.
-StatusOr<LabelChoice> ChooseLabel(const Survey& survey, const std::string& name, const std::string& objective,
+StatusOr<LabelChoice> ChooseLabel(const Survey& survey, const std::string& name,
+                                  const std::string& objective,
                                   const std::vector<std::string>& positive);
 
 }  // namespace oarlock

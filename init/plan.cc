@@ -79,7 +79,8 @@ DateOrder OrderShownBy(const Survey& survey) {
   std::set<DateOrder> shown;
   for (const SurveyColumn& column : survey.columns) {
     for (const SampleCell& cell : column.cells) {
-      const WrittenTime time = cell.size() == 1 ? ParseTime(cell[0], DateOrder::kUnknown) : WrittenTime();
+      const WrittenTime time =
+          cell.size() == 1 ? ParseTime(cell[0], DateOrder::kUnknown) : WrittenTime();
       if (!time.is_doubtful || IsNamedAsTime(column.name)) shown.insert(time.shown);
     }
   }
@@ -103,8 +104,8 @@ void ChooseSchedule(const Survey& survey, InitPlan& plan) {
 
 }  // namespace
 
-StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label,
-                           const std::string& max_bad_rows, const std::string& date_order) {
+StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label, const std::string& max_bad_rows,
+                           const std::string& date_order) {
   InitPlan plan{.label = std::move(label)};
   plan.warnings = plan.label.warnings;
   const DateOrder order = date_order.empty()          ? OrderShownBy(survey)

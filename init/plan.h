@@ -27,7 +27,7 @@ struct InitPlan {
 
 // The result points into `survey`. No column to learn from is a Mistake, and so are the bad rows
 // that JudgeBadRows refuses, and a column that cannot be read. `date_order` may be empty.
-StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label,
-                           const std::string& max_bad_rows, const std::string& date_order);
+StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label, const std::string& max_bad_rows,
+                           const std::string& date_order);
 
 }  // namespace oarlock

@@ -57,7 +57,8 @@ std::vector<std::string> WordsForMissing(const SurveyColumn& column, const Numbe
     const std::string& text = column.cells[row][0];
     words.insert(FoldCase(text));
     // 90+ and <1 say something of the size.
-    if (words.size() > kMostWords || std::ranges::any_of(text, absl::ascii_isdigit) || !IsAscii(text))
+    if (words.size() > kMostWords || std::ranges::any_of(text, absl::ascii_isdigit) ||
+        !IsAscii(text))
       return {};
   }
   if (reading.distinct.size() < kLeastNumbers) return {};
@@ -69,7 +70,9 @@ bool AreTimes(const std::string& name, const TimeReading& times) {
   constexpr double kYear1990 = 631152000;
   constexpr double kYear2100 = 4102444800;
   if (times.is_of_dates()) return true;
-  const auto is_likely = [](std::optional<double> x) { return x && *x >= kYear1990 && *x < kYear2100; };
+  const auto is_likely = [](std::optional<double> x) {
+    return x && *x >= kYear1990 && *x < kYear2100;
+  };
   const size_t likely = std::ranges::count_if(times.seconds, is_likely);
   return IsNamedAsTime(name) && !IsNamedAsIdentifier(name) && times.has_few_bad_rows() &&
          10 * likely > 9 * (times.written + times.doubtful);
@@ -87,7 +90,8 @@ bool AreCategories(const std::string& name, const NumberReading& reading, const 
 }
 
 bool HasControlByte(std::string_view value) {
-  return std::ranges::any_of(value, [](uint8_t c) { return c < ' ' && c != kMapMark && (c < '\t' || c > '\r'); });
+  return std::ranges::any_of(
+      value, [](uint8_t c) { return c < ' ' && c != kMapMark && (c < '\t' || c > '\r'); });
 }
 
 constexpr std::array kKeyEndBytes = {':', kMapMark};
@@ -103,8 +107,13 @@ std::optional<double> WeightOf(std::string_view item) {
 
 class RoleGuesser {
  public:
-  RoleGuesser(const Survey& survey, const SurveyColumn& column, const Classes& classes, DateOrder order)
-      : survey_(survey), column_(column), classes_(classes), order_(order), role_{.column = &column} {}
+  RoleGuesser(const Survey& survey, const SurveyColumn& column, const Classes& classes,
+              DateOrder order)
+      : survey_(survey),
+        column_(column),
+        classes_(classes),
+        order_(order),
+        role_{.column = &column} {}
 
   ColumnRole Guess() && {
     const FormatTraits& format = *survey_.format;
@@ -134,12 +143,14 @@ class RoleGuesser {
   void GuessByValues() {
     const std::vector<SampleCell>& cells = column_.cells;
     if (column_.is_list) return GuessList();
-    if (TimeReading times = ReadTimes(cells, order_);
-        AreTimes(column_.name, times) && FirstRunTogetherHour(cells).empty() && FirstRoundedId(cells).empty())
+    if (TimeReading times = ReadTimes(cells, order_); AreTimes(column_.name, times) &&
+                                                      FirstRunTogetherHour(cells).empty() &&
+                                                      FirstRoundedId(cells).empty())
       return MakeTime(std::move(times));
     NumberReading reading = ReadNumbers(cells);
     if (NeedTheirSpelling(column_.name, cells, /*has_decimal_comma=*/true) &&
-        (IsNamedAsVersion(column_.name) || !reading.is_numeric()) && !AreManyMeasurements(cells, "")) {
+        (IsNamedAsVersion(column_.name) || !reading.is_numeric()) &&
+        !AreManyMeasurements(cells, "")) {
       MakeCategory();
       role_.as_text = role_.kind == ColumnRole::kSparse;
       return;
@@ -148,7 +159,8 @@ class RoleGuesser {
     if (!reading.is_numeric()) missing = WordsForMissing(column_, reading);
     if (!missing.empty()) reading.bad_rows.clear();
     if (!reading.is_numeric()) return GuessList();
-    if (AreRowNumbers(reading, survey_) && !IsNamedAsQuantity(column_.name)) return IgnoreAsUnique();
+    if (AreRowNumbers(reading, survey_) && !IsNamedAsQuantity(column_.name))
+      return IgnoreAsUnique();
     // Once they are rounded, ids no longer look like codes.
     const std::string rounded = FirstRoundedId(cells);
     if (!rounded.empty() && !IsNamedAsQuantity(column_.name)) {
@@ -187,8 +199,9 @@ class RoleGuesser {
     role_.bad_rows = times.bad_rows;
     role_.auc_alone = AucAlone(times.seconds, classes_);
     if (!times.ambiguous.empty()) {
-      role_.refusal = InColumn(column_.name, Quote(times.ambiguous), " may have the day or the month ",
-                               "first; give --date-order day_first or month_first");
+      role_.refusal =
+          InColumn(column_.name, Quote(times.ambiguous), " may have the day or the month ",
+                   "first; give --date-order day_first or month_first");
     }
     role_.times = std::move(times);
   }
@@ -304,7 +317,8 @@ class RoleGuesser {
 
 }  // namespace
 
-ColumnRole GuessRole(const Survey& survey, const SurveyColumn& column, const Classes& classes, DateOrder order) {
+ColumnRole GuessRole(const Survey& survey, const SurveyColumn& column, const Classes& classes,
+                     DateOrder order) {
   return RoleGuesser(survey, column, classes, order).Guess();
 }
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "metrics/column_statistics.h"
 #include "data/guesses/values.h"
 #include "init/survey.h"
+#include "metrics/column_statistics.h"
 
 namespace oarlock {
 
@@ -38,6 +38,7 @@ struct ColumnRole {
 };
 
 // The result points into `survey`.
-ColumnRole GuessRole(const Survey& survey, const SurveyColumn& column, const Classes& classes, DateOrder order);
+ColumnRole GuessRole(const Survey& survey, const SurveyColumn& column, const Classes& classes,
+                     DateOrder order);
 
 }  // namespace oarlock

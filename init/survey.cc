@@ -148,7 +148,9 @@ Status DeclareLateColumns(Storage& storage, const std::string& first_file, Surve
   std::set<std::string> seen;
   for (const std::string& name : first.names) seen.insert(NameKey(name));
   for (const FolderColumn& folder : FolderColumnsOf(first_file)) seen.insert(NameKey(folder.name));
-  const auto is_seen = [&](const SurveyColumn& column) { return seen.contains(NameKey(column.name)); };
+  const auto is_seen = [&](const SurveyColumn& column) {
+    return seen.contains(NameKey(column.name));
+  };
   if (std::ranges::all_of(survey.columns, is_seen)) return OkStatus();
   for (const SurveyColumn& column : survey.columns) survey.declared_columns.push_back(column.name);
   return OkStatus();
@@ -159,16 +161,19 @@ void AddFolderColumns(FileSample& file) {
   Sample& sample = file.sample;
   if (sample.format->traits().IsColumnar()) return;
   for (FolderColumn& folder : FolderColumnsOf(file.path)) {
-    const auto is_it = [&](const std::string& name) { return NameKey(name) == NameKey(folder.name); };
+    const auto is_it = [&](const std::string& name) {
+      return NameKey(name) == NameKey(folder.name);
+    };
     if (std::ranges::any_of(sample.names, is_it)) continue;
     sample.names.push_back(std::move(folder.name));
     sample.is_list.push_back(false);
-    for (SampleRow& row : sample.rows) row.push_back(folder.value.empty() ? SampleCell() : SampleCell{folder.value});
+    for (SampleRow& row : sample.rows)
+      row.push_back(folder.value.empty() ? SampleCell() : SampleCell{folder.value});
   }
 }
 
-// A nested value comes both as a map and as its fields, of which a job needs one. It is a map if its
-// rows differ much in their keys. A vector of Spark's is one if it has indices.
+// A nested value comes both as a map and as its fields, of which a job needs one. It is a map if
+// its rows differ much in their keys. A vector of Spark's is one if it has indices.
 void ChooseMapsOrFields(Survey& survey) {
   std::map<std::string, std::vector<const SurveyColumn*>> fields;
   for (const SurveyColumn& column : survey.columns) {
@@ -179,7 +184,9 @@ void ChooseMapsOrFields(Survey& survey) {
   const auto filled = [](const SurveyColumn& column) {
     return std::ranges::count_if(column.cells, std::not_fn(&SampleCell::empty));
   };
-  const auto is_entry = [](const SampleCell& cell) { return !cell.empty() && cell[0].find(kMapMark) != std::string::npos; };
+  const auto is_entry = [](const SampleCell& cell) {
+    return !cell.empty() && cell[0].find(kMapMark) != std::string::npos;
+  };
   std::set<std::string> dropped;
   for (const SurveyColumn& map : survey.columns) {
     const std::vector<const SurveyColumn*>& own = fields[map.name];
@@ -198,7 +205,8 @@ void ChooseMapsOrFields(Survey& survey) {
       for (const SurveyColumn* field : own) dropped.insert(field->name);
     }
   }
-  std::erase_if(survey.columns, [&](const SurveyColumn& column) { return dropped.contains(column.name); });
+  std::erase_if(survey.columns,
+                [&](const SurveyColumn& column) { return dropped.contains(column.name); });
 }
 
 // Every row gets a cell for the columns of every file.

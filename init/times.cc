@@ -78,7 +78,8 @@ TimePlan PlanTimes(std::vector<ColumnRole>& roles, const Classes& classes) {
     if (&spread == event ? HasTrend(*spread.role, classes) : event == nullptr) {
       plan.features.push_back({.column = column, .part = "unix", .has_buckets = true});
     } else if (&spread != event) {
-      plan.features.push_back({.column = event->role->column, .since = column, .has_buckets = true});
+      plan.features.push_back(
+          {.column = event->role->column, .since = column, .has_buckets = true});
     }
     if (plan.features.size() > before) continue;
     spread.role->kind = ColumnRole::kIgnored;

@@ -85,16 +85,19 @@ std::string Files(const Survey& survey, const InitPlan& plan) {
   if (plan.eval_fraction > 0) {
     text += Line(Cat("  eval_fraction: ", plan.eval_fraction), "Held out, and scored at the end");
     if (const SurveyColumn* time = plan.times.split_by)
-      text += Line("  eval_time: " + Scalar(time->name), "The latest rows, which are then trained too");
+      text +=
+          Line("  eval_time: " + Scalar(time->name), "The latest rows, which are then trained too");
   }
   text += Line("  format: " + survey.format->name);
   if (const std::optional<Delimiter> delimiter = survey.delimiter) {
-    text += Line("  delimiter: " + Scalar(*delimiter == '\t' ? "tab" : std::string(delimiter->text())));
+    text +=
+        Line("  delimiter: " + Scalar(*delimiter == '\t' ? "tab" : std::string(delimiter->text())));
   }
   if (!survey.quoting) text += Line("  quoting: false", "Quotes are ordinary characters");
   if (!plan.decimal.empty()) text += Line("  decimal: " + Scalar(plan.decimal));
   if (plan.date_order != DateOrder::kUnknown)
-    text += Line(Cat("  date_order: ", plan.date_order == DateOrder::kDayFirst ? "day" : "month", "_first"));
+    text += Line(
+        Cat("  date_order: ", plan.date_order == DateOrder::kDayFirst ? "day" : "month", "_first"));
   if (!plan.times.features.empty()) text += Line("  time_zone: UTC", "For hours and weekdays");
   if (const BadRowPlan& bad_rows = plan.bad_rows; !bad_rows.limit.empty())
     text += Line("  max_bad_rows: " + bad_rows.limit, bad_rows.note);
@@ -124,7 +127,8 @@ std::string Feature(const ColumnRole& role) {
 
 std::string Feature(const TimeFeature& feature) {
   return Cat("{column: ", Scalar(feature.column->name),
-             feature.since != nullptr ? ", since: " + Scalar(feature.since->name) : ", part: " + feature.part,
+             feature.since != nullptr ? ", since: " + Scalar(feature.since->name)
+                                      : ", part: " + feature.part,
              feature.has_buckets ? ", buckets: 16" : "", "}");
 }
 
@@ -136,7 +140,8 @@ std::string Columns(const InitPlan& plan) {
   }
   const auto add = [&](ColumnRole::Kind kind, const char* heading, const char* start) {
     const bool has_times = kind == ColumnRole::kSparse && !plan.times.features.empty();
-    if (has_times || std::ranges::count(plan.roles, kind, &ColumnRole::kind) > 0) text += Line(heading);
+    if (has_times || std::ranges::count(plan.roles, kind, &ColumnRole::kind) > 0)
+      text += Line(heading);
     for (const ColumnRole& role : plan.roles) {
       if (role.kind == kind) text += Line(start + Feature(role), role.note);
     }

@@ -17,7 +17,8 @@ namespace {
 
 using Column = std::vector<SampleCell>;
 
-constexpr std::string_view kOnPurpose = ". If each value is meant as a category, give it as_text: true";
+constexpr std::string_view kOnPurpose =
+    ". If each value is meant as a category, give it as_text: true";
 
 size_t DistinctCells(const Column& cells) {
   absl::flat_hash_set<std::string> distinct;
@@ -27,7 +28,8 @@ size_t DistinctCells(const Column& cells) {
   return distinct.size();
 }
 
-Status CheckCategory(const pb::DataConfig& data, const Column& cells, const pb::SparseColumn& feature) {
+Status CheckCategory(const pb::DataConfig& data, const Column& cells,
+                     const pb::SparseColumn& feature) {
   constexpr size_t kLeastTimes = 1000;
   const std::string& name = SourceOf(feature);
   if (feature.as_text() || feature.weighted()) return OkStatus();
@@ -39,14 +41,16 @@ Status CheckCategory(const pb::DataConfig& data, const Column& cells, const pb::
   }
   if (DistinctCells(cells) < kLeastTimes || !ReadTimes(cells, DateOrderOf(data)).is_of_dates())
     return OkStatus();
-  return Mistake(InColumn(name, "it holds times, which would be thousands of categories that never ",
+  return Mistake(InColumn(name,
+                          "it holds times, which would be thousands of categories that never ",
                           "come again. Give it a part, such as part: hour", kOnPurpose));
 }
 
 Status CheckTimes(const pb::DataConfig& data, const Column& cells, const InputColumn& column) {
   const std::string& name = *column.name;
   if (const std::string hour = FirstRunTogetherHour(cells); !hour.empty()) {
-    return Mistake(InColumn(name, Quote(hour), " may be a date and an hour, or Unix seconds. Write ",
+    return Mistake(InColumn(name, Quote(hour),
+                            " may be a date and an hour, or Unix seconds. Write ",
                             "it as YYYY-MM-DD hh:mm"));
   }
   if (const std::string rounded = FirstRoundedId(cells); !rounded.empty())
@@ -54,12 +58,14 @@ Status CheckTimes(const pb::DataConfig& data, const Column& cells, const InputCo
   // A row whose data.eval_time cannot be read is not bad, so nothing else would tell of it.
   const TimeReading times = ReadTimes(cells, DateOrderOf(data));
   if (column.name != &data.eval_time() || times.has_few_bad_rows()) return OkStatus();
-  return Mistake("data.eval_time: ", InColumn(name, Quote(cells[times.bad_rows[0]][0]), " is not a time"));
+  return Mistake("data.eval_time: ",
+                 InColumn(name, Quote(cells[times.bad_rows[0]][0]), " is not a time"));
 }
 
 Status CheckNumbers(const pb::DataConfig& data, const Column& cells, const InputColumn& column) {
   if (!ReadTimes(cells, DateOrderOf(data)).is_of_dates()) return OkStatus();
-  return Mistake(InColumn(*column.name, "it holds times. Give the feature a part, such as part: unix, ",
+  return Mistake(InColumn(*column.name,
+                          "it holds times. Give the feature a part, such as part: unix, ",
                           "or another column of times as since"));
 }
 
@@ -76,7 +82,8 @@ Classes ClassesOf(const ColumnSample& sample, const pb::DataConfig& data) {
   return classes;
 }
 
-std::optional<double> AucOf(const Column& cells, const InputColumn& column, const Classes& classes) {
+std::optional<double> AucOf(const Column& cells, const InputColumn& column,
+                            const Classes& classes) {
   if (column.is_time) return AucAlone(ReadTimes(cells, DateOrder::kUnknown).seconds, classes);
   if (column.is_number()) return AucAlone(ReadNumbers(cells).numbers, classes);
   KeysByRow keys;
@@ -92,15 +99,19 @@ void WarnOf(const ColumnSample& sample, const JobContext& context, const InputCo
   const std::string name = "warning: " + Quote(*column.name);
   const double auc = classes.empty() ? 0 : AucOf(cells, column, classes).value_or(0);
   if (auc >= kAucOfALeak) {
-    context.Note(absl::StrFormat("%s gives the label away: alone it has an AUC of %.3f. Leave it out, "
-                                 "unless it is known before the label is", name, auc));
+    context.Note(
+        absl::StrFormat("%s gives the label away: alone it has an AUC of %.3f. Leave it out, "
+                        "unless it is known before the label is",
+                        name, auc));
   }
-  if (column.sparse == nullptr || column.is_number() || column.is_time || column.sparse->as_text()) return;
+  if (column.sparse == nullptr || column.is_number() || column.is_time || column.sparse->as_text())
+    return;
   if (sample.is_whole && sample.rows >= kLeastRows && DistinctCells(cells) == sample.rows)
     context.Note(name + " is unique per row, so it says nothing about new rows");
   const std::string split = GuessSplit(cells);
   if (split == "|" || split == "^")
-    context.Note(Cat(name, " seems to hold lists. To learn from their values, give it split: \"", split, "\""));
+    context.Note(Cat(name, " seems to hold lists. To learn from their values, give it split: \"",
+                     split, "\""));
 }
 
 }  // namespace
@@ -148,9 +159,9 @@ Status CheckKeysAreFound(const ColumnSample& sample, const JobContext& context,
     if (unknown++ == 0) example = cell[0];
   }
   if (unknown <= kUnknownToTellOf * filled) return OkStatus();
-  const std::string text =
-      absl::StrFormat("%s: %.3g%% of the sampled values of %s, such as %s, are not in %s", name,
-                      100 * unknown / filled, Quote(join.key()), Quote(example), Escape(join.file()));
+  const std::string text = absl::StrFormat(
+      "%s: %.3g%% of the sampled values of %s, such as %s, are not in %s", name,
+      100 * unknown / filled, Quote(join.key()), Quote(example), Escape(join.file()));
   if (unknown > kMostUnknown * filled) return Mistake(text, ". Check key and file_key");
   context.Note(Cat("warning: ", text, ", so its columns are missing in those rows"));
   return OkStatus();

@@ -98,7 +98,8 @@ void DecideFeatures(const ColumnSample& sample, const JobContext& context,
   }
   for (pb::SparseColumn& feature : *data.mutable_sparse()) {
     const int owner = feature.has_share() ? FindSparse(data, feature.share()) : -1;
-    if (owner >= 0 && !feature.has_as_text() && data.sparse(owner).as_text()) feature.set_as_text(true);
+    if (owner >= 0 && !feature.has_as_text() && data.sparse(owner).as_text())
+      feature.set_as_text(true);
   }
 }
 

@@ -1,5 +1,5 @@
-// What a new job takes from a sample of its columns. It is stored with the job, so no later file can
-// change how a value is read.
+// What a new job takes from a sample of its columns. It is stored with the job, so no later file
+// can change how a value is read.
 #pragma once
 
 #include "job/job_file.h"

@@ -24,8 +24,9 @@ Status AddFile(Storage& storage, const std::string& path, pb::DataConfig data, i
   }
   OARLOCK_TRY(layout.status());
   if (layout->positions.empty()) return OkStatus();
-  OARLOCK_ASSIGN(Sample sample, SampleAcrossFile(storage, path, *layout,
-                                                 {kMostRows / files, 2 * kBytes / files, kBytes / files}));
+  OARLOCK_ASSIGN(Sample sample,
+                 SampleAcrossFile(storage, path, *layout,
+                                  {kMostRows / files, 2 * kBytes / files, kBytes / files}));
   for (const auto& [name, cell] : CellsOfWanted(data, *layout)) {
     std::vector<SampleCell>& column = all.columns[name];
     for (const SampleRow& row : sample.rows) column.push_back(row[cell]);

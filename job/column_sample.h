@@ -14,9 +14,9 @@ namespace oarlock {
 struct ColumnSample {
   // By name. A side table's columns have that table's rows, and not those of the files.
   std::map<std::string, std::vector<SampleCell>> columns;
-  size_t rows = 0;          // Of the files.
-  bool is_whole = true;     // They have no other rows.
-  bool has_locale = false;  // Some are delimited text, whose decimal mark may be a comma.
+  size_t rows = 0;                   // Of the files.
+  bool is_whole = true;              // They have no other rows.
+  bool has_locale = false;           // Some are delimited text, whose decimal mark may be a comma.
   bool has_other_delimiter = false;  // Than a comma.
 
   // Empty if none was sampled.

@@ -79,7 +79,8 @@ StatusOr<SeenColumns> SeeColumns(Storage& storage, const JobContext& context,
     OARLOCK_ASSIGN(const Sample sample, SampleFile(storage, files[i], name, kSampledRows - rows));
     rows += std::ssize(sample.rows);
     for (const FolderColumn& folder : FolderColumnsOf(files[i])) {
-      if (!sample.rows.empty() && !format.has_numbered_fields) seen.try_emplace(NameKey(folder.name));
+      if (!sample.rows.empty() && !format.has_numbered_fields)
+        seen.try_emplace(NameKey(folder.name));
     }
     for (size_t c = 0; c < sample.names.size() && !sample.rows.empty(); ++c) {
       seen[NameKey(sample.names[c])] |= sample.is_list[c];
@@ -140,7 +141,8 @@ void AddDefaultFeatures(const FormatTraits& format, pb::DataConfig& data) {
 // What a feature's format says of its values, where the job file says nothing.
 void TakeFromFormat(const FormatTraits& format, const pb::Job& job, bool seen_as_list,
                     pb::SparseColumn& feature) {
-  if (!feature.cross().empty() || IsBucketed(feature) || IsOfTime(feature) || format.IsTable()) return;
+  if (!feature.cross().empty() || IsBucketed(feature) || IsOfTime(feature) || format.IsTable())
+    return;
   if (format.has_types) {
     const bool is_list = seen_as_list || feature.has_max_length() || feature.interact();
     if (!IsList(feature) && is_list) feature.set_split(kListSplit);
@@ -182,8 +184,9 @@ Status CompleteData(Storage& storage, const JobContext& context, const StoredJob
   OARLOCK_TRY(CompleteColumns(format, data));
   OARLOCK_TRY(CompleteLabels(format, stored, job));
   if (data.has_eval_time() && IsByPartition(data)) {
-    return Mistake("data.eval_time is not for data.order: by_partition, in which the model is scored ",
-                   "on each partition before it trains it");
+    return Mistake(
+        "data.eval_time is not for data.order: by_partition, in which the model is scored ",
+        "on each partition before it trains it");
   }
   if (data.has_eval_fraction() && !data.eval().empty())
     return Mistake("data.eval_fraction stands in place of data.eval; give one of them");

@@ -125,7 +125,9 @@ Status CompleteList(pb::SparseColumn& feature) {
   if (feature.interact() && feature.pooling() != pb::POOLING_SUM)
     return Mistake("interact needs pooling: sum");
   if (IsList(feature)) return OkStatus();
-  return Refuse({{feature.has_max_length(), "max_length"}, {!feature.padding().empty(), "padding"}, {feature.interact(), "interact"}},
+  return Refuse({{feature.has_max_length(), "max_length"},
+                 {!feature.padding().empty(), "padding"},
+                 {feature.interact(), "interact"}},
                 "is for a list; give the split that stands between its values");
 }
 
@@ -178,8 +180,9 @@ Status CompleteCategory(const pb::Job& job, pb::SparseColumn& feature) {
   OARLOCK_TRY(CheckTime(feature));
   if (!IsBucketed(feature) && (feature.has_since() || feature.part() == pb::TIME_PART_UNIX))
     return Mistake("a count of seconds is no category; give it buckets, or list it in data.dense");
-  OARLOCK_TRY(Refuse({{!feature.missing().empty() && !IsBucketed(feature) && !IsOfTime(feature), "missing"}},
-                     "is for numbers and times"));
+  OARLOCK_TRY(Refuse(
+      {{!feature.missing().empty() && !IsBucketed(feature) && !IsOfTime(feature), "missing"}},
+      "is for numbers and times"));
   OARLOCK_TRY(IsBucketed(feature) ? CheckBuckets(feature) : OkStatus());
   OARLOCK_TRY(feature.cross().empty() ? OkStatus() : CompleteCross(job.data(), feature));
   OARLOCK_TRY(CompleteList(feature));

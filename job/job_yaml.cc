@@ -145,7 +145,8 @@ StatusOr<YAML::Node> OverrideNode(const std::string& setting) {
 // YAML counts a lone CR as a line end, and yaml-cpp does not. Text with a zero byte is UTF-16.
 std::string WithLineFeeds(std::string text) {
   if (text.find('\0') != std::string::npos) {
-    if (text.find('\n') == std::string::npos) absl::StrReplaceAll({{{"\r\0", 2}, {"\n\0", 2}}}, &text);
+    if (text.find('\n') == std::string::npos)
+      absl::StrReplaceAll({{{"\r\0", 2}, {"\n\0", 2}}}, &text);
     return text;
   }
   return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});

@@ -49,7 +49,8 @@ Status ChooseColumns(Storage& storage, const std::set<std::string>& own, int ind
   pb::Join& join = *data.mutable_join(index);
   OARLOCK_ASSIGN(const std::vector<std::string> offered, ColumnsOfSideFile(storage, join));
   if (const Status found = PositionOf(join.file_key(), offered).status(); !found.ok()) {
-    return Mistake(join.file(), " has ", Message(found), ". Name its key in file_key, and if it has ",
+    return Mistake(join.file(), " has ", Message(found),
+                   ". Name its key in file_key, and if it has ",
                    "no header, its columns in columns");
   }
   for (const std::string& name : ColumnsToFind(data, index)) {
@@ -63,7 +64,8 @@ Status ChooseColumns(Storage& storage, const std::set<std::string>& own, int ind
     join.add_take(column);
   }
   if (!join.take().empty()) return OkStatus();
-  return Mistake("no feature reads a column of ", join.file(), "; list one in data.dense or data.sparse");
+  return Mistake("no feature reads a column of ", join.file(),
+                 "; list one in data.dense or data.sparse");
 }
 
 // A column has one source, and a key comes from the rows or from an earlier table.
@@ -83,7 +85,8 @@ Status CheckSources(const pb::DataConfig& data) {
         return Mistake("data.join takes the column ", Quote(name), " twice; give a table a prefix");
       if (std::ranges::count(data.label(), name) > 0 || name == data.weight() ||
           name == data.group() || name == data.eval_time()) {
-        return Mistake("data.join takes ", Quote(name), ", but only features can read a side table");
+        return Mistake("data.join takes ", Quote(name),
+                       ", but only features can read a side table");
       }
     }
   }
@@ -91,7 +94,8 @@ Status CheckSources(const pb::DataConfig& data) {
 }
 
 // Where an earlier table has the same column, the choice of the later one was a guess.
-Status CheckOffersDiffer(Storage& storage, const pb::DataConfig& data, const std::vector<bool>& chose) {
+Status CheckOffersDiffer(Storage& storage, const pb::DataConfig& data,
+                         const std::vector<bool>& chose) {
   for (int i = 0; i < data.join_size(); ++i) {
     const pb::Join& join = data.join(i);
     if (!chose[i]) continue;
@@ -99,7 +103,9 @@ Status CheckOffersDiffer(Storage& storage, const pb::DataConfig& data, const std
     for (int later = i + 1; later < data.join_size(); ++later) {
       const pb::Join& other = data.join(later);
       for (const std::string& column : offered) {
-        const auto is_it = [&](const auto& own) { return other.prefix() + own == join.prefix() + column; };
+        const auto is_it = [&](const auto& own) {
+          return other.prefix() + own == join.prefix() + column;
+        };
         if (!chose[later] || std::ranges::none_of(other.take(), is_it)) continue;
         return Mistake("data.join: both ", join.file(), " and ", other.file(), " have the column ",
                        Quote(column), ". Give one a prefix, or list its columns in take");
@@ -123,7 +129,8 @@ Status CompleteJoins(Storage& storage, const JobContext& context, const StoredJo
   }
   if (is_resumed) InheritJoins(*stored, data);
   for (pb::Join& join : *data.mutable_join()) OARLOCK_TRY(CompleteNames(join));
-  const std::set<std::string> own = is_resumed ? std::set<std::string>() : OwnColumns(storage, context, data);
+  const std::set<std::string> own =
+      is_resumed ? std::set<std::string>() : OwnColumns(storage, context, data);
   std::vector<bool> chose(data.join_size());
   for (int i = data.join_size() - 1; i >= 0; --i) {
     const std::string name = "data.join, " + Quote(data.join(i).name());

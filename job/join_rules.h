@@ -10,8 +10,8 @@ namespace oarlock {
 Status CompleteJoins(Storage& storage, const JobContext& context, const StoredJob* stored,
                      pb::DataConfig& data);
 
-// For a resumed job: gives each join the digest of its file as that is now. If the file is gone, the
-// job's own copy serves.
+// For a resumed job: gives each join the digest of its file as that is now. If the file is gone,
+// the job's own copy serves.
 Status RenewSideTables(Storage& storage, const JobContext& context, const pb::DataConfig& saved,
                        pb::DataConfig& data);
 

@@ -112,7 +112,8 @@ Status FindClasses(Storage& storage, const JobContext& context, pb::DataConfig& 
   Classes found;
   for (const std::string& path : files) OARLOCK_TRY(AddClassesOf(storage, path, data, found));
   if (found.size() < 2) {
-    return Mistake("the label ", Quote(data.label(0)), " has fewer than two classes in the training ",
+    return Mistake("the label ", Quote(data.label(0)),
+                   " has fewer than two classes in the training ",
                    "files. If others come later, list them all in data.classes");
   }
   std::vector<std::string> classes(found.begin(), found.end());

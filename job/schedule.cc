@@ -57,8 +57,8 @@ Schedule::Schedule(const pb::Manifest& manifest)
     // would get a smaller tail of it.
     decay_start_ = std::max(decay_start_, schedule_steps_);
     const int64_t rows = RowsThatPass(manifest, RowFilter::Training(manifest.job().data()));
-    config_.set_decay_steps(schedule_steps_ +
-                            (EpochSteps(train, rows) + LatestEpochSteps(manifest)) * train.epochs());
+    config_.set_decay_steps(
+        schedule_steps_ + (EpochSteps(train, rows) + LatestEpochSteps(manifest)) * train.epochs());
   }
   if (manifest.verdicts().has_rate_factor()) plateau_factor_ = manifest.verdicts().rate_factor();
 }

@@ -75,7 +75,8 @@ Status CompleteDecay(bool is_by_partition, pb::ScheduleConfig& schedule) {
 
 Status CompleteMetric(const pb::DataConfig& data, pb::EvaluationConfig& evaluation) {
   // The usual one comes first.
-  std::vector<pb::Metric> metrics = {pb::METRIC_AUC, pb::METRIC_LOGLOSS, pb::METRIC_GROUP_AUC, pb::METRIC_RMSE};
+  std::vector<pb::Metric> metrics = {pb::METRIC_AUC, pb::METRIC_LOGLOSS, pb::METRIC_GROUP_AUC,
+                                     pb::METRIC_RMSE};
   if (IsRegression(data, 0)) metrics = {pb::METRIC_RMSE};
   if (IsMulticlass(data)) metrics = {pb::METRIC_LOGLOSS, pb::METRIC_ACCURACY};
   if (!evaluation.has_metric()) evaluation.set_metric(metrics[0]);

@@ -38,7 +38,8 @@ Measure AsShare(double share, int64_t rows, Measure limits) {
 }
 
 double MeanLabel(const pb::Survey& survey, int label) {
-  return survey.label_sums(label) / static_cast<double>(std::max<int64_t>(LabelledRows(survey, label), 1));
+  return survey.label_sums(label) /
+         static_cast<double>(std::max<int64_t>(LabelledRows(survey, label), 1));
 }
 
 void AddLabelMeasures(const pb::DataConfig& data, const pb::Survey& survey, int label,
@@ -61,8 +62,8 @@ void AddLabelMeasures(const pb::DataConfig& data, const pb::Survey& survey, int 
   }
   measures["the label rate" + of] = AsShare(mean, rows, {.factor = 1.5});
   if (figures.has_logloss())
-    measures[IsMulticlass(data) ? "the log loss" : "the log loss" + of] = {figures.logloss(), std::sqrt(figures.logloss()) / root, 0,
-                                     1.25, 1};
+    measures[IsMulticlass(data) ? "the log loss" : "the log loss" + of] = {
+        figures.logloss(), std::sqrt(figures.logloss()) / root, 0, 1.25, 1};
   if (figures.has_auc())
     measures["the AUC" + of] = {figures.auc(), 0.3 / root / std::sqrt(mean * (1 - mean)), 0.05, 1,
                                 -1};
@@ -140,7 +141,8 @@ std::string OfLabel(const pb::DataConfig& data, int label) {
 }
 
 int64_t LabelledRows(const pb::Survey& survey, int label) {
-  return survey.rows() - (label < survey.unlabelled_rows_size() ? survey.unlabelled_rows(label) : 0);
+  return survey.rows() -
+         (label < survey.unlabelled_rows_size() ? survey.unlabelled_rows(label) : 0);
 }
 
 const pb::Figures& FiguresOf(const pb::Survey& survey, int label) {
@@ -153,7 +155,8 @@ Status MergeSurvey(const pb::Survey& part, pb::Survey& sum) {
     return OkStatus();
   }
   if (part.features_size() != sum.features_size() ||
-      part.label_sums_size() != sum.label_sums_size() || part.unlabelled_rows_size() != sum.unlabelled_rows_size())
+      part.label_sums_size() != sum.label_sums_size() ||
+      part.unlabelled_rows_size() != sum.unlabelled_rows_size())
     return Error(StatusCode::kInternal, "the trainers surveyed different features");
   sum.set_rows(sum.rows() + part.rows());
   for (int i = 0; i < part.label_sums_size(); ++i)
@@ -181,9 +184,10 @@ std::vector<std::string> DriftWarnings(const pb::Manifest& manifest) {
   for (int label = 0; label < survey.label_sums_size(); ++label) {
     const double mean = MeanLabel(survey, label);
     const int64_t rows = LabelledRows(survey, label);
-    if (rows > 1 && !IsRegression(data, label) && (mean == 1 || (mean == 0 && IsBinary(data, label))))
-      add("every label", OfLabel(data, label), " is ", mean, " in the ",
-          Count(rows, "row"), " surveyed");
+    if (rows > 1 && !IsRegression(data, label) &&
+        (mean == 1 || (mean == 0 && IsBinary(data, label))))
+      add("every label", OfLabel(data, label), " is ", mean, " in the ", Count(rows, "row"),
+          " surveyed");
   }
   std::map<std::string, std::vector<Measure>> history;
   for (const pb::DataPartition& earlier : RecentPartitions(manifest, /*skipped=*/1)) {

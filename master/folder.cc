@@ -49,7 +49,8 @@ StatusOr<OpenedJob> MasterFolder::OpenJob(pb::Job job, const std::set<std::strin
   }
   if (manifest.has_job()) {
     TakeFitted(manifest.job().data(), *job.mutable_data());
-    if (NeedsTimeSplit(job.data())) job.mutable_data()->set_eval_from(manifest.job().data().eval_from());
+    if (NeedsTimeSplit(job.data()))
+      job.mutable_data()->set_eval_from(manifest.job().data().eval_from());
     if (!job.train().has_batch_size()) TakeLength(manifest.job().train(), *job.mutable_train());
     OARLOCK_TRY(CheckSameJob(manifest.job(), job));
   } else {

@@ -35,7 +35,9 @@ Status CheckClasses(const pb::Manifest& manifest, const std::string& rejected_pa
   if (seen == 0) return OkStatus();
   // Bad rows are counted in the first epoch over the files.
   const pb::Progress& progress = manifest.progress();
-  int64_t good = EarlierRows(manifest) + (progress.epoch() > FirstEpoch(manifest) ? EpochRows(manifest) : progress.epoch_row());
+  int64_t good =
+      EarlierRows(manifest) +
+      (progress.epoch() > FirstEpoch(manifest) ? EpochRows(manifest) : progress.epoch_row());
   std::array<double, 2> lost{};
   for (const pb::DataFile& file : manifest.files()) {
     good -= file.rows_rejected();

@@ -177,7 +177,8 @@ class Judge {
     const std::string all = Cat("every label", OfLabel(data_, label), " is ", now.value(), " in ",
                                 Count(LabelledRows(survey_, label), "row"));
     if (before.empty()) {
-      if (is_one_class && (label == 0 || IsMulticlass(data_)) && survey_.rows() >= kLeastRowsAlone) faults_.push_back(all);
+      if (is_one_class && (label == 0 || IsMulticlass(data_)) && survey_.rows() >= kLeastRowsAlone)
+        faults_.push_back(all);
       return;
     }
     const Share usual = Sum(before);

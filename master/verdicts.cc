@@ -12,7 +12,8 @@ namespace {
 // Higher is better.
 std::optional<double> ScoreOf(const std::string& metric, const pb::EvaluationResult& result) {
   for (const auto& [name, value] : NamedFigures(result.labels(0))) {
-    if (name == metric && value) return metric.ends_with("auc") || metric == "accuracy" ? *value : -*value;
+    if (name == metric && value)
+      return metric.ends_with("auc") || metric == "accuracy" ? *value : -*value;
   }
   return {};
 }
@@ -46,7 +47,8 @@ int64_t EvaluationClock(const pb::Manifest& manifest, int64_t epoch_rows) {
 
 int64_t NextEvaluation(const pb::Manifest& manifest, int64_t epoch_rows) {
   const int64_t period = EvaluationPeriod(manifest.job(), epoch_rows);
-  if (period == 0 || CurrentPartition(manifest).is_late() || manifest.has_latest_rows()) return INT64_MAX;
+  if (period == 0 || CurrentPartition(manifest).is_late() || manifest.has_latest_rows())
+    return INT64_MAX;
   return manifest.progress().step() + period - EvaluationClock(manifest, epoch_rows) % period;
 }
 

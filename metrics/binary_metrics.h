@@ -25,9 +25,9 @@ inline bool IsRawScore(float prediction) {
 // The AUC of any scores, and the log loss of probabilities, in bounded memory, and mergeable over
 // trainers.
 //
-// It sums the weights of the labels by distinct prediction, so AUC is exact up to `most_bins` of them. Past that it
-// drops as few low bits of the predictions as it must. AUC does not depend on the order of the rows
-// or on how they were divided.
+// It sums the weights of the labels by distinct prediction, so AUC is exact up to `most_bins` of
+// them. Past that it drops as few low bits of the predictions as it must. AUC does not depend on
+// the order of the rows or on how they were divided.
 //
 // It is a value, and not thread-safe. A failed Merge changes nothing.
 class BinaryMetrics {

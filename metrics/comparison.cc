@@ -27,7 +27,8 @@ Status AddChecks(const Comparison& all, const Threshold& threshold, std::vector<
         figures.has_rmse() && !figures.has_logloss() && figures.note().empty();
     if (Measure(all, figures.label(), threshold)) {
       checks.emplace_back(figures.label(), threshold);
-    } else if (figures.has_accuracy() != (threshold.metric == "accuracy") && figures.note().empty()) {
+    } else if (figures.has_accuracy() != (threshold.metric == "accuracy") &&
+               figures.note().empty()) {
       return Mistake("the label ", Quote(figures.label()), " has no ", threshold.metric,
                      figures.has_accuracy() ? "; use --max-accuracy-drop or --max-logloss-rise"
                                             : ", which is only for data.objective: multiclass");

@@ -25,8 +25,8 @@ std::optional<double> MetricOf(const pb::Figures* figures, const std::string& me
 
 // How much worse than the baseline's a metric may be.
 struct Threshold {
-  // auc, accuracy, logloss, rmse or calibration. The last is judged by how far it is from 1, as a ratio: 0.8
-  // and 1.25 are both 0.25 off.
+  // auc, accuracy, logloss, rmse or calibration. The last is judged by how far it is from 1, as a
+  // ratio: 0.8 and 1.25 are both 0.25 off.
   std::string metric;
   double most = 0;
 

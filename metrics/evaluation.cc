@@ -1,10 +1,10 @@
 #include "metrics/evaluation.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+
+#include <nlohmann/json.hpp>
 
 #include "proto/features.h"
 
@@ -115,7 +115,8 @@ pb::Figures Evaluation::FiguresOf(size_t index) const {
   if (IsMulticlass(data_)) {
     figures.set_accuracy(label.hits.value() / weight);
     if (label.raw_rows == 0) figures.set_logloss(label.class_losses.value() / weight);
-    if (label.raw_rows > 0) figures.set_note("log loss is undefined: some predictions lie outside [0, 1]");
+    if (label.raw_rows > 0)
+      figures.set_note("log loss is undefined: some predictions lie outside [0, 1]");
     return figures;
   }
   const bool is_raw = label.ranks.HasRawScores();
@@ -150,11 +151,12 @@ std::vector<std::pair<std::string, std::optional<double>>> NamedFigures(
   const auto given = [](bool has, double value) {
     return has ? std::optional(value) : std::nullopt;
   };
-  std::vector<std::pair<std::string, std::optional<double>>> named = {{"auc", given(figures.has_auc(), figures.auc())},
-          {"logloss", given(figures.has_logloss(), figures.logloss())},
-          {"group_auc", given(figures.has_group_auc(), figures.group_auc())},
-          {"calibration", given(figures.has_calibration(), figures.calibration())},
-          {"rmse", given(figures.has_rmse(), figures.rmse())}};
+  std::vector<std::pair<std::string, std::optional<double>>> named = {
+      {"auc", given(figures.has_auc(), figures.auc())},
+      {"logloss", given(figures.has_logloss(), figures.logloss())},
+      {"group_auc", given(figures.has_group_auc(), figures.group_auc())},
+      {"calibration", given(figures.has_calibration(), figures.calibration())},
+      {"rmse", given(figures.has_rmse(), figures.rmse())}};
   if (figures.has_accuracy()) named.emplace_back("accuracy", figures.accuracy());
   return named;
 }

@@ -31,7 +31,9 @@ void GroupAuc::DropABit() {
 Status GroupAuc::Merge(const pb::GroupAucState& other) {
   const int count = other.groups_size();
   const auto malformed = [] { return Error(StatusCode::kInternal, "malformed metrics"); };
-  if (other.scores_size() != count || other.weights_size() != count || other.dropped_bits() > kMostDroppedBits) return malformed();
+  if (other.scores_size() != count || other.weights_size() != count ||
+      other.dropped_bits() > kMostDroppedBits)
+    return malformed();
   std::vector<bool> is_negative(count);
   for (const uint32_t row : other.rows_below_zero()) {
     if (row >= is_negative.size()) return malformed();
@@ -40,7 +42,8 @@ Status GroupAuc::Merge(const pb::GroupAucState& other) {
   while (dropped_bits_ < other.dropped_bits()) DropABit();
   for (int i = 0; i < count; ++i) {
     const auto size = std::bit_cast<float>(other.scores(i) >> 1);
-    Keep({other.groups(i), is_negative[i] ? -size : size, (other.scores(i) & 1) != 0, other.weights(i)});
+    Keep({other.groups(i), is_negative[i] ? -size : size, (other.scores(i) & 1) != 0,
+          other.weights(i)});
   }
   return OkStatus();
 }
@@ -60,8 +63,9 @@ pb::GroupAucState GroupAuc::State() const {
 std::optional<double> GroupAuc::Value() const {
   if (std::ranges::any_of(rows_, [](Row row) { return std::isnan(row.prediction); })) return {};
   std::vector<Row> rows = rows_;
-  std::ranges::sort(rows, {},
-                    [](Row row) { return std::tuple(row.group, row.prediction, row.positive, row.weight); });
+  std::ranges::sort(rows, {}, [](Row row) {
+    return std::tuple(row.group, row.prediction, row.positive, row.weight);
+  });
   double weighted = 0;
   double weights = 0;
   for (auto row = rows.begin(); row != rows.end();) {

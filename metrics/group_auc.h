@@ -9,9 +9,9 @@
 
 namespace oarlock {
 
-// The mean of each group's own AUC, weighted by its rows' weights, in bounded memory. Past `most_rows`, it
-// keeps only the groups whose low bits are zero, with as few such bits as it must. So the result
-// does not depend on the order of the rows, or on how they were divided.
+// The mean of each group's own AUC, weighted by its rows' weights, in bounded memory. Past
+// `most_rows`, it keeps only the groups whose low bits are zero, with as few such bits as it must.
+// So the result does not depend on the order of the rows, or on how they were divided.
 //
 // It is a value, and not thread-safe. A failed Merge changes nothing.
 class GroupAuc {

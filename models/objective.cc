@@ -28,7 +28,8 @@ std::string Losses(Layers& layers, pb::ObjectiveKind objective, const std::strin
                    const std::string& labels, const std::string& out) {
   if (objective == pb::OBJECTIVE_KIND_MULTICLASS) return ClassLosses(layers, outputs, labels, out);
   if (objective == pb::OBJECTIVE_KIND_BINARY)
-    return layers.Op("sigmoid_cross_entropy_with_logits", {{"X", {outputs}}, {"Label", {labels}}}, out);
+    return layers.Op("sigmoid_cross_entropy_with_logits", {{"X", {outputs}}, {"Label", {labels}}},
+                     out);
   const std::string errors =
       layers.Op("elementwise_sub", {{"X", {outputs}}, {"Y", {labels}}}, out + ".errors");
   return layers.Op("square", {{"X", {errors}}}, out);
@@ -45,7 +46,8 @@ std::string Presence(Layers& layers, const std::string& labels) {
   const std::string missing =
       layers.Op("fill_any_like", {{"X", {labels}}}, "missing.label", {{"value", kMissingLabel}});
   return layers.Op(
-      "cast", {{"X", {layers.Op("greater_than", {{"X", {labels}}, {"Y", {missing}}}, "has.label")}}},
+      "cast",
+      {{"X", {layers.Op("greater_than", {{"X", {labels}}, {"Y", {missing}}}, "has.label")}}},
       "present.label",
       {{"in_dtype", static_cast<int32_t>(DataType::kBool)},
        {"out_dtype", static_cast<int32_t>(DataType::kFloat32)}});

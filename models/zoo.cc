@@ -121,7 +121,8 @@ std::string Mmoe(Layers& layers, const pb::Job& job, const Inputs& inputs) {
                   Cat("mixture", label), {{"dim", std::vector<int32_t>{1}}});
     const std::string tower = Cat("tower", label);
     const Names hidden = HiddenLayers(layers, model, tower + ".hidden", {mixture}, model.towers());
-    outputs.push_back(layers.Dense(tower, hidden, PredictedCount(job.data()) / LabelCount(job.data()), /*relu=*/false));
+    outputs.push_back(layers.Dense(
+        tower, hidden, PredictedCount(job.data()) / LabelCount(job.data()), /*relu=*/false));
   }
   return layers.ConcatColumns(outputs, "logit");
 }

@@ -39,7 +39,8 @@ StatusOr<JobPlan> Plan(const JobRequest& request, const OpRegistry& ops, Storage
   MasterConfig& config = plan.config;
   config.sizes = {request.trainers, request.pservers};
   config.job_dir = CanonicalDir(request.out);
-  const JobContext context{config.job_dir, saved ? &saved->job() : nullptr, request.is_restart, &plan.notes};
+  const JobContext context{config.job_dir, saved ? &saved->job() : nullptr, request.is_restart,
+                           &plan.notes};
   OARLOCK_ASSIGN(config.job, LoadJobFile(storage, request.job_file, request.overrides, context));
   if (request.trace) config.job.mutable_train()->set_trace(true);
   const pb::DataConfig& data = config.job.data();
@@ -66,8 +67,8 @@ StatusOr<JobPlan> Plan(const JobRequest& request, const OpRegistry& ops, Storage
   OARLOCK_ASSIGN(const Tables tables, MakeTables(config.job, model->placement));
   OARLOCK_TRY(MakeBudget(config.job.tables(), tables).status());
   OARLOCK_TRY(CheckParent(ops, plan));
-  for (const auto& [files, labels] :
-       {std::pair{&config.train_files, Labels::kRequired}, {&config.eval_files, Labels::kEvaluated}}) {
+  for (const auto& [files, labels] : {std::pair{&config.train_files, Labels::kRequired},
+                                      {&config.eval_files, Labels::kEvaluated}}) {
     for (const std::string& path : *files) {
       OARLOCK_TRY(FindLayout(storage, path, data, labels).status());
     }

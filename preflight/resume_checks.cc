@@ -249,8 +249,10 @@ Status CheckChangesApply(Storage& storage, const pb::Job& job, const pb::Manifes
 Status CheckTimeSplit(const pb::Manifest& saved, const pb::Job& job, const std::string& job_dir) {
   const pb::Job& before = saved.job();
   if (!job.data().has_eval_time() || saved.progress().step() == 0) return OkStatus();
-  if (!job.data().exclude().empty() && !std::ranges::equal(job.data().exclude(), before.data().exclude()))
-    return Mistake("a job with data.eval_time cannot add to data.exclude; start anew with --overwrite");
+  if (!job.data().exclude().empty() &&
+      !std::ranges::equal(job.data().exclude(), before.data().exclude()))
+    return Mistake(
+        "a job with data.eval_time cannot add to data.exclude; start anew with --overwrite");
   if (!saved.has_latest_rows() ||
       (job.train().epochs() == before.train().epochs() &&
        job.evaluation().SerializeAsString() == before.evaluation().SerializeAsString())) {
@@ -268,11 +270,13 @@ Status CheckSideTables(const pb::Job& saved, bool has_rows_to_come, JobPlan& pla
     pb::Join& join = *data.mutable_join(i);
     if (join.digest() == saved.data().join(i).digest()) continue;
     if (!IsByPartition(data)) {
-      return Mistake(join.file(), " has changed since the job was created. Put the file back, or ",
-                     "start anew with --overwrite. To serve the model with the new table, give it to ",
-                     "`oarlock export --join`");
+      return Mistake(
+          join.file(), " has changed since the job was created. Put the file back, or ",
+          "start anew with --overwrite. To serve the model with the new table, give it to ",
+          "`oarlock export --join`");
     }
-    plan.notes.push_back(Cat("the side table ", Escape(join.file()), " has changed, and counts from ",
+    plan.notes.push_back(Cat("the side table ", Escape(join.file()),
+                             " has changed, and counts from ",
                              has_rows_to_come ? "here" : "the next partition", " on"));
     if (!has_rows_to_come) join.set_digest(saved.data().join(i).digest());
   }

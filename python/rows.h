@@ -132,17 +132,20 @@ class RowReader {
     const Form& form = forms_[column];
     const auto text = [&](py::handle item) {
       std::optional<std::string> result = TextOf(item);
-      if (result && form.is_time && py::isinstance<py::float_>(item)) std::ranges::replace(*result, ',', '.');
+      if (result && form.is_time && py::isinstance<py::float_>(item))
+        std::ranges::replace(*result, ',', '.');
       if (result) return *std::move(result);
-      WrongType(Cat(respells_ ? "a str, bytes, number, bool, time or None" : "a str, bytes, int, float or None", " in row ", row, ", column ",
-                    Quote(columns_[column])),
+      WrongType(Cat(respells_ ? "a str, bytes, number, bool, time or None"
+                              : "a str, bytes, int, float or None",
+                    " in row ", row, ", column ", Quote(columns_[column])),
                 item);
     };
     std::vector<std::string> values;
     const auto add_entry = [&](py::handle key, py::handle number) {
       values.push_back(Cat(text(key), ":", number.is_none() ? "NA" : text(number)));
     };
-    if ((form.is_weighted || (respells_ && !form.split.empty() && !form.has_fixed_size)) && IsMapping(value)) {
+    if ((form.is_weighted || (respells_ && !form.split.empty() && !form.has_fixed_size)) &&
+        IsMapping(value)) {
       ForEachItem(value, add_entry);
     } else if (!form.split.empty() && IsList(value)) {
       for (const py::handle item : Items(value)) {

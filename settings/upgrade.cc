@@ -60,7 +60,7 @@ Status Upgrade(pb::DataConfig& data) {
   // Field 12 had all the labels if there were several, and `label` had only the first.
   OARLOCK_TRY(Convert(data, {{12, "label"}, {19, "objective"}, {21, "order"}},
                       "order: ORDER_SHUFFLED encoding: 'bytes' shard_rows: 4096 "
-"key_version: 1 time_zone: 'UTC'"));
+                      "key_version: 1 time_zone: 'UTC'"));
   while (data.objective_size() < LabelCount(data)) data.add_objective(pb::OBJECTIVE_KIND_BINARY);
   for (pb::DenseColumn& feature : *data.mutable_dense())
     OARLOCK_TRY(Convert(feature, {{3, "transform"}}, "transform: TRANSFORM_LOG1P"));

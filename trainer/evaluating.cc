@@ -17,7 +17,7 @@ InputReader ReadPass(const TrainerEnv& env, const LoadedModel& model, const pb::
   const bool is_survey = task.is_survey();
   LaneReader::Options options{
       .data = data,
-.side_tables = model.side_tables,
+      .side_tables = model.side_tables,
       .train = pass,
       .epoch_rows = task.rows(),
       .lanes = {model.task.lanes().begin(), model.task.lanes().end()},

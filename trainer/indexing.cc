@@ -8,7 +8,8 @@
 namespace oarlock {
 namespace {
 
-IndexAhead::Indexer IndexerFor(const TrainerEnv& env, const pb::Task& task, const SideTables& tables = {}) {
+IndexAhead::Indexer IndexerFor(const TrainerEnv& env, const pb::Task& task,
+                               const SideTables& tables = {}) {
   return [storage = env.storage, tables, cache_dir = env.index_cache_dir,
           name = Cat(task.term().generation(), "-", task.id())](const pb::IndexTask& index,
                                                                 int number, StillWanted wanted) {
@@ -18,8 +19,8 @@ IndexAhead::Indexer IndexerFor(const TrainerEnv& env, const pb::Task& task, cons
                       .spool_name = number > 0 ? Cat(name, "-", number) : name,
                       .file = index.file(),
                       .wanted = std::move(wanted),
-.labels = index.is_for_evaluation() ? Labels::kEvaluated : Labels::kRequired,
-.side_tables = tables});
+                      .labels = index.is_for_evaluation() ? Labels::kEvaluated : Labels::kRequired,
+                      .side_tables = tables});
   };
 }
 
@@ -62,7 +63,8 @@ Status ReadTablesToMeasure(const TrainerEnv& env, const pb::Task& task, SideTabl
   const auto& files = task.index().files();
   if (files.empty() || files[0].side_tables().empty()) return OkStatus();
   const auto& paths = files[0].side_tables();
-  OARLOCK_ASSIGN(tables, SideTables::Read(*env.storage, files[0].data(), {paths.begin(), paths.end()}, tables));
+  OARLOCK_ASSIGN(tables, SideTables::Read(*env.storage, files[0].data(),
+                                          {paths.begin(), paths.end()}, tables));
   return OkStatus();
 }
 

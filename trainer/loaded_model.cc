@@ -10,14 +10,16 @@
 namespace oarlock {
 
 StatusOr<std::unique_ptr<LoadedModel>> LoadedModel::Load(const TrainerEnv& env,
-                                                         const pb::Task& task, const SideTables& known) {
+                                                         const pb::Task& task,
+                                                         const SideTables& known) {
   auto model = std::make_unique<LoadedModel>(LoadedModel{.term = task.term(), .task = task.load()});
   const pb::Job& job = model->job();
   model->epoch_rows = EpochRows(model->manifest());
   OARLOCK_ASSIGN(model->tablets, TabletMap::Create(model->task.tablets()));
   // The activity ends before any thread starts, as threads take on the name of their parent.
   std::optional<Activity> activity("load");
-  OARLOCK_ASSIGN(model->side_tables, ReadSideParts(*env.storage, model->task.checkpoint_dir(), model->manifest(), known));
+  OARLOCK_ASSIGN(model->side_tables, ReadSideParts(*env.storage, model->task.checkpoint_dir(),
+                                                   model->manifest(), known));
   OARLOCK_ASSIGN(model->plan, PlanModel(*env.ops, model->manifest().model(), job.data()));
   OARLOCK_ASSIGN(DenseState dense, DenseOfTask(*env.ops, model->plan, *env.storage, model->task));
   OARLOCK_ASSIGN(model->dense_optimizer, Optimizer::Create(job.optimizer().dense()));
@@ -34,7 +36,7 @@ std::shared_ptr<BatchReader> LoadedModel::ReadTraining(const TrainerEnv& env,
                                                        std::vector<int> lanes,
                                                        Member& member) const {
   LaneReader::Options options{.data = job().data(),
-.side_tables = side_tables,
+                              .side_tables = side_tables,
                               .train = job().train(),
                               .epoch_rows = epoch_rows,
                               .lanes = std::move(lanes),

@@ -15,7 +15,8 @@ namespace oarlock {
 // threads that read rows may use the rest.
 struct LoadedModel {
   // The side tables that are `known` are not read again.
-  static StatusOr<std::unique_ptr<LoadedModel>> Load(const TrainerEnv& env, const pb::Task& task, const SideTables& known = {});
+  static StatusOr<std::unique_ptr<LoadedModel>> Load(const TrainerEnv& env, const pb::Task& task,
+                                                     const SideTables& known = {});
 
   const pb::Manifest& manifest() const { return task.manifest(); }
   const pb::Job& job() const { return manifest().job(); }

@@ -13,9 +13,9 @@
 
 namespace oarlock {
 
-// Adds to a row the cells that features read and no file has: those of the side tables, and then the
-// parts of times and the distances between them. They are UTF-8, and their numbers have a decimal
-// point. Not thread-safe.
+// Adds to a row the cells that features read and no file has: those of the side tables, and then
+// the parts of times and the distances between them. They are UTF-8, and their numbers have a
+// decimal point. Not thread-safe.
 class DerivedCells {
  public:
   // `data` must outlive it, and the layout must have positions.

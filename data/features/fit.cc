@@ -178,10 +178,12 @@ std::vector<double> Fitter::Sample::Sorted() {
 std::optional<double> Fitter::Sample::StartOfTop(double share) {
   const std::vector<double> sorted = Sorted();
   if (sorted.empty() || sorted.front() == sorted.back()) return std::nullopt;
-  const int64_t top = std::max<int64_t>(std::llround(share * static_cast<double>(sorted.size())), 1);
+  const int64_t top =
+      std::max<int64_t>(std::llround(share * static_cast<double>(sorted.size())), 1);
   const auto wanted = sorted.end() - top;
   const auto [begin, end] = std::ranges::equal_range(sorted, *wanted);
-  const bool takes_end = begin == sorted.begin() || (end != sorted.end() && end - wanted < wanted - begin);
+  const bool takes_end =
+      begin == sorted.begin() || (end != sorted.end() && end - wanted < wanted - begin);
   return takes_end ? *end : *begin;
 }
 

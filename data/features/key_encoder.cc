@@ -76,12 +76,14 @@ KeyEncoder::KeyEncoder(Encoding encoding, const Layout& layout, int key_version)
       decimal_(layout.decimal),
       date_order_(layout.date_order),
       respells_(key_version > 1),
-      is_text_(encoding != Encoding::kBytes && layout.is_text_file && !layout.format->traits().has_types),
+      is_text_(encoding != Encoding::kBytes && layout.is_text_file &&
+               !layout.format->traits().has_types),
       is_decoded_(layout.DecodesRecords()) {}
 
 KeyEncoder KeyEncoder::OfDecoded(const pb::DataConfig& data) {
   return {data.encoding() == "bytes" ? Encoding::kBytes : Encoding::kAuto,
-          {.date_order = DateOrderOf(data)}, data.key_version()};
+          {.date_order = DateOrderOf(data)},
+          data.key_version()};
 }
 
 std::optional<std::string_view> KeyEncoder::Canonical(std::string_view value, bool as_text) {
@@ -163,10 +165,13 @@ std::string KeyEncoder::AppendValue(const pb::SparseColumn& column, uint64_t see
   if (mark != kNone && !column.weighted() && IsList(column)) {
     entry_.assign(value)[mark] = ':';
     value = entry_;
-  } else if (const size_t colon = !column.weighted() ? kNone : mark != kNone ? mark : value.rfind(':');
+  } else if (const size_t colon = !column.weighted() ? kNone
+                                  : mark != kNone    ? mark
+                                                     : value.rfind(':');
              colon != kNone) {
     number = ParseNumber(value.substr(colon + 1), mark != kNone ? Decimal::kUnknown : decimal_);
-    const bool is_missing = number.kind == Number::kMissing && (mark != kNone || colon + 1 < value.size());
+    const bool is_missing =
+        number.kind == Number::kMissing && (mark != kNone || colon + 1 < value.size());
     if ((number.kind != Number::kFinite && !is_missing) ||
         std::abs(number.value) > std::numeric_limits<float>::max()) {
       return Cat(Quote(value), " does not end in a finite number");

@@ -115,8 +115,8 @@ RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout, const S
       slot = sparse_.empty() ? 0 : sparse_.back().slot + 1;
       while (&data.sparse(slot) != sparse) ++slot;
     }
-    const bool simple = !IsList(*column) && !column->raw() && !column->weighted() &&
-                        !IsBucketed(*column);
+    const bool simple =
+        !IsList(*column) && !column->raw() && !column->weighted() && !IsBucketed(*column);
     sparse_.push_back({cell, slot, simple, FeatureSeed(KeySpaceOf(*column)), column});
   }
   if (derived_->empty()) derived_.reset();
@@ -149,7 +149,8 @@ std::string RowEncoder::Encode(const CellSplitter& cells, Batch& batch) {
 
 std::string RowEncoder::Encode(const Cells& cells, Batch& batch) {
   keys_.set_had_escapes(cells.had_escapes());
-  std::string reason = derived_ ? WidenAndEncode(ListRow{cells}, batch) : EncodeRow(ListRow{cells}, batch);
+  std::string reason =
+      derived_ ? WidenAndEncode(ListRow{cells}, batch) : EncodeRow(ListRow{cells}, batch);
   keys_.set_had_escapes(false);
   return reason;
 }
@@ -357,7 +358,8 @@ std::string RowEncoder::ReadNumber(const Feature& feature, int cell, std::string
   number = std::numeric_limits<double>::quiet_NaN();
   const auto& missing = feature.missing();
   // Those of a time have been applied to the time itself.
-  if (!missing.empty() && !IsOfTime(feature) && std::ranges::count(missing, FoldCase(Trim(text))) > 0)
+  if (!missing.empty() && !IsOfTime(feature) &&
+      std::ranges::count(missing, FoldCase(Trim(text))) > 0)
     return {};
   const auto [kind, value] = ParseNumber(text, DecimalAt(cell));
   if (kind == Number::kMissing) return {};

@@ -93,7 +93,7 @@ class RowEncoder {
   KeyEncoder derived_keys_;
   LabelParser labels_;
   std::optional<DerivedCells> derived_;  // If there are any.
-  std::vector<int> label_cells_;  // Empty if labels are ignored.
+  std::vector<int> label_cells_;         // Empty if labels are ignored.
   int weight_cell_ = kNoCell;
   int group_cell_ = kNoCell;
   std::vector<Dense> dense_;

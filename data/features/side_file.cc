@@ -54,7 +54,8 @@ StatusOr<Layout> LayoutOf(Storage& storage, const pb::DataConfig& data, const pb
   if (join.has_delimiter()) recipe.set_delimiter(join.delimiter());
   *recipe.mutable_columns() = join.columns();
   for (const Use& use : uses)
-    use.as_number ? recipe.add_dense()->set_name(use.name) : recipe.add_sparse()->set_name(use.name);
+    use.as_number ? recipe.add_dense()->set_name(use.name)
+                  : recipe.add_sparse()->set_name(use.name);
   recipe.add_sparse()->set_name(join.file_key());
   OARLOCK_ASSIGN(Layout layout, FindLayout(storage, join.file(), recipe, Labels::kIgnored));
   if (layout.positions.empty()) return Mistake(join.file(), " holds no rows");
@@ -67,7 +68,8 @@ StatusOr<Layout> LayoutOf(Storage& storage, const pb::DataConfig& data, const pb
 // Packs a file's rows, with numbers and times in a spelling that needs no locale.
 class RowPacker {
  public:
-  RowPacker(const Layout& layout, std::vector<Use> uses) : layout_(layout), uses_(std::move(uses)) {}
+  RowPacker(const Layout& layout, std::vector<Use> uses)
+      : layout_(layout), uses_(std::move(uses)) {}
 
   // The row lasts until the next call.
   std::string_view Pack(const Cells& cells, int64_t line) {
@@ -113,8 +115,9 @@ class RowPacker {
       return std::string(is_plain ? value : NumberText(number.value, buffer));
     }
     if (unread_++ == 0) {
-      example_ = Cat(line, ": ", InColumn(use.name, Quote(value), " cannot be read as a ",
-                                          use.as_time ? "time" : "number"));
+      example_ = Cat(line, ": ",
+                     InColumn(use.name, Quote(value), " cannot be read as a ",
+                              use.as_time ? "time" : "number"));
     }
     return "";
   }

@@ -55,7 +55,8 @@ std::string_view WriteOut(const Digits& number, std::string& text) {
   if (first == std::string::npos) return "0";
   text.resize(text.find_last_not_of('0') + 1);
   text.erase(0, first);
-  const int64_t before_point = std::ssize(number.whole) + number.exponent - static_cast<int64_t>(first);
+  const int64_t before_point =
+      std::ssize(number.whole) + number.exponent - static_cast<int64_t>(first);
   if (before_point <= 0) {
     text.insert(0, -before_point, '0').insert(0, "0.");
   } else if (before_point < std::ssize(text)) {

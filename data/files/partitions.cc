@@ -91,8 +91,9 @@ StatusOr<Texts> ValuesOf(const std::string& first, const std::string& last) {
   uint32_t from = 0;
   uint32_t to = 0;
   if (!absl::SimpleAtoi(first, &from) || !absl::SimpleAtoi(last, &to))
-    return Mistake("its ends must be whole numbers, or days or hours written alike, such as "
- "2026-01-31 or 2026-01-31T09");
+    return Mistake(
+        "its ends must be whole numbers, or days or hours written alike, such as "
+        "2026-01-31 or 2026-01-31T09");
   OARLOCK_TRY(CheckLength(int64_t{to} - from));
   Texts texts;
   for (int64_t number = from; number <= to; ++number)

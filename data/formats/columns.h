@@ -53,8 +53,8 @@ inline DateOrder DateOrderOf(const pb::DataConfig& data) {
                                                             : DateOrder::kMonthFirst;
 }
 
-// Adds to `layout` the job's decimal mark and order of dates, and the positions in rows whose cells have these names. It fails as
-// ColumnIndex::Find does.
+// Adds to `layout` the job's decimal mark and order of dates, and the positions in rows whose cells
+// have these names. It fails as ColumnIndex::Find does.
 StatusOr<Layout> PlaceColumns(const std::vector<std::string>& names, const pb::DataConfig& data,
                               Layout layout);
 

@@ -30,7 +30,8 @@ bool IsVowpalWabbit(std::string_view line) {
   if (TakeWord(label).find_first_not_of("0123456789+-.:,") != kNone) return false;
   std::string_view rest = line.substr(bar + 1);
   if (rest.starts_with(' ') && rest.find('|') != kNone) return false;
-  const bool is_set_off = bar == 0 || line[bar - 1] == ' ' || line.substr(0, bar).find(' ') != kNone;
+  const bool is_set_off =
+      bar == 0 || line[bar - 1] == ' ' || line.substr(0, bar).find(' ') != kNone;
   rest = rest.substr(0, rest.find('|'));
   return is_set_off && !TakeWord(rest).empty() && !TakeWord(rest).empty();
 }

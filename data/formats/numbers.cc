@@ -84,9 +84,9 @@ Number ParseDigits(std::string_view text, Decimal decimal) {
 
 // Takes a currency from the start or the end of `text`. Every currency sign is a $ by now.
 bool TakeCurrency(std::string_view& text) {
-  for (const std::string_view name : {"$", "US$", "CA$", "AU$", "NZ$", "HK$", "MX$", "R$", "A$",
-                                      "C$", "USD", "EUR", "GBP", "JPY", "CNY", "INR", "CHF", "CAD",
-                                      "AUD", "kr"}) {
+  for (const std::string_view name :
+       {"$",   "US$", "CA$", "AU$", "NZ$", "HK$", "MX$", "R$",  "A$",  "C$",
+        "USD", "EUR", "GBP", "JPY", "CNY", "INR", "CHF", "CAD", "AUD", "kr"}) {
     if (text.starts_with(name)) {
       text = Trim(text.substr(name.size()));
       return true;

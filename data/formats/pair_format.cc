@@ -15,7 +15,10 @@ constexpr size_t kNone = std::string_view::npos;
 class PairReader final : public CellReader {
  public:
   PairReader(const Layout& layout, std::unique_ptr<PairParser> parser)
-      : parser_(std::move(parser)), refuses_others_(layout.names_are_all), folder_values_(layout.folder_values), places_(layout.cells) {
+      : parser_(std::move(parser)),
+        refuses_others_(layout.names_are_all),
+        folder_values_(layout.folder_values),
+        places_(layout.cells) {
     for (const std::string& key : layout.names) by_key_.emplace(key, by_key_.size());
   }
 
@@ -107,7 +110,8 @@ StatusOr<Layout> PairFormat::FindLayout(FileStart& file, const pb::DataConfig& d
   for (FolderColumn& folder : FolderColumnsOf(file.path)) {
     const auto found = std::ranges::find(layout.names, NameKey(folder.name));
     if (found != layout.names.end())
-      layout.folder_values[static_cast<int>(found - layout.names.begin())] = std::move(folder.value);
+      layout.folder_values[static_cast<int>(found - layout.names.begin())] =
+          std::move(folder.value);
   }
   return FindRecords(file, std::move(layout));
 }

@@ -123,7 +123,8 @@ bool PrintedList::TakeValue(char close, bool is_key) {
     rest_.remove_prefix(name_end + 1);
     close = ')';
   }
-  if (rest_.starts_with('"') || rest_.starts_with('\'')) return TakeQuoted() && (!is_wrapped || Take(")"));
+  if (rest_.starts_with('"') || rest_.starts_with('\''))
+    return TakeQuoted() && (!is_wrapped || Take(")"));
   size_t end = 0;
   for (; end < rest_.size() && rest_[end] != close && rest_[end] != ','; ++end) {
     const std::string_view next = rest_.substr(end);

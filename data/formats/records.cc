@@ -100,7 +100,8 @@ Marks MarkBytes(const char* bytes, char delimiter) {
   for (int i = 0; i < 64; ++i) {
     marks.delimiters |= uint64_t{bytes[i] == delimiter} << i;
     marks.specials |= uint64_t{static_cast<signed char>(bytes[i]) <= '"' || bytes[i] == '.'} << i;
-    marks.others |= uint64_t{static_cast<signed char>(bytes[i]) < '0' || (bytes[i] | ' ') > 'f'} << i;
+    marks.others |= uint64_t{static_cast<signed char>(bytes[i]) < '0' || (bytes[i] | ' ') > 'f'}
+                    << i;
   }
 #endif
   return marks;

@@ -51,8 +51,8 @@ class Delimiter {
 Status CompleteDelimiter(std::string_view key, std::string& text);
 
 // Those that are detected. The last is Hive's.
-inline constexpr std::array<Delimiter, 6> kUsualDelimiters = {',', '\t', ';', '|', Delimiter("::"),
-                                                              '\x01'};
+inline constexpr std::array<Delimiter, 6> kUsualDelimiters = {
+    ',', '\t', ';', '|', Delimiter("::"), '\x01'};
 
 struct Dialect {
   Delimiter delimiter = ',';

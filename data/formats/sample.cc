@@ -155,7 +155,8 @@ StatusOr<int64_t> OfferStretches(FileReader& file, int64_t file_bytes, int64_t r
   return rows == 0 ? 0 : static_cast<int64_t>(static_cast<double>(rows) * file_bytes / bytes);
 }
 
-Status PickAcross(Storage& storage, const std::string& path, const SampleLimits& limits, SampleReader& reader, Sample& sample) {
+Status PickAcross(Storage& storage, const std::string& path, const SampleLimits& limits,
+                  SampleReader& reader, Sample& sample) {
   OARLOCK_ASSIGN(const FileInfo info, storage.Stat(path));
   Picker picker(reader, sample, limits);
   // Each stretch may cost a seek, so together they get a small part of the bytes.

@@ -42,8 +42,8 @@ class SampleReader {
   int64_t records_ = 0;
   std::unique_ptr<CellReader> rows_;  // If the format has a schema.
   Cells cells_;
-  std::unique_ptr<PairParser> pairs_;                 // If it has none.
-  absl::flat_hash_map<std::string, size_t> columns_;  // By NameKey.
+  std::unique_ptr<PairParser> pairs_;                  // If it has none.
+  absl::flat_hash_map<std::string, size_t> columns_;   // By NameKey.
   absl::flat_hash_map<std::string, int> late_fields_;  // By the column that they are fields of.
   int64_t name_bytes_ = 0;
   int64_t parsed_ = 0;

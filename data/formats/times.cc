@@ -21,8 +21,8 @@ constexpr int kFractionDigits = 9;
 constexpr std::array<std::string_view, 12> kMonths = {
     "january", "february", "march",     "april",   "may",      "june",
     "july",    "august",   "september", "october", "november", "december"};
-constexpr std::array<std::string_view, 7> kWeekdays = {"monday", "tuesday",  "wednesday", "thursday",
-                                                       "friday", "saturday", "sunday"};
+constexpr std::array<std::string_view, 7> kWeekdays = {
+    "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"};
 
 // Takes the pieces of a time from the front of a text. A call that fails takes nothing.
 class Scanner {
@@ -254,9 +254,11 @@ WrittenTime ParseTimeOrCount(std::string_view text, DateOrder order) {
     time = ParseTime(text, order);
   } else if ((whole.size() == 8 || whole.size() == 14) &&
              (whole.starts_with("19") || whole.starts_with("20"))) {
-    time = ParseTime(Cat(whole.substr(0, 8), "T", whole.size() == 8 ? "00" : whole.substr(8)), order);
+    time =
+        ParseTime(Cat(whole.substr(0, 8), "T", whole.size() == 8 ? "00" : whole.substr(8)), order);
   }
-  return time.kind != WrittenTime::kBad || whole.empty() ? time : FromCount(is_whole ? whole : text);
+  return time.kind != WrittenTime::kBad || whole.empty() ? time
+                                                         : FromCount(is_whole ? whole : text);
 }
 
 std::string UtcText(const WrittenTime& time) {

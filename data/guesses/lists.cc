@@ -96,7 +96,8 @@ bool AreWeightMaps(const std::vector<SampleCell>& cells, std::string_view split)
   for (const SampleCell& cell : cells) {
     for (const std::string& item : ItemsOf(cell, split)) {
       const size_t mark = item.rfind(kMapMark);
-      if (mark == kNone || ParseNumber(item.substr(mark + 1), Decimal::kUnknown).kind == Number::kBad)
+      if (mark == kNone ||
+          ParseNumber(item.substr(mark + 1), Decimal::kUnknown).kind == Number::kBad)
         return false;
       has_entry = true;
     }
@@ -125,7 +126,8 @@ std::string GuessPadding(const std::vector<SampleCell>& cells, std::string_view 
   size_t of_other_length = 0;
   for (const std::vector<std::string>& items : lists) {
     const auto begin = std::ranges::find_if_not(items, is_padding);
-    const auto end = std::find_if_not(items.rbegin(), std::reverse_iterator(begin), is_padding).base();
+    const auto end =
+        std::find_if_not(items.rbegin(), std::reverse_iterator(begin), is_padding).base();
     with_it_inside += std::any_of(begin, end, is_padding) ? 1 : 0;
     of_other_length += items.size() != lists[0].size() ? 1 : 0;
     if (distinct.size() < kLeastDistinct) distinct.insert(begin, end);
@@ -143,7 +145,8 @@ std::string GuessSplit(const std::vector<SampleCell>& cells) {
     // The split also cuts the values of a printed list, so it must be in none of them.
     const auto has_comma = [](const SampleCell& cell) {
       const std::vector<std::string> items = ItemsOf(cell, kListSplit);
-      return std::ranges::any_of(items, [](const std::string& item) { return item.find(',') != kNone; });
+      return std::ranges::any_of(items,
+                                 [](const std::string& item) { return item.find(',') != kNone; });
     };
     return std::ranges::any_of(cells, has_comma) ? kListSplit : ",";
   }

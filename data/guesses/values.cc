@@ -83,7 +83,8 @@ TimeReading ReadTimes(const std::vector<SampleCell>& cells, DateOrder order) {
     const bool is_count = ParseTime(cell[0], order).kind == WrittenTime::kBad;
     ++(is_count || time.is_doubtful ? reading.doubtful : reading.written);
     if (time.shown != DateOrder::kUnknown) reading.shown.insert(time.shown);
-    if (time.kind == WrittenTime::kAmbiguous && reading.ambiguous.empty()) reading.ambiguous = cell[0];
+    if (time.kind == WrittenTime::kAmbiguous && reading.ambiguous.empty())
+      reading.ambiguous = cell[0];
     reading.seconds[row] = absl::ToDoubleSeconds(time.In(absl::UTCTimeZone()) - absl::UnixEpoch());
   }
   if (order != DateOrder::kUnknown || reading.shown.size() != 1) return reading;
@@ -114,7 +115,9 @@ int64_t LeadOfDecimalComma(const std::vector<SampleCell>& cells) {
 }
 
 std::string FirstRoundedId(const std::vector<SampleCell>& cells) {
-  const auto is_rounded = [](const SampleCell& cell) { return cell.size() == 1 && IsRoundedId(cell[0]); };
+  const auto is_rounded = [](const SampleCell& cell) {
+    return cell.size() == 1 && IsRoundedId(cell[0]);
+  };
   if (100 * std::ranges::count_if(cells, is_rounded) <= std::ssize(cells)) return "";
   return std::ranges::find_if(cells, is_rounded)->front();
 }

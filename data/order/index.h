@@ -29,8 +29,8 @@ struct IndexOptions {
   SideTables side_tables;  // Only measuring needs them.
 };
 
-// It also measures the numbers of whatever `data` has not fitted yet, unless it lacks the side tables
-// for that.
+// It also measures the numbers of whatever `data` has not fitted yet, unless it lacks the side
+// tables for that.
 StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
                                   const pb::DataConfig& data, const IndexOptions& options = {});
 

@@ -95,8 +95,10 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
   if (lane.file != piece.file()) {
     OARLOCK_ASSIGN(Layout layout, LoadLayout(piece.layout()));
     lane.file = piece.file();
-    if (options_.filter.is_by_time()) lane.clock = std::make_unique<RowClock>(options_.data, layout);
-    lane.parser = std::make_unique<RowParser>(options_.data, std::move(layout), options_.side_tables);
+    if (options_.filter.is_by_time())
+      lane.clock = std::make_unique<RowClock>(options_.data, layout);
+    lane.parser =
+        std::make_unique<RowParser>(options_.data, std::move(layout), options_.side_tables);
     if (options_.ids != nullptr) lane.parser->encoder().GatherIds(options_.ids);
   }
   const ShardReader* shard = &shards_;
@@ -110,7 +112,8 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
   OrderRows(options_.train, position_.epoch(), piece, order_, options_.filter,
             [&](int32_t row) { return lane.clock->IsLatest(shard->records()[row]); });
   if (std::ssize(order_) != options_.filter.Count(piece.file(), piece.shard())) {
-    return Mistake("the times in ", piece.path(), " no longer read as they did when it was indexed; ",
+    return Mistake("the times in ", piece.path(),
+                   " no longer read as they did when it was indexed; ",
                    "do all hosts know data.time_zone alike?");
   }
   if (lane.text.size() < shard->bytes()) {

@@ -108,7 +108,8 @@ std::vector<pb::Piece> Dealer::Deal(int64_t epoch, int lane, int64_t from_row, s
 }
 
 void OrderRows(const pb::TrainConfig& train, int64_t epoch, const pb::Piece& piece,
-               std::vector<int32_t>& order, RowFilter filter, const std::function<bool(int32_t)>& is_latest) {
+               std::vector<int32_t>& order, RowFilter filter,
+               const std::function<bool(int32_t)>& is_latest) {
   order.clear();
   const pb::Shard& shard = piece.shard();
   // In a log that is sorted by time, one shard at most has both kinds.

@@ -74,6 +74,7 @@ class Dealer {
 // The order in an epoch of a shard's rows that pass `filter`. For a filter by time, `is_latest`
 // tells of a row by its place in the shard.
 void OrderRows(const pb::TrainConfig& train, int64_t epoch, const pb::Piece& piece,
-               std::vector<int32_t>& order, RowFilter filter = {}, const std::function<bool(int32_t)>& is_latest = {});
+               std::vector<int32_t>& order, RowFilter filter = {},
+               const std::function<bool(int32_t)>& is_latest = {});
 
 }  // namespace oarlock

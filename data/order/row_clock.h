@@ -15,7 +15,8 @@ class RowClock {
  public:
   // The layout must have labels.
   RowClock(const pb::DataConfig& data, const Layout& layout)
-      : cell_(layout.positions.empty() ? kNoCell : CellsOfWanted(data, layout).at(data.eval_time())),
+      : cell_(layout.positions.empty() ? kNoCell
+                                       : CellsOfWanted(data, layout).at(data.eval_time())),
         from_(data.eval_from()),
         times_(data, layout.date_order),
         reader_(layout.format->NewCellReader(layout)) {}

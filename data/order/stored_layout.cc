@@ -57,7 +57,8 @@ StatusOr<Layout> LoadLayout(const pb::FileLayout& stored) {
                 .positions = {stored.positions().begin(), stored.positions().end()},
                 .names = {stored.names().begin(), stored.names().end()},
                 .file_columns = {stored.file_columns().begin(), stored.file_columns().end()},
-                .names_are_all = stored.names_are_all(), .folder_values = std::move(folder_values)};
+                .names_are_all = stored.names_are_all(),
+                .folder_values = std::move(folder_values)};
 }
 
 }  // namespace oarlock

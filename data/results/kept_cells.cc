@@ -44,7 +44,8 @@ StatusOr<KeptLayout> FindKeptLayout(Storage& storage, const std::string& path,
   OARLOCK_ASSIGN(found.layout, FindLayout(storage, path, wider, labels));
   const CellsByName cells = CellsOfWanted(wider, found.layout);
   std::vector<int>& positions = found.layout.positions = {};
-  for (const std::string& name : WantedColumns(data, own.labels)) positions.push_back(cells.at(name));
+  for (const std::string& name : WantedColumns(data, own.labels))
+    positions.push_back(cells.at(name));
   for (const std::string& name : kept) found.cells.push_back(cells.at(name));
   found.layout.date_order = own.date_order;
   // Cells that are found by name move when more are wanted, and the others must not.

@@ -33,7 +33,8 @@ std::map<std::string, Offer> OffersOf(const pb::DataConfig& data) {
   };
   int32_t labels = 0;
   for (const std::string& name : LabelNames(data))
-    labels = add_columns(LabelFeed(name), Kind::kLabel, labels, PredictedCount(data) / LabelCount(data));
+    labels =
+        add_columns(LabelFeed(name), Kind::kLabel, labels, PredictedCount(data) / LabelCount(data));
   offers[std::string(kLabelFeed)] = {{Kind::kLabel}, LikeMatrix(labels)};
   int32_t numbers = 0;
   for (const pb::DenseColumn& feature : data.dense())

@@ -103,7 +103,8 @@ Status PlanFeeds(const pb::DataConfig& data, pb::ProgramDesc& program, ModelPlan
   const pb::VarDesc* prediction = FindVar(program.blocks(0), kPredictionFetch);
   const Shape shape =
       prediction != nullptr ? Describe(*prediction).value_or(Tensor()).shape : Shape();
-  if (shape.size() > 1 && Product(shape, 1) == PredictedCount(data)) plan.outputs = PredictedCount(data);
+  if (shape.size() > 1 && Product(shape, 1) == PredictedCount(data))
+    plan.outputs = PredictedCount(data);
   return OkStatus();
 }
 

@@ -36,7 +36,8 @@ Json JoinJson(const pb::Join& join, const SideTable& table) {
     packed::Unpack(packed_row, cells);
     for (size_t i = 0; i < cells.size(); ++i) {
       const std::span values = cells.values(i);
-      row.push_back(values.size() == 1 ? Json(values[0]) : Json(std::vector(values.begin(), values.end())));
+      row.push_back(values.size() == 1 ? Json(values[0])
+                                       : Json(std::vector(values.begin(), values.end())));
     }
   });
   return {{"key", join.key()}, {"columns", std::move(columns)}, {"rows", std::move(rows)}};

@@ -30,8 +30,9 @@ Status CheckFirstStep(const JobState& state) {
   const pb::Manifest& live = state.live();
   OARLOCK_TRY(CheckLooksRight(live, state.archive()));
   const Schedule schedule(live);
-  if (const pb::Job& job = live.job(); job.data().has_eval_time() && !live.has_latest_rows() &&
-      job.schedule().has_decay_steps() && schedule.FactorAt(EpochSteps(job.train(), EpochRows(live)) * job.train().epochs()) == 0) {
+  if (const pb::Job& job = live.job();
+      job.data().has_eval_time() && !live.has_latest_rows() && job.schedule().has_decay_steps() &&
+      schedule.FactorAt(EpochSteps(job.train(), EpochRows(live)) * job.train().epochs()) == 0) {
     return Mistake("schedule.decay_steps pass before the rows that data.eval_time holds out are ",
                    "trained, at a learning rate of 0. Leave schedule.decay_steps out, or give a ",
                    "schedule.final_factor above 0");

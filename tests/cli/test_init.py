@@ -1,5 +1,7 @@
 """`oarlock init` prints a job file that `oarlock train` takes as it is."""
 
+import datetime as dt
+import json
 import random
 import re
 
@@ -308,7 +310,8 @@ def test_many_small_files(tmp_path, init):
         (b"y,y,a\n0,0,x\n1,1,z\n", ["--label", "y"], "twice"),
         (b"a,b\n1,5\n2,7\n3,9\n", [], "--label"),
         (b"a,b,c,d\n5,0,1,5\n7,1,0,7\n9,1,1,9\n", [], "any of 'b', 'c'"),
-        (b"a,b\n1,5\n2,7\n3,9\n", ["--label", "a"], "--positive"),
+        (b"a,b\n1,5\n2,7\n3,9\n", ["--label", "a", "--objective", "binary"], "--positive"),
+        (b"1~2~3\n4~5~6\n7~8~9\n", [], "only one column"),
         (b"a,b\n1,5\n2,7\n3,9\n", ["--label", "a", "--positive", "4"], "no sampled row has '4'"),
         (b"y,a\n0,x\n1,x\n", [], "no column to learn from"),
     ],
@@ -341,3 +344,92 @@ def test_published_files(public_data, init, files, least_auc):
     summary = printed.job.train(train__epochs=2)
     assert summary["rows_rejected"] == 0
     assert summary["eval"]["auc"] > least_auc
+
+
+def test_times(table, init):
+    rng = random.Random(2)
+
+    def time(form, days, first=dt.datetime(2026, 3, 1)):
+        return lambda *_: (first + dt.timedelta(days=rng.uniform(0, days))).strftime(form)
+
+    path = table(
+        clicked=label,
+        shown=time("%d/%m/%Y %H:%M", 30),
+        signup_date=time("%Y%m%d", 900, dt.datetime(2020, 1, 1)),
+        paid_at=lambda i, y: time("%s", 30)() * y,
+    )
+    printed = init(path)
+    assert (printed.value("eval_time"), printed.value("date_order")) == ("shown", "day_first")
+    assert printed.items("sparse") == [
+        "{column: shown, part: hour}",
+        "{column: shown, part: weekday}",
+        "{column: shown, since: signup_date, buckets: 16}",
+    ]
+    assert "'paid_at' gives the label away" in printed.warnings
+    assert printed.job.train(train__epochs=1)["rows_trained"] == 600
+    path = table(clicked=label, shown=time("%d/%m/%Y %H:%M", 11))
+    assert "--date-order" in refusal(path)
+    assert init(path, "--date-order", "day_first").train()["rows_rejected"] == 0
+
+
+def test_amounts_codes_and_histories(table, init):
+    rng = random.Random(2)
+    codes = [rng.randrange(10**8) for _ in range(40)]
+    path = table(
+        rows=1500,
+        clicked=label,
+        a=lambda *_: f"${rng.randrange(12):,}",
+        b=lambda *_: rng.choice([f"{rng.random():.1%}"] * 9 + ["inf"]),
+        c=lambda *_: rng.choice([rng.uniform(0, 900)] * 9 + ["Unknown"]),
+        d=lambda *_: rng.choice([19900, 4900, 129900, *range(1000, 9000, 500)]),
+        e=lambda *_: rng.choice(codes),
+        f=lambda *_: f"{rng.uniform(0, 90):.3f} kg",
+        os_version=lambda *_: rng.choice(["10.1", "10.10", "11.2"]),
+        user_id=lambda *_: rng.randrange(1, 60),
+        item_id=lambda *_: rng.randrange(1, 60),
+        history=lambda *_: (rng.sample(range(1, 60), rng.randint(1, 3)) + [-1] * 4)[:5],
+        tags=lambda *_: "^".join(map(str, rng.sample(range(60), 2))),
+    )
+    printed = init(path)
+    assert printed.items("dense") == ["a", "b", "{name: c, missing: [unknown]}", "d"]
+    assert printed.items("sparse") == [
+        "e",
+        "{name: os_version, as_text: true}",
+        "user_id",
+        "item_id",
+        '{name: history, split: ",", padding: "-1", share: item_id}',
+        '{name: tags, split: "^"}',
+    ]
+    assert "'f' is left out: it holds measurements" in printed.warnings
+    assert printed.train()["rows_rejected"] == 0
+    assert "a spreadsheet has rounded" in refusal(table(y=label, card=lambda i, _: f"4.1{i}E+15"))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "flags", "objective"),
+    [
+        ("rating", [1, 2, 3, 4, 5], [], "regression"),
+        ("target", [0.5, 7.25, 3], [], "regression"),
+        ("label", [3, 7, 11], [], "multiclass"),
+        ("y", [0, 1, 2, 3], [], "multiclass"),
+        ("fruit", ["fig", "pear", "plum"], ["--label", "fruit"], "multiclass"),
+        ("rating", [1, 2, 3], ["--objective", "multiclass"], "multiclass"),
+    ],
+)
+def test_other_labels(table, init, name, values, flags, objective):
+    column = {name: lambda i, _: values[i // 7 % len(values)]}
+    printed = init(table(**column, colour=colour, sex=lambda _, y: "MF"[y]), *flags)
+    assert (printed.value("label").strip('"'), printed.value("objective")) == (name, objective)
+    assert printed.train()["eval"]["rows"] == 120
+
+
+def test_nested_values_are_maps_or_fields(tmp_path, init):
+    rows = (
+        {"y": i % 2, "user": {"age": i % 50, "town": f"t{i % 7}"}, "words": {f"w{i % 400}": 0.5}}
+        for i in range(900)
+    )
+    (tmp_path / "rows").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    printed = init(tmp_path / "rows")
+    assert printed.items("dense") == ["user.age"]
+    assert printed.items("sparse") == ["user.town", "{name: words, weighted: true, interact: true}"]
+    assert printed.train()["rows_rejected"] == 0

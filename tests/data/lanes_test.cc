@@ -41,7 +41,7 @@ class LanesTest : public testing::Test {
         if (lane * trainers / train_.lanes() == trainer) lanes.push_back(lane);
       }
       LaneReader reader(
-          {data_, train_, rows_, lanes, start}, &storage_,
+          {data_, {}, train_, rows_, lanes, start}, &storage_,
           [&](int64_t epoch, int lane, int64_t from) { return dealer.Deal(epoch, lane, from, 2); });
       Batch batch;
       for (Ids& step : steps) {

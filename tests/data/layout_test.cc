@@ -19,8 +19,9 @@ TEST(FormatTable, NamesEachFormatOnce) {
     EXPECT_EQ(format.traits().name, name);
     EXPECT_EQ(format.NewPairParser() == nullptr, format.traits().has_schema) << name;
   }
-  EXPECT_THAT(FormatNamed("xml"), IsMistake("must be criteo, csv, jsonl, libsvm, libffm, slots, parquet "
-                                            "or tfrecord, not 'xml'"));
+  EXPECT_THAT(FormatNamed("xml"),
+              IsMistake("must be criteo, csv, jsonl, libsvm, libffm, slots, parquet "
+                        "or tfrecord, not 'xml'"));
 }
 
 TEST(StoredLayout, ComesBackAsItWasStored) {

@@ -21,7 +21,8 @@ TEST(Ranges, ExpandInTheirOwnSpelling) {
 TEST(Ranges, KnowHours) {
   EXPECT_THAT(Must(ExpandRanges("{2026-02-28T23..2026-03-01T00}.csv")),
               ElementsAre("2026-02-28T23.csv", "2026-03-01T00.csv"));
-  EXPECT_THAT(Must(ExpandRanges("{2026123123..2027010100}")), ElementsAre("2026123123", "2027010100"));
+  EXPECT_THAT(Must(ExpandRanges("{2026123123..2027010100}")),
+              ElementsAre("2026123123", "2027010100"));
   EXPECT_THAT(Must(ExpandRanges("dt={2026-03-01/hour=23..2026-03-02/hour=00}")),
               ElementsAre("dt=2026-03-01/hour=23", "dt=2026-03-02/hour=00"));
   EXPECT_THAT(ExpandRanges("{2026-03-01T23..2026-03-01T24}"), IsMistake("is no hour"));

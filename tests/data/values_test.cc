@@ -1,4 +1,6 @@
 // The parsers of one value.
+#include "data/guesses/values.h"
+
 #include <cmath>
 
 #include <absl/strings/str_format.h>
@@ -7,7 +9,6 @@
 #include "data/features/time_reader.h"
 #include "data/formats/cells.h"
 #include "data/guesses/lists.h"
-#include "data/guesses/values.h"
 #include "tests/support/check.h"
 #include "tests/support/read_back.h"
 
@@ -18,7 +19,8 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using Texts = std::vector<std::string>;
 
-std::string Canonical(std::string_view text, int key_version = 2, DateOrder order = DateOrder::kUnknown) {
+std::string Canonical(std::string_view text, int key_version = 2,
+                      DateOrder order = DateOrder::kUnknown) {
   KeyEncoder keys(Encoding::kAuto, {.date_order = order}, key_version);
   return std::string(keys.Canonical(text).value());
 }
@@ -34,15 +36,17 @@ TEST(Spelling, IsOneForEachValue) {
       {"12345678901234567890123.5", "1.23456789012345678901235E22"},
       {"inf", "Infinity"},
       {"05:00:00", "05:00:00.000000"},
-      {"2026-03-13", "2026-03-13 00:00:00.000000000", "2026-03-13T01:00+01:00", "3/13/2026", "13.03.2026",
-       "13 Mar 2026", "2026/3/13", "March 13, 2026"},
+      {"2026-03-13", "2026-03-13 00:00:00.000000000", "2026-03-13T01:00+01:00", "3/13/2026",
+       "13.03.2026", "13 Mar 2026", "2026/3/13", "March 13, 2026"},
       {"2026-03-13 17:30:05.25", "2026-03-13T17:30:05.250Z", "2026-03-13 12:30:05.25 -0500",
-       "3/13/26 5:30:05.25 PM", "13/Mar/2026:17:30:05.25 +0000", "Fri Mar 13 17:30:05.25 UTC 2026"}};
+       "3/13/26 5:30:05.25 PM", "13/Mar/2026:17:30:05.25 +0000",
+       "Fri Mar 13 17:30:05.25 UTC 2026"}};
   for (const Texts& spellings : values) {
     for (const std::string& text : spellings) EXPECT_EQ(Canonical(text), spellings[0]) << text;
   }
-  for (const char* text : {"12345e10", "007", "007.50", "1E5", "NA", "None", "1.2.10", "3/4/2026", "2026-02-30",
-                           "v1.10", "truer", "1e+1000", "2026-03", "20260313", "10.0.0.1"})
+  for (const char* text :
+       {"12345e10", "007", "007.50", "1E5", "NA", "None", "1.2.10", "3/4/2026", "2026-02-30",
+        "v1.10", "truer", "1e+1000", "2026-03", "20260313", "10.0.0.1"})
     EXPECT_EQ(Canonical(text), text);
   EXPECT_EQ(Canonical("3/4/2026", 2, DateOrder::kDayFirst), "2026-04-03");
 }
@@ -57,7 +61,8 @@ TEST(Spelling, OfADoubleIsTheSameInEveryNotation) {
   Random random({1});
   for (int i = 0; i < 2000; ++i) {
     const auto digits = static_cast<int64_t>(random.Below(2'000'000)) - 1'000'000;
-    const double x = static_cast<double>(digits) * std::pow(10, static_cast<int>(random.Below(16)) - 8);
+    const double x =
+        static_cast<double>(digits) * std::pow(10, static_cast<int>(random.Below(16)) - 8);
     const std::string text = Canonical(absl::StrFormat("%.6e", x));
     EXPECT_EQ(Canonical(absl::StrFormat("%.9e", x)), text);
     EXPECT_EQ(Canonical(absl::StrFormat("%.12g", x)), text);
@@ -73,9 +78,18 @@ TEST(Spelling, KnowsWhatASpreadsheetHasRounded) {
 }
 
 TEST(Numbers, MayHaveACurrencyOrAPercentSign) {
-  const std::vector<std::pair<const char*, double>> amounts = {
-      {"$1,234.50", 1234.5}, {"-$5", -5}, {"$-5", -5}, {"($5.00)", -5}, {"1.234,5 \u20AC", 1234.5},
-      {"\xA3" "7", 7}, {"CHF 12", 12}, {"R$ 3,5", 3.5}, {"1.1%", 0.011}, {"-7 %", -0.07}};
+  const std::vector<std::pair<const char*, double>> amounts = {{"$1,234.50", 1234.5},
+                                                               {"-$5", -5},
+                                                               {"$-5", -5},
+                                                               {"($5.00)", -5},
+                                                               {"1.234,5 \u20AC", 1234.5},
+                                                               {"\xA3"
+                                                                "7",
+                                                                7},
+                                                               {"CHF 12", 12},
+                                                               {"R$ 3,5", 3.5},
+                                                               {"1.1%", 0.011},
+                                                               {"-7 %", -0.07}};
   for (const auto& [text, value] : amounts) {
     EXPECT_EQ(ParseNumber(text, Decimal::kUnknown).kind, Number::kFinite) << text;
     EXPECT_EQ(ParseNumber(text, Decimal::kUnknown).value, value) << text;
@@ -100,8 +114,8 @@ std::string PartOf(std::string_view cell, pb::TimePart part, const std::string& 
 
 TEST(Times, AreReadInAnyUnit) {
   for (const char* text : {"1772341200", "1772341200.0", "1772341200000", "1772341200000000",
-                           "1772341200000000000", "1.7723412E9", "20260301050000", "20260301T050000Z",
-                           "2026-03-01 05", "Sun, 01 Mar 2026 05:00:00 GMT"})
+                           "1772341200000000000", "1.7723412E9", "20260301050000",
+                           "20260301T050000Z", "2026-03-01 05", "Sun, 01 Mar 2026 05:00:00 GMT"})
     EXPECT_EQ(PartOf(text, pb::TIME_PART_UNIX), "1772341200") << text;
   EXPECT_EQ(PartOf("1772341200.25", pb::TIME_PART_UNIX), "1772341200.25");
   EXPECT_EQ(PartOf("20260301", pb::TIME_PART_DAY), "1");
@@ -124,9 +138,11 @@ TEST(Times, HaveTheirPartsInTheJobsZone) {
 TEST(Times, ThatCannotBeReadSayWhy) {
   EXPECT_THAT(PartOf("03/04/2026", pb::TIME_PART_DAY), HasSubstr("the day or the month first"));
   EXPECT_EQ(PartOf("03/04/2026", pb::TIME_PART_DAY, "UTC", DateOrder::kMonthFirst), "4");
-  EXPECT_THAT(PartOf("13/04/2026", pb::TIME_PART_DAY, "UTC", DateOrder::kMonthFirst), HasSubstr("another order"));
+  EXPECT_THAT(PartOf("13/04/2026", pb::TIME_PART_DAY, "UTC", DateOrder::kMonthFirst),
+              HasSubstr("another order"));
   EXPECT_THAT(PartOf("1.77234E+12", pb::TIME_PART_HOUR), HasSubstr("rounded"));
-  for (const char* text : {"2026-02-30", "2026-03-01 25:00", "2026-03-01 05:00 EST", "soon", "true"})
+  for (const char* text :
+       {"2026-02-30", "2026-03-01 25:00", "2026-03-01 05:00 EST", "soon", "true"})
     EXPECT_THAT(PartOf(text, pb::TIME_PART_HOUR), HasSubstr("is not a time")) << text;
 }
 
@@ -139,8 +155,9 @@ SparseValues Encoded(std::string_view cell, const std::string& settings) {
 
 TEST(Lists, ReadAlikeHoweverTheyArePrinted) {
   const auto keys = [](std::string_view cell) { return Encoded(cell, "split: '|'").keys; };
-  for (const char* text : {"[3, 17]", "[  3  17]", "{3,17}", "(3, 17)", "['3', \"17\"]", "['3' '17']",
-                           "[3.0, None, 17.0, nan]", "[np.int64(3), np.int64(17)]", "[3|17]"})
+  for (const char* text :
+       {"[3, 17]", "[  3  17]", "{3,17}", "(3, 17)", "['3', \"17\"]", "['3' '17']",
+        "[3.0, None, 17.0, nan]", "[np.int64(3), np.int64(17)]", "[3|17]"})
     EXPECT_EQ(keys(text), keys("3|17")) << text;
   EXPECT_EQ(keys("[New York, Rome]"), keys("New York|Rome"));
   EXPECT_EQ(keys("[New York]"), keys("New York"));
@@ -154,8 +171,9 @@ TEST(Lists, ReadAlikeHoweverTheyArePrinted) {
 
 TEST(Lists, OfEntriesAreWeighted) {
   const SparseValues plain = Encoded("1:0.5|3:-2", "split: '|' weighted: true");
-  for (const char* text : {"{'1': 0.5, '3': -2}", R"({"1":0.5,"3":-2.0})", "{1: 0.5, 3: -2}", "{1 -> 0.5, 3 -> -2.0}",
-                           "[('1', 0.5), ('3', -2.0)]", "(40,[1,3],[0.5,-2.0])", "1\0030.5|3\003-2"}) {
+  for (const char* text :
+       {"{'1': 0.5, '3': -2}", R"({"1":0.5,"3":-2.0})", "{1: 0.5, 3: -2}", "{1 -> 0.5, 3 -> -2.0}",
+        "[('1', 0.5), ('3', -2.0)]", "(40,[1,3],[0.5,-2.0])", "1\0030.5|3\003-2"}) {
     const SparseValues printed = Encoded(text, "split: '|' weighted: true");
     EXPECT_EQ(printed.keys, plain.keys) << text;
     EXPECT_EQ(printed.values, plain.values) << text;
@@ -179,7 +197,9 @@ std::vector<SampleCell> Column(const std::function<std::string(int)>& cell, int 
 }
 
 TEST(Guesses, TellPaddingFromValues) {
-  const auto padding = [](const std::function<std::string(int)>& cell) { return GuessPadding(Column(cell), "|"); };
+  const auto padding = [](const std::function<std::string(int)>& cell) {
+    return GuessPadding(Column(cell), "|");
+  };
   EXPECT_EQ(padding([](int i) { return Cat(i + 1, "|0|0"); }), "0");
   EXPECT_EQ(padding([](int i) { return Cat("999|999|", i); }), "999");
   EXPECT_EQ(padding([](int i) { return Cat("0|", i + 1); }), "");

@@ -119,8 +119,12 @@ StatusOr<int64_t> ExerciseDetected(std::string_view bytes) {
 std::string EveryFeatureSeed(const std::string& format) {
   const std::map<std::string, std::string> files = {
       {"csv", "y;n;id;tags\n1;;7;a:2/ b:.5\n0;[1 2];8;axb\n1;3;18446744073709551615;\n"},
-      {"jsonl", R"({"y":1,"id":7,"tags":{"a":2,"b":NaN}})" "\n" R"({"y":0,"n":[1,2],"id":8})" "\n"
-       R"({"y":1,"id":9,"tags":{"type":0,"size":4,"indices":[1,3],"values":[0.5,2e-3]}})" "\n"},
+      {"jsonl", R"({"y":1,"id":7,"tags":{"a":2,"b":NaN}})"
+                "\n"
+                R"({"y":0,"n":[1,2],"id":8})"
+                "\n"
+                R"({"y":1,"id":9,"tags":{"type":0,"size":4,"indices":[1,3],"values":[0.5,2e-3]}})"
+                "\n"},
       {"slots", "y:1 id:7 tags:a:2 tags:b\ny:0 n:1 n:2 id:8\ny:1 n:3 id:9\n"}};
   return files.contains(format) ? static_cast<char>(kEveryFeature) + files.at(format) : "";
 }

@@ -11,8 +11,8 @@
 
 namespace oarlock::fuzz {
 
-inline constexpr std::array kReaderTargets = {"csv",   "libsvm",   "libffm",
-                                              "slots", "tfrecord", "jsonl", "streams", "values"};
+inline constexpr std::array kReaderTargets = {"csv",      "libsvm", "libffm",  "slots",
+                                              "tfrecord", "jsonl",  "streams", "values"};
 
 // Returns how many good rows were read, or else which invariant broke. Any bytes will do.
 StatusOr<int64_t> ExerciseReader(const std::string& target, std::string_view input);

@@ -46,7 +46,8 @@ StatusOr<bool> CheckSpelling(std::string_view text, DateOrder order) {
   if (Respell(once, order, scratch) != once) return Broken("a spelling changes again");
   const Number before = ParseNumber(text, Decimal::kPoint);
   const Number after = ParseNumber(once, Decimal::kPoint);
-  if (before.kind == Number::kFinite && after.kind == Number::kFinite && before.value != after.value)
+  if (before.kind == Number::kFinite && after.kind == Number::kFinite &&
+      before.value != after.value)
     return Broken("a spelling is another number");
   return once != text || IsRoundedId(text);
 }
@@ -96,7 +97,8 @@ StatusOr<int64_t> ExerciseValue(std::string_view text, uint8_t settings) {
   int64_t taken = 0;
   for (const StatusOr<bool>& took :
        {CheckNumber(text, static_cast<Decimal>(settings >> 2 & 3)), CheckTime(text, order),
-        CheckSpelling(text, order), CheckList(text, settings >= 128), CheckPath(std::string(text))}) {
+        CheckSpelling(text, order), CheckList(text, settings >= 128),
+        CheckPath(std::string(text))}) {
     OARLOCK_TRY(took.status());
     taken += *took ? 1 : 0;
   }
@@ -105,14 +107,37 @@ StatusOr<int64_t> ExerciseValue(std::string_view text, uint8_t settings) {
 
 std::vector<std::string> ValueSeeds() {
   std::vector<std::string> seeds;
-  for (const char* text :
-       {"1.50", "5.4623111E7", "4.10005E+15", "-$1,234.50", "($5)", "12,5 %", "5 \u20AC", "True", "NaN",
-        "05:00:00.250", "2026-03-01T05:00:00.5+01:00[Europe/Paris]", "20260301T050000Z", "20260301050000",
-        "3/13/26 5:00 PM", "13.03.2026", "10/Oct/2000:13:55:36 -0700", "Wed Oct 10 20:19:24 +0000 2018",
-        "March 1, 2026", "1772341200123", "[3, 17]", "['a', \"b\\u00e9\", None]", "[  3  17 ... 4]",
-        "[np.int64(3), np.str_('a')]", "{a,\"b c\",NULL}", "{'a': 1.5}", "{a -> 1.5}", "[('a', 1.5)]",
-        "(40,[1,3],[0.5,0.25])", "logs/country=U%53/a.csv", "{2026-03-01T22..2026-03-02T01}",
-        "dt={2026-03-01/h=22..2026-03-02/h=01}/{1..2}"}) {
+  for (const char* text : {"1.50",
+                           "5.4623111E7",
+                           "4.10005E+15",
+                           "-$1,234.50",
+                           "($5)",
+                           "12,5 %",
+                           "5 \u20AC",
+                           "True",
+                           "NaN",
+                           "05:00:00.250",
+                           "2026-03-01T05:00:00.5+01:00[Europe/Paris]",
+                           "20260301T050000Z",
+                           "20260301050000",
+                           "3/13/26 5:00 PM",
+                           "13.03.2026",
+                           "10/Oct/2000:13:55:36 -0700",
+                           "Wed Oct 10 20:19:24 +0000 2018",
+                           "March 1, 2026",
+                           "1772341200123",
+                           "[3, 17]",
+                           "['a', \"b\\u00e9\", None]",
+                           "[  3  17 ... 4]",
+                           "[np.int64(3), np.str_('a')]",
+                           "{a,\"b c\",NULL}",
+                           "{'a': 1.5}",
+                           "{a -> 1.5}",
+                           "[('a', 1.5)]",
+                           "(40,[1,3],[0.5,0.25])",
+                           "logs/country=U%53/a.csv",
+                           "{2026-03-01T22..2026-03-02T01}",
+                           "dt={2026-03-01/h=22..2026-03-02/h=01}/{1..2}"}) {
     seeds.push_back(std::string(1, '\0') + text);
   }
   return seeds;

@@ -65,7 +65,9 @@ def tables(rng):
         "flag": column(pa.bool_(), lambda: rng.random() < 0.5),
         "code": column(pa.int64(), among(9, lambda: rng.randrange(10**10))),
         "level": column(pa.float64(), among(9, double)),
-        "cost": column(pa.decimal128(9, 3), among(9, lambda: decimal.Decimal(rng.randrange(999)) / 10)),
+        "cost": column(
+            pa.decimal128(9, 3), among(9, lambda: decimal.Decimal(rng.randrange(999)) / 10)
+        ),
         "day": column(pa.date32(), lambda: moment().date()),
         "moment": column(pa.timestamp(unit), among(9, moment)),
         "word": column(pa.string(), word),
@@ -73,7 +75,9 @@ def tables(rng):
         "words": column(pa.list_(pa.string()), some(word)),
         "scores": column(
             pa.map_(pa.string(), pa.float64()),
-            lambda: [(key, rng.randint(-20, 20) / 8) for key in rng.sample("abcde", rng.randrange(4))],
+            lambda: [
+                (key, rng.randint(-20, 20) / 8) for key in rng.sample("abcde", rng.randrange(4))
+            ],
         ),
         "item": column(pa.int64(), lambda: 54623100 + rng.randrange(31)),
     }
@@ -146,7 +150,9 @@ WRITERS = {
     "parquet": pq.write_table,
     "pandas": lambda table, path: table.to_pandas().to_csv(path, index=False),
     "spark": lambda table, path: write_text(table, path, as_spark),
-    "american": lambda table, path: write_text(table, path, as_spreadsheet(False), ",", "utf-8-sig"),
+    "american": lambda table, path: write_text(
+        table, path, as_spreadsheet(False), ",", "utf-8-sig"
+    ),
     "german": lambda table, path: write_text(table, path, as_spreadsheet(True), ";", "cp1252"),
     "json": write_json,
 }
@@ -176,7 +182,9 @@ def test_one_digest_and_the_same_predictions(tmp_path, seed):
     assert len(set(expected)) > 0.9 * ROWS
     for name in WRITERS:
         np.testing.assert_array_equal(predictions[name], expected, name)
-        np.testing.assert_array_equal(scores(tmp_path / "parquet", tmp_path / f"log.{name}"), expected, name)
+        np.testing.assert_array_equal(
+            scores(tmp_path / "parquet", tmp_path / f"log.{name}"), expected, name
+        )
 
     frame = log.to_pandas()
     for name in "parquet", "german":

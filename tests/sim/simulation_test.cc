@@ -169,8 +169,9 @@ TEST_F(SimulationTest, SeededFaultsAndOtherPserversLeaveTheSameBits) {
 }
 
 TEST_F(SimulationTest, SeededFaultsLeaveTheSameBitsWhenTheLatestRowsAreHeldOut) {
-  ExpectTheCalmModel({"data.eval=null", "data.eval_fraction=0.25", "data.eval_time=n", "evaluation.keep_best=true",
-                      "evaluation.every_epochs=2"}, kRough);
+  ExpectTheCalmModel({"data.eval=null", "data.eval_fraction=0.25", "data.eval_time=n",
+                      "evaluation.keep_best=true", "evaluation.every_epochs=2"},
+                     kRough);
 }
 
 TEST_F(SimulationTest, SeededFaultsAndOtherTrainersLeaveTheSameBitsWhenExact) {

@@ -43,7 +43,9 @@ class Lines {
     rows_.push_back(std::move(row));
     Add(line);
   }
-  WrittenFile Save(const Typist& typist) const { return {typist.Save(text_), rows_, typist.decimal()}; }
+  WrittenFile Save(const Typist& typist) const {
+    return {typist.Save(text_), rows_, typist.decimal()};
+  }
 
  private:
   std::string text_;

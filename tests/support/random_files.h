@@ -9,8 +9,8 @@
 
 namespace oarlock {
 
-inline constexpr std::array kWrittenFormats = {"csv",    "criteo", "libsvm",
-                                               "libffm", "slots",  "tfrecord", "jsonl"};
+inline constexpr std::array kWrittenFormats = {"csv",   "criteo",   "libsvm", "libffm",
+                                               "slots", "tfrecord", "jsonl"};
 
 struct WrittenFile {
   std::string bytes;

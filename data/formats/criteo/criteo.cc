@@ -63,7 +63,8 @@ class Criteo final : public DataFormat {
 
   StatusOr<Schema> FindSchema(FileStart& file) const override {
     const Names& columns = traits().columns;
-    OARLOCK_ASSIGN(Schema schema, SniffSchema(file, {{Delimiter(traits().delimiter)}, false, columns, columns}));
+    OARLOCK_ASSIGN(Schema schema,
+                   SniffSchema(file, {{Delimiter(traits().delimiter)}, false, columns, columns}));
     for (std::string& name : schema.names) name = FoldCase(name);
     return schema;
   }

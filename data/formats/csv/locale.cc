@@ -15,7 +15,8 @@ std::map<int, int64_t> VotesOfCells(const pb::DataConfig& data, const Layout& la
   std::map<int, int64_t> votes;
   auto cell = layout.positions.begin();
   const auto add = [&](int64_t count) {
-    if (count > 0 && std::cmp_less(*cell, layout.cells)) votes[*cell] = std::max(votes[*cell], count);
+    if (count > 0 && std::cmp_less(*cell, layout.cells))
+      votes[*cell] = std::max(votes[*cell], count);
     ++cell;
   };
   for (const InputColumn& column : InputColumns(data))

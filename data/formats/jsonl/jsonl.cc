@@ -1,10 +1,10 @@
 #include "data/formats/jsonl/jsonl.h"
 
+#include <simdjson.h>
+
 #include <algorithm>
 #include <string>
 #include <vector>
-
-#include <simdjson.h>
 
 #include "data/formats/number_text.h"
 #include "data/formats/pair_format.h"
@@ -33,8 +33,9 @@ class JsonParser final : public PairParser {
     } catch (const simdjson::simdjson_error& error) {
       if (error.error() != simdjson::DEPTH_ERROR)
         return Cat("the line is not a JSON object: ", error.what());
-      return Cat("the line nests more than ", kMostDepth, " levels, or the names of its values have ",
-                 "more than ", kMostNameBytes >> 20, " MiB");
+      return Cat("the line nests more than ", kMostDepth,
+                 " levels, or the names of its values have ", "more than ", kMostNameBytes >> 20,
+                 " MiB");
     }
   }
 
@@ -88,7 +89,8 @@ class JsonParser final : public PairParser {
     }
     if (token.starts_with('[')) {
       for (const json::value item : value.get_array()) {
-        if (VisitValue(item, depth + 1, visit, nullptr) && kept != nullptr) kept->emplace_back(text_);
+        if (VisitValue(item, depth + 1, visit, nullptr) && kept != nullptr)
+          kept->emplace_back(text_);
       }
       return false;
     }
@@ -107,7 +109,8 @@ class JsonParser final : public PairParser {
     const auto [end, error] = std::from_chars(token.begin(), token.end(), number);
     if (error != std::errc() || end != token.end() || !std::isfinite(number))
       throw simdjson::simdjson_error(simdjson::NUMBER_ERROR);
-    return token.find_first_of("eE") == std::string_view::npos ? token : NumberText(number, buffer_);
+    return token.find_first_of("eE") == std::string_view::npos ? token
+                                                               : NumberText(number, buffer_);
   }
 
   void Give(std::string_view text, Visit visit) {

@@ -23,8 +23,11 @@ class PackedReader final : public CellReader {
 class Parquet final : public DataFormat {
  public:
   Parquet()
-      : DataFormat(
-            {.name = "parquet", .is_text = false, .has_types = true, .has_schema = true, .file_ending = ".parquet"}) {}
+      : DataFormat({.name = "parquet",
+                    .is_text = false,
+                    .has_types = true,
+                    .has_schema = true,
+                    .file_ending = ".parquet"}) {}
 
   // The fifth byte tells it from text whose first column is called PAR1.
   bool HasMagic(std::string_view start) const override {

@@ -195,7 +195,9 @@ class ArrowFile final : public ParquetFile {
   // A vector of Spark ML is a struct of its type, its size, and two lists.
   void AddIfVector(const SchemaField& field, const std::string& name) {
     constexpr std::array<std::string_view, 4> kNames = {"type", "size", "indices", "values"};
-    const auto name_of = [](const SchemaField& child) -> const auto& { return child.field->name(); };
+    const auto name_of = [](const SchemaField& child) -> const auto& {
+      return child.field->name();
+    };
     const auto is_list = [](const SchemaField& child) {
       return child.field->type()->id() == arrow::Type::LIST;
     };
