@@ -1,16 +1,16 @@
 #include "inference/export.h"
 
 #include <absl/container/flat_hash_set.h>
-#include <absl/strings/str_join.h>
 
 #include "base/folder_update.h"
 #include "base/hash.h"
 #include "base/sealed.h"
 #include "checkpoint/sorted_rows.h"
 #include "data/features/keys.h"
-#include "data/features/side_file.h"
+#include "data/features/side_table.h"
 #include "framework/placement.h"
 #include "framework/tensor_file.h"
+#include "inference/newer_tables.h"
 #include "inference/trained_model.h"
 #include "kernels/registry.h"
 #include "settings/defaults.h"
@@ -78,40 +78,6 @@ Status WriteSideTables(Storage& storage, const std::string& dir, const SideTable
     const std::string name = Cat("table", manifest.side_tables_size(), options.name_tag, ".side");
     OARLOCK_ASSIGN(*manifest.add_side_tables(), WriteFile(storage, dir, name, table->bytes()));
   }
-  return OkStatus();
-}
-
-// A table whose keys are spelled another way would be missed by every row.
-Status CheckSharesKeys(const SideTable& old, const SideTable& newer, const std::string& file) {
-  bool shares = false;
-  old.ForEach([&](std::string_view key, std::string_view) { shares = shares || newer.Find(key); });
-  if (shares) return OkStatus();
-  return Mistake("--join: ", file,
-                 " has none of the keys of the table that the model was trained with");
-}
-
-// Gives the model the tables of `options` in place of its own.
-Status ReplaceSideTables(Storage& storage, const ExportOptions& options, StoredModel& model) {
-  pb::DataConfig& recipe = *model.origin->mutable_recipe();
-  SideTables tables = *model.side_tables;
-  for (const auto& [name, file] : options.side_files) {
-    auto& joins = *recipe.mutable_join();
-    const auto join = std::ranges::find(joins, name, &pb::Join::name);
-    if (join == joins.end()) {
-      if (joins.empty()) return Mistake("--join: the model has no side table");
-      const auto add = [](std::string* text, const pb::Join& each) { *text += Quote(each.name()); };
-      return Mistake("--join: the model has no side table ", Quote(name), ", but has ",
-                     absl::StrJoin(joins, ", ", add));
-    }
-    pb::Join newer = *join;
-    newer.set_file(file);
-    OARLOCK_ASSIGN(const BuiltSideTable built, BuildSideTable(storage, recipe, newer));
-    OARLOCK_TRY(CheckSharesKeys(*tables[join - joins.begin()], *built.table, file));
-    std::ranges::for_each(built.warnings, options.warn);
-    join->set_digest(built.table->digest());
-    tables[join - joins.begin()] = built.table;
-  }
-  model.side_tables = std::make_shared<SideTables>(std::move(tables));
   return OkStatus();
 }
 

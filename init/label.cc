@@ -113,7 +113,10 @@ StatusOr<const SurveyColumn*> FindColumn(const Survey& survey, const std::string
   }
   const SurveyColumn& column = survey.columns[*position];
   if (column.unusable.empty()) return &column;
-  return Mistake(Quote(name), " cannot be the label: ", column.unusable);
+  return Mistake(Quote(name), " cannot be the label: ", column.unusable,
+                 survey.files.size() > 1
+                     ? ". A side table goes in the job file's data.join, and not here"
+                     : "");
 }
 
 // Whole numbers from a short scale, as ratings are.

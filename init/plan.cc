@@ -46,29 +46,49 @@ Status CheckHasFeature(const InitPlan& plan) {
                  Quote(plan.label.column->name), reasons);
 }
 
-// Training looks only at the start of a file, which may not show how to read 1,234 or 1.234.
-void ChooseDecimal(const Survey& survey, InitPlan& plan) {
-  std::set<Decimal> shown;
-  std::string open_comma;
-  bool has_open_point = false;
-  for (const ColumnRole& role : plan.roles) {
-    if (role.kind != ColumnRole::kDense || role.size > 1) continue;
-    for (const SampleCell& cell : role.column->cells) {
-      if (cell.empty() || cell[0].find_first_of(".,") == std::string::npos) continue;
-      if (const Decimal mark = DecimalShownBy(cell[0]); mark != Decimal::kUnknown) {
-        shown.insert(mark);
-      } else if (ParseNumber(cell[0], Decimal::kUnknown).kind == Number::kAmbiguous) {
-        open_comma = cell[0];
-      } else {
-        has_open_point = true;
-      }
-    }
+bool MayShowDecimal(const ColumnRole& role) {
+  return role.kind == ColumnRole::kDense && role.size <= 1;
+}
+
+// The first cell of the column that has `mark`.
+std::string CellWith(const ColumnRole& role, char mark) {
+  for (const SampleCell& cell : role.column->cells) {
+    if (!cell.empty() && cell[0].find(mark) != std::string::npos) return cell[0];
   }
-  if (!survey.format->has_dialects || shown.size() > 1) return;
-  const bool shows_comma = shown.contains(Decimal::kComma);
-  if (!open_comma.empty() || (shows_comma && has_open_point))
-    plan.decimal = shows_comma ? "," : ".";
-  if (!open_comma.empty() && shown.empty()) {
+  return "";
+}
+
+// A job has one mark. Between commas, "36,38" is as likely a list as a number.
+void ChooseDecimal(const Survey& survey, InitPlan& plan) {
+  if (!survey.format->has_dialects) return;
+  std::vector<ColumnRole*> points;
+  std::vector<ColumnRole*> commas;
+  std::string open_comma;
+  for (ColumnRole& role : plan.roles) {
+    if (!MayShowDecimal(role)) continue;
+    const int64_t lead = LeadOfDecimalComma(role.column->cells);
+    if (lead != 0) (lead > 0 ? commas : points).push_back(&role);
+    if (lead == 0 && open_comma.empty()) open_comma = CellWith(role, ',');
+  }
+  const bool has_comma =
+      commas.size() > points.size() ||
+      (!commas.empty() && commas.size() == points.size() && !survey.is_comma_separated);
+  const std::vector<ColumnRole*>& own = has_comma ? commas : points;
+  for (ColumnRole* role : has_comma ? points : commas) {
+    role->kind = ColumnRole::kIgnored;
+    role->note = "it has another decimal mark";
+    role->warning =
+        Cat(Quote(role->column->name), " is left out: it has another decimal mark than ",
+            Quote(own[0]->column->name), ". If it holds lists, give it a split in data.sparse");
+  }
+  const auto has_a_comma = [](const ColumnRole* role) { return !CellWith(*role, ',').empty(); };
+  if (has_comma || !open_comma.empty() || std::ranges::any_of(points, has_a_comma))
+    plan.decimal = has_comma ? "," : ".";
+  if (has_comma && survey.is_comma_separated) {
+    own[0]->warning =
+        Cat(Quote(own[0]->column->name), " is taken to have decimal commas. If it holds ",
+            "lists, give it a split in data.sparse, and remove data.decimal");
+  } else if (own.empty() && !open_comma.empty()) {
     plan.warnings.push_back(Cat("the comma in ", Quote(open_comma), " is taken to stand between ",
                                 "thousands; if it is a decimal comma, set data.decimal to \",\""));
   }
@@ -117,6 +137,7 @@ StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label, const std::s
     if (!plan.roles.back().refusal.empty()) return Mistake(plan.roles.back().refusal);
   }
   LeaveOutLeaks(plan);
+  ChooseDecimal(survey, plan);
   ShareHistories(plan.roles);
   plan.times = PlanTimes(plan.roles, plan.label.classes);
   plan.date_order = order;
@@ -125,7 +146,6 @@ StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label, const std::s
     if (!role.warning.empty()) plan.warnings.push_back(role.warning);
     if (role.kind == ColumnRole::kSparse && role.share.empty()) plan.table_rows += role.keys;
   }
-  ChooseDecimal(survey, plan);
   OARLOCK_ASSIGN(plan.bad_rows, JudgeBadRows(survey, plan.label, plan.roles, max_bad_rows));
   if (!plan.bad_rows.warning.empty()) plan.warnings.push_back(plan.bad_rows.warning);
   ChooseSchedule(survey, plan);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <unordered_set>
 
 #include <absl/strings/ascii.h>
@@ -57,8 +58,8 @@ std::vector<std::string> WordsForMissing(const SurveyColumn& column, const Numbe
     const std::string& text = column.cells[row][0];
     words.insert(FoldCase(text));
     // 90+ and <1 say something of the size.
-    if (words.size() > kMostWords || std::ranges::any_of(text, absl::ascii_isdigit) ||
-        !IsAscii(text))
+    if (words.size() > kMostWords ||
+        (std::ranges::any_of(text, absl::ascii_isdigit) && text != "#DIV/0!") || !IsAscii(text))
       return {};
   }
   if (reading.distinct.size() < kLeastNumbers) return {};
@@ -69,7 +70,10 @@ std::vector<std::string> WordsForMissing(const SurveyColumn& column, const Numbe
 bool AreTimes(const std::string& name, const TimeReading& times) {
   constexpr double kYear1990 = 631152000;
   constexpr double kYear2100 = 4102444800;
+  constexpr size_t kLeastClocks = 50;  // Fewer make good categories.
   if (times.is_of_dates()) return true;
+  if (times.is_of_clocks())
+    return std::set(times.seconds.begin(), times.seconds.end()).size() >= kLeastClocks;
   const auto is_likely = [](std::optional<double> x) {
     return x && *x >= kYear1990 && *x < kYear2100;
   };
@@ -211,7 +215,7 @@ class RoleGuesser {
     const SampleCell& cell = column_.cells[reading.bad_rows.empty() ? 0 : reading.bad_rows[0]];
     Ignore("its measurements cannot be read");
     Warn("is left out: it holds measurements, but ", Quote(absl::StrJoin(cell, ", ")),
-         " is not one number. Mend the column, and list it in data.dense");
+         " is not one number or time. Mend the column, and run init again");
   }
 
   void MakeDense(const NumberReading& reading) {

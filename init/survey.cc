@@ -105,6 +105,7 @@ Status ChooseFormat(const std::vector<FileSample>& samples, Survey& survey) {
   const FileSample& first = text == samples.end() ? samples[0] : *text;
   survey.format = &first.sample.format->traits();
   const Delimiter delimiter = first.sample.dialect.delimiter;
+  survey.is_comma_separated = delimiter == ',';
   bool have_one_delimiter = true;
   for (const auto& [path, sample] : samples) {
     if (!IsText(sample)) continue;

@@ -35,6 +35,7 @@ struct Survey {
 
   const FormatTraits* format = nullptr;
   std::optional<Delimiter> delimiter;  // Only if training could not be trusted to detect it.
+  bool is_comma_separated = false;
   bool quoting = true;
   bool has_made_up_names = false;
   std::vector<std::string> declared_columns;  // What data.columns must list.

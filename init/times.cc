@@ -26,6 +26,7 @@ struct Spread {
 
   double days() const { return (sorted.back() - sorted.front()) / kDay; }
   double median() const { return sorted[sorted.size() / 2]; }
+  bool ends_in_a_tie() const { return sorted[sorted.size() * 6 / 10] == sorted.back(); }
   bool is_mostly_there() const { return 20 * sorted.size() >= 19 * role->times.seconds.size(); }
 
   ColumnRole* role;
@@ -38,7 +39,9 @@ struct Spread {
 const Spread* EventTime(const std::vector<Spread>& spreads) {
   const Spread* latest = nullptr;
   for (const Spread& spread : spreads) {
-    if (!spread.is_mostly_there() || IsNamedAsOtherTime(spread.role->column->name)) continue;
+    if (!spread.is_mostly_there() || spread.role->times.is_of_clocks() ||
+        IsNamedAsOtherTime(spread.role->column->name))
+      continue;
     if (latest == nullptr || spread.median() > latest->median()) latest = &spread;
   }
   return latest;
@@ -73,6 +76,13 @@ TimePlan PlanTimes(std::vector<ColumnRole>& roles, const Classes& classes) {
   for (const Spread& spread : spreads) {
     const size_t before = plan.features.size();
     const SurveyColumn* column = spread.role->column;
+    if (spread.role->times.is_of_clocks()) {
+      // Within a few hours, they are more likely durations.
+      const bool has_hours = spread.hours.size() > 4;
+      plan.features.push_back(
+          {.column = column, .part = has_hours ? "hour" : "unix", .has_buckets = !has_hours});
+      continue;
+    }
     if (&spread == event) AddCycles(spread, plan.features);
     // Buckets give a later time what the latest one has learned.
     if (&spread == event ? HasTrend(*spread.role, classes) : event == nullptr) {
@@ -85,7 +95,8 @@ TimePlan PlanTimes(std::vector<ColumnRole>& roles, const Classes& classes) {
     spread.role->kind = ColumnRole::kIgnored;
     spread.role->note = "its times span too few days";
   }
-  if (event != nullptr && (event->distinct >= 100 || (event->distinct >= 5 && event->days() >= 4)))
+  if (event != nullptr && !event->ends_in_a_tie() &&
+      (event->distinct >= 100 || (event->distinct >= 5 && event->days() >= 4)))
     plan.split_by = event->role->column;
   return plan;
 }

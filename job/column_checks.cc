@@ -35,15 +35,15 @@ Status CheckCategory(const pb::DataConfig& data, const Column& cells,
   if (feature.as_text() || feature.weighted()) return OkStatus();
   if (const std::string id = FirstRoundedId(cells); !id.empty() && data.key_version() > 1)
     return Mistake(InColumn(name, Quote(id), kRoundedId));
-  if (AreManyMeasurements(cells, feature.split())) {
-    return Mistake(InColumn(name, "it holds measurements, which would be thousands of categories. ",
-                            "List it in data.dense, or give it buckets", kOnPurpose));
+  if (const TimeReading times = ReadTimes(cells, DateOrderOf(data));
+      DistinctCells(cells) >= kLeastTimes && (times.is_of_dates() || times.is_of_clocks())) {
+    return Mistake(InColumn(name,
+                            "it holds times, which would be thousands of categories that never ",
+                            "come again. Give it a part, such as part: hour", kOnPurpose));
   }
-  if (DistinctCells(cells) < kLeastTimes || !ReadTimes(cells, DateOrderOf(data)).is_of_dates())
-    return OkStatus();
-  return Mistake(InColumn(name,
-                          "it holds times, which would be thousands of categories that never ",
-                          "come again. Give it a part, such as part: hour", kOnPurpose));
+  if (!AreManyMeasurements(cells, feature.split())) return OkStatus();
+  return Mistake(InColumn(name, "it holds measurements, which would be thousands of categories. ",
+                          "List it in data.dense, or give it buckets", kOnPurpose));
 }
 
 Status CheckTimes(const pb::DataConfig& data, const Column& cells, const InputColumn& column) {
@@ -55,8 +55,16 @@ Status CheckTimes(const pb::DataConfig& data, const Column& cells, const InputCo
   }
   if (const std::string rounded = FirstRoundedId(cells); !rounded.empty())
     return Mistake(InColumn(name, Quote(rounded), " is a time that a spreadsheet has rounded"));
-  // A row whose data.eval_time cannot be read is not bad, so nothing else would tell of it.
   const TimeReading times = ReadTimes(cells, DateOrderOf(data));
+  const bool takes_part = column.dense != nullptr
+                              ? column.dense->has_part()
+                              : column.sparse != nullptr && column.sparse->has_part();
+  if (takes_part && 2 * times.small_counts > times.written + times.doubtful) {
+    return Mistake(
+        InColumn(name, "its numbers are too small for Unix seconds. If they are a ",
+                 "spreadsheet's days, or hours as YYMMDDhh, write them as YYYY-MM-DD hh:mm"));
+  }
+  // A row whose data.eval_time cannot be read is not bad, so nothing else would tell of it.
   if (column.name != &data.eval_time() || times.has_few_bad_rows()) return OkStatus();
   return Mistake("data.eval_time: ",
                  InColumn(name, Quote(cells[times.bad_rows[0]][0]), " is not a time"));
@@ -72,7 +80,7 @@ Status CheckNumbers(const pb::DataConfig& data, const Column& cells, const Input
 // Of the first label, if it is binary.
 Classes ClassesOf(const ColumnSample& sample, const pb::DataConfig& data) {
   KeyEncoder keys = KeyEncoder::OfDecoded(data);
-  const LabelParser labels(data, DecimalOf(data), keys);
+  const LabelParser labels(data, {.labels = Labels::kRequired, .decimal = DecimalOf(data)}, keys);
   Classes classes;
   for (const SampleCell& cell : IsBinary(data, 0) ? sample.Of(data.label(0)) : Column()) {
     float label = 0;

@@ -19,6 +19,11 @@ namespace {
 // A label such as 1.0, or a category such as 2,5, only breaks a tie.
 void DecideDecimal(const ColumnSample& sample, const pb::DataConfig* parent, pb::DataConfig& data) {
   if (data.has_decimal() || !sample.has_locale) return;
+  // The mark is part of the keys of the first version, so such a job goes on as its parent did.
+  if (data.key_version() == 1) {
+    if (parent != nullptr && parent->has_decimal()) data.set_decimal(parent->decimal());
+    return;
+  }
   std::pair<int64_t, int64_t> lead;
   const auto lead_of = [&](const std::string& name) { return LeadOfDecimalComma(sample.Of(name)); };
   for (const InputColumn& column : InputColumns(data)) {

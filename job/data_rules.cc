@@ -79,7 +79,7 @@ StatusOr<SeenColumns> SeeColumns(Storage& storage, const JobContext& context,
     OARLOCK_ASSIGN(const Sample sample, SampleFile(storage, files[i], name, kSampledRows - rows));
     rows += std::ssize(sample.rows);
     for (const FolderColumn& folder : FolderColumnsOf(files[i])) {
-      if (!sample.rows.empty() && !format.has_numbered_fields)
+      if (!sample.rows.empty() && !format.has_numbered_fields && data.key_version() > 1)
         seen.try_emplace(NameKey(folder.name));
     }
     for (size_t c = 0; c < sample.names.size() && !sample.rows.empty(); ++c) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "data/features/side_file.h"
+#include "data/files/files.h"
 #include "data/formats/columns.h"
 #include "data/formats/sample.h"
 #include "job/job_files.h"
@@ -149,7 +150,8 @@ Status RenewSideTables(Storage& storage, const JobContext& context, const pb::Da
     if (context.is_restart && join.has_digest()) continue;
     join.set_digest(saved.join(i).digest());
     if (context.is_restart) continue;
-    if (absl::IsNotFound(storage.Stat(join.file()).status())) {
+    FileFinder finder(&storage);
+    if (!IsTransient(finder.Expand(join.file()).status()) && !finder.NamesAnything(join.file())) {
       context.Note(Cat("warning: ", Escape(join.file()), " is gone, so the job uses its own copy"));
       continue;
     }

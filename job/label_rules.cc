@@ -98,10 +98,12 @@ Status CompleteLabels(const FormatTraits& format, const StoredJob* stored, pb::J
     data.add_label(format.columns.empty() ? format.label : data.columns(0));
   OARLOCK_TRY(CheckNames(data));
   OARLOCK_TRY(CompleteObjectives(data));
+  const bool starts_anew =
+      Resets(job.train(), pb::RESET_WEIGHTS) ||
+      (Resets(job.train(), pb::RESET_DENSE) && Resets(job.train(), pb::RESET_TABLES));
   if (stored != nullptr && IsMulticlass(data) && data.classes().empty() &&
-      !Resets(job.train(), pb::RESET_DENSE) && !Resets(job.train(), pb::RESET_WEIGHTS)) {
+      (stored->is_resumed || !starts_anew))
     *data.mutable_classes() = stored->job.data().classes();
-  }
   OARLOCK_TRY(CheckClasses(data));
   return CompletePartialLabels(stored != nullptr && stored->is_resumed, job);
 }

@@ -67,6 +67,7 @@ void JobState::OnCommitted(pb::Manifest manifest) {
 
 std::optional<pb::Manifest> JobState::Amendment(const pb::Verdicts& verdicts) const {
   const bool is_same = !has_new_history_ &&
+                       std::ranges::equal(baseline_.side_parts(), committed_.side_parts()) &&
                        verdicts.SerializeAsString() == committed_.verdicts().SerializeAsString();
   if (!has_checkpoint() || is_same) return std::nullopt;
   pb::Manifest amendment = baseline_;

@@ -41,6 +41,8 @@ Status Commit(MasterFolder& folder, const pb::Manifest& manifest, const Archive&
   OARLOCK_ASSIGN(const std::vector<std::string> manifests, store.Manifests());
   if (manifests.empty()) return FolderIsLost(store.dir());
   OARLOCK_TRY(folder.CheckOwned());
+  // Nothing will evaluate this step again.
+  folder.metrics().Sync().IgnoreError();
   OARLOCK_TRY(folder.storage().Remove(store.TagPath(kEvaluatedTag)));
   OARLOCK_TRY(store.Tag(manifests.back(), kEvaluatedTag));
   return folder.Amend(manifest, archive);

@@ -63,6 +63,7 @@ bool IsEvaluationDue(const pb::Manifest& manifest, int64_t epoch_rows) {
 uint64_t BasisOf(const pb::Job& job,
                  const google::protobuf::RepeatedPtrField<pb::DataFile>& files) {
   uint64_t basis = Hash64(Spelling(job.evaluation().metric()));
+  if (job.data().has_weight()) basis = Hash64(job.data().weight(), basis);
   for (const pb::DataFile& file : files) basis = Hash64(Cat(file.fingerprint()), basis);
   return basis;
 }

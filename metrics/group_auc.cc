@@ -30,8 +30,9 @@ void GroupAuc::DropABit() {
 
 Status GroupAuc::Merge(const pb::GroupAucState& other) {
   const int count = other.groups_size();
+  const bool is_weighted = !other.weights().empty();
   const auto malformed = [] { return Error(StatusCode::kInternal, "malformed metrics"); };
-  if (other.scores_size() != count || other.weights_size() != count ||
+  if (other.scores_size() != count || (is_weighted && other.weights_size() != count) ||
       other.dropped_bits() > kMostDroppedBits)
     return malformed();
   std::vector<bool> is_negative(count);
@@ -43,7 +44,7 @@ Status GroupAuc::Merge(const pb::GroupAucState& other) {
   for (int i = 0; i < count; ++i) {
     const auto size = std::bit_cast<float>(other.scores(i) >> 1);
     Keep({other.groups(i), is_negative[i] ? -size : size, (other.scores(i) & 1) != 0,
-          other.weights(i)});
+          is_weighted ? other.weights(i) : 1});
   }
   return OkStatus();
 }
@@ -51,8 +52,9 @@ Status GroupAuc::Merge(const pb::GroupAucState& other) {
 pb::GroupAucState GroupAuc::State() const {
   pb::GroupAucState state;
   state.set_dropped_bits(dropped_bits_);
+  const bool is_weighted = std::ranges::any_of(rows_, [](Row row) { return row.weight != 1; });
   for (const auto& [group, prediction, positive, weight] : rows_) {
-    state.add_weights(weight);
+    if (is_weighted) state.add_weights(weight);
     if (prediction < 0) state.add_rows_below_zero(state.groups_size());
     state.add_groups(group);
     state.add_scores(std::bit_cast<uint32_t>(prediction) << 1 | (positive ? 1 : 0));

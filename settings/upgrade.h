@@ -1,4 +1,4 @@
-// Brings the settings in checkpoints of formats 1 to 4, and in exports of formats 1 to 3, into
+// Brings the settings in checkpoints of formats 1 to 5, and in exports of formats 1 to 3, into
 // today's form. No other code knows how those formats stored them.
 #pragma once
 

@@ -131,6 +131,14 @@ Status Fitter::Fill(pb::DataConfig& data) {
       return Mistake("data.eval_time: the column ", Quote(data.eval_time()), " does not hold two ",
                      "different times, so no rows are the latest. Leave the key out");
     }
+    const std::vector<double> times = samples_[0].Sorted();
+    const double share =
+        static_cast<double>(times.end() - std::ranges::lower_bound(times, *start)) /
+        static_cast<double>(times.size());
+    if (share > std::max(0.5, 2 * data.eval_fraction())) {
+      return Mistake("data.eval_time: so many rows have the same time in ", Quote(data.eval_time()),
+                     " that ", std::lround(100 * share), "% would be held out. Leave the key out");
+    }
     data.set_eval_from(*start);
     return OkStatus();
   }

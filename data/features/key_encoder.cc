@@ -89,7 +89,8 @@ KeyEncoder KeyEncoder::OfDecoded(const pb::DataConfig& data) {
 std::optional<std::string_view> KeyEncoder::Canonical(std::string_view value, bool as_text) {
   std::optional<std::string_view> text = Decoded(value);
   if (!text || (respells_ && as_text)) return text;
-  const bool has_commas = respells_ || decimal_ == Decimal::kComma || decimal_ == Decimal::kEither;
+  const bool has_commas =
+      respells_ || (decimal_ == Decimal::kComma && encoding_ != Encoding::kBytes);
   if (const size_t comma = has_commas ? DecimalComma(*text, respells_) : kNone; comma != kNone) {
     scratch_.assign(*text)[comma] = '.';
     text = scratch_;

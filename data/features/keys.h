@@ -1,5 +1,5 @@
 // From a feature's name and a cell's text to a 64-bit key. This is part of the stored format:
-// docs/reference/data.md has its definition and test vectors.
+// docs/reference/values.md has its definition and test vectors.
 #pragma once
 
 #include <cstdint>

@@ -22,12 +22,14 @@ std::optional<std::string_view> ClassText(std::string_view cell, KeyEncoder& key
   return text == "" ? keys.Canonical(cell, /*as_text=*/true) : text;
 }
 
-LabelParser::LabelParser(const pb::DataConfig& data, Decimal decimal, KeyEncoder& keys)
+LabelParser::LabelParser(const pb::DataConfig& data, const Layout& layout, KeyEncoder& keys)
     : data_(data),
-      decimal_(decimal),
+      decimal_(layout.decimal),
       detects_encoding_(data.encoding() == "auto"),
       names_(LabelNames(data)),
+      width_(data.classes().empty() ? names_.size() : data.classes().size()),
       takes_digits_(data.positive().empty() && !IsMulticlass(data)) {
+  if (layout.labels == Labels::kIgnored) return;
   // The job file need not have the encoding of the data.
   KeyEncoder of_job = KeyEncoder::OfDecoded(data);
   for (const std::string& value : data.positive()) {

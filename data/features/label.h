@@ -20,12 +20,13 @@ std::optional<std::string_view> ClassText(std::string_view cell, KeyEncoder& key
 // Turns the cells of a job's labels into numbers. Not thread-safe.
 class LabelParser {
  public:
-  // `data` must outlive the parser. `keys` makes the canonical texts of the cells' file.
-  LabelParser(const pb::DataConfig& data, Decimal decimal, KeyEncoder& keys);
+  // `data` must outlive the parser. `keys` makes the canonical texts of the cells' file. Where
+  // the layout ignores labels, only width() may be called.
+  LabelParser(const pb::DataConfig& data, const Layout& layout, KeyEncoder& keys);
 
   const std::vector<std::string>& names() const { return names_; }
   // The numbers that a row has in a batch.
-  size_t width() const { return classes_.empty() ? names_.size() : classes_.size(); }
+  size_t width() const { return width_; }
 
   // The usual case, which needs no call. False if `cell` needs Parse.
   bool ParseDigit(std::string_view cell, float& label) const {
@@ -46,6 +47,7 @@ class LabelParser {
   Decimal decimal_;
   bool detects_encoding_;
   std::vector<std::string> names_;
+  size_t width_;
   std::vector<std::string> positives_;
   absl::flat_hash_map<std::string, int> classes_;
   bool takes_digits_;

@@ -92,7 +92,7 @@ RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout, const S
       decimal_(layout.decimal),
       keys_(data, layout),
       derived_keys_(KeyEncoder::OfDecoded(data)),
-      labels_(data, decimal_, keys_) {
+      labels_(data, layout, keys_) {
   if (layout.positions.empty()) return;  // The file has no rows.
   const std::vector<InputColumn> columns = FeatureColumns(data);
   member_columns_.reserve(columns.size());

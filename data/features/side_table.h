@@ -40,7 +40,6 @@ class SideTable {
     const auto found = by_key_.find(AbslView(key));
     return found == by_key_.end() ? std::nullopt : std::optional(found->second);
   }
-  // In the order of the table's file.
   void ForEach(absl::FunctionRef<void(std::string_view key, std::string_view row)> visit) const;
 
  private:

@@ -1,5 +1,9 @@
 #include "data/features/spelling.h"
 
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <limits>
 #include <optional>
 #include <utility>
 
@@ -36,7 +40,8 @@ std::optional<Digits> DigitsOf(std::string_view text, std::string_view points) {
   if (number.whole.size() > 1 && number.whole[0] == '0') return std::nullopt;
   const bool has_point = TakeMark(text, points) != 0;
   number.fraction = TakeDigits(text);
-  if ((has_point ? number.fraction : number.whole).empty()) return std::nullopt;
+  // NumPy writes 1.e-05, but "1." alone may be an ordinal.
+  if (number.fraction.empty() && (number.whole.empty() || text.empty())) return std::nullopt;
   char sign = '\0';
   if (TakeMark(text, "eE") != 0) {
     sign = TakeMark(text, "+-");
@@ -68,6 +73,28 @@ std::string_view WriteOut(const Digits& number, std::string& text) {
   return text;
 }
 
+// A float that was widened, or a double that was printed in full, has digits that its shortest text
+// lacks. Whole numbers are left alone, as they may be ids.
+std::string_view Shortest(std::string_view plain, std::string& scratch) {
+  constexpr size_t kFloatDigits = std::numeric_limits<float>::max_digits10;
+  constexpr size_t kDoubleDigits = std::numeric_limits<double>::max_digits10;
+  if (plain.size() <= kFloatDigits || plain.find('.') == std::string_view::npos) return plain;
+  const size_t digits =
+      std::ranges::count_if(plain.substr(plain.find_first_not_of("-0.")), absl::ascii_isdigit);
+  double value = 0;
+  if (digits <= kFloatDigits || digits > kDoubleDigits ||
+      std::from_chars(plain.begin(), plain.end(), value).ec != std::errc() ||
+      value == std::floor(value))
+    return plain;
+  std::array<char, 32> buffer;
+  const auto print = [&](auto x) {
+    return std::to_chars(buffer.begin(), buffer.end(), x, std::chars_format::scientific).ptr;
+  };
+  const auto narrow = static_cast<float>(value);
+  return WriteOut(*DigitsOf({buffer.data(), narrow == value ? print(narrow) : print(value)}, "."),
+                  scratch);
+}
+
 // 05:00:00.250 is 05:00:00.25, whatever its unit was.
 std::optional<std::string_view> TimeOfDay(std::string_view text) {
   std::string_view rest = text;
@@ -97,7 +124,9 @@ std::string_view Respell(std::string_view text, DateOrder order, std::string& sc
   constexpr size_t kShortestDate = 8;
   if (const auto word = MayBeAWord(text) ? Word(text) : std::nullopt) return *word;
   if (text == "-Infinity") return "-inf";
-  if (const std::optional<Digits> number = DigitsOf(text, ".")) return WriteOut(*number, scratch);
+  if (text == "-0") return "0";
+  if (const std::optional<Digits> number = DigitsOf(text, "."))
+    return Shortest(WriteOut(*number, scratch), scratch);
   if (text.size() < kShortestDate || IsPlainValue(text)) return text;
   if (const std::optional<std::string_view> clock = TimeOfDay(text)) return *clock;
   const WrittenTime time = ParseTime(text, order);

@@ -1,5 +1,5 @@
 // One spelling for each value, whatever wrote it. Keys from version 2 on are made from it, so it is
-// part of the stored format: docs/reference/data.md has its definition.
+// part of the stored format: docs/reference/values.md has its definition.
 #pragma once
 
 #include <algorithm>

@@ -7,6 +7,15 @@ namespace {
 
 int WeekdayOf(absl::CivilDay day) { return static_cast<int>(absl::GetWeekday(day)) + 1; }
 
+// Spreadsheets count the days since 1900. As Unix seconds, these would all be of one day in 1970.
+bool MayBeSerialDay(std::string_view text, const WrittenTime& time) {
+  constexpr int64_t kYear1954 = 20'000;
+  constexpr int64_t kYear2119 = 80'000;
+  const int64_t count = time.civil - absl::CivilSecond();
+  return count >= kYear1954 && count < kYear2119 &&
+         ParseNumber(text, Decimal::kUnknown).kind == Number::kFinite;
+}
+
 }  // namespace
 
 std::string TimeReader::Read(Values cell, const Words& missing,
@@ -19,6 +28,8 @@ std::string TimeReader::Read(Values cell, const Words& missing,
   // The time of day that such a number stood for is lost.
   if (IsRoundedId(text)) return Cat(Quote(text), " is a time that a spreadsheet has rounded");
   const WrittenTime written = ParseTimeOrCount(text, order_);
+  if (MayBeSerialDay(text, written))
+    return Cat(Quote(text), " may be a spreadsheet's count of days; format the column as dates");
   if (written.kind == WrittenTime::kTime) time = written.In(*zone_);
   if (time || IsMissingTime(text)) return {};
   if (written.kind == WrittenTime::kAmbiguous) return Cat(Quote(text), kAmbiguousDate);

@@ -43,10 +43,10 @@ StatusOr<int> ColumnIndex::Find(const std::string& name) const {
     if (found->second.count == 1) return found->second.position;
     return Mistake(found->second.count, " columns named ", Quote(name));
   }
-  if (keys_.empty()) return Mistake("no column ", Quote(name));
+  if (keys_.empty()) return Mistake(NoColumn(name));
   const auto listed = std::span(keys_).first(std::min(keys_.size(), kMostListed));
   const auto quote = [](std::string* text, const std::string& item) { *text += Quote(item); };
-  return Mistake("no column ", Quote(name), "; the nearest is ", Quote(Nearest(key, keys_)),
+  return Mistake(NoColumn(name), "; the nearest is ", Quote(Nearest(key, keys_)),
                  ". The columns are ", absl::StrJoin(listed, ", ", quote),
                  listed.size() < keys_.size() ? " and more" : "");
 }
@@ -58,7 +58,10 @@ StatusOr<Layout> PlaceColumns(const std::vector<std::string>& names, const pb::D
   layout.date_order = DateOrderOf(data);
   const ColumnIndex index(names);
   for (const std::string& name : WantedColumns(data, layout.labels)) {
-    OARLOCK_ASSIGN(layout.positions.emplace_back(), index.Find(name));
+    const StatusOr<int> cell = index.Find(name);
+    if (!cell.ok() && !data.join().empty())
+      return Mistake(Message(cell.status()), ". No side table gives it either");
+    OARLOCK_ASSIGN(layout.positions.emplace_back(), cell);
   }
   auto cell = layout.positions.begin();
   for (const InputColumn& column : InputColumns(data)) {

@@ -19,6 +19,9 @@ std::vector<std::string> WantedColumns(const pb::DataConfig& data, Labels labels
 using CellsByName = absl::flat_hash_map<std::string, int>;
 CellsByName CellsOfWanted(const pb::DataConfig& data, const Layout& layout);
 
+// Part of the message of each failure to find the column.
+inline std::string NoColumn(const std::string& name) { return "no column " + Quote(name); }
+
 // Finds each name in constant time. It does not change once it is made.
 class ColumnIndex {
  public:

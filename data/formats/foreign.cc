@@ -47,7 +47,18 @@ bool StartsJson(std::span<const std::string_view> lines) {
   const std::string_view first = Trim(lines[0]);
   if (first == "[" || first == "{" || first.starts_with("[[")) return true;
   if (first.starts_with('[')) return Trim(first.substr(1)).starts_with('{');
-  return first.starts_with("{\"") && first.ends_with('[');
+  if (!first.starts_with("{\"")) return false;
+  // A data frame writes all its rows on one line: column by column, or after their schema.
+  const std::string_view after_name = first.substr(std::min(first.find('"', 2), first.size()));
+  const bool is_frame = after_name.starts_with("\":{\"0\":") ||
+                        first.starts_with("{\"columns\":[") || first.starts_with("{\"schema\":{");
+  return first.ends_with('[') || (lines.size() == 1 && is_frame);
+}
+
+// The header of a table would not have its commas within one pair of brackets.
+bool IsJsonArray(std::string_view line) {
+  line = Trim(line);
+  return line.starts_with('[') && line.ends_with(']') && line.find(',') < line.find(']');
 }
 
 }  // namespace
@@ -106,6 +117,7 @@ Status CheckIsNoOtherText(std::span<const std::string_view> lines, const std::st
   if (StartsJson(lines)) return Refuse(path, "one JSON document, and not an object on each line");
   for (const auto& [fits, kind] : {std::pair{&IsVowpalWabbit, "in Vowpal Wabbit's format"},
                                    {&IsFastText, "in fastText's format"},
+                                   {&IsJsonArray, "made of JSON arrays, which name no columns"},
                                    {&IsPythonDict, "made of Python's dicts, which are not JSON"}}) {
     if (fits(lines[0]) && 2 * std::ranges::count_if(lines, fits) > std::ssize(lines))
       return Refuse(path, kind);

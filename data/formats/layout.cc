@@ -1,5 +1,6 @@
 #include "data/formats/layout.h"
 
+#include "data/formats/columns.h"
 #include "data/formats/format_table.h"
 #include "data/formats/text_decoder.h"
 #include "proto/features.h"
@@ -45,7 +46,9 @@ class DecodedRecords final : public RecordSource {
 
 StatusOr<Layout> FindForEvaluation(Storage& storage, const std::string& path, pb::DataConfig data) {
   StatusOr<Layout> layout = FindLayout(storage, path, data, Labels::kRequired);
-  if (!absl::IsInvalidArgument(layout.status()) || !data.has_weight()) return layout;
+  if (!data.has_weight() ||
+      Message(layout.status()).find(NoColumn(data.weight())) == std::string::npos)
+    return layout;
   data.clear_weight();
   OARLOCK_ASSIGN(Layout plain, FindLayout(storage, path, data, Labels::kRequired));
   if (plain.positions.empty()) return plain;

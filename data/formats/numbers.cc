@@ -29,8 +29,9 @@ std::optional<double> ParsePlain(std::string_view text) {
 // The ASCII for a sign, mark or digit of another script; 0 if `code` is none.
 char AsciiOf(char32_t code) {
   constexpr std::u32string_view kMarks =
-      U"\u2212\u2013\uFF0D\uFF0B\uFF0E\u066B\u00A0\u2009\u202F\u2019\u066C\uFF05";
-  constexpr std::string_view kAscii = "---+..     %";
+      U"\u2212\u2013\uFF0D\uFF0B\uFF0E\u066B\u00A0\u2009\u202F\u2019\u066C\uFF05"
+      U"\u5186\u5143\uC6D0\u0142\u010D";  // The yen, yuan and won, and the ends of zł and Kč.
+  constexpr std::string_view kAscii = "---+..     %$$$lc";
   if (const size_t mark = kMarks.find(code); mark != std::u32string_view::npos) return kAscii[mark];
   if (const int32_t digit = u_charDigitValue(static_cast<UChar32>(code)); digit >= 0)
     return static_cast<char>('0' + digit);
@@ -85,8 +86,8 @@ Number ParseDigits(std::string_view text, Decimal decimal) {
 // Takes a currency from the start or the end of `text`. Every currency sign is a $ by now.
 bool TakeCurrency(std::string_view& text) {
   for (const std::string_view name :
-       {"$",   "US$", "CA$", "AU$", "NZ$", "HK$", "MX$", "R$",  "A$",  "C$",
-        "USD", "EUR", "GBP", "JPY", "CNY", "INR", "CHF", "CAD", "AUD", "kr"}) {
+       {"$",   "US$", "CA$", "AU$", "NZ$", "HK$", "MX$", "R$", "A$",  "C$", "USD", "EUR",
+        "GBP", "JPY", "CNY", "INR", "CHF", "CAD", "AUD", "kr", "Rs.", "Rs", "zl",  "Kc"}) {
     if (text.starts_with(name)) {
       text = Trim(text.substr(name.size()));
       return true;

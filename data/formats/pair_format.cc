@@ -93,6 +93,7 @@ PairLine ShapeOf(std::string_view line) {
   for (; !word.empty(); word = TakeWord(line)) {
     const std::string_view name = word.substr(0, word.find(':'));
     if (name == word || name.empty() || name.find_first_of(",;|\"") != kNone) return {};
+    if (word.substr(name.size()).starts_with("::")) return {};  // That is a delimiter.
     const size_t parts = std::ranges::count(word, ':') + 1;
     const bool is_indexed = (shape.has_label || std::ranges::all_of(name, absl::ascii_isdigit)) &&
                             parts <= 3 && IsFinite(word.substr(word.rfind(':') + 1));
@@ -109,7 +110,8 @@ StatusOr<Layout> PairFormat::FindLayout(FileStart& file, const pb::DataConfig& d
   OARLOCK_ASSIGN(Layout layout, LayoutOfWanted(data, labels));
   for (FolderColumn& folder : FolderColumnsOf(file.path)) {
     const auto found = std::ranges::find(layout.names, NameKey(folder.name));
-    if (found != layout.names.end())
+    // To a model of the first version, a value that a row leaves out is empty.
+    if (found != layout.names.end() && data.key_version() > 1)
       layout.folder_values[static_cast<int>(found - layout.names.begin())] =
           std::move(folder.value);
   }

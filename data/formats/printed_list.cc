@@ -31,6 +31,17 @@ bool AreNumbers(std::string_view words) {
   return std::all_of(each.begin(), each.end(), is_number);
 }
 
+// Signs that end a word are the padding of Base64.
+bool StartsAValue(std::string_view text) {
+  return text.size() > 1 && text[0] == '=' && text.find_first_of("=,}", 1) != 1;
+}
+
+// NumPy prints a whole float as "25.".
+std::string_view WithoutLastPoint(std::string_view word) {
+  const bool is_whole = word.size() > 1 && word.find_first_not_of("-0123456789") == word.size() - 1;
+  return is_whole && word.back() == '.' ? word.substr(0, word.size() - 1) : word;
+}
+
 // `quoted` has its quotes. JSON and Python differ in their escapes.
 bool AppendUnescaped(std::string_view quoted, std::string& out) {
   const std::string_view inside = quoted.substr(1, quoted.size() - 2);
@@ -60,7 +71,9 @@ PrintedList::Result PrintedList::Parse(std::string_view text, bool spaces_part_w
   ends_.clear();
   items_.clear();
   is_cut_ = false;
-  if (!MayBe(text)) return Result::kNoList;
+  // These are the special words of a vocabulary.
+  if (!MayBe(text) || IsOneOf(text, {"[unk]", "[pad]", "[mask]", "[cls]", "[sep]"}))
+    return Result::kNoList;
   const char close = CloserOf(text[0]);
   const std::string_view inside = text.substr(1, text.size() - 2);
   const bool has_commas = inside.find(',') != kNone;
@@ -95,16 +108,16 @@ bool PrintedList::TakeItems(char close) {
   return true;
 }
 
-// A value, or an entry of a map: "key: value", "key -> value" or "(key, value)".
+// A value, or an entry of a map: "key: value", "key -> value", "key=value", or a pair.
 bool PrintedList::TakeItem(char close) {
   const size_t begin = texts_.size();
-  if (Take("(")) {
-    if (!TakeValue(')', /*is_key=*/false) || !Take(",")) return false;
+  if (const char end = Take("(") ? ')' : Take("[") ? ']' : '\0'; end != '\0') {
+    if (!TakeValue(end, /*is_key=*/false) || !Take(",")) return false;
     texts_ += kMapMark;
-    if (!TakeValue(')', /*is_key=*/false) || !Take(")")) return false;
+    if (!TakeValue(end, /*is_key=*/false) || !Take({&end, 1})) return false;
   } else {
     if (!TakeValue(close, /*is_key=*/close == '}')) return false;
-    if (close == '}' && (Take(":") || Take("->"))) {
+    if (close == '}' && (Take(":") || Take("->") || Take("="))) {
       texts_ += kMapMark;
       if (!TakeValue(close, /*is_key=*/false)) return false;
     }
@@ -128,14 +141,14 @@ bool PrintedList::TakeValue(char close, bool is_key) {
   size_t end = 0;
   for (; end < rest_.size() && rest_[end] != close && rest_[end] != ','; ++end) {
     const std::string_view next = rest_.substr(end);
-    if (is_key && (next.starts_with(": ") || next.starts_with(" -> "))) break;
+    if (is_key && (next.starts_with(": ") || next.starts_with(" -> ") || StartsAValue(next))) break;
     if (parts_at_spaces_ && absl::ascii_isspace(next[0])) break;
   }
   const std::string_view word = Trim(rest_.substr(0, end));
   if (end == rest_.size() || word.starts_with('[') || word.starts_with('{')) return false;
   rest_.remove_prefix(end);
   is_cut_ |= word == "...";
-  if (word != "None" && word != "null" && word != "NULL") texts_ += word;
+  if (word != "None" && word != "null" && word != "NULL") texts_ += WithoutLastPoint(word);
   return !is_wrapped || Take(")");
 }
 

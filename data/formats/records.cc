@@ -30,29 +30,42 @@ size_t SkipSpaces(std::string_view text, size_t at, Delimiter delimiter) {
   return at;
 }
 
-// The quote that closes the one at `open`; a doubled quote stands for one.
-size_t ClosingQuote(std::string_view text, size_t open) {
+bool EndsCell(std::string_view text, size_t at, Delimiter delimiter) {
+  return at == text.size() || text[at] == '\n' ||
+         (text[at] == delimiter.first() && IsAt(text, at, delimiter));
+}
+
+struct QuotedCell {
+  size_t close;  // Where its last quote is, or kNone.
+  char escape;   // What stands before a quote within it.
+};
+
+// A quote within a cell is doubled, or as Spark writes it, follows a backslash. The cell's first
+// such quote shows which, as it would otherwise close the cell in its middle.
+QuotedCell QuotedCellAt(std::string_view text, size_t open, Delimiter delimiter) {
   size_t at = text.find('"', open + 1);
-  while (at != kNone && at + 1 < text.size() && text[at + 1] == '"') at = text.find('"', at + 2);
-  return at;
+  const auto is_doubled = [&] { return at + 1 < text.size() && text[at + 1] == '"'; };
+  if (at == kNone || text[at - 1] != '\\' || is_doubled() ||
+      EndsCell(text, SkipSpaces(text, at + 1, delimiter), delimiter)) {
+    while (at != kNone && is_doubled()) at = text.find('"', at + 2);
+    return {at, '"'};
+  }
+  for (at = open + 1; at < text.size() && text[at] != '"';) at += text[at] == '\\' ? 2 : 1;
+  return {at < text.size() ? at : kNone, '\\'};
 }
 
 // Where the record that starts `text` ends if its quotes are honoured: at a line feed, or at
 // text.size(). kNone if a quote is not closed, and 0 if one is closed in mid-cell.
 size_t QuotedEnd(std::string_view text, Delimiter delimiter) {
-  const auto ends_cell = [&](size_t at) {
-    return at == text.size() || text[at] == '\n' ||
-           (text[at] == delimiter.first() && IsAt(text, at, delimiter));
-  };
   for (size_t at = 0;; at += delimiter.size()) {
     at = SkipSpaces(text, at, delimiter);
     if (at < text.size() && text[at] == '"') {
-      const size_t close = ClosingQuote(text, at);
+      const size_t close = QuotedCellAt(text, at, delimiter).close;
       if (close == kNone) return kNone;
       at = SkipSpaces(text, close + 1, delimiter);
-      if (!ends_cell(at)) return 0;
+      if (!EndsCell(text, at, delimiter)) return 0;
     } else {
-      while (!ends_cell(at)) ++at;
+      while (!EndsCell(text, at, delimiter)) ++at;
     }
     if (at == text.size() || text[at] == '\n') return at;
   }
@@ -260,9 +273,10 @@ bool CellSplitter::SplitByCopying(std::string_view record) {
   for (size_t at = 0; at <= record.size(); at += dialect_.delimiter.size()) {
     at = SkipSpaces(record, at, dialect_.delimiter);
     if (dialect_.quoting && at < record.size() && record[at] == '"') {
-      const size_t close = ClosingQuote(record, at);
+      const auto [close, escape] = QuotedCellAt(record, at, dialect_.delimiter);
       if (close == kNone) return false;
-      for (size_t i = at + 1; i < close; i += record[i] == '"' ? 2 : 1) {
+      for (size_t i = at + 1; i < close; ++i) {
+        if (record[i] == escape && (record[i + 1] == '"' || record[i + 1] == escape)) ++i;
         // A line end inside a cell is a line feed, however the file was saved.
         if (record[i] != '\r' || record[i + 1] != '\n') unquoted_ += record[i];
       }

@@ -134,8 +134,6 @@ class CellSplitter {
   // starts()[i + 1].
   const char* text() const { return text_; }
   const uint32_t* starts() const { return starts_.data(); }
-  // No cell has a space, a control byte, a point or a byte beyond ASCII.
-  bool plain() const { return plain_; }
   // From this offset in text() on, cells have only digits and the letters A to F, in either case,
   // or a few signs that no other spelling of a value is made of.
   uint32_t hexadecimal_from() const { return hexadecimal_from_; }
@@ -152,7 +150,7 @@ class CellSplitter {
   std::vector<uint32_t> starts_;  // One more than the cells; a separator follows each cell.
   size_t count_ = 0;
   uint32_t hexadecimal_from_ = 0;
-  bool plain_ = false;
+  bool plain_ = false;  // No cell has a space, a control byte, a point or a byte beyond ASCII.
   bool had_escapes_ = false;
   bool spans_lines_ = false;
   std::string unquoted_;

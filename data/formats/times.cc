@@ -10,6 +10,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 
+#include "data/formats/cell_text.h"
 #include "data/formats/numbers.h"
 
 namespace oarlock {
@@ -23,6 +24,21 @@ constexpr std::array<std::string_view, 12> kMonths = {
     "july",    "august",   "september", "october", "november", "december"};
 constexpr std::array<std::string_view, 7> kWeekdays = {
     "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"};
+// Those of RFC 2822, and a few more that have only one meaning. Each has its hours from UTC.
+constexpr std::array<std::pair<std::string_view, int>, 14> kZones = {{{"z", 0},
+                                                                      {"utc", 0},
+                                                                      {"gmt", 0},
+                                                                      {"est", -5},
+                                                                      {"edt", -4},
+                                                                      {"cst", -6},
+                                                                      {"cdt", -5},
+                                                                      {"mst", -7},
+                                                                      {"mdt", -6},
+                                                                      {"pst", -8},
+                                                                      {"pdt", -7},
+                                                                      {"cet", 1},
+                                                                      {"cest", 2},
+                                                                      {"jst", 9}}};
 
 // Takes the pieces of a time from the front of a text. A call that fails takes nothing.
 class Scanner {
@@ -33,6 +49,7 @@ class Scanner {
   size_t digits() const {
     return std::ranges::find_if_not(rest_, absl::ascii_isdigit) - rest_.begin();
   }
+  bool Sees(char mark) const { return rest_.starts_with(mark); }
   bool SeesClock() const { return digits() > 0 && rest_.substr(digits()).starts_with(':'); }
 
   // Of `least` digits, or of more up to `most`.
@@ -71,9 +88,12 @@ class Scanner {
     return found != names.end();
   }
 
-  // Java adds a zone's name to its offset, as in +01:00[Europe/Paris].
-  void SkipBracketedEnd() {
-    if (rest_.starts_with('[') && rest_.ends_with(']')) rest_ = {};
+  // Java, JavaScript and Go add the zone's name to its offset, as in +01:00[Europe/Paris].
+  void SkipNameOfZone() {
+    const std::string_view name = Trim(rest_);
+    const bool is_enclosed = (name.starts_with('[') && name.ends_with(']')) ||
+                             (name.starts_with('(') && name.ends_with(')'));
+    if (is_enclosed || std::ranges::all_of(name, absl::ascii_isupper)) rest_ = {};
   }
 
  private:
@@ -136,7 +156,9 @@ class TimeParser {
     if (!is_named && (mark == ' ' || !text_.Number(1, 2, month_))) return false;
     // Nobody writes the month first with points.
     if (!is_named && mark != '.') OrderDayAndMonth();
-    return text_.Mark({&mark, 1}) != 0 && TakeYear();
+    if (text_.Mark({&mark, 1}) == 0 || !TakeYear()) return false;
+    time_.is_doubtful &= mark != '/' && !is_named;
+    return true;
   }
 
   // "Mar 1, 2026", or "Mar 1 05:00:00 +0000 2026".
@@ -183,9 +205,15 @@ class TimeParser {
       hour_ = hour_ % 12 + (is_morning ? 0 : 12);
       text_.SkipSpaces();
     }
-    if (text_.Word("z") || text_.Word("utc") || text_.Word("gmt")) time_.offset_seconds = 0;
-    if (const std::optional<int32_t> offset = TakeOffset(text_)) time_.offset_seconds = offset;
-    if (time_.offset_seconds) text_.SkipBracketedEnd();
+    for (const auto& [name, hours] : kZones) {
+      if (!time_.offset_seconds && text_.Word(name)) time_.offset_seconds = 3600 * hours;
+    }
+    if (const std::optional<int32_t> offset = TakeOffset(text_)) {
+      time_.offset_seconds = offset;
+      text_.SkipNameOfZone();
+    } else if (time_.offset_seconds && text_.Sees('[')) {
+      text_.SkipNameOfZone();
+    }
     if (second_ == 60) second_ = 59;  // A leap second.
     return hour_ < 24 && minute_ < 60 && second_ < 60;
   }
@@ -250,7 +278,10 @@ WrittenTime ParseTimeOrCount(std::string_view text, DateOrder order) {
   const std::string_view whole = text.ends_with(".0") ? text.substr(0, text.size() - 2) : text;
   const bool is_whole = std::ranges::all_of(whole, absl::ascii_isdigit);
   WrittenTime time;
-  if (!is_whole) {
+  if (Scanner(text).SeesClock()) {
+    time = ParseTime(Cat("1970-01-01 ", text), order);
+    time.has_date = false;
+  } else if (!is_whole) {
     time = ParseTime(text, order);
   } else if ((whole.size() == 8 || whole.size() == 14) &&
              (whole.starts_with("19") || whole.starts_with("20"))) {

@@ -1,4 +1,4 @@
-// Times, as programs and people write them. docs/reference/data.md lists the spellings.
+// Times, as programs and people write them. docs/reference/values.md lists the spellings.
 #pragma once
 
 #include <cstdint>
@@ -31,6 +31,7 @@ struct WrittenTime {
   DateOrder shown = DateOrder::kUnknown;
   // A date alone with a year of two digits, such as 1.2.10, may as well be something else.
   bool is_doubtful = false;
+  bool has_date = true;  // A time of day alone is one of 1 January 1970.
 
   // `zone` is for a time that has none of its own.
   absl::Time In(absl::TimeZone zone) const;
@@ -38,14 +39,14 @@ struct WrittenTime {
 
 // Follows such a cell in a message.
 inline constexpr std::string_view kAmbiguousDate =
-    " may have the day or the month first; write it as YYYY-MM-DD, or train with data.date_order: "
-    "day_first or month_first";
+    " may have the day or the month first; write it as YYYY-MM-DD. A job reads such a date by its "
+    "data.date_order, day_first or month_first, and only in files that have that order";
 
 // A plain number is not such a time. `text` must be trimmed.
 WrittenTime ParseTime(std::string_view text, DateOrder order);
 
-// For a cell that is known to hold a time, and so may also be YYYYMMDD, YYYYMMDDhhmmss, or a count
-// of seconds, milliseconds, microseconds or nanoseconds since 1970.
+// For a cell that is known to hold a time, and so may also be a time of day, YYYYMMDD,
+// YYYYMMDDhhmmss, or a count of seconds, milliseconds, microseconds or nanoseconds since 1970.
 WrittenTime ParseTimeOrCount(std::string_view text, DateOrder order);
 
 // In UTC, as "2026-03-01 05:00:00.25". Midnight is its date alone, as data frames write it.

@@ -15,9 +15,9 @@ constexpr std::string_view kLabels =
     " label target y class outcome response click clicked conversion converted liked bought "
     "purchased churn churned fraud survived ";
 constexpr std::string_view kIdentifiers =
-    " id ids uid uuid guid key code hash index idx zip zipcode postcode sku user item movie "
-    "product "
-    "customer ad campaign advertiser publisher site app device session shop store brand category "
+    " id ids uid uuid guid key code hash index idx zip zipcode postcode sku user item movie ip os "
+    "channel product customer ad campaign advertiser publisher site app device session shop store "
+    "brand category "
     "type city region country author artist song video ";
 constexpr std::string_view kQuantities =
     " n num count cnt total sum mean avg min max age price cost amount bid income salary balance "

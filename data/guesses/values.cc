@@ -27,8 +27,22 @@ bool HasUnit(std::string_view text) {
   return has_digit && !(is_plain(text.back()) && (is_plain(text[0]) || text[0] == '+'));
 }
 
+// As in 47:18, or "0 days 07:53:06". A network address has more colons, or no number below 60.
+bool HasClock(std::string_view text) {
+  constexpr size_t kLongestTime = 80;
+  const size_t colon = text.find(':');
+  if (colon == kNone || colon == 0 || text.size() > kLongestTime ||
+      std::ranges::count(text, ':') > 3)
+    return false;
+  const std::string_view after = text.substr(colon + 1);
+  const size_t digits = std::ranges::find_if_not(after, absl::ascii_isalnum) - after.begin();
+  return absl::ascii_isdigit(text[colon - 1]) && digits == 2 && after[0] >= '0' && after[0] < '6' &&
+         absl::ascii_isdigit(after[1]);
+}
+
 bool IsMeasurement(std::string_view text) {
   constexpr size_t kLongestUnit = 6;
+  if (HasClock(text)) return true;
   Number number = NumberOf(text);
   if (number.kind == Number::kFinite && HasUnit(text)) return true;
   const size_t unit = text.find_first_not_of("0123456789.,-");
@@ -41,16 +55,40 @@ bool IsMeasurement(std::string_view text) {
   return number.kind == Number::kFinite && number.value != std::floor(number.value);
 }
 
+// Beside 987, a mark that always has three digits after it, as in 1.106, stands between thousands.
+// Fractions would either all have three digits, or some would have fewer.
+int64_t LeadByThousands(const std::vector<SampleCell>& cells) {
+  constexpr size_t kLeastSmall = 3;
+  constexpr int64_t kLeastMarked = 10;
+  const auto has_mark = [](const SampleCell& cell) {
+    return cell.size() == 1 && cell[0].find_first_of(".,") != kNone;
+  };
+  if (std::ranges::count_if(cells, has_mark) < kLeastMarked) return 0;
+  std::set<double> small;
+  int64_t lead = 0;
+  for (const SampleCell& cell : cells) {
+    const Number number = cell.size() == 1 ? ParseNumber(cell[0], Decimal::kEither) : Number();
+    if (number.kind == Number::kAmbiguous) lead += cell[0].find('.') != kNone ? 1 : -1;
+    if (number.kind != Number::kFinite) continue;
+    if (has_mark(cell) || std::abs(number.value) >= 1000) return 0;
+    small.insert(number.value);
+  }
+  return small.size() >= kLeastSmall && std::abs(lead) >= kLeastMarked ? lead : 0;
+}
+
 }  // namespace
 
 NumberReading ReadNumbers(const std::vector<SampleCell>& cells) {
   constexpr size_t kMostDigits = 15;
   NumberReading reading;
   reading.numbers.resize(cells.size());
+  const bool has_comma = LeadOfDecimalComma(cells) > 0;
   for (size_t row = 0; row < cells.size(); ++row) {
     const SampleCell& cell = cells[row];
     if (cell.empty()) continue;
-    const Number number = cell.size() == 1 ? NumberOf(cell[0]) : Number();
+    Number number =
+        cell.size() == 1 && has_comma ? ParseNumber(cell[0], Decimal::kComma) : Number();
+    if (cell.size() == 1 && number.kind == Number::kBad) number = NumberOf(cell[0]);
     if (number.kind == Number::kBad) reading.bad_rows.push_back(row);
     reading.has_units |= number.kind == Number::kInfinite;
     if (number.kind != Number::kFinite) continue;
@@ -70,6 +108,7 @@ NumberReading ReadNumbers(const std::vector<SampleCell>& cells) {
 }
 
 TimeReading ReadTimes(const std::vector<SampleCell>& cells, DateOrder order) {
+  constexpr int64_t kLeastUnixTime = 100'000'000;
   TimeReading reading;
   reading.seconds.resize(cells.size());
   for (size_t row = 0; row < cells.size(); ++row) {
@@ -81,6 +120,11 @@ TimeReading ReadTimes(const std::vector<SampleCell>& cells, DateOrder order) {
       continue;
     }
     const bool is_count = ParseTime(cell[0], order).kind == WrittenTime::kBad;
+    reading.clocks += time.has_date ? 0 : 1;
+    reading.small_counts +=
+        is_count && time.has_date && std::abs(time.civil - absl::CivilSecond()) < kLeastUnixTime
+            ? 1
+            : 0;
     ++(is_count || time.is_doubtful ? reading.doubtful : reading.written);
     if (time.shown != DateOrder::kUnknown) reading.shown.insert(time.shown);
     if (time.kind == WrittenTime::kAmbiguous && reading.ambiguous.empty())
@@ -111,7 +155,7 @@ int64_t LeadOfDecimalComma(const std::vector<SampleCell>& cells) {
     const Decimal shown = cell.size() == 1 ? DecimalShownBy(cell[0]) : Decimal::kUnknown;
     if (shown != Decimal::kUnknown) lead += shown == Decimal::kComma ? 1 : -1;
   }
-  return lead;
+  return lead != 0 ? lead : LeadByThousands(cells);
 }
 
 std::string FirstRoundedId(const std::vector<SampleCell>& cells) {

@@ -34,10 +34,15 @@ struct TimeReading {
   std::vector<size_t> bad_rows;
   size_t written = 0;   // The times that are surely dates, and the others, such as plain numbers.
   size_t doubtful = 0;  //
+  // Of the others: the times of day, and the numbers that as Unix seconds are within three years of
+  // 1970.
+  size_t clocks = 0;
+  size_t small_counts = 0;
   std::set<DateOrder> shown;
   std::string ambiguous;  // One of the dates that the order left open, if any.
 
   bool has_few_bad_rows() const { return bad_rows.size() <= (written + doubtful + 170) / 200; }
+  bool is_of_clocks() const { return 2 * clocks > written + doubtful && has_few_bad_rows(); }
   bool is_of_dates() const { return written > doubtful && has_few_bad_rows(); }
 };
 // Where the order is unknown and the cells show one, they are read in that.
@@ -57,8 +62,8 @@ std::string FirstRoundedId(const std::vector<SampleCell>& cells);
 bool NeedTheirSpelling(std::string_view name, const std::vector<SampleCell>& cells,
                        bool has_decimal_comma);
 
-// Whether the values are mostly measurements, such as 12.5, $1,200 and 3.2 kg, and so many that as
-// categories they would teach nothing.
+// Whether the values are mostly measurements, such as 12.5, $1,200, 3.2 kg and 47:18, and so many
+// that as categories they would teach nothing.
 bool AreManyMeasurements(const std::vector<SampleCell>& cells, std::string_view split);
 
 }  // namespace oarlock

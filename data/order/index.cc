@@ -31,9 +31,7 @@ uint64_t HashOf(const Layout& layout, const pb::DataConfig& data) {
   const size_t features = std::min(InputColumns(data).size(), positions.size());
   const Delimiter delimiter = layout.dialect.delimiter;
   // The same text in two folders is other rows.
-  const std::string folders =
-      layout.names.empty() ? absl::StrJoin(layout.folder_values, "/", absl::PairFormatter("="))
-                           : "";
+  const std::string folders = absl::StrJoin(layout.folder_values, "/", absl::PairFormatter("="));
   return Hash64(Cat(static_cast<int>(delimiter.first()), delimiter.text().substr(1), folders,
                     layout.dialect.quoting ? "q" : "-", layout.cells, " ",
                     positions.empty() ? "-1" : absl::StrJoin(positions.subspan(features), ","), " ",

@@ -38,7 +38,8 @@ StatusOr<KeptLayout> FindKeptLayout(Storage& storage, const std::string& path,
   std::ranges::for_each(kept, read_too);
   for (const std::string& column : kept) {
     if (std::ranges::count(WantedColumns(wider, labels), column) == 0)
-      return Mistake("the column ", Quote(column), " is a side table's, and cannot be kept");
+      return Mistake("the column ", Quote(column),
+                     " is a side table's; only the rows' own columns can be kept or make slices");
   }
   KeptLayout found;
   OARLOCK_ASSIGN(found.layout, FindLayout(storage, path, wider, labels));

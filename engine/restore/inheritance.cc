@@ -147,7 +147,8 @@ StatusOr<Inheritance> Inheritance::Plan(const OpRegistry* ops, const pb::Job* jo
     return Mistake("the parent's rows have keys of version ", theirs.key_version(),
                    ". Leave data.key_version out, or set train.reset: [tables]");
   }
-  if (!Resets(job->train(), pb::RESET_DENSE) &&
+  // The rows of a table have a first-order weight for each class.
+  if ((keeps_tables || !Resets(job->train(), pb::RESET_DENSE)) &&
       !std::ranges::equal(job->data().classes(), theirs.classes())) {
     return Mistake("the parent has other classes, or has them in another order. Give its ",
                    "data.classes, or set train.reset: [weights]");

@@ -61,7 +61,8 @@ def test_a_child_of_a_model_with_the_first_keys_keeps_its_rows(tmp_path):
     child.train(train__init_from=parent, train__max_steps=0)
     expected = (parent / "predictions.txt").read_text().split()
     assert [float(p) for p in scores(f"{child.out}@0", parent / "rows.csv")] == pytest.approx(
-        [float(p) for p in expected], abs=1e-6
+        [float(p) for p in expected],
+        abs=1e-4,  # Its rows take their pending decay, and are rounded to 16 bits again.
     )
     child.train(train__init_from=parent)
     seen, other = scores(
@@ -86,6 +87,8 @@ def test_lists_and_their_padding_are_found(tmp_path):
     assert (
         digest(tmp_path, "kept", rows=printed, sparse=[{"name": "seen", "padding": ""}]) != expected
     )
+    floats = rows_of(seen=lambda i: f"[{'. '.join(map(str, history(i)))}.]")
+    assert digest(tmp_path, "numpy", rows=floats, sparse=["seen"]) == expected
     hive = tmp_path / "000000_0"
     hive.write_text("".join(f"{row['y']}\x01{row['seen']}\n".replace("|", "\x02") for row in piped))
     assert digest(tmp_path, "hive", train=hive, columns=["y", "seen"], sparse=["seen"]) == expected
@@ -112,6 +115,15 @@ def test_vectors_and_maps_are_weighted(tmp_path):
     pq.write_table(
         pa.table({"y": [row["y"] for row in rows], "x": maps}), tmp_path / "maps.parquet"
     )
+    pairs = [row | {"x": list(row["x"].items())} for row in rows]
+    ducks = [row | {"x": str(row["x"]).replace(": ", "=")} for row in rows]
+    for name, each in (
+        ("pairs", [row | {"x": json.dumps(row["x"])} for row in pairs]),
+        ("ducks", ducks),
+    ):
+        assert digest(tmp_path, name, rows=each, sparse=["x"]) == expected
+    (tmp_path / "pairs.jsonl").write_text("".join(json.dumps(row) + "\n" for row in pairs))
+    assert digest(tmp_path, "lines", train=tmp_path / "pairs.jsonl", sparse=["x"]) == expected
     for name, each in ("vectors", vectors), ("maps", rows):
         (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in each))
         for ending in "parquet", "jsonl":
@@ -161,6 +173,8 @@ def test_delimiters(tmp_path, delimiter):
         ("1 | price:.23 sqft:.25\n0 | price:.18 age:.35\n", "Vowpal Wabbit"),
         ('[{"y": 1, "a": 2}, {"y": 0, "a": 3}]', "one JSON document"),
         ('{\n  "y": [1, 0]\n}\n', "one JSON document"),
+        ('{"y":{"0":1,"1":0},"a":{"0":2,"1":3}}', "one JSON document"),
+        ('[1, "a"]\n[0, "b"]\n', "JSON arrays"),
         ("{'y': 1, 'a': 2}\n{'y': 0, 'a': 3}\n", "Python's dicts"),
         ("% a remark\n@RELATION rows\n@DATA\n1,2\n", "ARFF"),
         ('<?xml version="1.0"?>\n<rows/>\n', "XML"),
@@ -200,6 +214,13 @@ def test_bad_lines_of_json_are_listed(tmp_path):
         (lambda i: i / 7, {"sparse": ["a"]}, "it holds measurements"),
         (lambda i: f"2026-03-01 {i // 60:02}:{i % 60:02}", {"sparse": ["a"]}, "part: hour"),
         (lambda i: f"2026-03-0{1 + i % 9}", {"dense": ["a"]}, "it holds times"),
+        (lambda i: f"{i // 60:02}:{i % 60:02}:07", {"sparse": ["a"]}, "part: hour"),
+        (lambda i: f"3 days {i // 60:02}:{i % 60:02}:07", {"sparse": ["a"]}, "measurements"),
+        (
+            lambda i: 45000 + i / 8,
+            {"sparse": [{"name": "a", "part": "hour"}]},
+            "too small for Unix",
+        ),
         (lambda i: f"4.1000{i % 9}E+15", {"sparse": ["a"]}, "a spreadsheet has rounded"),
         (
             lambda i: f"{1 + i % 9}/3/2026",
@@ -248,3 +269,47 @@ def test_a_job_file_with_other_line_ends_or_tabs(tmp_path):
         assert job.at(encoding).train()["table_rows"] == 3
     job.file.write_text(text.replace("  ", "\t"))
     assert "job.yaml:2: the line is indented with a tab" in job.run(status=2).stderr
+
+
+def test_a_scored_file_cannot_overrule_the_order_of_dates(tmp_path):
+    rows = rows_of(at=lambda i: f"{1 + i % 12}/{1 + i % 28}/2026")
+    job = job_of(tmp_path, rows, sparse=[{"column": "at", "part": "month"}])
+    job.train()
+
+    def score(*dates):
+        return scores(job.out, save(tmp_path / "rows.csv", [{"at": at, "k": 1} for at in dates]))
+
+    assert score("3/4/2026") == score("2026-03-04") != score("2026-04-03")
+    assert score("3/4/2026", "25/3/2026") == ["nan", *score("2026-03-25")]
+
+
+def test_small_whole_numbers_show_a_point_between_thousands(tmp_path):
+    plain = rows_of(n=lambda i: 17 * i)
+    german = [row | {"n": f"{row['n']:,}".replace(",", ".")} for row in plain]
+    file = save(tmp_path / "de.csv", german, ";")
+    expected = digest(tmp_path, "plain", rows=plain, dense=["n"])
+    assert digest(tmp_path, "german", train=file, dense=["n"]) == expected
+
+
+def test_a_label_has_no_say_against_the_jobs_mark(tmp_path):
+    rows = [row | {"y": float(row["y"])} for row in rows_of(n=lambda i: f"6,{i:03}")]
+    digest(tmp_path, "job", train=save(tmp_path / "de.csv", rows, ";"), dense=["n"], decimal=",")
+
+
+def test_the_first_keys_take_neither_marks_from_categories_nor_values_from_folders(tmp_path):
+    file = save(tmp_path / "de.csv", rows_of(a=lambda i: f"{i % 5},5", n=lambda i: f"{i},5"), ";")
+    job = job_of(tmp_path, train=file, sparse=["a"], dense=["n"], key_version=1, encoding="bytes")
+    job.train()
+    assert "decimal" not in (job.out / "job.used.yaml").read_text()
+    known = scores(
+        job.out, save(tmp_path / "rows.csv", [{"a": a, "n": "1,5"} for a in ("1,5", "1.5")], ";")
+    )
+    assert known[0] != known[1]
+
+    lines = "".join(f"y:{i % 2} ad:a{i % 3}{' land:US' * (i % 2)}\n" for i in range(200))
+    for folder in "plain", "land=US":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "rows").write_text(lines)
+    settings = {"sparse": ["ad", "land"], "key_version": 1}
+    expected = digest(tmp_path, "a", train=tmp_path / "plain", **settings)
+    assert digest(tmp_path, "b", train=tmp_path / "land=US", **settings) == expected

@@ -333,7 +333,8 @@ def test_a_weight_counts_a_row_that_many_times(trained):
     unweighted = [{c: row[c] for c in ("price", "item")} for row in ROWS]
     scores = predicted(job.out, unweighted)
     assert_close(scores, predicted(expected.out, unweighted))
-    assert_metrics(job.summary()["eval"], ROWS, scores[:, 0])
+    counts = [int(weight or 1) for weight in weights]
+    assert_metrics(job.summary()["eval"], repeated, np.repeat(scores[:, 0], counts))
 
 
 def assert_metrics(found, rows, scores, label="clicked"):

@@ -369,7 +369,7 @@ def test_times(table, init):
     assert printed.job.train(train__epochs=1)["rows_trained"] == 600
     path = table(clicked=label, shown=time("%d/%m/%Y %H:%M", 11))
     assert "--date-order" in refusal(path)
-    assert init(path, "--date-order", "day_first").train()["rows_rejected"] == 0
+    assert init(path, "--date-order", "day_first").job.at("other").train()["rows_rejected"] == 0
 
 
 def test_amounts_codes_and_histories(table, init):
@@ -425,11 +425,26 @@ def test_other_labels(table, init, name, values, flags, objective):
 
 def test_nested_values_are_maps_or_fields(tmp_path, init):
     rows = (
-        {"y": i % 2, "user": {"age": i % 50, "town": f"t{i % 7}"}, "words": {f"w{i % 400}": 0.5}}
+        {"y": i % 2, "user": {"age": i % 49, "town": f"t{i % 7}"}, "words": {f"w{i % 400}": 0.5}}
         for i in range(900)
     )
     (tmp_path / "rows").write_text("".join(json.dumps(row) + "\n" for row in rows))
     printed = init(tmp_path / "rows")
     assert printed.items("dense") == ["user.age"]
     assert printed.items("sparse") == ["user.town", "{name: words, weighted: true, interact: true}"]
+    assert printed.train()["rows_rejected"] == 0
+
+
+def test_a_time_of_day_and_a_second_decimal_mark(table, init):
+    rng = random.Random(2)
+    path = table(
+        clicked=label,
+        at=lambda *_: dt.time(rng.randrange(24), rng.randrange(60)),
+        amount=lambda *_: f"{rng.randrange(5000):,}",
+        sizes=lambda *_: f"{rng.randrange(30, 40)},{rng.randrange(41, 49)}",
+    )
+    printed = init(path)
+    assert printed.items("sparse") == ["{column: at, part: hour}"]
+    assert (printed.items("dense"), printed.value("decimal")) == (["amount"], '"."')
+    assert "'sizes' is left out: it has another decimal mark than 'amount'" in printed.warnings
     assert printed.train()["rows_rejected"] == 0

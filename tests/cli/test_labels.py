@@ -13,7 +13,7 @@ FRUITS = ["apple", "fig", "pear"]
 
 
 def numbers(model, file):
-    return np.array([line.split("\t") for line in scores(model, file)], float)
+    return np.array([line.split("\t") for line in scores(model, file)], np.float32)
 
 
 def fruit_rows(count=900, seed=1):
@@ -39,7 +39,7 @@ def test_many_classes_are_learned_and_judged_as_scikit_learn_does(tmp_path, mode
         weight="w",
         eval=file,
     )
-    found = job.train(model__type=model)["eval"]
+    found = job.train(model__type=model, train__epochs=20, train__batch_size=32)["eval"]
     chances = numbers(job.out, file)
     labels, weights = [FRUITS.index(row["y"]) for row in test], [row["w"] for row in test]
     assert found["accuracy"] == pytest.approx(
@@ -178,3 +178,20 @@ def test_a_weight_counts_as_that_many_rows(tmp_path):
     compared = figures(job.out, tmp_path / "job.csv", "--baseline", other.out)
     assert compared["baseline"]["logloss"] == pytest.approx(figures(other.out, single)["logloss"])
     assert compared["rows"] == len(grouped)
+
+
+def test_a_weight_that_cannot_be_read_does_not_turn_the_weights_off(tmp_path):
+    rows = [{"y": i % 2, "ad": i % 7, "w": 1 + i % 3} for i in range(200)]
+    job = job_of(tmp_path, rows, weight="w", sparse=["ad"])
+    job.train()
+    file = save(tmp_path / "rows.csv", [*rows, rows[0] | {"w": "1,200"}])
+    assert "'1,200' may have" in oarlock("eval", job.out, file, status=2).stderr
+
+
+def test_other_classes_need_new_tables_too(tmp_path):
+    parent = job_of(tmp_path, fruit_rows(), objective="multiclass", sparse=["shop"])
+    parent.train()
+    child = parent.at("child")
+    settings = {"train__init_from": parent.out, "data__classes": "[pear, fig, apple]"}
+    assert "other classes" in child.run(train__reset="[dense]", status=2, **settings).stderr
+    child.train(train__reset="[weights]", **settings)

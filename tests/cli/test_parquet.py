@@ -153,9 +153,8 @@ def test_a_list_needs_no_split(job):
 def test_a_column_with_no_text_is_refused_only_if_it_is_used(job):
     count = len(ROWS)
     table = TABLE.append_column("grid", pa.array([[[1], [2]]] * count))
-    table = table.append_column(
-        "map", pa.array([[("a", 1)]] * count, pa.map_(pa.string(), pa.int8()))
-    )
+    of_lists = pa.map_(pa.string(), pa.list_(pa.int8()))
+    table = table.append_column("map", pa.array([[("a", [1])]] * count, of_lists))
     assert trained(job, "rows", packed(table)) == trained(job, "csv", as_csv(ROWS))
     for name, kind in [("grid", "list<.*list<"), ("map", "map<")]:
         error = job.run(status=2, data__sparse=name, **reading("rows")).stderr
@@ -189,7 +188,7 @@ def test_a_spark_folder_has_columns_in_its_names(job):
 
 
 def test_a_bad_row_is_listed_by_its_number(job):
-    rows = [row | {"n": float("inf")} if i in (0, 1499) else row for i, row in enumerate(ROWS)]
+    rows = [row | {"y": 7} if i in (0, 1499) else row for i, row in enumerate(ROWS)]
     rows[700] = rows[700] | {"y": None}
     path = save(job, "rows", packed(pa.Table.from_pylist(rows), row_group_size=700))
     assert job.train(**reading(path))["rows_trained"] == len(ROWS) - 3

@@ -77,6 +77,8 @@ def test_an_export_takes_a_newer_table(tmp_path, joining):
     assert "but has 'item', 'brand'" in refusal(f"items={file}")
     save(file, [item | {"id": f"x{item['id']}"} for item in ITEMS])
     assert "none of the keys" in refusal(f"item={file}")
+    save(file, [item | {"price": ""} for item in ITEMS])
+    assert "hardly any values in 'price'" in refusal(f"item={file}")
 
 
 def test_a_damaged_copy_is_named_and_a_job_makes_it_anew(tmp_path, joining):
@@ -89,7 +91,7 @@ def test_a_damaged_copy_is_named_and_a_job_makes_it_anew(tmp_path, joining):
             "the side table 'item'"
             in oarlock("predict", model, tmp_path / "job.csv", status=1).stderr
         )
-    joining.train(train__epochs=9)
+    joining.train()
     assert len(scores(joining.out, tmp_path / "job.csv")) == 400
 
 
@@ -142,3 +144,31 @@ def test_one_headerless_table_is_joined_twice(tmp_path):
     flat = [row | {"user_zone": row["user"] % 3, "item_zone": row["item"] % 3} for row in log()]
     expected = job_of(tmp_path, flat, "flat", **features).train()["model_digest"]
     assert job_of(tmp_path, log(), join=joins, **features).train()["model_digest"] == expected
+
+
+def test_a_table_may_be_a_folder_in_any_order(tmp_path, joining):
+    expected = joining.train()["model_digest"]
+    (tmp_path / "items.csv").unlink()
+    save(tmp_path / "items.csv/part-1", ITEMS[:9])
+    save(tmp_path / "items.csv/part-2", ITEMS[:8:-1])
+    for empty in "part-0", "_SUCCESS":
+        (tmp_path / "items.csv" / empty).touch()
+    assert joining.train()["model_digest"] == joining.at("anew").train()["model_digest"] == expected
+
+
+def test_a_tables_vectors_have_its_decimal_mark(tmp_path):
+    digests = set()
+    for mark in ".,":
+        items = [{"item": i, "v": f"{i}{mark}5 -1{mark}25"} for i in range(41)]
+        join = [{"file": save(tmp_path / "items.csv", items, ";"), "key": "item"}]
+        rows = [{"y": i % 2, "item": i % 41} for i in range(200)]
+        job = job_of(
+            tmp_path,
+            rows,
+            f"job{len(digests)}",
+            join=join,
+            dense=[{"name": "v", "size": 2}],
+            decimal=mark,
+        )
+        digests.add(job.train()["model_digest"])
+    assert len(digests) == 1

@@ -96,6 +96,11 @@ def test_equal_times_stay_together(tmp_path):
     assert split_job(tmp_path, rows).train()["eval"]["rows"] == 150
 
 
+def test_a_split_that_leaves_few_rows_to_train_is_refused(tmp_path):
+    rows = [row | {"at": f"2026-03-0{1 + (row['id'] > 20)}"} for row in log()]
+    assert "% would be held out" in split_job(tmp_path, rows).run(status=2).stderr
+
+
 @pytest.mark.parametrize(
     ("at", "settings", "cause"),
     [

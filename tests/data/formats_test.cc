@@ -140,8 +140,8 @@ TEST(ParseNumber, TellsMissingFromBad) {
          {"", " ", "NA", "n/a", "#N/A", "<NA>", "NaN", "NULL", "None", "\\N", " ? ", "-"}) {
       EXPECT_EQ(ParseNumber(text, decimal).kind, Number::kMissing) << text;
     }
-    for (const char* text : {"inf", "-Infinity", "1e999", "0x10", "+-1", "--1", "1e", ".", "1 2",
-                             "12 34 56", "1.2.3", "1,,234", "5%", "$5", "1-", "1\xFF"}) {
+    for (const char* text : {"infinite", "1e999", "0x10", "+-1", "--1", "1e", ".", "1 2",
+                             "12 34 56", "1.2.3", "1,,234", "%5", "$5%", "1-", "1\xFF"}) {
       EXPECT_EQ(ParseNumber(text, decimal).kind, Number::kBad) << text;
     }
   }

@@ -158,13 +158,13 @@ TEST_F(ParseTest, TwoStrayQuotesDoNotSwallowRowsUnseen) {
 TEST_F(ParseTest, ABadRowSpoilsOnlyItself) {
   const Batch batch =
       Must(Parse("y,n,id,tags\n2,1,a,b\n1,3,260,a/"
-                 "b\n1,x,a,b\n1,inf,a,b\n1,1,\"a,b\n1,1\n,1,a,b\n0,-1.5,\"\",\n"));
+                 "b\n1,x,a,b\n1,1e999,a,b\n1,1,\"a,b\n1,1\n,1,a,b\n0,-1.5,\"\",\n"));
   ExpectTheTwoRows(batch);
   std::vector<std::string> reasons;
   reasons.reserve(batch.bad_rows.size());
   for (const BadRow& row : batch.bad_rows) reasons.push_back(Cat(row.origin.line, " ", row.reason));
   EXPECT_THAT(reasons, ElementsAre(HasSubstr("2 the label '2'"), HasSubstr("4 column n: 'x'"),
-                                   HasSubstr("5 column n: 'inf'"), HasSubstr("6 a quoted cell"),
+                                   HasSubstr("5 column n: '1e999'"), HasSubstr("6 a quoted cell"),
                                    "7 expected 4 cells, found 2", "8 the label is empty"));
 }
 

@@ -47,7 +47,7 @@ StatusOr<bool> CheckSpelling(std::string_view text, DateOrder order) {
   const Number before = ParseNumber(text, Decimal::kPoint);
   const Number after = ParseNumber(once, Decimal::kPoint);
   if (before.kind == Number::kFinite && after.kind == Number::kFinite &&
-      before.value != after.value)
+      std::abs(before.value - after.value) > 1e-7 * std::abs(before.value) + 1e-44)
     return Broken("a spelling is another number");
   return once != text || IsRoundedId(text);
 }

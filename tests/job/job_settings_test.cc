@@ -176,7 +176,7 @@ TEST_F(JobSettingsTest, Partitions) {
         {"data.survey_rows needs data.order: by_partition"}},
        {{"data.train=logs/{2026-02-02..2026-02-01}"}, {"ends before it begins"}},
        {{"data.train=logs/{2026-02-01..2026-02-30}"}, {"2026-02-30 is no day"}},
-       {{"data.train=logs/{2026-02-01..3}"}, {"days written alike"}},
+       {{"data.train=logs/{2026-02-01..3}"}, {"days or hours written alike"}},
        {{"data.train=logs/{0..999}/{0..999}"}, {"more than 100,000"}},
        {{"data.exclude=logs/2025-01-01"}, {"is no part of data.train"}},
        {{"data.exclude=logs"}, {"leaves nothing"}},

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import oarlock as ol
 import pytest
 from harness import PATIENCE_SECONDS, ROOT, Job, write_csv
 from small_models import python_command
@@ -74,6 +75,28 @@ def test_movielens(ratings):
 def test_movielens_beats_the_reference(public_data):
     files = {f"data__{key}": public_data / "movielens" / name for key, name in FILES.items()}
     assert train("movielens", **files)["eval"]["auc"] >= REFERENCE_AUC + 0.005
+
+
+def test_side_tables():
+    """Users like the movies of even years, and the export scores a movie that nobody has rated."""
+    files = {
+        "user": ["user_id:token age:token gender:token occupation:token zip_code:token".split()]
+        + [[user, 20 + user, "MF"[user % 2], "artist", 10001] for user in range(50)],
+        "item": ["item_id:token movie_title:token_seq release_year:token class:token_seq".split()]
+        + [[movie, "A Title", 1990 + movie % 2, "Drama War"] for movie in range(42)],
+        "inter": ["user_id:token item_id:token rating:float timestamp:float".split()]
+        + [[i % 49, i % 40, 4 - i % 2, 880_000_000 + 977 * i] for i in range(2000)],
+    }
+    Path("side_tables/data").mkdir()
+    for name, rows in files.items():
+        text = "".join("\t".join(map(str, row)) + "\n" for row in rows)
+        Path(f"side_tables/data/ml-100k.{name}").write_text(text)
+    summary = train("side_tables")
+    assert summary["eval"]["rows"] == summary["latest_rows"]["rows"] == 200
+    ol.export("side_tables/run", "model")
+    row = {"user_id:token": 7, "timestamp:float": "1998-05-01 20:00"}
+    even, odd = ol.Predictor("model").predict([row | {"item_id:token": i} for i in (40, 41)])
+    assert even > odd
 
 
 def test_sequence(ratings):

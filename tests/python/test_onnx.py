@@ -195,7 +195,8 @@ def test_deepfm_is_a_small_graph_that_says_where_it_came_from(tmp_path):
     assert len(ops) <= 25
     assert metadata["oarlock.step"] == str(json.loads((run / "summary.json").read_text())["steps"])
     assert json.loads(metadata["oarlock.recipe"]) == {
-        "key_version": 1,
+        "key_version": 2,
+        "decimal": ".",
         "dense": ["n", "price"],
         "sparse": [{"name": n, "split": "", "raw": n == "code"} for n in ("code", "item", "user")],
     }
@@ -214,7 +215,7 @@ def test_the_documented_call_works_and_refuses_bad_rows(tmp_path, monkeypatch):
     names = {}
     exec(documented(0) + documented(1), names)
     assert names["prediction"].shape == (1, 1)
-    for price in ("inf", "1_0", "cheap", "1e999"):
+    for price in ("1_0", "cheap", "1e999"):
         with pytest.raises(ValueError):
             encode(session, [{"price": price, "tags": ""}])
 

@@ -126,7 +126,7 @@ def test_a_typed_value_is_its_text(predictor, column, text, values):
         ([ROW | {"n": "many"}], ol.InvalidArgumentError, "'many' is not a finite number"),
         ([ROW | {"user": -1}], ol.InvalidArgumentError, "raw key '-1'"),
         ([ROW | {"item": [1, 2]}], TypeError, "row 0, column 'item', not list"),
-        ([ROW | {"item": True}], TypeError, "not bool"),
+        ([ROW | {"item": 1j}], TypeError, "not complex"),
         ([ROW | {"tags": [["a"]]}], TypeError, "column 'tags', not list"),
         ({name: [1] for name in ROW} | {"tags": []}, ol.InvalidArgumentError, "has 0 values"),
         (ROW, TypeError, r"one row is given as \[row\]"),

@@ -54,7 +54,9 @@ def tables(rng):
     def some(make):
         return lambda: [make() for _ in range(rng.randrange(4))]
 
-    word = among(9, lambda: "".join(rng.choices("abé'\" ,", k=rng.randrange(4))).join("xy"))
+    # After a backslash, a quote and then a comma would end the cell.
+    pieces = [*"abé' ,", '"c']
+    word = among(9, lambda: "".join(rng.choices(pieces, k=rng.randrange(4))).join("xy"))
     unit = rng.choice(["ms", "us", "ns"])
     log = {
         "y": column(pa.bool_(), lambda: rng.random() < 0.4, gaps=0),
@@ -94,6 +96,16 @@ def write_text(table, path, spell, delimiter=",", encoding="utf-8"):
     with path.open("w", newline="", encoding=encoding) as file:
         rows = ([spell(name, cell) for name, cell in row.items()] for row in table.to_pylist())
         csv.writer(file, delimiter=delimiter).writerows([table.column_names, *rows])
+
+
+def write_as_spark(table, path):
+    def field(text):
+        quoted = text.replace("\\", "\\\\").replace('"', '\\"')
+        return f'"{quoted}"' if "," in text or '"' in text else text
+
+    rows = ([as_spark(name, cell) for name, cell in row.items()] for row in table.to_pylist())
+    lines = ([field("" if cell is None else str(cell)) for cell in row] for row in rows)
+    path.write_text("".join(",".join(line) + "\n" for line in [table.column_names, *lines]))
 
 
 def plain(name, cell):
@@ -150,6 +162,7 @@ WRITERS = {
     "parquet": pq.write_table,
     "pandas": lambda table, path: table.to_pandas().to_csv(path, index=False),
     "spark": lambda table, path: write_text(table, path, as_spark),
+    "backslashes": write_as_spark,
     "american": lambda table, path: write_text(
         table, path, as_spreadsheet(False), ",", "utf-8-sig"
     ),
@@ -182,9 +195,12 @@ def test_one_digest_and_the_same_predictions(tmp_path, seed):
     assert len(set(expected)) > 0.9 * ROWS
     for name in WRITERS:
         np.testing.assert_array_equal(predictions[name], expected, name)
-        np.testing.assert_array_equal(
-            scores(tmp_path / "parquet", tmp_path / f"log.{name}"), expected, name
-        )
+    for name in WRITERS.keys() - {"german"}:
+        found = scores(tmp_path / "parquet", tmp_path / f"log.{name}")
+        np.testing.assert_array_equal(found, expected, name)
+    # A scored file has no say in the decimal mark, so its 1,234 cannot be read.
+    refusal = oarlock("predict", tmp_path / "parquet", tmp_path / "log.german", status=2)
+    assert "may have a decimal mark" in refusal.stderr
 
     frame = log.to_pandas()
     for name in "parquet", "german":

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "data/formats/columns.h"
 #include "proto/features.h"
 
 namespace oarlock {
@@ -46,10 +47,12 @@ Status FindDecimal(const Head& head, const std::string& path, const pb::DataConf
   });
   const int64_t lead = votes[Decimal::kComma] - votes[Decimal::kPoint];
   const Decimal shown = lead > 0 ? Decimal::kComma : Decimal::kPoint;
-  if (lead != 0 && !data.has_decimal() && data.key_version() == 1) {
-    // Such a model was trained by each file's own mark, and has none stored.
-    layout.decimal = shown;
-  } else if (lead != 0 && (shown == Decimal::kComma) != (layout.decimal == Decimal::kComma)) {
+  if (data.key_version() == 1) {
+    // Such a model was trained by its stored mark, or else by each file's own.
+    if (data.has_decimal()) return OkStatus();
+    if (lead != 0) layout.decimal = shown;
+  } else if (std::abs(lead) > kVotesOfANumber / 2 &&
+             (shown == Decimal::kComma) != (layout.decimal == Decimal::kComma)) {
     layout.decimal = Decimal::kEither;
   }
   Status unread;
@@ -63,23 +66,39 @@ Status FindDecimal(const Head& head, const std::string& path, const pb::DataConf
   return unread;
 }
 
-void FindDateOrder(const Head& head, Layout& layout) {
-  std::set<DateOrder> shown;
+// Those of the times, or where the job has none, all that it reads: a category may be a date too.
+std::set<int> CellsOfDates(const pb::DataConfig& data, const Layout& layout) {
+  const CellsByName by_name = CellsOfWanted(data, layout);
+  std::set<int> cells;
+  for (const InputColumn& column : InputColumns(data)) {
+    if (column.is_time) cells.insert(by_name.at(*column.name));
+  }
+  if (data.has_eval_time() && layout.labels != Labels::kIgnored)
+    cells.insert(by_name.at(data.eval_time()));
+  if (cells.empty()) cells.insert(layout.positions.begin(), layout.positions.end());
+  std::erase_if(cells, [&](int cell) { return std::cmp_greater_equal(cell, layout.cells); });
+  return cells;
+}
+
+// A file never overrules its job. Where the two differ, a date is read only if one order fits it.
+void FindDateOrder(const Head& head, const pb::DataConfig& data, Layout& layout) {
+  const std::set<int> dates = CellsOfDates(data, layout);
+  std::map<DateOrder, int64_t> votes;
   ForEachRow(head, layout, [&](const CellSplitter& cells, int64_t /*line*/) {
-    for (const int cell : layout.positions) {
-      if (std::cmp_greater_equal(cell, layout.cells)) continue;
-      const WrittenTime time = ParseTime(Trim(cells[cell]), DateOrder::kUnknown);
-      if (time.shown != DateOrder::kUnknown) shown.insert(time.shown);
-    }
+    for (const int cell : dates) ++votes[ParseTime(Trim(cells[cell]), DateOrder::kUnknown).shown];
   });
-  if (shown.size() == 1) layout.date_order = *shown.begin();
+  const int64_t lead = votes[DateOrder::kDayFirst] - votes[DateOrder::kMonthFirst];
+  const DateOrder shown = lead > 0 ? DateOrder::kDayFirst : DateOrder::kMonthFirst;
+  if (lead == 0 || shown == layout.date_order) return;
+  const bool is_of_one_order = std::abs(lead) == votes[shown];
+  layout.date_order = !data.has_date_order() && is_of_one_order ? shown : DateOrder::kUnknown;
 }
 
 }  // namespace
 
 Status FindLocale(const Head& head, const std::string& path, const pb::DataConfig& data,
                   Layout& layout) {
-  FindDateOrder(head, layout);
+  FindDateOrder(head, data, layout);
   return FindDecimal(head, path, data, layout);
 }
 

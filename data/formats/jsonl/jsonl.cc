@@ -88,15 +88,30 @@ class JsonParser final : public PairParser {
       return false;
     }
     if (token.starts_with('[')) {
-      for (const json::value item : value.get_array()) {
-        if (VisitValue(item, depth + 1, visit, nullptr) && kept != nullptr)
+      for (json::value item : value.get_array()) {
+        if (Trim(item.raw_json_token()).starts_with('[')) {
+          VisitInnerList(item, depth + 1, visit);
+        } else if (VisitValue(item, depth + 1, visit, nullptr) && kept != nullptr) {
           kept->emplace_back(text_);
+        }
       }
       return false;
     }
     text_ = token.starts_with('"') ? value.get_string().value() : TextOf(token);
     Give(text_, visit);
     return true;
+  }
+
+  // Within a list, a pair is an entry, as pandas writes a map. Other lists are laid end to end.
+  void VisitInnerList(json::value list, int depth, Visit visit) {
+    const size_t own_size = name_.size();
+    std::vector<std::string> values;
+    const auto hold = [&](std::string_view name, std::string_view text) {
+      name.size() == own_size ? void(values.emplace_back(text)) : visit(name, text);
+    };
+    VisitValue(list, depth, hold, nullptr);
+    if (values.size() == 2) return visit(name_, values[0] + kMapMark + values[1]);
+    for (const std::string& text : values) visit(name_, text);
   }
 
   // A number keeps its digits, of which an id may have more than a double does. Python writes NaN
