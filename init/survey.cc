@@ -189,9 +189,10 @@ void ChooseMapsOrFields(Survey& survey) {
     return !cell.empty() && cell[0].find(kMapMark) != std::string::npos;
   };
   std::set<std::string> dropped;
-  for (const SurveyColumn& map : survey.columns) {
+  for (SurveyColumn& map : survey.columns) {
     const std::vector<const SurveyColumn*>& own = fields[map.name];
     if (own.empty() || std::ranges::none_of(map.cells, is_entry)) continue;
+    map.is_list = true;  // Even if no row has a second entry.
     int64_t cells = 0;
     bool is_vector = false;
     bool has_indices = false;

@@ -21,7 +21,7 @@ LINES = [
     {"launch"},
     {"cli", "capi", "python"},
 ]
-DATA_LINES = [{"formats"}, {"files", "features", "results"}, {"guesses", "order"}]
+DATA_LINES = [{"formats"}, {"files"}, {"features", "results"}, {"guesses", "order"}]
 NOT_PRODUCT = {"bench", "examples", "tests"}
 SUFFIXES = {".h", ".cc", ".cu", ".cuh"}
 

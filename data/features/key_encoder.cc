@@ -20,7 +20,9 @@ bool IsControl(char c) { return static_cast<unsigned char>(c) < ' ' && (c < '\t'
 
 // Where the comma of "-2,5" is.
 size_t DecimalComma(std::string_view text, bool allows_exponent) {
-  if (allows_exponent) text = text.substr(0, std::min(text.rfind("E+"), text.rfind("E-")));
+  const size_t exponent = allows_exponent ? text.find_first_of("Ee") : kNone;
+  if (exponent != kNone && text.find_first_of("+-", exponent) == exponent + 1)
+    text = text.substr(0, exponent);
   const size_t first = text.starts_with('-') ? 1 : 0;
   const size_t comma = text.find_first_not_of("0123456789", first);
   const bool is_number = comma != kNone && comma > first && text[comma] == ',' &&

@@ -121,7 +121,7 @@ std::optional<std::string_view> Word(std::string_view text) {
 }  // namespace
 
 std::string_view Respell(std::string_view text, DateOrder order, std::string& scratch) {
-  constexpr size_t kShortestDate = 8;
+  constexpr size_t kShortestDate = 6;
   if (const auto word = MayBeAWord(text) ? Word(text) : std::nullopt) return *word;
   if (text == "-Infinity") return "-inf";
   if (text == "-0") return "0";

@@ -1,7 +1,9 @@
 """liboarlock through ctypes, with the prototypes that its header declares."""
 
 import ctypes as c
+import multiprocessing
 import re
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -133,3 +135,18 @@ class Api:
         inputs = {name: self.read(self.tensors_find(tensors, name)) for name in names}
         self.tensors_free(tensors)
         return inputs
+
+
+def _score(model, columns, rows):
+    api = Api()
+    predictor = api.open(set_path=[model])
+    try:
+        return api.score_rows(predictor, columns, rows)
+    finally:
+        api.predictor_free(predictor)
+
+
+def score_apart(model, columns, rows):
+    """In a new process, as the library cannot be loaded beside the Python package."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_score, model, columns, rows).result()

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from c_api import Api
+from c_api import score_apart
 from harness import Job, oarlock
 from test_onnx import encode
 
@@ -208,13 +208,10 @@ def test_one_digest_and_the_same_predictions(tmp_path, seed):
         for rows in log.to_pylist(), frame:
             np.testing.assert_allclose(predictor.predict(rows), expected, atol=1e-6, err_msg=name)
 
-    api = Api()
     for name, delimiter, encoding in ("spark", ",", "utf-8"), ("german", ";", "cp1252"):
         with (tmp_path / f"log.{name}").open(newline="", encoding=encoding) as file:
             header, *cells = csv.reader(file, delimiter=delimiter)
-        predictor = api.open(set_path=[tmp_path / name])
-        np.testing.assert_allclose(api.score_rows(predictor, header, cells), expected, atol=1e-6)
-        api.predictor_free(predictor)
+        np.testing.assert_allclose(score_apart(tmp_path / name, header, cells), expected, atol=1e-6)
 
     texts = pd.read_csv(tmp_path / "log.spark", dtype=str, keep_default_na=False).to_dict("records")
     for name, rows in ("parquet", log.to_pylist()), ("german", log.to_pylist()), ("spark", texts):
