@@ -84,7 +84,7 @@ void ChooseDecimal(const Survey& survey, InitPlan& plan) {
   const auto has_a_comma = [](const ColumnRole* role) { return !CellWith(*role, ',').empty(); };
   if (has_comma || !open_comma.empty() || std::ranges::any_of(points, has_a_comma))
     plan.decimal = has_comma ? "," : ".";
-  if (has_comma && survey.is_comma_separated) {
+  if (has_comma && survey.is_comma_separated && has_a_comma(own[0])) {
     own[0]->warning =
         Cat(Quote(own[0]->column->name), " is taken to have decimal commas. If it holds ",
             "lists, give it a split in data.sparse, and remove data.decimal");
