@@ -305,8 +305,8 @@ void RowEncoder::CountMissing(const Row& row, Batch& batch) const {
 }
 
 template <typename Row>
-std::string RowEncoder::EncodeTargets(const Row& row, Batch& batch) {
-  for (size_t i = 0; i < labels_.width(); ++i) batch.labels.push_back(0);
+std::string RowEncoder::EncodeLabels(const Row& row, Batch& batch) {
+  batch.labels.resize(batch.labels.size() + labels_.width());
   if (label_cells_.empty()) return {};
   const std::span labels = std::span(batch.labels).last(labels_.width());
   for (size_t i = 0; i < label_cells_.size(); ++i) {
@@ -320,6 +320,18 @@ std::string RowEncoder::EncodeTargets(const Row& row, Batch& batch) {
   }
   if (std::ranges::all_of(labels, [](float label) { return label == kMissingLabel; }))
     return "every label is empty";
+  return {};
+}
+
+template <typename Row>
+std::string RowEncoder::EncodeTargets(const Row& row, Batch& batch) {
+  if (float label = 0; label_cells_.size() == 1 && row.IsSingle(label_cells_[0]) &&
+                       labels_.ParseDigit(row.First(label_cells_[0]), label)) {
+    batch.labels.push_back(label);
+  } else if (std::string reason = EncodeLabels(row, batch);
+             !reason.empty() || label_cells_.empty()) {
+    return reason;
+  }
   if (group_cell_ != kNoCell) {
     const Values values = row.All(group_cell_);
     const std::string_view text = values.empty() ? "" : values[0];

@@ -73,6 +73,8 @@ class RowEncoder {
   std::string EncodeRow(const Row& row, Batch& batch);
   template <typename Row>
   std::string EncodeTargets(const Row& row, Batch& batch);
+  template <typename Row>
+  std::string EncodeLabels(const Row& row, Batch& batch);
   std::string EncodeWeight(Values values, Batch& batch) const;
   template <typename Row>
   void CountMissing(const Row& row, Batch& batch) const;

@@ -18,11 +18,12 @@ namespace {
 
 constexpr size_t kNone = std::string_view::npos;
 
-bool IsAt(std::string_view text, size_t at, Delimiter delimiter) {
-  return text.substr(at).starts_with(delimiter.text());
+bool IsAt(std::string_view text, size_t at, const Delimiter& delimiter) {
+  return at < text.size() && text[at] == delimiter.first() &&
+         (delimiter.size() == 1 || text.substr(at).starts_with(delimiter.text()));
 }
 
-size_t SkipSpaces(std::string_view text, size_t at, Delimiter delimiter) {
+size_t SkipSpaces(std::string_view text, size_t at, const Delimiter& delimiter) {
   while (at < text.size() && (text[at] == ' ' || text[at] == '\t' || text[at] == '\r') &&
          !IsAt(text, at, delimiter)) {
     ++at;
@@ -30,9 +31,8 @@ size_t SkipSpaces(std::string_view text, size_t at, Delimiter delimiter) {
   return at;
 }
 
-bool EndsCell(std::string_view text, size_t at, Delimiter delimiter) {
-  return at == text.size() || text[at] == '\n' ||
-         (text[at] == delimiter.first() && IsAt(text, at, delimiter));
+bool EndsCell(std::string_view text, size_t at, const Delimiter& delimiter) {
+  return at == text.size() || text[at] == '\n' || IsAt(text, at, delimiter);
 }
 
 struct QuotedCell {
@@ -71,7 +71,8 @@ size_t QuotedEnd(std::string_view text, Delimiter delimiter) {
   }
 }
 
-bool IsBlank(std::string_view line, Dialect dialect) {
+bool IsBlank(std::string_view line, const Dialect& dialect) {
+  if (!line.empty() && line[0] > '#' && line[0] != dialect.delimiter.first()) return false;
   if (dialect.skips_comments && line.substr(SkipSpaces(line, 0, '#')).starts_with('#')) return true;
   for (size_t at = 0;; at += dialect.delimiter.size()) {
     at = SkipSpaces(line, at, dialect.delimiter);
@@ -88,23 +89,20 @@ Status TooLong(const std::string& path, int64_t line) {
 // One bit for each of 64 bytes.
 struct Marks {
   uint64_t delimiters = 0;
-  uint64_t specials = 0;  // Controls, space, '!', the quote, the point, and bytes beyond ASCII.
-  uint64_t others = 0;    // All below '0', and those that are above 'f' in lower case.
+  uint64_t others = 0;  // All below '0', and those that are above 'f' in lower case.
 };
 
 Marks MarkBytes(const char* bytes, char delimiter) {
   Marks marks;
 #if defined(__SSE2__)
   // NOLINTBEGIN(portability-simd-intrinsics): the plain loop below serves other processors.
+#pragma GCC unroll 4
   for (int i = 0; i < 64; i += 16) {
     const __m128i v = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + i));
-    const __m128i low = _mm_cmplt_epi8(v, _mm_set1_epi8('"' + 1));
-    const __m128i special = _mm_or_si128(low, _mm_cmpeq_epi8(v, _mm_set1_epi8('.')));
     const auto bits = [&](__m128i mask) {
       return static_cast<uint64_t>(_mm_movemask_epi8(mask)) << i;
     };
     marks.delimiters |= bits(_mm_cmpeq_epi8(v, _mm_set1_epi8(delimiter)));
-    marks.specials |= bits(special);
     const __m128i high = _mm_cmpgt_epi8(_mm_or_si128(v, _mm_set1_epi8(' ')), _mm_set1_epi8('f'));
     marks.others |= bits(_mm_or_si128(high, _mm_cmplt_epi8(v, _mm_set1_epi8('0'))));
   }
@@ -112,7 +110,6 @@ Marks MarkBytes(const char* bytes, char delimiter) {
 #else
   for (int i = 0; i < 64; ++i) {
     marks.delimiters |= uint64_t{bytes[i] == delimiter} << i;
-    marks.specials |= uint64_t{static_cast<signed char>(bytes[i]) <= '"' || bytes[i] == '.'} << i;
     marks.others |= uint64_t{static_cast<signed char>(bytes[i]) < '0' || (bytes[i] | ' ') > 'f'}
                     << i;
   }
@@ -221,27 +218,23 @@ inline void CellSplitter::SplitAtByte(std::string_view record) {
   const char delimiter = dialect_.delimiter.first();
   size_t hexadecimal_from = 0;
   uint32_t* next = starts_.data() + 1;
-  uint64_t specials = 0;
+  std::array<char, 64> padded;
+  if (record.size() < padded.size()) {
+    padded = {};
+    std::ranges::copy(record, padded.end() - record.size());
+  }
   for (size_t at = 0; at < record.size(); at += 64) {
-    const size_t left = record.size() - at;
-    Marks marks;
-    if (left >= 64) {
-      marks = MarkBytes(record.data() + at, delimiter);
-    } else {
-      std::array<char, 64> last{};
-      std::memcpy(last.data(), record.data() + at, left);
-      marks = MarkBytes(last.data(), delimiter);
-      marks.specials &= (uint64_t{1} << left) - 1;
-      marks.others &= (uint64_t{1} << left) - 1;
-    }
+    // The last block ends with the record, and the marks of the bytes before `at` are shifted out.
+    const size_t end = std::min(at + 64, record.size());
+    const size_t extra = at + 64 - end;
+    Marks marks = MarkBytes(end >= 64 ? record.data() + end - 64 : padded.data(), delimiter);
+    marks = {marks.delimiters >> extra, marks.others >> extra};
     const uint64_t others = marks.others & ~marks.delimiters;
     hexadecimal_from = others != 0 ? at + std::bit_width(others) : hexadecimal_from;
-    specials |= marks.specials & ~marks.delimiters;
     for (uint64_t bits = marks.delimiters; bits != 0; bits &= bits - 1) {
       *next++ = static_cast<uint32_t>(at + std::countr_zero(bits) + 1);
     }
   }
-  plain_ = specials == 0;
   *next = static_cast<uint32_t>(record.size() + 1);
   count_ = next - starts_.data();
   text_ = record.data();
@@ -251,16 +244,19 @@ inline void CellSplitter::SplitAtByte(std::string_view record) {
 bool CellSplitter::Split(std::string_view record) {
   if (starts_.size() < record.size() + 2) starts_.resize(record.size() + 2);
   const bool is_one_byte = dialect_.delimiter.size() == 1;
-  had_escapes_ = spans_lines_ = plain_ = false;
+  had_escapes_ = spans_lines_ = false;
   if (is_one_byte) SplitAtByte(record);
-  if (plain_) return true;
-  hexadecimal_from_ = UINT32_MAX;
-  if (!is_one_byte || (dialect_.quoting && record.find('"') != kNone)) {
+  // No quote or escape lies past this.
+  const std::string_view marked = is_one_byte ? record.substr(0, hexadecimal_from_) : record;
+  if (is_one_byte && marked.empty()) return true;
+  if (!is_one_byte || (dialect_.quoting && marked.find('"') != kNone)) {
+    hexadecimal_from_ = UINT32_MAX;
     if (!SplitByCopying(record)) return false;
     spans_lines_ = record.find('\n') != kNone;
   }
-  had_escapes_ = record.find(kEscapeMark) != kNone;
+  had_escapes_ = marked.find(kEscapeMark) != kNone;
   if (had_escapes_) {
+    hexadecimal_from_ = UINT32_MAX;
     unquoted_ = Unescaped(text_, std::span(starts_).first(count_ + 1), dialect_.delimiter.first());
     text_ = unquoted_.data();
   }

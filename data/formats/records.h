@@ -150,7 +150,6 @@ class CellSplitter {
   std::vector<uint32_t> starts_;  // One more than the cells; a separator follows each cell.
   size_t count_ = 0;
   uint32_t hexadecimal_from_ = 0;
-  bool plain_ = false;  // No cell has a space, a control byte, a point or a byte beyond ASCII.
   bool had_escapes_ = false;
   bool spans_lines_ = false;
   std::string unquoted_;
