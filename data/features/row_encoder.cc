@@ -120,6 +120,7 @@ RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout, const S
     sparse_.push_back({cell, slot, simple, FeatureSeed(KeySpaceOf(*column)), column});
   }
   if (derived_->empty()) derived_.reset();
+  CountWords();
   members_.resize(member_columns_.size());
   absl::flat_hash_map<std::string, int> slots;
   for (const Sparse& feature : sparse_) slots.emplace(feature.column->name(), feature.slot);
@@ -141,6 +142,14 @@ void RowEncoder::GatherIds(IdSet* ids) {
     feature.simple = false;
     feature.ids = ids;
   }
+  CountWords();
+}
+
+void RowEncoder::CountWords() {
+  const auto is_word = [&](const Sparse& feature) {
+    return feature.simple && feature.slot < data_.sparse_size();
+  };
+  words_ = std::ranges::find_if_not(sparse_, is_word) - sparse_.begin();
 }
 
 std::string RowEncoder::Encode(const CellSplitter& cells, Batch& batch) {
@@ -221,11 +230,9 @@ OARLOCK_CLONED size_t RowEncoder::EncodeWords(const CellSplitter& cells, Batch& 
   const char* text = cells.text();
   const uint32_t* starts = cells.starts();
   SparseValues* const slots = batch.sparse.data();
-  const int slot_count = data_.sparse_size();
   const uint32_t hexadecimal_from = cells.hexadecimal_from();
-  for (const Sparse& feature : sparse_) {
-    if (!feature.simple || feature.slot >= slot_count || !slots[feature.slot].offsets.empty())
-      return &feature - sparse_.data();
+  for (const Sparse& feature : std::span(sparse_).first(words_)) {
+    if (!slots[feature.slot].offsets.empty()) return &feature - sparse_.data();
     const uint32_t start = starts[feature.cell];
     const std::string_view value(text + start, starts[feature.cell + 1] - start - 1);
     if (start < hexadecimal_from && !IsPlainValue(value)) return &feature - sparse_.data();
@@ -234,7 +241,7 @@ OARLOCK_CLONED size_t RowEncoder::EncodeWords(const CellSplitter& cells, Batch& 
     __builtin_prefetch(keys.data() + keys.size() + 16, /*write=*/1);
     keys.push_back(KeyOf(feature.seed, value));
   }
-  return sparse_.size();
+  return words_;
 }
 
 template <typename Row>
@@ -258,6 +265,9 @@ std::string RowEncoder::EncodeRow(const Row& row, Batch& batch) {
   if constexpr (std::is_same_v<Row, TextRow>) {
     dense_taken = EncodeCounts(row.cells, batch.dense);
     sparse_taken = EncodeWords(row.cells, batch);
+    if (dense_taken == dense_.size() && sparse_taken == sparse_.size() && crosses_.empty() &&
+        batch.missing_rows.empty())
+      return {};
   }
   const SmallCounts& counts = SquashedCounts();
   for (const Dense& feature : std::span(dense_).subspan(dense_taken)) {

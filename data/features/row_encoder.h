@@ -63,6 +63,7 @@ class RowEncoder {
     const pb::SparseColumn* column;
   };
 
+  void CountWords();
   // The usual cases. Both stop at the first feature that needs more,
   // and return how many they took.
   size_t EncodeCounts(const CellSplitter& cells, std::vector<float>& numbers) const;
@@ -100,6 +101,7 @@ class RowEncoder {
   int group_cell_ = kNoCell;
   std::vector<Dense> dense_;
   std::vector<Sparse> sparse_;
+  size_t words_ = 0;  // How many of the first of those EncodeWords may take.
   std::vector<Cross> crosses_;
   // The columns that only crosses read, and their keys in this row.
   std::vector<pb::SparseColumn> member_columns_;

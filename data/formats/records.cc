@@ -11,6 +11,7 @@
 #include <span>
 #include <utility>
 
+#include "base/simd.h"
 #include "data/formats/escape_mark.h"
 
 namespace oarlock {
@@ -92,7 +93,7 @@ struct Marks {
   uint64_t others = 0;  // All below '0', and those that are above 'f' in lower case.
 };
 
-Marks MarkBytes(const char* bytes, char delimiter) {
+OARLOCK_INLINE Marks MarkBytes(const char* bytes, char delimiter) {
   Marks marks;
 #if defined(__SSE2__)
   // NOLINTBEGIN(portability-simd-intrinsics): the plain loop below serves other processors.
@@ -214,7 +215,7 @@ StatusOr<std::optional<Record>> RecordScanner::Next() {
   }
 }
 
-inline void CellSplitter::SplitAtByte(std::string_view record) {
+OARLOCK_CLONED void CellSplitter::SplitAtByte(std::string_view record) {
   const char delimiter = dialect_.delimiter.first();
   size_t hexadecimal_from = 0;
   uint32_t* next = starts_.data() + 1;
