@@ -60,8 +60,9 @@ Status CheckTimes(const pb::DataConfig& data, const Column& cells, const InputCo
                               ? column.dense->has_part()
                               : column.sparse != nullptr && column.sparse->has_part();
   if (takes_part && 2 * times.small_counts > times.written + times.doubtful) {
-    return Mistake(InColumn(name, "its numbers are too small for Unix seconds. If they are a ",
-                            "spreadsheet's days, write them as YYYY-MM-DD hh:mm"));
+    return Mistake(
+        InColumn(name, "its numbers are too small for Unix seconds. If they are a ",
+                 "spreadsheet's days, or dates such as YYMMDDhh, write them as YYYY-MM-DD hh:mm"));
   }
   // A row whose data.eval_time cannot be read is not bad, so nothing else would tell of it.
   if (column.name != &data.eval_time() || times.has_few_bad_rows()) return OkStatus();

@@ -183,6 +183,9 @@ std::string KeyEncoder::AppendValue(const pb::SparseColumn& column, uint64_t see
   }
   if (!is_plain && respells_ && !column.as_text() && IsRoundedId(Trim(value)))
     return Cat(Quote(value), kRoundedId);
+  if (has_other_order_ && !column.as_text() &&
+      ParseTime(Trim(value), date_order_).kind == WrittenTime::kAmbiguous)
+    return Cat(Quote(value), kAmbiguousDate);
   const std::optional<std::string_view> text =
       is_plain || IsPlainValue(value) ? value : Canonical(value, column.as_text());
   if (!text) return Cat(Quote(value), " is not text; if it is meant so, set data.encoding: bytes");

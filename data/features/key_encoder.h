@@ -39,7 +39,9 @@ class KeyEncoder {
   KeyEncoder(Encoding encoding, const Layout& layout, int key_version);
   KeyEncoder(const pb::DataConfig& data, const Layout& layout)
       : KeyEncoder(EncodingOf(data.encoding()).value_or(Encoding::kBytes), layout,
-                   data.key_version()) {}
+                   data.key_version()) {
+    has_other_order_ = data.has_date_order() && layout.date_order == DateOrder::kUnknown;
+  }
   // For values that are UTF-8 already, unless the job takes text as bytes.
   static KeyEncoder OfDecoded(const pb::DataConfig& data);
 
@@ -70,6 +72,7 @@ class KeyEncoder {
   bool respells_;
   bool is_text_;
   bool is_decoded_;
+  bool has_other_order_ = false;  // The file's dates are not in the job's order.
   bool had_escapes_ = false;
   std::string scratch_;
   std::string spelling_;

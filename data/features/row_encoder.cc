@@ -54,6 +54,11 @@ inline bool SquashCount(std::string_view cell, const SmallCounts& counts, float&
   return true;
 }
 
+OARLOCK_INLINE void AddKey(uint64_t key, std::vector<uint64_t>& keys) {
+  // There are more of these arrays than the processor follows on its own.
+  __builtin_prefetch(&keys.emplace_back(key) + 16, /*write=*/1);
+}
+
 // The two kinds of row.
 struct TextRow {
   static constexpr bool IsSingle(int /*cell*/) { return true; }
@@ -237,9 +242,7 @@ OARLOCK_CLONED size_t RowEncoder::EncodeWords(const CellSplitter& cells, Batch& 
     const std::string_view value(text + start, starts[feature.cell + 1] - start - 1);
     if (start < hexadecimal_from && !IsPlainValue(value)) return &feature - sparse_.data();
     std::vector<uint64_t>& keys = slots[feature.slot].keys;
-    // There are more of these arrays than the processor follows on its own.
-    __builtin_prefetch(keys.data() + keys.size() + 16, /*write=*/1);
-    keys.push_back(KeyOf(feature.seed, value));
+    AddKey(KeyOf(feature.seed, value), keys);
   }
   return words_;
 }
@@ -284,9 +287,7 @@ std::string RowEncoder::EncodeRow(const Row& row, Batch& batch) {
     SparseValues& out = Slot(feature.slot, batch);
     if (feature.simple && row.IsSingle(feature.cell) && out.offsets.empty() &&
         IsPlainValue(row.First(feature.cell))) {
-      out.keys.push_back(KeyOf(feature.seed, row.First(feature.cell)));
-      // There are more of these arrays than the processor follows on its own.
-      __builtin_prefetch(out.keys.data() + out.keys.size() + 16, /*write=*/1);
+      AddKey(KeyOf(feature.seed, row.First(feature.cell)), out.keys);
     } else if (std::string reason = EncodeSparse(feature, row.All(feature.cell), out);
                !reason.empty()) {
       return reason;

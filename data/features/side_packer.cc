@@ -71,8 +71,11 @@ std::string SidePacker::Plain(const SideColumn& use, std::string_view value, int
   const Number number = ParseNumber(value, layout_.decimal);
   if (number.kind == Number::kMissing || std::ranges::count(use.missing, FoldCase(value)) > 0)
     return std::string(value);
+  std::string_view reason =
+      number.kind == Number::kAmbiguous ? kAmbiguousNumber : " cannot be read as a number";
   if (use.as_time) {
     const WrittenTime time = ParseTimeOrCount(value, layout_.date_order);
+    reason = time.kind == WrittenTime::kAmbiguous ? kAmbiguousDate : " cannot be read as a time";
     if (time.kind == WrittenTime::kTime) return UtcText(time) + ZoneOf(time);
   } else if (number.kind == Number::kFinite || number.kind == Number::kInfinite) {
     // A category may read the column too, so the digits stay where they can.
@@ -81,11 +84,7 @@ std::string SidePacker::Plain(const SideColumn& use, std::string_view value, int
     NumberBuffer buffer;
     return std::string(is_plain ? value : NumberText(number.value, buffer));
   }
-  if (unread_++ == 0) {
-    example_ = Cat(
-        line, ": ",
-        InColumn(use.name, Quote(value), " cannot be read as a ", use.as_time ? "time" : "number"));
-  }
+  if (unread_++ == 0) example_ = Cat(line, ": ", InColumn(use.name, Quote(value), reason));
   return "";
 }
 

@@ -58,7 +58,8 @@ bool StartsJson(std::span<const std::string_view> lines) {
 // The header of a table would not have its commas within one pair of brackets.
 bool IsJsonArray(std::string_view line) {
   line = Trim(line);
-  return line.starts_with('[') && line.ends_with(']') && line.find(',') < line.find(']');
+  return line.starts_with('[') && line.ends_with(']') && line.find(',') < line.find(']') &&
+         line.find('\t') == kNone;
 }
 
 }  // namespace

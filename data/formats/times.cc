@@ -287,8 +287,6 @@ WrittenTime ParseTimeOrCount(std::string_view text, DateOrder order) {
              (whole.starts_with("19") || whole.starts_with("20"))) {
     time =
         ParseTime(Cat(whole.substr(0, 8), "T", whole.size() == 8 ? "00" : whole.substr(8)), order);
-  } else if (whole.size() == 8) {
-    time = ParseTime(Cat("20", whole.substr(0, 6), "T", whole.substr(6)), order);
   }
   return time.kind != WrittenTime::kBad || whole.empty() ? time
                                                          : FromCount(is_whole ? whole : text);

@@ -26,7 +26,7 @@ constexpr std::string_view kQuantities =
 constexpr std::string_view kTargets = " rating stars overall score grade price sales revenue ";
 constexpr std::string_view kClasses = " class label category digit species genre type ";
 constexpr std::string_view kTimes =
-    " time timestamp ts date datetime dt ds epoch unixtime created updated at day hour when ";
+    " time timestamp ts date datetime dt ds epoch unixtime created updated at day when ";
 constexpr std::string_view kOtherTimes =
     " birth birthday birthdate dob born signup sign register registered registration join joined "
     "release released launch expiry expires expiration due first last since publish published ";

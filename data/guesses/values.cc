@@ -1,6 +1,7 @@
 #include "data/guesses/values.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <absl/container/flat_hash_set.h>
@@ -27,22 +28,27 @@ bool HasUnit(std::string_view text) {
   return has_digit && !(is_plain(text.back()) && (is_plain(text[0]) || text[0] == '+'));
 }
 
-// As in 47:18, or "0 days 07:53:06". A network address has more colons, or no number below 60.
-bool HasClock(std::string_view text) {
+// Its digits as 9, so that "0 days 7:53" is "9 days 9:99".
+std::string ShapeOf(std::string_view text) {
+  std::string shape(text);
+  std::ranges::replace_if(shape, absl::ascii_isdigit, '9');
+  return shape;
+}
+
+// As in "0 days 07:53:06". A bare 47:18 in a list is more likely a key and its weight.
+bool HasClock(std::string_view text, bool is_in_list) {
   constexpr size_t kLongestTime = 80;
-  const size_t colon = text.find(':');
-  if (colon == kNone || colon == 0 || text.size() > kLongestTime ||
-      std::ranges::count(text, ':') > 3)
-    return false;
-  const std::string_view after = text.substr(colon + 1);
-  const size_t digits = std::ranges::find_if_not(after, absl::ascii_isalnum) - after.begin();
-  return absl::ascii_isdigit(text[colon - 1]) && digits == 2 && after[0] >= '0' && after[0] < '6' &&
-         absl::ascii_isdigit(after[1]);
+  const auto colons = std::ranges::count(text, ':');
+  if (colons == 0 || colons > 3 || text.size() > kLongestTime) return false;
+  const std::string shape = " " + ShapeOf(text);
+  if (shape == " 9:99" || shape == " 99:99") return !is_in_list && text[text.size() - 2] < '6';
+  return std::ranges::any_of(
+      std::array{" 9:99:99", " 99:99:99", "9T99:99", "9999 99:99", "-99 99:99"},
+      [&](const char* part) { return shape.find(part) != kNone; });
 }
 
 bool IsMeasurement(std::string_view text) {
   constexpr size_t kLongestUnit = 6;
-  if (HasClock(text)) return true;
   Number number = NumberOf(text);
   if (number.kind == Number::kFinite && HasUnit(text)) return true;
   const size_t unit = text.find_first_not_of("0123456789.,-");
@@ -58,7 +64,7 @@ bool IsMeasurement(std::string_view text) {
 // Beside 987, a mark that always has three digits after it, as in 1.106, stands between thousands.
 // Fractions would either all have three digits, or some would have fewer.
 int64_t LeadByThousands(const std::vector<SampleCell>& cells) {
-  constexpr size_t kLeastSmall = 3;
+  constexpr size_t kLeastSmall = 10;  // Fewer may be codes for a missing number.
   constexpr int64_t kLeastMarked = 10;
   const auto has_mark = [](const SampleCell& cell) {
     return cell.size() == 1 && cell[0].find_first_of(".,") != kNone;
@@ -187,8 +193,11 @@ bool AreManyMeasurements(const std::vector<SampleCell>& cells, std::string_view 
   for (const SampleCell& cell : cells) {
     for (std::string& item : ItemsOf(cell, split)) distinct.insert(std::move(item));
   }
+  const auto is_one = [&](const std::string& text) {
+    return HasClock(text, !split.empty()) || IsMeasurement(text);
+  };
   return distinct.size() >= kLeastDistinct &&
-         2 * std::ranges::count_if(distinct, IsMeasurement) > std::ssize(distinct);
+         2 * std::ranges::count_if(distinct, is_one) > std::ssize(distinct);
 }
 
 }  // namespace oarlock

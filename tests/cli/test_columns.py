@@ -281,6 +281,9 @@ def test_a_scored_file_cannot_overrule_the_order_of_dates(tmp_path):
 
     assert score("3/4/2026") == score("2026-03-04") != score("2026-04-03")
     assert score("3/4/2026", "25/3/2026") == ["nan", *score("2026-03-25")]
+    job = job_of(tmp_path, rows, "category", sparse=["at"])
+    job.train()
+    assert score("3/3/2026", "3/7/2026", "25/1/2026")[:2] == [*score("2026-03-03"), "nan"]
 
 
 def test_small_whole_numbers_show_a_point_between_thousands(tmp_path):
@@ -313,3 +316,21 @@ def test_the_first_keys_take_neither_marks_from_categories_nor_values_from_folde
     settings = {"sparse": ["ad", "land"], "key_version": 1}
     expected = digest(tmp_path, "a", train=tmp_path / "plain", **settings)
     assert digest(tmp_path, "b", train=tmp_path / "land=US", **settings) == expected
+
+
+def test_ids_with_colons_are_no_measurements(tmp_path):
+    rows = rows_of(
+        1500,
+        a=lambda i: f"10.1.{i // 99}.{i % 99}:53",
+        b=lambda i: f"shop{i}:17",
+        c=lambda i: f"{i % 99}:{10 + i % 50} 7:11",
+    )
+    digest(tmp_path, "job", rows=rows, sparse=["a", "b", {"name": "c", "split": " "}])
+
+
+def test_lists_within_a_list_of_json_are_laid_end_to_end(tmp_path):
+    rows = rows_of(s=lambda i: [[i % 5, 7], [i % 3]], t=lambda i: [["a", f"b{i % 3}"]])
+    (tmp_path / "rows").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    flat = [row | {"s": [*row["s"][0], *row["s"][1]], "t": row["t"][0]} for row in rows]
+    expected = digest(tmp_path, "flat", rows=flat, sparse=["s", "t"])
+    assert digest(tmp_path, "job", train=tmp_path / "rows", sparse=["s", "t"]) == expected

@@ -120,7 +120,7 @@ std::string PartOf(std::string_view cell, pb::TimePart part, const std::string& 
 
 TEST(Times, AreReadInAnyUnit) {
   for (const char* text : {"1772341200", "1772341200.0", "1772341200000", "1772341200000000",
-                           "1772341200000000000", "1.7723412E9", "20260301050000", "26030105",
+                           "1772341200000000000", "1.7723412E9", "20260301050000",
                            "20260301T050000Z", "2026-03-01 05", "Sun, 01 Mar 2026 05:00:00 GMT"})
     EXPECT_EQ(PartOf(text, pb::TIME_PART_UNIX), "1772341200") << text;
   EXPECT_EQ(PartOf("1772341200.25", pb::TIME_PART_UNIX), "1772341200.25");

@@ -80,11 +80,15 @@ def test_movielens_beats_the_reference(public_data):
 def test_side_tables():
     """Users like the movies of even years, and the export scores a movie that nobody has rated."""
     files = {
-        "user": ["user_id:token age:token gender:token occupation:token zip_code:token".split()]
+        "user": [
+            ["user_id:token", "age:token", "gender:token", "occupation:token", "zip_code:token"]
+        ]
         + [[user, 20 + user, "MF"[user % 2], "artist", 10001] for user in range(50)],
-        "item": ["item_id:token movie_title:token_seq release_year:token class:token_seq".split()]
+        "item": [
+            ["item_id:token", "movie_title:token_seq", "release_year:token", "class:token_seq"]
+        ]
         + [[movie, "A Title", 1990 + movie % 2, "Drama War"] for movie in range(42)],
-        "inter": ["user_id:token item_id:token rating:float timestamp:float".split()]
+        "inter": [["user_id:token", "item_id:token", "rating:float", "timestamp:float"]]
         + [[i % 49, i % 40, 4 - i % 2, 880_000_000 + 977 * i] for i in range(2000)],
     }
     Path("side_tables/data").mkdir()

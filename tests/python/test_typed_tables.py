@@ -27,7 +27,8 @@ data:
   eval_time: at
   time_zone: {zone}
   join: [{{file: items.{ending}, key: item}}]
-  dense: [amount, share, flag, {{name: price, transform: standardize}}, {{column: at, since: listed}}]
+  dense: [amount, share, flag, {{name: price, transform: standardize}},
+          {{column: at, since: listed}}]
   sparse: [flag, code, level, cost, day, moment, word, numbers, words, scores, item, genres,
            {{column: at, part: hour}}, {{column: day, part: weekday}}, {{cross: [flag, level]}}]
 model: {{embedding_dim: 4, hidden: [8]}}

@@ -8,6 +8,14 @@ namespace {
 constexpr std::string_view kQuotingAdvice =
     "; if quotes are plain text here, set data.quoting: false";
 
+// For a record that is bad.
+std::string_view AdviceFor(std::string_view record, std::string_view otherwise) {
+  return record.find("\\\"") == std::string_view::npos
+             ? otherwise
+             : "; a quote after a backslash may have ended a cell here, so have the file written "
+               "with doubled quotes";
+}
+
 }  // namespace
 
 DelimitedReader::DelimitedReader(const Layout& layout)
@@ -32,7 +40,8 @@ std::string DelimitedReader::Read(std::string_view record, Cells& cells, RowTest
   if (!splitter_.Split(record)) {
     unquoted_.Split(record);
     Copy(unquoted_, cells);
-    return Cat("a quoted cell is not closed where the cell ends", kQuotingAdvice);
+    return Cat("a quoted cell is not closed where the cell ends",
+               AdviceFor(record, kQuotingAdvice));
   }
   const bool is_several = IsSeveralRows(record, cells, is_row);
   Copy(splitter_, cells);
@@ -42,7 +51,7 @@ std::string DelimitedReader::Read(std::string_view record, Cells& cells, RowTest
                " lines that each look like a row", kQuotingAdvice);
   }
   if (layout_.Fits(splitter_)) return {};
-  return Cat("expected ", layout_.cells, " cells, found ", splitter_.size());
+  return Cat("expected ", layout_.cells, " cells, found ", splitter_.size(), AdviceFor(record, ""));
 }
 
 // Two stray quotes, such as inch marks, can be well-formed and yet swallow the rows between them.

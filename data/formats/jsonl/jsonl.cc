@@ -88,13 +88,7 @@ class JsonParser final : public PairParser {
       return false;
     }
     if (token.starts_with('[')) {
-      for (json::value item : value.get_array()) {
-        if (Trim(item.raw_json_token()).starts_with('[')) {
-          VisitInnerList(item, depth + 1, visit);
-        } else if (VisitValue(item, depth + 1, visit, nullptr) && kept != nullptr) {
-          kept->emplace_back(text_);
-        }
-      }
+      VisitList(value.get_array(), depth, visit, kept);
       return false;
     }
     text_ = token.starts_with('"') ? value.get_string().value() : TextOf(token);
@@ -102,16 +96,25 @@ class JsonParser final : public PairParser {
     return true;
   }
 
-  // Within a list, a pair is an entry, as pandas writes a map. Other lists are laid end to end.
-  void VisitInnerList(json::value list, int depth, Visit visit) {
+  // A list of pairs that end in numbers is a map, as pandas writes one. Any other lists within a
+  // list are laid end to end.
+  void VisitList(json::array list, int depth, Visit visit, std::vector<std::string>* kept) {
     const size_t own_size = name_.size();
-    std::vector<std::string> values;
+    std::vector<std::string> held;
+    bool are_pairs = true;
     const auto hold = [&](std::string_view name, std::string_view text) {
-      name.size() == own_size ? void(values.emplace_back(text)) : visit(name, text);
+      name.size() == own_size ? void(held.emplace_back(text)) : visit(name, text);
     };
-    VisitValue(list, depth, hold, nullptr);
-    if (values.size() == 2) return visit(name_, values[0] + kMapMark + values[1]);
-    for (const std::string& text : values) visit(name_, text);
+    for (json::value item : list) {
+      const size_t before = held.size();
+      const bool holds = before > 0 || Trim(item.raw_json_token()).starts_with('[');
+      if (VisitValue(item, depth + 1, holds ? Visit(hold) : visit, nullptr) && kept != nullptr)
+        kept->emplace_back(text_);
+      are_pairs = are_pairs && held.size() == before + 2 &&
+                  ParseNumber(held.back(), Decimal::kPoint).kind != Number::kBad;
+    }
+    for (size_t i = 0; i < held.size(); i += are_pairs ? 2 : 1)
+      visit(name_, are_pairs ? held[i] + kMapMark + held[i + 1] : held[i]);
   }
 
   // A number keeps its digits, of which an id may have more than a double does. Python writes NaN
