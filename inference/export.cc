@@ -120,13 +120,13 @@ auto ReadFile(Storage& storage, const std::string& dir, const pb::ExportedFile& 
 StatusOr<pb::Export> WriteExportFiles(Storage& storage, const std::string& job_dir,
                                       const std::string& dir, const ExportOptions& options) {
   pb::Export manifest;
-  OARLOCK_TRY(WithLatestCheckpoint(
-      storage, job_dir, [&](const std::string& from, const pb::Manifest& saved) -> Status {
-        OARLOCK_ASSIGN(SortedRows rows, SortedRows::Open(storage, from, saved));
-        OARLOCK_ASSIGN(StoredModel model, ModelWithoutTables(storage, job_dir, from, saved));
-        OARLOCK_TRY(ReplaceSideTables(storage, options, model));
-        return WriteModel(storage, dir, std::move(model), rows, options, manifest);
-      }));
+  const auto write = [&](const std::string& from, const pb::Manifest& saved) -> Status {
+    OARLOCK_ASSIGN(SortedRows rows, SortedRows::Open(storage, from, saved));
+    OARLOCK_ASSIGN(StoredModel model, ModelWithoutTables(storage, job_dir, from, saved));
+    OARLOCK_TRY(ReplaceSideTables(storage, options, model));
+    return WriteModel(storage, dir, std::move(model), rows, options, manifest);
+  };
+  OARLOCK_TRY(WithLatestCheckpoint(storage, job_dir, write));
   return manifest;
 }
 

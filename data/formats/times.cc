@@ -244,7 +244,7 @@ WrittenTime FromCount(std::string_view text) {
   const Number number = ParseNumber(text, Decimal::kUnknown);
   if (number.kind != Number::kFinite || !absl::ascii_isdigit(text.back())) return {};
   absl::Duration unit = absl::Seconds(1);
-  for (double most = kMostSeconds; std::abs(number.value) >= most; most *= 1000) {
+  while (std::abs(number.value) >= kMostSeconds * static_cast<double>(absl::Seconds(1) / unit)) {
     if (unit == absl::Nanoseconds(1)) return {};
     unit /= 1000;
   }
