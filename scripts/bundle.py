@@ -19,6 +19,7 @@ import tempfile
 from pathlib import Path
 
 import elf
+import icu_data
 from gpu_host import BUNDLED_DATA, DATA_SETS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -94,6 +95,8 @@ def copy_binaries(build: Path, target: Path) -> list[Path]:
             elf.drop_search_path(target / name)
     # The names of its functions would take the room of the data sets.
     subprocess.run(["strip", target / "bin/oarlock_tests"], check=True)
+    for library in target.glob("lib/libicudata.so.*"):
+        icu_data.drop_locales(library)
     return [target / name for name in files]
 
 

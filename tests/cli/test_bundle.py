@@ -110,6 +110,13 @@ def test_the_tests_load_only_the_bundles_libraries_and_glibc(bundle, tmp_path):
     assert not strangers(libraries, bundle)
 
 
+def test_text_is_read_as_ever_without_icus_locales(bundle):
+    suites = ("Encoding", "Unicode", "ParseNumber")
+    chosen = ":".join(f"{suite}.*" for suite in suites)
+    report = run(bundle / "build/bin/oarlock_tests", f"--gtest_filter={chosen}").stdout
+    assert all(f"OK ] {suite}." in report for suite in suites)
+
+
 def test_the_cuda_back_end_adds_only_nvidias_libraries(bundle, job, tmp_path):
     if "libcudnn.so" not in run("/sbin/ldconfig", "-p").stdout:
         pytest.skip("the loader does not know where NVIDIA's libraries are")
