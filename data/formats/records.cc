@@ -204,8 +204,12 @@ StatusOr<std::optional<Record>> RecordScanner::Next() {
     if ((record ? record->text.size() : kept) > kMaxRecordBytes) {
       return TooLong(path_, record ? record->line : cursor_.line());
     }
-    if (record) record_offset_ = offset() - (cursor_.rest().data() - record->text.data());
-    if (record || at_end_) return record;
+    if (record) {
+      record_offset_ = offset() - (cursor_.rest().data() - record->text.data());
+      // Copied whole, it would be read in wider words than it was just written in, which stalls.
+      return Record{{record->text.data(), record->text.size()}, record->line};
+    }
+    if (at_end_) return std::nullopt;
     if (kept > 0) std::memmove(buffer_.data(), cursor_.rest().data(), kept);
     if (kept > buffer_.size() / 2) buffer_.resize(buffer_.size() * 2);
     OARLOCK_ASSIGN(const size_t count, input_.Read(std::span(buffer_).subspan(kept)));

@@ -125,7 +125,7 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
   for (int32_t i = piece.begin(); i < piece.end(); ++i) {
     const auto [text, line] = shard->records()[order_[i]];
     lane.records.push_back({{out, text.size()}, line});
-    out = std::ranges::copy(text, out).out;
+    out += text.copy(out, text.size());
   }
   const size_t next = std::distance(std::as_const(lane.pieces).data(), found) + 1;
   if (next < lane.pieces.size()) Prefetch(lane, lane.pieces[next]);
