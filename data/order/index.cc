@@ -107,9 +107,7 @@ StatusOr<std::vector<Run>> Scan(RecordSource& source, TextDecoder& decoder,
   std::optional<RowClock> clock;
   if (data.has_eval_from()) clock.emplace(data, decoder.layout());
   for (int64_t row = 0;; ++row) {
-    StatusOr<std::optional<Record>> next = source.Next();
-    if (!next.ok()) return next.status();
-    std::optional<Record>& record = *next;
+    OARLOCK_ASSIGN(std::optional<Record> && record, source.Next());
     if (!record) return runs;
     if (runs.empty() || runs.back().rows == shard_rows) {
       OARLOCK_TRY(wanted());
