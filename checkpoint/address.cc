@@ -97,6 +97,13 @@ StatusOr<pb::Manifest> FindModel(Storage& storage, const CheckpointAddress& addr
     // The best model outlasts the checkpoint of its step.
     StatusOr<pb::Manifest> best = FindModel(storage, {address.job_dir});
     if (best.ok() && Cat(best->progress().step()) == *address.when) return best;
+    // So does the best one before the latest rows, whose parts the tag keeps.
+    const CheckpointStore store(&storage, CheckpointDir(address.job_dir));
+    if (StatusOr<pb::Manifest> tagged = ReadManifest(storage, store.TagPath(kEvaluatedTag));
+        tagged.ok()) {
+      pb::Manifest evaluated = Served(*std::move(tagged));
+      if (Cat(evaluated.progress().step()) == *address.when) return evaluated;
+    }
     return found.status();
   }
   OARLOCK_ASSIGN(std::optional<pb::Manifest> latest,

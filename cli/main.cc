@@ -8,6 +8,7 @@
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/history.h"
+#include "cli/insight_commands.h"
 #include "cli/job_commands.h"
 #include "cli/model_commands.h"
 #include "cli/output.h"
@@ -31,6 +32,7 @@ class Program {
     AddRoles();
     AddSteering();
     AddReaders();
+    AddInsight();
     AddHistory();
     AddServing();
   }
@@ -239,6 +241,17 @@ class Program {
   // An unset variable of a script must not switch a flag off.
   static std::string NotEmpty(const std::string& text) { return text.empty() ? "it is empty" : ""; }
 
+  void AddScoring(CLI::App& command) {
+    AddThreads(command, score_.threads, "Default: every core");
+    command.add_option("--device", score_.device, "cpu, cuda or cuda:N")->capture_default_str();
+    command.add_option("--skip-pass", score_.skipped_passes, "See `oarlock passes`")
+        ->allow_extra_args(false);
+    command.add_flag("--cold-start", score_.cold_start,
+                     "Score the rows although the model knows almost none of a feature's values");
+    command.add_option("--max-bad-rows", score_.max_bad_rows,
+                       "Of each file: a count or a percentage. Default: data.max_bad_rows");
+  }
+
   void AddBatchScoring(CLI::App& predict) {
     predict
         .add_option("--keep", score_.kept, "Columns to copy from the files, with commas between")
@@ -286,15 +299,7 @@ class Program {
     for (CLI::App* command : {&predict, &eval}) {
       command->add_option("DIR", score_.dir, "A job's folder, or an export")->required();
       command->add_option("FILE", score_.files, "Files, folders or globs")->required();
-      AddThreads(*command, score_.threads, "Default: every core");
-      command->add_option("--device", score_.device, "cpu, cuda or cuda:N")->capture_default_str();
-      command->add_option("--skip-pass", score_.skipped_passes, "See `oarlock passes`")
-          ->allow_extra_args(false);
-      command->add_flag(
-          "--cold-start", score_.cold_start,
-          "Score the rows although the model knows almost none of a feature's values");
-      command->add_option("--max-bad-rows", score_.max_bad_rows,
-                          "Of each file: a count or a percentage. Default: data.max_bad_rows");
+      AddScoring(*command);
     }
     AddBatchScoring(predict);
     eval.add_flag("--json", score_.json);
@@ -309,6 +314,39 @@ class Program {
     inspect.add_flag("--verify", inspect_.verify, "Check every checksum, or every op of a program");
     inspect.add_flag("--values", inspect_.values, "Print every parameter and table row instead");
     inspect.add_flag("--graphviz", inspect_.graphviz, "Print the program as a graph instead");
+  }
+
+  void AddInsight() {
+    CLI::App& importance = Command("importance", "Print what shuffling each column costs a model",
+                                   [this] { return ImportanceCommand(score_, insight_); });
+    importance.add_option("MODEL", score_.dir, "A job's folder, or an export")->required();
+    importance.add_option("FILE", score_.files, "Files, folders or globs of held-out rows")
+        ->required();
+    importance.add_flag("--json", score_.json);
+
+    CLI::App& report = Command("report", "Write a job's results as one HTML page",
+                               [this] { return ReportCommand(score_, insight_); });
+    report.add_option("DIR", score_.dir, "The job's folder")->required()->check(NotEmpty);
+    report.add_option("FILE", score_.files, "Rows to measure on; default: the job's held-out rows");
+    report.add_option("--out", score_.out, "The page's file")->required()->check(NotEmpty);
+    report
+        .add_option("--by", insight_.by, "A column to slice by; may be repeated. Default: chosen")
+        ->allow_extra_args(false)
+        ->check(NotEmpty);
+
+    for (CLI::App* command : {&importance, &report}) {
+      command
+          ->add_option(
+              "--max-rows", insight_.most_rows,
+              "Of more rows, a sample is taken. Default: 100,000, or fewer for a wide model")
+          ->check(CLI::Range(20, 100'000'000));
+      command->add_option("--shuffles", insight_.shuffles, "Of each column")
+          ->check(CLI::Range(2, 100))
+          ->capture_default_str();
+      command->add_option("--seed", insight_.seed, "Of the sample and the shuffles")
+          ->capture_default_str();
+      AddScoring(*command);
+    }
   }
 
   void AddServing() {
@@ -364,6 +402,7 @@ class Program {
   bool json_ = false;
   std::string logged_process_;
   ScoreOptions score_;
+  InsightOptions insight_;
   InspectOptions inspect_;
   ExportCommandOptions export_;
   EmbeddingsOptions embeddings_;

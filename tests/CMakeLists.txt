@@ -2,7 +2,8 @@ find_package(GTest CONFIG REQUIRED)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(oarlock_test_support STATIC ${support})
-target_link_libraries(oarlock_test_support PUBLIC oarlock_launch oarlock_init oarlock_onnx GTest::gmock)
+target_link_libraries(oarlock_test_support PUBLIC oarlock_launch oarlock_init oarlock_onnx oarlock_report
+                      GTest::gmock)
 target_compile_options(oarlock_test_support PUBLIC $<$<CONFIG:Release>:-O0>)
 add_subdirectory(fuzz)
 

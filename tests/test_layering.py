@@ -16,8 +16,8 @@ LINES = [
     {"engine/step", "pserver"},
     {"engine/gpu", "master", "trainer"},
     {"inference"},
-    {"runtime", "interop/onnx"},
-    {"preflight"},
+    {"runtime", "interop/onnx", "insight"},
+    {"preflight", "report"},
     {"launch"},
     {"cli", "capi", "python"},
 ]
