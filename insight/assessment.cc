@@ -55,7 +55,7 @@ Status Evaluate(const Scorer& scorer, const EncodedRows& rows, const std::vector
     constexpr int64_t kLeastBinRows = 50;
     const int64_t labelled = assessment.result.labels(static_cast<int>(i)).rows();
     assessment.calibrations.push_back(
-        calibrations[i].Bins(std::clamp<int64_t>(labelled / kLeastBinRows, 2, 15)));
+        calibrations[i].Bins(std::clamp<int64_t>(labelled / kLeastBinRows, 2, 10)));
   }
   for (size_t i = 0; i < slicings.size(); ++i)
     assessment.slicings.push_back(ResultsOf(slicings[i], sliced[i]));

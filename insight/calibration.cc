@@ -64,6 +64,8 @@ CalibrationBin Calibration::BinOf(std::span<const Row> rows) const {
   }
   bin.low = centre - reach;
   bin.high = centre + reach;
+  // Rounding would leave a share just below zero.
+  if (objective_ != pb::OBJECTIVE_KIND_REGRESSION) bin.low = std::max(bin.low, 0.0);
   return bin;
 }
 

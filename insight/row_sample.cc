@@ -51,7 +51,9 @@ class Reservoir {
   }
 
  private:
-  int64_t BytesOf(const Entry& entry) const { return batch_bytes_ + std::ssize(entry.record.text); }
+  int64_t BytesOf(const Entry& entry) const {
+    return batch_bytes_ + static_cast<int64_t>(sizeof(entry) + entry.record.text.size());
+  }
 
   uint64_t seed_;
   int64_t most_rows_;

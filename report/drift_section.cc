@@ -70,7 +70,6 @@ Html LatestTable(const JobRecord& job) {
   return Join(Card({}, table.Finish()), NoteOfOmitted(count, kMostListed, "earlier partition"));
 }
 
-// The summary has only those of the last run.
 Html LatestWarnings(const std::vector<PartitionRecord>& partitions) {
   constexpr size_t kMostWarnings = 20;
   std::vector<const std::string*> warnings;

@@ -1,3 +1,5 @@
+#include <set>
+
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
@@ -114,6 +116,16 @@ Html WarningsSection(const Report& report) {
   std::vector<std::string> warnings;
   if (report.measurement.ok()) warnings = report.measurement->warnings;
   warnings.insert(warnings.end(), report.job.warnings.begin(), report.job.warnings.end());
+  // Those of partitions are shown beside the partitions, where they hide no other.
+  std::set<std::string_view> of_partitions;
+  for (const PartitionRecord& partition : report.job.partitions)
+    of_partitions.insert(partition.warnings.begin(), partition.warnings.end());
+  std::erase_if(warnings, [&](const std::string& text) { return of_partitions.contains(text); });
+  if (!of_partitions.empty()) {
+    warnings.insert(
+        warnings.begin(),
+        Cat("the partitions have ", Count(std::ssize(of_partitions), "warning"), "; see Drift"));
+  }
   if (warnings.empty()) return Note("There are none.");
   Html list;
   for (size_t i = 0; i < std::min(warnings.size(), kMostWarnings); ++i)

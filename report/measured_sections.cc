@@ -46,6 +46,16 @@ Html CalibrationCard(const Assessment& assessment, int label) {
   return Card(title, Draw(chart));
 }
 
+Html CalibrationTable(const std::vector<CalibrationBin>& bins) {
+  if (bins.empty()) return {};
+  HtmlTable table({Join("Rows"), Join("Predicted"), Join("Observed"), Join("95% interval")});
+  for (const CalibrationBin& bin : bins) {
+    table.AddRow({Join(WithCommas(bin.rows)), Join(Fixed(bin.predicted)), Join(Fixed(bin.observed)),
+                  Join(Fixed(bin.low, 3), " to ", Fixed(bin.high, 3))});
+  }
+  return Card({}, table.Finish());
+}
+
 Html ColumnCell(const SourceColumn& column) {
   constexpr size_t kMostBytes = 160;
   Html cell = Name(column.name);
@@ -59,6 +69,7 @@ double Reach(const ShuffleCost& cost) { return 2 * cost.standard_error.value_or(
 
 Html ImportanceCard(const Importance& importance, int index) {
   constexpr size_t kMostColumns = 40;
+  constexpr int kDecimals = 5;
   const LabelImportance& label = importance.labels[index];
   const std::span shown =
       std::span(label.columns).first(std::min(label.columns.size(), kMostColumns));
@@ -80,8 +91,9 @@ Html ImportanceCard(const Importance& importance, int index) {
     std::vector<Html> cells = {ColumnCell(importance.columns[column]),
                                is_clear ? bar : Element("span class='faint'", bar)};
     for (const ShuffleCost& cost : costs) {
-      cells.push_back(Join(Fixed(cost.mean)));
-      if (cost.standard_error) cells.back() += Element("small", "± ", Fixed(Reach(cost)));
+      cells.push_back(Join(Fixed(cost.mean, kDecimals)));
+      if (cost.standard_error)
+        cells.back() += Element("small", "± ", Fixed(Reach(cost), kDecimals));
     }
     table.AddRow(cells);
   }
@@ -130,12 +142,12 @@ Html MeasuredRowsSection(const Measurement& measurement) {
 }
 
 Html CalibrationSection(const Assessment& assessment) {
-  return Join(
-      Note("Each point is a group of rows with similar predictions",
-           IsMulticlass(assessment.recipe) ? " for their likeliest class" : "",
-           ", and its line is a 95% interval. A calibrated model lies on the diagonal."),
-      Cards(ForLabels(assessment, [&](int label) { return CalibrationCard(assessment, label); })),
-      OmittedLabels(assessment));
+  Html cards = ForLabels(assessment, [&](int label) { return CalibrationCard(assessment, label); });
+  if (LabelCountOf(assessment) == 1) cards += CalibrationTable(assessment.calibrations[0]);
+  return Join(Note("Each point is a group of rows with similar predictions",
+                   IsMulticlass(assessment.recipe) ? " for their likeliest class" : "",
+                   ", and its line is a 95% interval. A calibrated model lies on the diagonal."),
+              Cards(cards), OmittedLabels(assessment));
 }
 
 Html ImportanceSection(const Assessment& assessment) {

@@ -109,6 +109,11 @@ StatusOr<Report> GatherReport(Storage& storage, const ReportOptions& options, Th
   OARLOCK_ASSIGN(report.job, ReadJobRecord(storage, options.job_dir));
   if (const StatusOr<pb::Manifest> manifest = TrainedManifest(storage, options.job_dir);
       manifest.ok()) {
+    // A master that wants certificates tells this caller nothing.
+    if (report.job.step == 0) {
+      report.job.step = manifest->progress().step();
+      report.job.rows_trained = manifest->progress().rows_trained();
+    }
     const Status gate = CheckGate(storage, options.job_dir, *manifest, "See `oarlock eval`");
     if (!gate.ok()) report.job.warnings.insert(report.job.warnings.begin(), Message(gate));
   }

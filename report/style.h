@@ -73,7 +73,7 @@ th:first-child, td:first-child { min-width: 6.5em; padding-left: 0; text-align: 
 
 .s0 { color: var(--s0); } .s1 { color: var(--s1); } .s2 { color: var(--s2); } .s3 { color: var(--s3); }
 .chart { display: block; width: 100%; }
-.chart text { fill: var(--soft); font-size: 12px; }
+.chart text { fill: var(--soft); font-size: 13px; }
 .chart polyline { fill: none; stroke: currentColor; stroke-width: 1.8; stroke-linejoin: round; }
 .chart polygon { fill: currentColor; opacity: .16; }
 .chart circle { fill: currentColor; }
