@@ -198,3 +198,15 @@ def test_a_column_that_only_the_loss_reads_is_not_needed_to_serve(train):
         np.testing.assert_allclose(ol.predict(source, "served.csv"), expected, atol=1e-5)
         np.testing.assert_allclose(ol.Predictor(source).predict({"x": X}), expected, atol=1e-5)
     oarlock("eval", "model", "rows.csv")
+
+
+def test_importance_has_the_columns_that_the_prediction_reads():
+    model = ol.Model()
+    x = model.dense_input("x", transform="none")
+    model.dense_input("shown", transform="none")
+    model.output_logit(ol.dense(x, 1))
+    from_python(model, sparse=["item"])
+    found = json.loads(oarlock("importance", "out", "rows.csv", "--json").stdout)
+    first, *others = found["columns"]
+    assert first["column"] == "x" and first["auc_drop"]["mean"] == pytest.approx(0.5, abs=0.05)
+    assert all(column["logloss_rise"]["mean"] == 0 for column in others)
