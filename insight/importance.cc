@@ -173,8 +173,9 @@ StatusOr<Importance> MeasureImportance(const Scorer& scorer, const EncodedRows& 
     }
   }
   for (LabelImportance& label : importance.labels) {
-    std::ranges::stable_sort(label.columns, std::greater(), [&](const auto& column) {
-      return column.costs[label.ranking_metric].mean;
+    // Columns of equal cost stay in the order of their names.
+    std::ranges::sort(label.columns, std::greater(), [&](const LabelImportance::Column& column) {
+      return std::pair(column.costs[label.ranking_metric].mean, SIZE_MAX - column.index);
     });
   }
   return importance;

@@ -39,7 +39,9 @@ Html RatesCard(const std::string& title, const Curves& rates, LineChart chart) {
     if (high.y > low.y) moved.emplace_back(high.y - low.y, &feature);
   }
   if (moved.empty()) return {};
-  std::ranges::stable_sort(moved, std::greater(), [](const auto& each) { return each.first; });
+  std::ranges::sort(moved, [](const auto& a, const auto& b) {
+    return a.first != b.first ? a.first > b.first : a.second->first < b.second->first;
+  });
   moved.resize(std::min(moved.size(), LineChart::kMostSeries));
   for (const auto& [range, feature] : moved)
     chart.series.push_back({feature->first, feature->second});
