@@ -19,7 +19,7 @@ Html StateBanner(const JobRecord& job) {
     return Element("p class='banner failed'", "The job has failed: ", TextAt(job.summary, "error"));
   if (job.state == "stopped") {
     return Element("p class='banner'", "The job was stopped before its end. ",
-                   "Run the same command again to go on.");
+                   "To go on, run its oarlock train command again.");
   }
   return Element("p class='banner'", "The job is still running. This page shows how far it had ",
                  "come when the page was written.");

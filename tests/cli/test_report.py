@@ -160,6 +160,29 @@ def test_the_latest_rows_meet_the_model_that_has_not_seen_them(small, keeps_best
     assert "has not trained the latest rows" in page["rows"]
 
 
+@pytest.mark.parametrize(
+    ("label", "objective", "metric", "title"),
+    [("os", "multiclass", "accuracy", "Accuracy"), ("at", "regression", "rmse", "RMSE")],
+)
+def test_each_objective_has_its_own_metrics(small, label, objective, metric, title):
+    write_csv(
+        small.file.with_name("train.csv"),
+        [f"{i % 4},{i % 2},os{i % 3},{i % 4 + i % 5}" for i in range(500)],
+        "n,user,os,at",
+    )
+    summary = small.train(
+        data__label=label,
+        data__objective=objective,
+        data__sparse="[user]",
+        data__eval_fraction=0.4,
+        model="{type: lr}",
+    )
+    page = report(small)
+    assert f"|{title}|{summary['eval'][metric]:.4f}|" in page["rows"]
+    assert "|Predicted|Observed|" in page["calibration"]
+    assert f"|{title}|" in page["slices"] and title in page["importance"]
+
+
 def test_each_partition_is_shown_with_its_drift(week):
     days.write_day(week, 2, days.with_cell(days.rows_of(2)[:400], 1, "") + days.rows_of(2)[400:])
     summary = week.train(data__train=days.THREE_DAYS, train__epochs=1)
