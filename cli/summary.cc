@@ -1,6 +1,7 @@
 #include "cli/summary.h"
 
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 #include <nlohmann/json.hpp>
 
 #include "cli/output.h"
@@ -22,14 +23,19 @@ void TellTime(const Json& time) {
 }
 
 std::string Figures(Json eval) {
-  const auto figure = [&](const char* name) {
+  const auto figure = [&](const std::string& name) {
     return eval[name].is_null() ? "undefined" : absl::StrFormat("%.4f", eval[name].get<double>());
   };
+  const auto loss = [&](const std::string& name) {
+    const std::string constant = "constant_" + name;
+    return figure(name) +
+           (eval.contains(constant) ? Cat(" (a constant: ", figure(constant), ")") : "");
+  };
   if (eval.contains("accuracy"))
-    return Cat("accuracy ", figure("accuracy"), ", log loss ", figure("logloss"));
+    return Cat("accuracy ", figure("accuracy"), ", log loss ", loss("logloss"));
   if (eval["logloss"].is_null() && eval["auc"].is_null() && !eval["rmse"].is_null())
-    return "RMSE " + figure("rmse");
-  return Cat("AUC ", figure("auc"), ", log loss ", figure("logloss"),
+    return "RMSE " + loss("rmse");
+  return Cat("AUC ", figure("auc"), ", log loss ", loss("logloss"),
              eval["group_auc"].is_null() ? "" : ", group AUC " + figure("group_auc"));
 }
 
@@ -55,6 +61,14 @@ Status PrintSummary(Json summary, const std::string& job_dir, const std::set<std
                     Count(count(summary["rows_trained"]), "row"), " trained, ",
                     Count(count(summary["table_rows"]), "table row"), ", ",
                     WithCommas(count(summary["samples_per_second"])), " rows/s\n"));
+  if (summary.contains("found_features")) {
+    const std::vector<std::string> names = summary["found_features"];
+    Tell("features found: ", Escape(absl::StrJoin(names, ", ")));
+  }
+  if (summary.contains("trial")) {
+    Tell("a trial on ", Count(count(summary["trial"]["rows"]), "held-out row"), " chose ",
+         Count(count(summary["trial"]["epochs"]), "epoch"));
+  }
   const Json eval = summary["eval"];
   // The bad rows among the latest are counted when those are trained.
   const bool trains_latest = summary.contains("latest_rows");

@@ -1,7 +1,6 @@
 #include "init/plan.h"
 
 #include <algorithm>
-#include <bit>
 #include <set>
 
 #include <absl/strings/str_format.h>
@@ -9,6 +8,7 @@
 #include "data/formats/numbers.h"
 #include "data/guesses/names.h"
 #include "init/histories.h"
+#include "job/choices.h"
 
 namespace oarlock {
 namespace {
@@ -108,18 +108,11 @@ DateOrder OrderShownBy(const Survey& survey) {
   return shown.size() == 1 ? *shown.begin() : DateOrder::kUnknown;
 }
 
-// The defaults suit millions of rows. Fewer need smaller batches and more epochs to get enough
-// steps; but where most keys are rare, a second epoch only learns the rows by heart.
-void ChooseSchedule(const Survey& survey, InitPlan& plan) {
+double ShareToHoldOut(const Survey& survey) {
   constexpr int64_t kLeastHeldOutFrom = 100;
-  constexpr int64_t kWantedSteps = 600;
   const int64_t rows = survey.training_rows;
-  if (survey.eval.empty() && rows >= kLeastHeldOutFrom) {
-    plan.eval_fraction = rows < 10'000 ? 0.2 : rows < 10'000'000 ? 0.1 : 0.01;
-  }
-  plan.batch_size = static_cast<int>(std::bit_floor(std::clamp<uint64_t>(rows / 100, 16, 1024)));
-  if (plan.table_rows > rows && rows >= kLeastHeldOutFrom) return;
-  plan.epochs = static_cast<int>(std::min<int64_t>(kWantedSteps * plan.batch_size / rows + 1, 10));
+  if (!survey.eval.empty() || rows < kLeastHeldOutFrom) return 0;
+  return rows < 10'000 ? 0.2 : rows < 10'000'000 ? 0.1 : 0.01;
 }
 
 }  // namespace
@@ -148,7 +141,9 @@ StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label, const std::s
   }
   OARLOCK_ASSIGN(plan.bad_rows, JudgeBadRows(survey, plan.label, plan.roles, max_bad_rows));
   if (!plan.bad_rows.warning.empty()) plan.warnings.push_back(plan.bad_rows.warning);
-  ChooseSchedule(survey, plan);
+  plan.eval_fraction = ShareToHoldOut(survey);
+  const auto sparse = std::ranges::count(plan.roles, ColumnRole::kSparse, &ColumnRole::kind);
+  plan.model = ModelFor(survey.training_rows, static_cast<int>(sparse));
   return plan;
 }
 

@@ -8,6 +8,7 @@
 #include "init/label.h"
 #include "init/roles.h"
 #include "init/times.h"
+#include "proto/job.pb.h"
 
 namespace oarlock {
 
@@ -19,8 +20,7 @@ struct InitPlan {
   BadRowPlan bad_rows;
   TimePlan times;
   double eval_fraction = 0;
-  int epochs = 1;
-  int batch_size = 0;
+  pb::ModelConfig model;
   int64_t table_rows = 0;
   std::vector<std::string> warnings;
 };

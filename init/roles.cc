@@ -219,7 +219,6 @@ class RoleGuesser {
   }
 
   void MakeDense(const NumberReading& reading) {
-    constexpr double kLeastLogRange = 0.5;
     role_.kind = ColumnRole::kDense;
     role_.bad_rows = reading.bad_rows;
     role_.auc_alone = AucAlone(reading.numbers, classes_);
@@ -227,9 +226,6 @@ class RoleGuesser {
     const double low = reading.distinct.front();
     const double high = reading.distinct.back();
     role_.note = absl::StrFormat("%.7g to %.7g", low, high);
-    // Years, times and tiny rates would be all but constant after log1p.
-    const auto squash = [](double x) { return std::copysign(std::log1p(std::abs(x)), x); };
-    if (low < high && squash(high) - squash(low) < kLeastLogRange) role_.transform = "standardize";
   }
 
   void MakeVector(const VectorShape& shape) {

@@ -164,7 +164,7 @@ std::string ByteSize(double bytes) {
 // A row has a vector and a weight, AdaGrad's sum for each, and a slot in an index that is half
 // full.
 std::string Model(const InitPlan& plan) {
-  const pb::ModelConfig model;
+  const pb::ModelConfig& model = plan.model;
   const size_t row_bytes = RowRecord::kHeaderBytes +
                            2 * sizeof(float) * (model.embedding_dim() + 1) +
                            2 * sizeof(RowIndex::Slot);
@@ -172,7 +172,8 @@ std::string Model(const InitPlan& plan) {
       Cat("Table memory: about ", ByteSize(1.0 * plan.table_rows * row_bytes), ", for ",
           Count(plan.table_rows, "key"));
   return Line("model:") + Line("  type: " + model.type(), "Or lr, or fm") +
-         Line(Cat("  embedding_dim: ", model.embedding_dim()), memory);
+         Line(Cat("  embedding_dim: ", model.embedding_dim()), memory) +
+         Line(Cat("  hidden: [", absl::StrJoin(model.hidden(), ", "), "]"));
 }
 
 }  // namespace
@@ -183,8 +184,7 @@ std::string JobFileText(const Survey& survey, const InitPlan& plan) {
           survey.is_counted ? "" : "about ", Count(survey.training_rows, "training row"), "."));
   for (const std::string& warning : plan.warnings) text += Comment("Warning: " + warning);
   text += Line("data:") + Files(survey, plan) + Columns(plan) + Model(plan);
-  return text + Line("train:") + Line(Cat("  epochs: ", plan.epochs)) +
-         Line(Cat("  batch_size: ", plan.batch_size));
+  return text + Line("train:") + Line("  tune: true", "The rows decide the epochs and the rates");
 }
 
 }  // namespace oarlock

@@ -50,7 +50,7 @@ size_t UnfittedNumbers(const pb::DataConfig& recipe) {
   size_t count = 0;
   for (const pb::DenseColumn& feature : recipe.dense()) {
     if (feature.transform() == pb::TRANSFORM_STANDARDIZE && feature.mean().empty())
-      count += SizeOf(feature);
+      count += WidthOf(feature);
   }
   return count;
 }
@@ -150,10 +150,10 @@ void EncodedRows::FillDense(Range rows, const ColumnShuffle& shuffle,
   for (size_t row = rows.begin; row < rows.end; ++row)
     numbers.insert(numbers.end(), stored(row), stored(row) + width);
   size_t first = 0;
-  for (int i = 0; i < recipe_.dense_size(); first += SizeOf(recipe_.dense(i++))) {
+  for (int i = 0; i < recipe_.dense_size(); first += WidthOf(recipe_.dense(i++))) {
     const pb::DenseColumn& feature = recipe_.dense(i);
     if (!Moves(feature, shuffle)) continue;
-    const size_t size = SizeOf(feature);
+    const size_t size = WidthOf(feature);
     const Batch distances =
         feature.has_since() ? Distances(feature, dense_times_[i], rows, shuffle) : Batch();
     for (size_t k = 0; k < rows.size(); ++k) {

@@ -14,6 +14,7 @@
 #include "data/formats/unicode.h"
 #include "job/column_rules.h"
 #include "job/feature_rules.h"
+#include "job/found_features.h"
 #include "job/job_files.h"
 #include "job/join_rules.h"
 #include "job/label_rules.h"
@@ -158,6 +159,36 @@ void TakeFromFormat(const FormatTraits& format, const pb::Job& job, bool seen_as
   }
 }
 
+// A user's program is written for the width of its inputs, and the models of Criteo's logs that
+// are compared with ours all take log1p.
+void ChooseTransforms(const FormatTraits& format, pb::Job& job) {
+  const bool is_own = job.model().has_program();
+  for (pb::DenseColumn& feature : *job.mutable_data()->mutable_dense()) {
+    // The parent may have been a built-in model.
+    if (is_own && IsPiecewise(feature) && HowGiven(feature, "transform") == Given::kOmitted &&
+        feature.boundaries().empty())
+      feature.clear_transform();
+    if (feature.has_transform()) continue;
+    const bool is_plain = is_own || format.dense_columns > 0 || SizeOf(feature) > 1;
+    feature.set_transform(is_plain ? pb::TRANSFORM_LOG1P : pb::TRANSFORM_PIECEWISE);
+  }
+}
+
+// A job that goes on from another has that one's found features, and looks for no more.
+Status CompleteFinding(const FormatTraits& format, const StoredJob* stored, pb::Job& job) {
+  pb::DataConfig& data = *job.mutable_data();
+  const bool is_own = job.model().has_program();
+  if (data.find_features() && is_own)
+    return Mistake("data.find_features is for the built-in models, and not for model.program");
+  if (!data.has_find_features()) {
+    data.set_find_features(!is_own &&
+                           (stored != nullptr ? stored->job.data().find_features()
+                                              : job.train().tune() && format.dense_columns == 0));
+  }
+  if (stored != nullptr && data.find_features()) TakeFoundFeatures(stored->job.data(), data);
+  return OkStatus();
+}
+
 // Where rows name their columns, a misspelt one would be empty in every row.
 Status CheckSeen(const SeenColumns& seen, const pb::DataConfig& data) {
   std::vector<std::string> names;
@@ -205,7 +236,9 @@ Status CompleteData(Storage& storage, const JobContext& context, const StoredJob
   OARLOCK_TRY(NameFeatures(data));
   DeriveOptimizers(job);
   if (stored != nullptr) InheritFeatures(*stored, job);
+  ChooseTransforms(format, job);
   OARLOCK_TRY(SortFeatures(data));
+  OARLOCK_TRY(CompleteFinding(format, stored, job));
   OARLOCK_TRY(CompleteJoins(storage, context, stored, data));
   const std::vector<std::string> in_files = WantedColumns(data, Labels::kIgnored);
   for (pb::SparseColumn& feature : *data.mutable_sparse()) {

@@ -7,6 +7,7 @@
 
 #include "data/features/keys.h"
 #include "data/formats/limits.h"
+#include "job/model_rules.h"
 #include "kernels/optimizer.h"
 #include "proto/features.h"
 #include "settings/checks.h"
@@ -57,12 +58,30 @@ Status CheckTime(const Feature& feature) {
   return Refuse({{IsOfTime(feature) && !feature.split().empty(), "split"}}, "is not for a time");
 }
 
-Status CheckNumber(const pb::DenseColumn& feature) {
+Status CheckBoundaries(const google::protobuf::RepeatedField<double>& boundaries) {
+  if (std::ranges::all_of(boundaries, [](double x) { return std::isfinite(x); }) &&
+      std::ranges::adjacent_find(boundaries, std::greater_equal()) == boundaries.end()) {
+    return OkStatus();
+  }
+  return Mistake("boundaries must be finite, and each above the one before");
+}
+
+Status CheckPiecewise(const pb::Job& job, const pb::DenseColumn& feature) {
+  OARLOCK_TRY(Refuse({{SizeOf(feature) > 1, "size"}}, "does not go with the transform piecewise"));
+  if (job.model().has_program() && feature.boundaries().empty()) {
+    return Mistake("with model.program, the transform piecewise needs boundaries, as the program ",
+                   "gets one input for each of them");
+  }
+  return CheckBoundaries(feature.boundaries());
+}
+
+Status CheckNumber(const pb::Job& job, const pb::DenseColumn& feature) {
   OARLOCK_TRY(CheckTime(feature));
   OARLOCK_TRY(Refuse({{IsOfTime(feature) && SizeOf(feature) > 1, "size"}}, "is not for a time"));
-  OARLOCK_TRY(
-      Refuse({{feature.has_buckets(), "buckets"}, {!feature.boundaries().empty(), "boundaries"}},
-             "needs the transform bucketize"));
+  OARLOCK_TRY(IsPiecewise(feature) ? CheckPiecewise(job, feature)
+                                   : Refuse({{feature.has_buckets(), "buckets"},
+                                             {!feature.boundaries().empty(), "boundaries"}},
+                                            "needs the transform bucketize or piecewise"));
   if (feature.mean().empty() && feature.stddev().empty()) return OkStatus();
   if (feature.transform() != pb::TRANSFORM_STANDARDIZE)
     return Mistake("mean and stddev need the transform standardize");
@@ -83,12 +102,7 @@ Status CheckBuckets(const pb::SparseColumn& feature) {
                       {feature.weighted(), "weighted"},
                       {!feature.cross().empty(), "cross"}},
                      "does not go with buckets"));
-  const auto& boundaries = feature.boundaries();
-  if (std::ranges::all_of(boundaries, [](double x) { return std::isfinite(x); }) &&
-      std::ranges::adjacent_find(boundaries, std::greater_equal()) == boundaries.end()) {
-    return OkStatus();
-  }
-  return Mistake("boundaries must be finite, and each above the one before");
+  return CheckBoundaries(feature.boundaries());
 }
 
 Status CompleteCross(const pb::DataConfig& data, pb::SparseColumn& feature) {
@@ -166,6 +180,7 @@ Status CompleteRows(const pb::Job& job, pb::SparseColumn& feature) {
   }
   if (feature.has_share()) return CheckShare(job.data(), feature);
   if (feature.has_optimizer()) {
+    ChooseType("adagrad", *feature.mutable_optimizer());
     const Status status = CompleteOptimizer(*feature.mutable_optimizer());
     if (!status.ok()) return Mistake("optimizer.", Message(status));
   }
@@ -245,6 +260,9 @@ void DeriveOptimizers(pb::Job& job) {
   for (pb::SparseColumn& feature : *job.mutable_data()->mutable_sparse()) {
     if (!feature.has_optimizer() || feature.optimizer().has_type()) continue;
     pb::OptimizerConfig own = job.optimizer().sparse();
+    // An accumulator that the job file gives is in the units of the mean gradient.
+    if (feature.optimizer().has_initial_accumulator() && HowGiven(own, "summed") == Given::kOmitted)
+      own.clear_summed();
     own.MergeFrom(feature.optimizer());
     *feature.mutable_optimizer() = std::move(own);
   }
@@ -262,7 +280,7 @@ Status CompleteFeatures(pb::Job& job) {
   pb::DataConfig& data = *job.mutable_data();
   OARLOCK_TRY(SortFeatures(data));
   for (const pb::DenseColumn& feature : data.dense()) {
-    OARLOCK_TRY(Annotate(CheckNumber(feature), "data.dense, " + Quote(feature.name())));
+    OARLOCK_TRY(Annotate(CheckNumber(job, feature), "data.dense, " + Quote(feature.name())));
   }
   for (pb::SparseColumn& feature : *data.mutable_sparse()) {
     if (feature.weighted() && !IsList(feature) && !IsBucketed(feature))

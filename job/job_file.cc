@@ -2,6 +2,7 @@
 
 #include "base/any_storage.h"
 #include "checkpoint/address.h"
+#include "job/choices.h"
 #include "job/data_rules.h"
 #include "job/feature_rules.h"
 #include "job/job_yaml.h"
@@ -18,11 +19,15 @@ namespace {
 Status ApplyRules(Storage& storage, const JobContext& context, const StoredJob* stored,
                   pb::Job& job) {
   if (stored != nullptr) Inherit(*stored, job);
-  OARLOCK_TRY(CompleteModel(stored, *job.mutable_model()));
+  OARLOCK_TRY(DecideTuning(stored, job));
+  OARLOCK_TRY(CompleteModel(stored, job));
+  const pb::Optimizers given = job.optimizer();
   OARLOCK_TRY(CompleteOptimizers(job));
   OARLOCK_TRY(CompleteData(storage, context, stored, job));
+  CompleteScheduleKind(stored, given, job);
   OARLOCK_TRY(CheckNeeds(job));
   OARLOCK_TRY(CompleteTraining(stored, job));
+  if (stored == nullptr && TunesItself(job)) OpenOptimizers(given, job);
   WriteOutDefaults(job);
   ForgetHowGiven(job);
   return OkStatus();

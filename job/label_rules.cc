@@ -65,6 +65,33 @@ Status CompletePartialLabels(bool is_resumed, pb::Job& job) {
   return Mistake("data.partial_labels needs a built-in model, and several labels");
 }
 
+// The parent's outputs are in its units, which are the label's own if it has no moments.
+void InheritMoments(const pb::DataConfig& parent, pb::Job& job) {
+  pb::DataConfig& data = *job.mutable_data();
+  const auto resets = [&](pb::Reset part) { return Resets(job.train(), part); };
+  if (job.model().has_program() || !data.label_mean().empty() || resets(pb::RESET_WEIGHTS) ||
+      resets(pb::RESET_DENSE) || PredictedCount(data) != PredictedCount(parent) ||
+      !std::ranges::equal(data.objective(), parent.objective()) ||
+      (resets(pb::RESET_STATISTICS) && !parent.label_mean().empty()))
+    return;
+  *data.mutable_label_mean() = parent.label_mean();
+  *data.mutable_label_stddev() = parent.label_stddev();
+  data.mutable_label_mean()->Resize(PredictedCount(data), 0);
+  data.mutable_label_stddev()->Resize(PredictedCount(data), 1);
+}
+
+Status CheckMoments(const pb::Job& job) {
+  const pb::DataConfig& data = job.data();
+  if (data.label_mean().empty() && data.label_stddev().empty()) return OkStatus();
+  if (job.model().has_program())
+    return Mistake("data.label_mean and data.label_stddev are for the built-in models");
+  if (data.label_mean_size() == PredictedCount(data) &&
+      data.label_stddev_size() == PredictedCount(data))
+    return OkStatus();
+  return Mistake("data.label_mean and data.label_stddev must each have one number for each label, ",
+                 "or for each of data.classes; or leave both out, to have them fitted");
+}
+
 Status AddClassesOf(Storage& storage, const std::string& path, const pb::DataConfig& data,
                     Classes& classes) {
   const size_t most = Declared(*FindKey(*pb::DataConfig::descriptor(), "classes")).most_items();
@@ -105,6 +132,8 @@ Status CompleteLabels(const FormatTraits& format, const StoredJob* stored, pb::J
       (stored->is_resumed || !starts_anew))
     *data.mutable_classes() = stored->job.data().classes();
   OARLOCK_TRY(CheckClasses(data));
+  if (stored != nullptr && !stored->is_resumed) InheritMoments(stored->job.data(), job);
+  OARLOCK_TRY(CheckMoments(job));
   return CompletePartialLabels(stored != nullptr && stored->is_resumed, job);
 }
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "job/choices.h"
 #include "kernels/optimizer.h"
 #include "models/zoo.h"
 #include "settings/given.h"
@@ -17,9 +18,12 @@ StatusOr<std::set<std::string>> KeysUsedBy(const pb::ModelConfig& model) {
   return keys;
 }
 
-}  // namespace
+// Whether the optimizer is one that the tuned settings were found for.
+bool IsUsual(const pb::OptimizerConfig& config, std::string_view type) {
+  return config.type() == type && (type == "adam" || config.summed());
+}
 
-Status CompleteModel(const StoredJob* stored, pb::ModelConfig& model) {
+Status CompleteKeys(const StoredJob* stored, pb::ModelConfig& model) {
   OARLOCK_ASSIGN(const std::set<std::string> used, KeysUsedBy(model));
   // A list that the stored model used is inherited even if it is empty.
   std::set<std::string> inherited;
@@ -45,12 +49,33 @@ Status CompleteModel(const StoredJob* stored, pb::ModelConfig& model) {
   return Mistake("model.hidden cannot be empty, as it gives the layers of each expert");
 }
 
+}  // namespace
+
+Status CompleteModel(const StoredJob* stored, pb::Job& job) {
+  pb::ModelConfig& model = *job.mutable_model();
+  const pb::ModelConfig given = model;
+  OARLOCK_TRY(CompleteKeys(stored, model));
+  if (stored != nullptr || !TunesItself(job)) return OkStatus();
+  if (!given.has_feature_dropout()) model.clear_feature_dropout();
+  if (given.has_type() || given.has_embedding_dim() || HowGiven(given, "hidden") == Given::kAsValue)
+    return OkStatus();
+  model.clear_type();
+  model.clear_embedding_dim();
+  model.clear_hidden();
+  return OkStatus();
+}
+
 Status CompleteOptimizers(pb::Job& job) {
   pb::OptimizerConfig& dense = *job.mutable_optimizer()->mutable_dense();
   pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
-  if (!dense.has_type()) dense.set_type("adam");
-  if (!sparse.has_type()) sparse.set_type("adagrad");
-  // With nothing but one weight a key, `lr` is far from trained at Adagrad's usual rate.
+  // With no layers, a weight must travel far, and neither rule gets there at its usual rate. A
+  // setting that the job gives was meant for Adam.
+  const bool is_shallow = !job.model().has_program() && !HasHiddenLayers(job.model().type());
+  const bool gives_dense =
+      std::ranges::any_of(KeysOf(dense), [&](const KeyField& key) { return IsSet(dense, key); });
+  ChooseType(is_shallow && !gives_dense ? "adagrad" : "adam", dense);
+  ChooseType("adagrad", sparse);
+  if (is_shallow && !gives_dense) dense.set_lr(0.2F);
   if (job.model().type() == "lr" && sparse.type() == "adagrad" && !sparse.has_lr())
     sparse.set_lr(0.2F);
   for (const auto& [name, config] : {std::pair{"dense", &dense}, {"sparse", &sparse}}) {
@@ -59,8 +84,40 @@ Status CompleteOptimizers(pb::Job& job) {
   }
   if (dense.decay() > 0)
     return Mistake("optimizer.dense.decay is only for tables; use weight_decay");
+  if (dense.table_l2() > 0) return Mistake("optimizer.dense.table_l2 is only for tables; use l2");
   dense.clear_decay();
+  dense.clear_table_l2();
   return OkStatus();
+}
+
+void OpenOptimizers(const pb::Optimizers& given, pb::Job& job) {
+  pb::OptimizerConfig& dense = *job.mutable_optimizer()->mutable_dense();
+  pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
+  if (IsUsual(dense, "adam") && !given.dense().has_lr()) {
+    dense.clear_lr();
+    if (!given.dense().has_weight_decay()) dense.clear_weight_decay();
+  }
+  if (IsUsual(sparse, "adagrad") && !given.sparse().has_lr()) {
+    sparse.clear_lr();
+    if (!given.sparse().has_table_l2()) sparse.clear_table_l2();
+  }
+}
+
+void CloseModelAndOptimizers(pb::Job& job) {
+  pb::ModelConfig& model = *job.mutable_model();
+  if (NetworkKeys(model.type()).value_or(std::set<std::string>()).contains("feature_dropout"))
+    model.set_feature_dropout(model.feature_dropout());
+  // Loading has checked the settings.
+  CompleteOptimizers(job).IgnoreError();
+}
+
+void ChooseType(const char* usual, pb::OptimizerConfig& config) {
+  const bool is_spelt_out = (config.has_type() && config.has_lr()) ||
+                            config.has_initial_accumulator() || config.has_summed();
+  if (!config.has_type()) config.set_type(usual);
+  // FTRL's own terms are in the units of the gradient, as the accumulator is.
+  const bool has_terms = config.type() == "ftrl" && config.l1() + config.l2() + config.beta() > 0;
+  if (!is_spelt_out && !has_terms && Accumulates(config)) config.set_summed(true);
 }
 
 }  // namespace oarlock

@@ -6,10 +6,20 @@
 namespace oarlock {
 
 // Refuses a key that the job file gives and the model has no use for. Writes out the keys that the
-// model does use. `stored` is null for a job that starts afresh.
-Status CompleteModel(const StoredJob* stored, pb::ModelConfig& model);
+// model does use, except those that a job which tunes itself leaves open. `stored` is null for a
+// job that starts afresh. train.tune must be decided.
+Status CompleteModel(const StoredJob* stored, pb::Job& job);
+
+// Gives an optimizer with no type the `usual` one, and decides `summed`.
+void ChooseType(const char* usual, pb::OptimizerConfig& config);
 
 // Writes out the types and settings of both optimizers. The model must be complete.
 Status CompleteOptimizers(pb::Job& job);
+// Unsets again those of their settings that `given` lacks and that the job is to tune. Features
+// with optimizers of their own must have been completed by now.
+void OpenOptimizers(const pb::Optimizers& given, pb::Job& job);
+
+// Gives what is still open its usual default. The type must have been chosen.
+void CloseModelAndOptimizers(pb::Job& job);
 
 }  // namespace oarlock

@@ -1,7 +1,6 @@
 #include "job/schedule.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -30,20 +29,6 @@ int64_t LatestEpochSteps(const pb::Manifest& manifest) {
   const pb::Job& job = manifest.job();
   if (!job.data().has_eval_time()) return 0;
   return EpochSteps(job.train(), RowsThatPass(manifest, RowFilter::Evaluation(job.data())));
-}
-
-void ChooseLength(int64_t epoch_rows, int least_batch, pb::TrainConfig& train) {
-  constexpr int64_t kRowsToSee = 250'000;
-  constexpr int64_t kMostEpochs = 5;
-  constexpr uint64_t kLeastEpochSteps = 128;
-  constexpr uint64_t kLeastBatch = 32;
-  constexpr uint64_t kMostBatch = 1024;
-  const uint64_t batch =
-      std::clamp(std::bit_floor(epoch_rows / kLeastEpochSteps), kLeastBatch, kMostBatch);
-  train.set_batch_size(std::max(static_cast<int>(batch), least_batch));
-  if (train.has_epochs()) return;
-  train.set_epochs(
-      static_cast<int>(std::min((kRowsToSee + epoch_rows - 1) / epoch_rows, kMostEpochs)));
 }
 
 Schedule::Schedule(const pb::Manifest& manifest)

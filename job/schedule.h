@@ -14,15 +14,6 @@ int64_t EndStep(const pb::TrainConfig& train, const pb::Manifest& manifest, int6
 // The steps of an epoch over the rows that data.eval_time holds out. 0 in a job without that key.
 int64_t LatestEpochSteps(const pb::Manifest& manifest);
 
-// For a job that leaves batch_size open, and perhaps epochs. Few rows get more and smaller steps.
-void ChooseLength(int64_t epoch_rows, int least_batch, pb::TrainConfig& train);
-
-// For a resume that gives no batch_size.
-inline void TakeLength(const pb::TrainConfig& saved, pb::TrainConfig& train) {
-  train.set_batch_size(saved.batch_size());
-  if (!train.has_epochs()) train.set_epochs(saved.epochs());
-}
-
 // Every role makes its own from a manifest, and they agree.
 class Schedule {
  public:

@@ -37,12 +37,16 @@ void CompleteReset(pb::TrainConfig& train) {
   SortAndThin(parts);
 }
 
-// It leaves unset what is to be chosen from the number of rows: see ChooseLength.
+// It leaves unset what is to be chosen from the number of rows: see job/choices.h.
 void CompleteLength(const StoredJob* stored, pb::Job& job) {
   pb::TrainConfig& train = *job.mutable_train();
   // In time order, more passes over a small partition would only make the model forget.
   const bool is_by_partition = IsByPartition(job.data());
   const Given batch_size = HowGiven(train, "batch_size");
+  if (stored == nullptr && train.tune()) return;
+  if (stored != nullptr && train.tune() && !train.has_epochs() &&
+      (stored->is_resumed || batch_size != Given::kAsNull))
+    train.set_epochs(stored->job.train().epochs());
   // A resumed job has chosen already, but a child can ask to choose for itself.
   if (stored != nullptr && !stored->is_resumed && batch_size == Given::kAsNull) stored = nullptr;
   if (stored != nullptr && batch_size != Given::kAsValue)
@@ -143,11 +147,46 @@ Status CheckExact(const pb::Job& job) {
 
 }  // namespace
 
+Status DecideTuning(const StoredJob* stored, pb::Job& job) {
+  pb::TrainConfig& train = *job.mutable_train();
+  if (train.tune() && job.model().has_program())
+    return Mistake("train.tune is for the built-in models; with model.program, leave it out");
+  const bool can_tune = !job.model().has_program() && !IsByPartition(job.data());
+  // A child that takes its parent's length takes the schedule that goes with it.
+  const bool is_usual = !train.has_epochs() &&
+                        (stored == nullptr || (!stored->is_resumed && stored->job.train().tune()));
+  train.set_tune(can_tune && (train.has_tune() ? train.tune() : is_usual));
+  if (stored == nullptr || stored->is_resumed || !IsByPartition(job.data())) return OkStatus();
+  if (!train.has_slices()) train.set_slices(stored->job.train().slices());
+  // The parent's was made for its own number of rows, and would wipe out what the days add.
+  pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
+  if (stored->job.train().tune() && HowGiven(sparse, "table_l2") == Given::kOmitted)
+    sparse.clear_table_l2();
+  return OkStatus();
+}
+
+void CompleteScheduleKind(const StoredJob* stored, const pb::Optimizers& given, pb::Job& job) {
+  pb::ScheduleConfig& schedule = *job.mutable_schedule();
+  if (schedule.has_decay()) return;
+  const auto is_spelt_out = [](const pb::OptimizerConfig& config) {
+    return config.has_type() && config.has_lr();
+  };
+  const bool suits = stored != nullptr
+                         ? !stored->is_resumed && stored->job.schedule().decay() != pb::DECAY_NONE
+                         : !is_spelt_out(given.dense()) && !is_spelt_out(given.sparse());
+  const bool decays = job.train().tune() && suits && !schedule.has_plateau_factor();
+  schedule.set_decay(decays ? pb::DECAY_LINEAR : pb::DECAY_NONE);
+  // The latest rows come last, and must still be learned.
+  if (decays && job.data().has_eval_time() && !schedule.has_final_factor())
+    schedule.set_final_factor(0.2);
+}
+
 Status CompleteTraining(const StoredJob* stored, pb::Job& job) {
   const bool is_resumed = stored != nullptr && stored->is_resumed;
   CompleteExclusions(is_resumed ? &stored->job : nullptr, job);
   CompleteReset(*job.mutable_train());
   CompleteLength(stored, job);
+  if (is_resumed) job.mutable_train()->set_slices(job.train().slices());
   pb::CheckpointConfig& checkpoint = *job.mutable_checkpoint();
   if (!checkpoint.has_every_seconds() && !checkpoint.has_every_steps())
     checkpoint.set_every_seconds(60);

@@ -6,6 +6,12 @@
 
 namespace oarlock {
 
+// Writes out train.tune. It comes before all other rules, as several depend on it.
+Status DecideTuning(const StoredJob* stored, pb::Job& job);
+
+// Writes out schedule.decay, which other keys need. `given` are the optimizers without defaults.
+void CompleteScheduleKind(const StoredJob* stored, const pb::Optimizers& given, pb::Job& job);
+
 // Chooses the ruled defaults of the train, schedule, evaluation, tables and checkpoint sections,
 // and refuses keys that conflict. The data section must be complete. `stored` is null for a job
 // that starts afresh.

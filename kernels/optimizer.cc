@@ -43,7 +43,8 @@ std::string KeysOf(const auto& map) {
 // FTRL computes its weights anew in every step, so no decay would last.
 bool IsRegularizer(const std::string& name, RuleKind rule) {
   return name == "clip_norm" ||
-         (rule != RuleKind::kFtrl && (name == "weight_decay" || name == "l2" || name == "decay"));
+         (rule != RuleKind::kFtrl &&
+          (name == "weight_decay" || name == "l2" || name == "decay" || name == "table_l2"));
 }
 
 Status CheckRange(const std::string& name, float value, RuleKind rule) {
@@ -64,18 +65,27 @@ std::map<std::string, std::map<std::string, float>> OptimizerDefaults() {
   return defaults;
 }
 
+bool Accumulates(const pb::OptimizerConfig& config) {
+  const auto type = Types().find(config.type());
+  return type != Types().end() && type->second.defaults.contains("initial_accumulator");
+}
+
 Status CompleteOptimizer(pb::OptimizerConfig& config) {
   const auto type = Types().find(config.type());
   if (type == Types().end()) {
     return Mistake("type must be one of ", KeysOf(Types()), ", not ", Quote(config.type()));
   }
   const auto& [rule, defaults] = type->second;
+  // A single row's gradient of a log loss has a square of about this.
+  if (config.summed() && Accumulates(config) && !config.has_initial_accumulator())
+    config.set_initial_accumulator(0.2F);
   const auto& reflection = *pb::OptimizerConfig::GetReflection();
   const auto& descriptor = *pb::OptimizerConfig::descriptor();
   for (int i = 0; i < descriptor.field_count(); ++i) {
     const auto* field = descriptor.field(i);
     const std::string name(field->name());
     const bool given = reflection.HasField(config, field);
+    if (name == "summed" && Accumulates(config)) continue;
     if (defaults.contains(name) || IsRegularizer(name, rule)) {
       if (!given) {
         reflection.SetFloat(
@@ -107,6 +117,8 @@ StatusOr<Optimizer> Optimizer::Create(pb::OptimizerConfig config) {
                         .penalty = config.type() == "ftrl" ? 0 : config.l2()},
                        config.clip_norm()};
   optimizer.weight_decay_ = config.weight_decay();
+  optimizer.table_l2_ = config.table_l2();
+  optimizer.is_summed_ = config.summed();
   optimizer.decay_ = config.decay();
   optimizer.initial_accumulator_ = config.initial_accumulator();
   return optimizer;
@@ -145,7 +157,11 @@ Update Optimizer::ForStep(int64_t step, int64_t rows, double lr_factor) const {
   // FTRL's weights are in proportion to its rate, so that must stay.
   if (update.rule != RuleKind::kFtrl) s.lr = static_cast<float>(s.lr * lr_factor);
   s.shrink = 1 - s.lr * weight_decay_;
-  s.gradient_scale = 1 / static_cast<float>(rows);
+  s.gradient_scale = is_summed_ ? 1 : 1 / static_cast<float>(rows);
+  // These are given in the units of the mean gradient.
+  const float units = is_summed_ ? static_cast<float>(rows) : 1;
+  update.table_l2 = table_l2_;
+  for (float* setting : {&s.penalty, &update.table_l2}) *setting *= units;
   s.corrected_lr = static_cast<float>(s.lr / corrected(s.beta1));
   s.root_correction = static_cast<float>(1 / std::sqrt(corrected(s.beta2)));
   return update;

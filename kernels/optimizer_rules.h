@@ -13,7 +13,7 @@ namespace oarlock {
 
 // The settings of one step.
 struct UpdateSettings {
-  float gradient_scale = 1;  // Turns the gradient's sum over rows into a mean.
+  float gradient_scale = 1;  // Turns the gradient's sum over rows into a mean, or leaves it.
   float lr = 0;
   float momentum = 0;
   float beta1 = 0;

@@ -27,6 +27,9 @@ struct MasterConfig {
   std::vector<std::string> train_files;
   std::vector<std::string> eval_files;
   Sizes sizes;
+  // Builds the program anew once a study of the rows has completed the job. Without it there is no
+  // study, and what that would choose keeps its plain default.
+  std::function<StatusOr<pb::Model>(const pb::Job&)> build_model;
   // Is given the job once its rows have decided what was left open. May be null.
   std::function<Status(const pb::Job&)> record_job;
   std::optional<WarmStart> parent;

@@ -27,7 +27,8 @@ class DataSource {
   struct Findings {
     bool is_empty = false;            // It has no rows, and is passed over.
     bool needs_whole_survey = false;  // A sample of it looked wrong.
-    Paths next_files;                 // Of the next segment, until trainers are told of them.
+    bool is_studied = false;
+    Paths next_files;  // Of the next segment, until trainers are told of them.
   };
 
   // Both must outlive it.

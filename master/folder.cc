@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "checkpoint/side_parts.h"
-#include "data/features/fit.h"
-#include "job/schedule.h"
+#include "job/choices.h"
 #include "master/lineage.h"
 #include "master/reject_log.h"
 #include "master/resume.h"
@@ -48,10 +47,7 @@ StatusOr<OpenedJob> MasterFolder::OpenJob(pb::Job job, const std::set<std::strin
         Cat(text, "; going back to the checkpoint at step ", manifest.progress().step()));
   }
   if (manifest.has_job()) {
-    TakeFitted(manifest.job().data(), *job.mutable_data());
-    if (NeedsTimeSplit(job.data()))
-      job.mutable_data()->set_eval_from(manifest.job().data().eval_from());
-    if (!job.train().has_batch_size()) TakeLength(manifest.job().train(), *job.mutable_train());
+    TakeChoices(manifest.job(), job);
     OARLOCK_TRY(CheckSameJob(manifest.job(), job));
   } else {
     *manifest.mutable_model() = config_.model;

@@ -31,6 +31,15 @@ void JobRun::Open(OpenedJob opened) {
   for (const std::string& text : opened.warnings) reports.Warn(text);
 }
 
+void JobRun::TakeSettings(pb::Manifest baseline) {
+  if (config.record_job) {
+    chores.Await([&config = config, job = state.archive().Restore(baseline).job()](MasterFolder&) {
+      return config.record_job(job);
+    });
+  }
+  state.Rebase(std::move(baseline));
+}
+
 std::string JobRun::PartName(std::string_view writer) const {
   return store_.PartName(recovery.term().view(), state.step(), writer);
 }

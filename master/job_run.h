@@ -57,6 +57,9 @@ struct JobRun {
   // Goes on from a checkpoint, or starts a new job.
   void Open(OpenedJob opened);
 
+  // Goes on from a copy of the baseline in which open settings were chosen, and records them.
+  void TakeSettings(pb::Manifest baseline);
+
   // A new task of the present term, which the caller fills in.
   pb::Task& Give(Seat& seat) { return roster.Give(seat, recovery.term(), clock.NowSeconds()); }
   // For a part of the present view and step.

@@ -94,6 +94,8 @@ bool Master::StartNextPhase(bool is_measured) {
     case Next::kWait:               return false;
     case Next::kListing:            Enter<phase::Listing>(); break;
     case Next::kIndexing:           Enter<phase::Indexing>(pb::TRAIN); break;
+    case Next::kStudying:           Enter<phase::Studying>(false); break;
+    case Next::kTrial:              Enter<phase::Studying>(true); break;
     case Next::kPolling:            Enter<phase::Polling>(); break;
     case Next::kHandingOver:        Enter<phase::HandingOver>(); break;
     case Next::kLoading:            Enter<phase::Loading>(); break;

@@ -12,6 +12,7 @@
 #include "master/phases/closing.h"
 #include "master/phases/scoring.h"
 #include "master/phases/segment.h"
+#include "master/phases/studying.h"
 #include "master/phases/training.h"
 #include "master/phases/view.h"
 #include "master/task_failures.h"
@@ -56,9 +57,10 @@ class Master final : public MasterApi {
   bool is_stuck() const { return run_->ending.is_stuck; }
 
  private:
-  using Phase = std::variant<phase::Waiting, phase::Listing, phase::Indexing, phase::Polling,
-                             phase::HandingOver, phase::Loading, phase::Surveying, phase::Training,
-                             phase::Measuring, phase::Cutting, phase::Evaluating, phase::Closing>;
+  using Phase =
+      std::variant<phase::Waiting, phase::Listing, phase::Indexing, phase::Studying, phase::Polling,
+                   phase::HandingOver, phase::Loading, phase::Surveying, phase::Training,
+                   phase::Measuring, phase::Cutting, phase::Evaluating, phase::Closing>;
 
   Master(MasterConfig config, Storage* storage, Clock* clock)
       : config_(std::move(config)), folder_(&config_, storage, clock) {}

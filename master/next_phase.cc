@@ -10,6 +10,8 @@ namespace {
 Next TowardsAView(const Situation& now) {
   if (!now.has_all_members) return Next::kWait;
   if (!now.is_indexed) return now.is_past_segment ? Next::kListing : Next::kIndexing;
+  if (now.is_study_due) return Next::kStudying;
+  if (now.is_trial_due) return Next::kTrial;
   if (now.plan == Recovery::Plan::kPollTrainers) return Next::kPolling;
   if (now.plan == Recovery::Plan::kHandOver) return Next::kHandingOver;
   // A view from the checkpoint would have nothing new to save.
@@ -62,6 +64,10 @@ Situation SituationOf(JobRun& run) {
                 .awaits_a_leaver = run.saver.AwaitsALeaver(),
                 .is_cut = state.step() == run.CutStep()};
   if (!now.is_indexed) now.is_past_segment = run.data.IsPast();
+  if (run.config.build_model && !state.has_checkpoint()) {
+    now.is_study_due = !run.data.findings().is_studied;
+    now.is_trial_due = !state.job().train().has_epochs();
+  }
   if (!run.recovery.is_in_view()) return now;
 
   const pb::Manifest& live = state.live();

@@ -1,5 +1,6 @@
 // The order of a job's phases, as a pure function.
 //
+//   a new job:      indexing -> studying -> [indexing ->] [a trial ->] a new view
 //   a new segment:  listing -> indexing -> a new view -> surveying -> training
 //   a new view:     [polling -> handing over ->] loading
 //   a checkpoint:   training -> measuring -> cutting -> training
@@ -29,6 +30,8 @@ struct Situation {
 
   bool is_indexed = true;        // The present segment.
   bool is_past_segment = false;  // If it is not, whether it need not be.
+  bool is_study_due = false;
+  bool is_trial_due = false;
 
   bool has_checkpoint = true;
   bool is_saving = false;
@@ -54,6 +57,8 @@ enum class Next : uint8_t {
   kWait,  // For members, or for a checkpoint or chores that are under way.
   kListing,
   kIndexing,
+  kStudying,
+  kTrial,
   kPolling,
   kHandingOver,
   kLoading,

@@ -107,6 +107,11 @@ Summary Reports::Summarize(int64_t reached_step) {
   *checkpoint.mutable_files() = state_.live().files();  // As rejected.tsv has them.
   *checkpoint.mutable_recoveries() = state_.live().recoveries();
   Summary summary = summary_;
+  const pb::EvaluationResult& eval =
+      checkpoint.has_latest_rows() ? checkpoint.latest_rows().result() : summary.eval;
+  for (const pb::Figures& figures : eval.labels()) {
+    if (figures.is_poor()) summary.warnings.push_back(WhyPoor(figures));
+  }
   summary.checkpoint = state_.archive().Restore(checkpoint);
   if (rows_at_start_ && first_indexing_seconds_ && trained_seconds_ > *first_indexing_seconds_) {
     summary.samples_per_second = static_cast<double>(saved.rows_trained() - *rows_at_start_) /

@@ -55,6 +55,18 @@ std::string Summary::ToJson(const Timeline& timeline) const {
                            {"from_unix_seconds", checkpoint.job().data().eval_from()},
                            {"first_step", latest.first_step()}};
   }
+  if (const pb::Trial& trial = checkpoint.trial(); checkpoint.has_trial()) {
+    json["trial"] = {{"epochs", trial.epochs()},
+                     {"table_l2", checkpoint.job().optimizer().sparse().table_l2()},
+                     {"rows", trial.held_rows()}};
+    for (const pb::Trial::Run& run : trial.runs()) {
+      json["trial"]["losses"].push_back(
+          {{"epochs", run.epochs()}, {"table_l2", run.table_l2()}, {"loss", run.loss()}});
+    }
+  }
+  for (const pb::SparseColumn& feature : checkpoint.job().data().sparse()) {
+    if (feature.found()) json["found_features"].push_back(feature.name());
+  }
   if (staleness) {
     json["staleness"] = {{"mean", static_cast<double>(staleness->sum) /
                                       static_cast<double>(std::max<int64_t>(staleness->steps, 1))},

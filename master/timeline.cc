@@ -31,6 +31,7 @@ std::string Hint(const std::map<std::string, double>& seconds) {
        "trainers"},
       {of("indexing"),
        "indexing takes the most time: split the data into more files, which trainers share"},
+      {of("tuning"), "tuning takes the most time: give train.epochs, or train job.used.yaml again"},
       {of("checkpoint"),
        "checkpoints take the most time: save and evaluate less often, or use faster storage"},
       {of("evaluation"), "evaluation takes the most time: evaluate less often, or on fewer rows"}};
@@ -82,7 +83,7 @@ Json Timeline::Totals() const {
     for (const auto& [incarnation, process] : processes_) sum += process.seconds[phase];
     totals[NameOf(phase)] = sum / static_cast<double>(std::max<size_t>(trainers.size(), 1));
   }
-  for (const char* phase : {"indexing", "checkpoint", "evaluation"}) {
+  for (const char* phase : {"indexing", "tuning", "checkpoint", "evaluation"}) {
     totals[phase] = seconds_.contains(phase) ? seconds_.at(phase) : 0.0;
   }
   totals["hint"] = Hint(totals.get<std::map<std::string, double>>());

@@ -110,7 +110,8 @@ std::vector<std::string> IdleSettings(const pb::Manifest& manifest, int64_t epoc
   if (is_known && EvaluationPeriod(job, epoch_rows) > steps)
     texts.push_back(length + "it is evaluated only at its end");
   const pb::ScheduleConfig& schedule = job.schedule();
-  const bool has_schedule = schedule.warmup_steps() > 0 || schedule.decay() != pb::DECAY_NONE ||
+  const bool has_schedule = schedule.warmup_steps() > 0 ||
+                            (schedule.decay() != pb::DECAY_NONE && !job.train().tune()) ||
                             schedule.has_plateau_factor();
   if (has_schedule && job.optimizer().sparse().type() == "ftrl")
     texts.emplace_back("the schedule does not reach the tables, as ftrl keeps its rate");

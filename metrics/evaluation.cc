@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 
 #include "proto/features.h"
@@ -43,6 +44,7 @@ void Evaluation::Add(std::span<const float> predictions, std::span<const float> 
       label.predictions.Add(weight * predicted);
       label.labels.Add(weight * actual);
       label.squared_errors.Add(weight * error * error);
+      label.squared_labels.Add(weight * actual * actual);
       if (is_binary) label.ranks.Add(predicted, actual > 0, weight_of(row));
       if (is_binary && !groups.empty())
         label.groups.Add(groups[row], predicted, actual > 0, weight_of(row));
@@ -59,6 +61,8 @@ void Evaluation::AddClasses(std::span<const float> chances, std::span<const floa
   label.weight.Add(weight);
   label.predictions.Add(std::accumulate(chances.begin(), chances.end(), 0.0));
   if (std::ranges::max_element(chances) - chances.begin() == actual) label.hits.Add(weight);
+  label.class_weights.resize(width_);
+  label.class_weights[actual].Add(weight);
   label.class_losses.Add(weight * LogLossOf(chances[actual]));
   label.raw_rows += std::ranges::any_of(chances, IsRawScore) ? 1 : 0;
 }
@@ -77,6 +81,11 @@ Status Evaluation::Merge(size_t index, const pb::BinaryMetricsState& state) {
   label.predictions.Merge(state.predictions());
   label.labels.Merge(state.labels());
   label.squared_errors.Merge(state.squared_errors());
+  label.squared_labels.Merge(state.squared_labels());
+  label.class_weights.resize(
+      std::max<size_t>(label.class_weights.size(), state.class_weights_size()));
+  for (int i = 0; i < state.class_weights_size(); ++i)
+    label.class_weights[i].Merge(state.class_weights(i));
   OARLOCK_TRY(label.groups.Merge(state.groups()));
   return label.ranks.Merge(state);
 }
@@ -93,6 +102,8 @@ std::vector<pb::BinaryMetricsState> Evaluation::States() const {
     *state.mutable_predictions() = label.predictions.State();
     *state.mutable_labels() = label.labels.State();
     *state.mutable_squared_errors() = label.squared_errors.State();
+    *state.mutable_squared_labels() = label.squared_labels.State();
+    for (const ExactSum& weight : label.class_weights) *state.add_class_weights() = weight.State();
     *state.mutable_groups() = label.groups.State();
   }
   return states;
@@ -139,9 +150,44 @@ pb::Figures Evaluation::FiguresOf(size_t index) const {
   return figures;
 }
 
+// A model that is right can lose by chance, but by less than 5 nats at three standard deviations.
+// The constant also gains half a nat for each number that it fits to these rows.
+void Evaluation::CompareWithConstant(size_t index, pb::Figures& figures) const {
+  constexpr double kChanceNats = 5;
+  constexpr double kClearlyWorse = 1.02;
+  const Label& label = labels_[index];
+  if (!figures.has_logloss() && !figures.has_rmse()) return;
+  const double weight = label.weight.value();
+  const double mean = label.labels.value() / weight;
+  std::vector<double> shares;
+  if (IsBinary(data_, index)) shares = {mean, 1 - mean};
+  for (const ExactSum& each : label.class_weights) shares.push_back(each.value() / weight);
+  const auto judge = [&](double own, double constant, double nats_a_row) {
+    figures.set_is_poor(constant > 0 && own > kClearlyWorse * constant &&
+                        nats_a_row * static_cast<double>(label.rows) >
+                            kChanceNats + static_cast<double>(shares.size()) / 2);
+  };
+  if (figures.has_rmse()) {
+    const double squares = label.squared_labels.value() / weight;
+    // Less than this is the rounding of the sums.
+    const double variance = squares - mean * mean > 1e-13 * squares ? squares - mean * mean : 0;
+    figures.set_constant_rmse(std::sqrt(variance));
+  }
+  if (figures.has_logloss()) {
+    double entropy = 0;
+    for (const double share : shares) entropy -= share > 0 ? share * std::log(share) : 0;
+    figures.set_constant_logloss(entropy);
+    judge(figures.logloss(), entropy, figures.logloss() - entropy);
+  } else if (IsRegression(data_, index)) {
+    judge(figures.rmse(), figures.constant_rmse(),
+          std::log(figures.rmse() / figures.constant_rmse()));
+  }
+}
+
 pb::EvaluationResult Evaluation::Result(int64_t rows_rejected) const {
   pb::EvaluationResult result;
-  for (size_t index = 0; index < labels_.size(); ++index) *result.add_labels() = FiguresOf(index);
+  for (size_t index = 0; index < labels_.size(); ++index)
+    CompareWithConstant(index, *result.add_labels() = FiguresOf(index));
   result.set_rows_rejected(rows_rejected);
   return result;
 }
@@ -167,6 +213,9 @@ nlohmann::ordered_json ToJson(const pb::EvaluationResult& result) {
   const auto write = [](const pb::Figures& figures, Json& to) {
     for (const auto& [name, value] : NamedFigures(figures))
       to[name] = value ? Json(*value) : Json();
+    if (figures.has_constant_logloss()) to["constant_logloss"] = figures.constant_logloss();
+    if (figures.has_constant_rmse()) to["constant_rmse"] = figures.constant_rmse();
+    if (figures.is_poor()) to["poor"] = WhyPoor(figures);
     if (!figures.note().empty()) to["note"] = figures.note();
   };
   if (result.labels().empty()) return json;
@@ -179,6 +228,18 @@ nlohmann::ordered_json ToJson(const pb::EvaluationResult& result) {
     write(figures, json["labels"][figures.label()]);
   }
   return json;
+}
+
+std::string WhyPoor(const pb::Figures& figures) {
+  if (!figures.is_poor()) return "";
+  const bool is_log = figures.has_constant_logloss();
+  return absl::StrFormat(
+      "the model is clearly worse than a constant: its %s for %s is %.4g, and always predicting "
+      "the "
+      "mean gives %.4g",
+      is_log ? "log loss" : "RMSE", Quote(figures.label()),
+      is_log ? figures.logloss() : figures.rmse(),
+      is_log ? figures.constant_logloss() : figures.constant_rmse());
 }
 
 std::vector<std::string> Warnings(const pb::EvaluationResult& result) {

@@ -39,14 +39,17 @@ class Evaluation {
     ExactSum predictions;
     ExactSum labels;
     ExactSum squared_errors;
+    ExactSum squared_labels;
     // With many classes.
     ExactSum hits;
     ExactSum class_losses;
+    std::vector<ExactSum> class_weights;
     int64_t raw_rows = 0;
   };
 
   void AddClasses(std::span<const float> chances, std::span<const float> one_hot, float weight);
   pb::Figures FiguresOf(size_t index) const;
+  void CompareWithConstant(size_t index, pb::Figures& figures) const;
 
   pb::DataConfig data_;  // Only its labels, their objectives and its group.
   size_t width_;
@@ -58,6 +61,9 @@ std::vector<std::pair<std::string, std::optional<double>>> NamedFigures(const pb
 
 // As summary.json and `oarlock eval` have it.
 nlohmann::ordered_json ToJson(const pb::EvaluationResult& result);
+
+// Empty unless the figures are poor. It is a clause that starts with "the model".
+std::string WhyPoor(const pb::Figures& figures);
 
 // Why figures are undefined, for people.
 std::vector<std::string> Warnings(const pb::EvaluationResult& result);

@@ -45,9 +45,16 @@ Fields::Fields(Layers& layers, const pb::Job& job, FieldUses uses)
   for (const pb::SparseColumn& feature : data_.sparse()) Add(feature);
   if (uses.first_order) weights_ = Join(usual_.weights, others_.weights, "weights");
   if (!uses.vectors) return;
-  const bool drops = model_.input_dropout() > 0;
-  vectors_ = Join(usual_.vectors, others_.vectors, drops ? "whole.vectors" : "vectors");
-  if (drops) vectors_ = layers.Dropout(vectors_, model_.input_dropout(), "vectors");
+  const bool drops_numbers = model_.input_dropout() > 0;
+  const bool drops_vectors = model_.feature_dropout() > 0;
+  // The result is always "vectors", as the next layer's weights are named after it.
+  vectors_ = Join(usual_.vectors, others_.vectors,
+                  drops_numbers || drops_vectors ? "whole.vectors" : "vectors");
+  if (drops_vectors) {
+    vectors_ = layers.Dropout(vectors_, model_.feature_dropout(),
+                              drops_numbers ? "kept.vectors" : "vectors", dim_);
+  }
+  if (drops_numbers) vectors_ = layers.Dropout(vectors_, model_.input_dropout(), "vectors");
 }
 
 int Fields::DimOf(const pb::SparseColumn& owner) const {

@@ -26,7 +26,7 @@ class Fields {
  public:
   Fields(Layers& layers, const pb::Job& job, FieldUses uses);
 
-  // [rows, features * embedding_dim], after the model's input dropout.
+  // [rows, features * embedding_dim], after the model's dropouts.
   const std::string& vectors() const { return vectors_; }
   // These append their ops, so each may be called once.
   std::string Pairwise();    // [rows, 1].

@@ -14,6 +14,11 @@ pb::VarDesc ParameterVar(const std::string& name, const Shape& shape) {
   return var;
 }
 
+pb::OpDesc AssignValues(const std::string& name, const std::vector<float>& values) {
+  return MakeOp("assign_value", {}, {{"Out", {name}}},
+                {{"shape", std::vector<int64_t>{std::ssize(values)}}, {"fp32_values", values}});
+}
+
 }  // namespace
 
 Layers::Layers(const OpRegistry& registry, uint64_t seed) : registry_(registry), seed_(seed) {
@@ -58,6 +63,17 @@ std::string Layers::Parameter(const std::string& name, const Shape& shape, float
 
 std::string Layers::FilledParameter(const std::string& name, const Shape& shape, float value) {
   return NewParameter(name, shape, "fill_constant", {{"value", value}});
+}
+
+void Layers::StartAt(const std::string& parameter, const std::vector<float>& values) {
+  for (pb::OpDesc& op : *startup().mutable_ops()) {
+    if (OutputNames(op) == Names{parameter}) op = AssignValues(parameter, values);
+  }
+}
+
+std::string Layers::Constant(const std::string& name, const std::vector<float>& values) {
+  Append(AssignValues(name, values));
+  return name;
 }
 
 std::string Layers::Op(std::string_view type, const Slots& inputs, const std::string& out,
@@ -151,11 +167,12 @@ std::string Layers::BatchNorm(const std::string& name, const std::string& x) {
   return name;
 }
 
-std::string Layers::Dropout(const std::string& x, float share, const std::string& out) {
-  Append(MakeOp("dropout", {{"X", {x}}}, {{"Out", {out}}, {"Mask", {out + ".mask"}}},
-                {{"dropout_prob", share},
+std::string Layers::Dropout(const std::string& x, float share, const std::string& out, int run) {
+  Attrs attrs = {{"dropout_prob", share},
                  {"dropout_implementation", std::string("upscale_in_train")},
-                 {"seed", SeedOf(out)}}));
+                 {"seed", SeedOf(out)}};
+  if (run > 1) attrs["run"] = run;
+  Append(MakeOp("dropout", {{"X", {x}}}, {{"Out", {out}}, {"Mask", {out + ".mask"}}}, attrs));
   return out;
 }
 

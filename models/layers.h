@@ -27,6 +27,10 @@ class Layers {
   // Drawn from [-bound, bound) by the seed and the name alone.
   std::string Parameter(const std::string& name, const Shape& shape, float bound);
   std::string FilledParameter(const std::string& name, const Shape& shape, float value);
+  // Gives a parameter that was made earlier other first values.
+  void StartAt(const std::string& parameter, const std::vector<float>& values);
+  // Numbers that are never trained.
+  std::string Constant(const std::string& name, const std::vector<float>& values);
 
   // Appends an op whose one output is `out`.
   std::string Op(std::string_view type, const Slots& inputs, const std::string& out,
@@ -52,7 +56,7 @@ class Layers {
   std::string Product(const std::string& name, const Names& inputs, int64_t width);
   // Both are in training mode. Dropout scales up what it keeps.
   std::string BatchNorm(const std::string& name, const std::string& x);
-  std::string Dropout(const std::string& x, float share, const std::string& out);
+  std::string Dropout(const std::string& x, float share, const std::string& out, int run = 1);
 
   bool Has(const std::string& name) { return main_vars_.FindIn(0, name) != nullptr; }
   int64_t Columns(const std::string& x);

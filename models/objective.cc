@@ -1,5 +1,7 @@
 #include "models/objective.h"
 
+#include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "models/conventions.h"
@@ -62,7 +64,62 @@ std::string JoinRuns(Layers& layers, size_t runs, const std::string& out, const 
   return layers.ConcatColumns(parts, out);
 }
 
+// A regression's output is its label less the mean, in standard deviations, so that neither the
+// optimizers nor the first weights depend on the label's units.
+class LabelUnits {
+ public:
+  LabelUnits(Layers& layers, const pb::DataConfig& data) : layers_(layers) {
+    std::vector<float> means(data.label_mean_size(), 0);
+    std::vector<float> stddevs(means.size(), 1);
+    bool differs = false;
+    for (int i = 0; i < data.label_mean_size(); ++i) {
+      if (!IsRegression(data, i)) continue;
+      means[i] = static_cast<float>(data.label_mean(i));
+      stddevs[i] = static_cast<float>(data.label_stddev(i));
+      differs |= means[i] != 0 || stddevs[i] != 1;
+    }
+    if (!differs) return;
+    mean_ = layers.Constant("mean.label", means);
+    stddev_ = layers.Constant("stddev.label", stddevs);
+  }
+
+  std::string Standardize(const std::string& labels) {
+    if (mean_.empty()) return labels;
+    return Apply("elementwise_div", Apply("elementwise_sub", labels, mean_, "centred.label"),
+                 stddev_, "standard.label");
+  }
+  std::string Restore(const std::string& outputs) {
+    if (mean_.empty()) return outputs;
+    return Apply("elementwise_add", Apply("elementwise_mul", outputs, stddev_, "scaled.outputs"),
+                 mean_, "restored.outputs");
+  }
+
+ private:
+  std::string Apply(std::string_view type, const std::string& x, const std::string& y,
+                    const std::string& out) {
+    return layers_.Op(type, {{"X", {x}}, {"Y", {y}}}, out);
+  }
+
+  Layers& layers_;
+  std::string mean_;  // Empty if nothing is to change.
+  std::string stddev_;
+};
+
 }  // namespace
+
+void StartAtBaseRate(Layers& layers, const pb::DataConfig& data, const std::string& bias,
+                     std::optional<int> label) {
+  constexpr double kLeastShare = 1e-6;
+  if (data.label_mean().empty()) return;
+  std::vector<float> values;
+  for (int i = 0; i < data.label_mean_size(); ++i) {
+    if (label && i != *label && !IsMulticlass(data)) continue;
+    const double share = std::clamp(data.label_mean(i), kLeastShare, 1 - kLeastShare);
+    const double odds = IsMulticlass(data) ? share : share / (1 - share);
+    values.push_back(IsRegression(data, i) ? 0 : static_cast<float>(std::log(odds)));
+  }
+  layers.StartAt(bias, values);
+}
 
 Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::string& outputs) {
   std::vector<int32_t> widths;
@@ -83,8 +140,11 @@ Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::s
     if (presence.empty()) return x;
     return layers.Op("elementwise_mul", {{"X", {x}}, {"Y", {presence}}}, "known." + x);
   };
-  const Names labels = by_run(where_present(fed));
+  LabelUnits units(layers, data);
+  const Names labels = by_run(units.Standardize(where_present(fed)));
   const Names parts = by_run(outputs);
+  const std::string restored = units.Restore(outputs);
+  const Names scores = restored == outputs ? parts : by_run(restored);
   std::string losses = where_present(
       JoinRuns(layers, widths.size(), "losses", [&](size_t run, const std::string& out) {
         return Losses(layers, objectives[run], parts[run], labels[run], out);
@@ -96,7 +156,7 @@ Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::s
   const std::string prediction =
       JoinRuns(layers, widths.size(), std::string(kPredictionFetch),
                [&](size_t run, const std::string& out) {
-                 return layers.Op(PredictionOp(objectives[run]), {{"X", {parts[run]}}}, out);
+                 return layers.Op(PredictionOp(objectives[run]), {{"X", {scores[run]}}}, out);
                });
   return {prediction, layers.Op("mean", {{"X", {losses}}}, std::string(kLossFetch))};
 }

@@ -51,6 +51,7 @@ Inputs ReadInputs(Layers& layers, const pb::Job& job, FieldUses uses) {
 
 std::string PlusBias(Layers& layers, const pb::Job& job, const Inputs& inputs) {
   const std::string bias = layers.Parameter("bias", {PredictedCount(job.data())}, 0);
+  StartAtBaseRate(layers, job.data(), bias);
   return layers.Op("elementwise_add", {{"X", {layers.Sum(inputs.terms, "terms")}}, {"Y", {bias}}},
                    "logit");
 }
@@ -60,7 +61,9 @@ Names Hidden(Layers& layers, const pb::Job& job, const Names& inputs) {
 }
 
 std::string Output(Layers& layers, const pb::Job& job, const Names& inputs) {
-  return layers.Dense("deep", inputs, PredictedCount(job.data()), /*relu=*/false);
+  std::string deep = layers.Dense("deep", inputs, PredictedCount(job.data()), /*relu=*/false);
+  StartAtBaseRate(layers, job.data(), "deep.bias");
+  return deep;
 }
 
 std::string PlusNetwork(Layers& layers, const pb::Job& job, const Inputs& inputs) {
@@ -123,6 +126,7 @@ std::string Mmoe(Layers& layers, const pb::Job& job, const Inputs& inputs) {
     const Names hidden = HiddenLayers(layers, model, tower + ".hidden", {mixture}, model.towers());
     outputs.push_back(layers.Dense(
         tower, hidden, PredictedCount(job.data()) / LabelCount(job.data()), /*relu=*/false));
+    StartAtBaseRate(layers, job.data(), tower + ".bias", label);
   }
   return layers.ConcatColumns(outputs, "logit");
 }
@@ -159,9 +163,14 @@ StatusOr<const ModelType*> FindType(const std::string& name) {
 StatusOr<std::set<std::string>> NetworkKeys(const std::string& type) {
   OARLOCK_ASSIGN(const ModelType* found, FindType(type));
   std::set<std::string> keys = found->own_keys;
-  if (found->fields.vectors) keys.insert("input_dropout");
+  if (found->fields.vectors) keys.insert({"input_dropout", "feature_dropout"});
   if (found->has_hidden_layers) keys.insert({"dropout", "batch_norm"});
   return keys;
+}
+
+bool HasHiddenLayers(const std::string& type) {
+  const StatusOr<const ModelType*> found = FindType(type);
+  return found.ok() && (*found)->has_hidden_layers;
 }
 
 StatusOr<pb::Model> BuildModel(const OpRegistry& registry, const pb::Job& job) {

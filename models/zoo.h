@@ -15,6 +15,9 @@ StatusOr<pb::Model> BuildModel(const OpRegistry& registry, const pb::Job& job);
 // Which of the model section's keys that not every type takes, such as "dropout", this one does.
 StatusOr<std::set<std::string>> NetworkKeys(const std::string& type);
 
+// False for a type that does not exist.
+bool HasHiddenLayers(const std::string& type);
+
 // For people: the type, or the program's folder.
 inline std::string ModelName(const pb::Job& job) {
   return job.model().has_program() ? "program " + job.model().program() : job.model().type();

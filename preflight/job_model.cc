@@ -161,21 +161,24 @@ Status CheckStoredProgram(const OpRegistry& ops, const pb::Job& job, const pb::P
   return CheckRowsAreIndependent(ops, main, placement, job.data());
 }
 
-StatusOr<pb::Model> NewModel(const OpRegistry& ops, Storage& storage, const pb::Job& job) {
-  OARLOCK_ASSIGN(pb::Model model,
-                 job.model().has_program() ? OwnModel(ops, storage, job) : BuiltInModel(ops, job));
-  if (!job.data().has_negative_rate()) return model;
+StatusOr<pb::Model> Corrected(const OpRegistry& ops, const pb::Job& job,
+                              StatusOr<pb::Model> model) {
+  if (!model.ok() || !job.data().has_negative_rate()) return model;
   OARLOCK_TRY(CorrectForSampling(ops, static_cast<float>(job.data().negative_rate()),
-                                 *model.mutable_main()));
+                                 *model->mutable_main()));
   return model;
 }
 
 }  // namespace
 
+StatusOr<pb::Model> BuiltInModelOfJob(const OpRegistry& ops, const pb::Job& job) {
+  return Corrected(ops, job, BuiltInModel(ops, job));
+}
+
 StatusOr<pb::Model> ModelOfJob(const OpRegistry& ops, Storage& storage, const pb::Job& job,
                                const pb::Manifest* saved) {
   const bool is_own = job.model().has_program();
-  if (saved == nullptr && !is_own) return NewModel(ops, storage, job);
+  if (saved == nullptr && !is_own) return BuiltInModelOfJob(ops, job);
   if (saved != nullptr && saved->job().model().has_program() != is_own) {
     return Mistake("the folder holds another job: its model is ", ModelName(saved->job()),
                    ". To start anew, give another --out, or --overwrite");
@@ -186,7 +189,7 @@ StatusOr<pb::Model> ModelOfJob(const OpRegistry& ops, Storage& storage, const pb
     OARLOCK_TRY(Annotate(CheckStoredProgram(ops, job, saved->model().main()), "model.program"));
     return saved->model();
   }
-  StatusOr<pb::Model> model = NewModel(ops, storage, job);
+  StatusOr<pb::Model> model = Corrected(ops, job, OwnModel(ops, storage, job));
   OARLOCK_TRY(Annotate(model.status(), "model.program"));
   if (saved == nullptr) {
     // Only now, as a resume could change neither the program nor a `share`.

@@ -13,4 +13,6 @@ namespace oarlock {
 StatusOr<pb::Model> ModelOfJob(const OpRegistry& ops, Storage& storage, const pb::Job& job,
                                const pb::Manifest* saved);
 
+StatusOr<pb::Model> BuiltInModelOfJob(const OpRegistry& ops, const pb::Job& job);
+
 }  // namespace oarlock

@@ -51,6 +51,10 @@ StatusOr<JobPlan> Plan(const JobRequest& request, const OpRegistry& ops, Storage
                     : PlanStart(storage, request.is_restart, plan));
   OARLOCK_ASSIGN(config.eval_files, JobFiles(data, config.job_dir).Evaluated());
   OARLOCK_ASSIGN(config.model, ModelOfJob(ops, storage, config.job, resumed));
+  config.build_model = [&ops, own = config.model](const pb::Job& job) -> StatusOr<pb::Model> {
+    if (job.model().has_program()) return own;
+    return BuiltInModelOfJob(ops, job);
+  };
   const StatusOr<ModelPlan> model = PlanModel(ops, config.model, data);
   OARLOCK_TRY(
       Annotate(model.status(),

@@ -62,10 +62,18 @@ inline pb::Pooling PoolingOf(const pb::SparseColumn& feature) {
 
 inline int SizeOf(const pb::DenseColumn& feature) { return std::max(feature.size(), 1); }
 
+inline bool IsPiecewise(const pb::DenseColumn& feature) {
+  return feature.transform() == pb::TRANSFORM_PIECEWISE;
+}
+// The inputs that a model gets for the feature. With `piecewise`, fitting changes their number.
+inline int WidthOf(const pb::DenseColumn& feature) {
+  return IsPiecewise(feature) ? std::max(feature.boundaries_size(), 1) : SizeOf(feature);
+}
+
 // The numbers in a row of all dense features.
 inline int DenseWidth(const pb::DataConfig& data) {
   int width = 0;
-  for (const pb::DenseColumn& feature : data.dense()) width += SizeOf(feature);
+  for (const pb::DenseColumn& feature : data.dense()) width += WidthOf(feature);
   return width;
 }
 

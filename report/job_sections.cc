@@ -74,7 +74,9 @@ Html TrialCard(const Json& trial) {
   for (const Json& point : MemberAt(trial, "losses")) {
     const std::optional<double> epochs = NumberAt(point, "epochs");
     const std::optional<double> loss = NumberAt(point, "loss");
-    if (epochs && loss) chart.series[0].points.push_back({*epochs, *loss});
+    // Another penalty than the chosen one may have had runs too.
+    if (epochs && loss && NumberAt(point, "table_l2") == NumberAt(trial, "table_l2"))
+      chart.series[0].points.push_back({*epochs, *loss});
   }
   const double chosen = NumberAt(trial, "epochs").value_or(0);
   chart.marked_x = {chosen};

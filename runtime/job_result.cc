@@ -42,6 +42,8 @@ std::optional<JobEnd> ReadJobEnd(Storage& storage, const std::string& job_dir) {
   Json summary = ReadObject(storage, SummaryPath(job_dir));
   if (!summary["state"].is_string()) return std::nullopt;
   JobEnd end{summary["state"]};
+  if (Json& eval = summary["eval"]; eval.is_object() && eval["poor"].is_string())
+    end.poor = eval["poor"];
   if (end.state != "failed") return end;
   end.error = ErrorOfExit(
       summary["exit_status"].is_number_integer() ? summary["exit_status"].get<int>() : 1,
@@ -90,11 +92,14 @@ Status CheckFit(Storage& storage, const std::string& address, ModelUse use) {
   const pb::Manifest model = Served(*latest);
   const std::string advice =
       Cat("To use its checkpoint all the same, name it as ", address, "@", model.progress().step());
-  if (const std::optional<JobEnd> end = ReadJobEnd(storage, address); end && !end->error.ok())
-    return Mistake("the job in ", address, " has failed: ", Message(end->error), ". ", advice);
+  const JobEnd end = ReadJobEnd(storage, address).value_or(JobEnd());
+  if (!end.error.ok())
+    return Mistake("the job in ", address, " has failed: ", Message(end.error), ". ", advice);
   const bool is_exported = use == ModelUse::kExport || use == ModelUse::kReplacingExport;
   if (const std::string fault = FaultOf(model, is_exported); !fault.empty())
     return Mistake("the job in ", address, " ", fault, ". ", advice);
+  if (is_exported && !end.poor.empty())
+    return Mistake("in ", address, ", ", end.poor, ". ", advice);
   const bool needs_gate = use == ModelUse::kStart || use == ModelUse::kReplacingExport;
   return needs_gate ? CheckGate(storage, address, *latest, advice) : OkStatus();
 }

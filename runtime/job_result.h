@@ -12,6 +12,7 @@ namespace oarlock {
 struct JobEnd {
   std::string state;  // As in summary.json.
   Status error;
+  std::string poor;  // Why the model is, if its evaluation has found that.
 };
 // None while the job runs, or if it was killed or rewound.
 std::optional<JobEnd> ReadJobEnd(Storage& storage, const std::string& job_dir);
@@ -35,9 +36,9 @@ enum class ModelUse : uint8_t {
 };
 
 // Refuses a job that failed, is untrained or has seen one class of labels. Outside an export, it
-// lets through what users do on purpose: train.max_steps: 0, and a few rows of one class. A model
-// that failed the gate is no start and replaces nothing. Anything but a job's folder passes, and so
-// does DIR@WHEN.
+// lets through what users do on purpose: train.max_steps: 0, a few rows of one class, and a
+// model that is worse than a constant. A model that failed the gate is no start and replaces
+// nothing. Anything but a job's folder passes, and so does DIR@WHEN.
 Status CheckFit(Storage& storage, const std::string& address, ModelUse use);
 
 }  // namespace oarlock

@@ -15,13 +15,20 @@ std::string Quoted(const std::string& text) {
   return quoted + '"';
 }
 
+// Whether the job has yet to choose the list: see job/choices.h.
+bool IsStillOpen(const Section& section, const KeyField& key) {
+  const auto* model = google::protobuf::DynamicCastToGenerated<pb::ModelConfig>(&section);
+  return Declared(key).ruled() == "fitted" ||
+         (model != nullptr && !model->has_type() && !model->has_program());
+}
+
 // Each is "key: value".
 std::vector<std::string> Entries(const Section& section) {
   std::vector<std::string> entries;
   for (const KeyField& key : KeysOf(section)) {
     // Left out, an empty list would get the default that a rule chooses.
-    const bool is_empty_on_purpose =
-        key.is_repeated() && Declared(key).has_ruled() && NameOf(section).empty();
+    const bool is_empty_on_purpose = key.is_repeated() && Declared(key).has_ruled() &&
+                                     NameOf(section).empty() && !IsStillOpen(section, key);
     if (IsSet(section, key) || is_empty_on_purpose)
       entries.push_back(Cat(key.name(), ": ", ToYaml(section, key)));
   }

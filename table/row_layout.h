@@ -23,7 +23,7 @@ struct RowUse {
 };
 
 // What follows a record's header: the weights, padded to 4 bytes; the optimizer's state; the
-// decay's stamp, if there is decay; and the use, if that is tracked. It never changes, so any
+// decay's stamp, if it has one; and the use, if that is tracked. It never changes, so any
 // thread may use it.
 class RowLayout {
  public:
@@ -53,6 +53,9 @@ class RowLayout {
   // As RowDecay's.
   float DecayFactor(const char* record, int64_t steps) const {
     return decay_.Factor(record + use_offset_, steps);
+  }
+  float StepsSinceUpdate(const char* record, int64_t steps) const {
+    return static_cast<float>(RowDecay::StepsSince(record + use_offset_, steps));
   }
   void StampDecay(char* record, int64_t step) const { decay_.Stamp(record + use_offset_, step); }
 

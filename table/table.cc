@@ -30,8 +30,9 @@ Table::Table(std::string name, int width, const Optimizer& optimizer, uint64_t s
       seed_(Mix64(Hash64(name, seed))),
       init_(seed, name, init_stddev),
       first_state_(optimizer.StateFloats(width)),
-      rows_(std::move(name), {width, policy.format, optimizer.StateFloats(width),
-                              RowDecay(optimizer.decay()), policy.tracks_use}) {
+      rows_(std::move(name),
+            {width, policy.format, optimizer.StateFloats(width),
+             RowDecay(optimizer.decay(), optimizer.has_table_l2()), policy.tracks_use}) {
   optimizer.InitState(width, first_state_.data());
   if (!policy.tracks_use) return;
   sightings_ = std::make_unique<RecordSet>(rows_.name() + "@SIGHTINGS",
@@ -104,6 +105,8 @@ void Table::UpdateRow(const Update& update, const float* gradient, char* record)
   if (is_narrow) layout().ReadWeights(record, 1, weights);
   Update own = update;
   own.settings.shrink *= layout().DecayFactor(record, steps_);
+  if (update.table_l2 > 0)
+    own.settings.penalty += update.table_l2 * layout().StepsSinceUpdate(record, steps_);
   layout().StampDecay(record, steps_);
   if (update.clip_norm > 0)
     own.settings.gradient_scale *= update.ClipFactor(SumOfSquares({gradient, gradient + width()}));
@@ -113,8 +116,8 @@ void Table::UpdateRow(const Update& update, const float* gradient, char* record)
 
 void Table::UpdateRows(const Update& update, std::span<float* const> rows,
                        const float* gradients) const {
-  const bool is_plain =
-      policy_.format == WeightFormat::kFp32 && !layout().decay().is_on() && update.clip_norm == 0;
+  const bool is_plain = policy_.format == WeightFormat::kFp32 && !layout().decay().has_stamps() &&
+                        update.clip_norm == 0;
   const bool goes_by_row = !frozen_ && !is_plain;
   if (!frozen_ && is_plain) update.ApplyToRows(rows, width(), gradients);
   if (!goes_by_row && !policy_.tracks_use) return;

@@ -14,6 +14,7 @@ LINES = [
     {"engine/plan", "init"},
     {"engine/restore"},
     {"engine/step", "pserver"},
+    {"tuning"},
     {"engine/gpu", "master", "trainer"},
     {"inference"},
     {"runtime", "interop/onnx", "insight"},

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "engine/step/clipping.h"
 #include "trainer/gradient_checks.h"
 #include "trainer/reject_buffer.h"
 

@@ -1,4 +1,4 @@
-// What both step loops do about gradients that are too large, or not finite.
+// What both step loops do about gradients that are not finite.
 #pragma once
 
 #include <span>
@@ -18,10 +18,5 @@ StatusOr<std::vector<RowOrigin>> FindNonFiniteRows(GradientSummer& summer, const
                                                    size_t most);
 // Adds the rows to blame, and the remedy, to a step's kOutOfRange. Passes any other status on.
 Status ExplainNonFinite(const Status& status, const LoadedModel& model, const StepInput& input);
-
-// The stretches of the dense sums that are gradients, and not running statistics.
-std::vector<Range> GradientRanges(const ModelPlan& plan);
-// The factor that brings the dense gradients within the update's clip_norm.
-float ClipFactor(const ModelPlan& plan, const Update& update, std::span<const float> dense_sums);
 
 }  // namespace oarlock

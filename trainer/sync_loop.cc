@@ -1,6 +1,7 @@
 #include "trainer/sync_loop.h"
 
 #include "data/order/lanes.h"
+#include "engine/step/clipping.h"
 #include "engine/step/ordered_collective.h"
 #include "metrics/coverage.h"
 #include "trainer/gradient_checks.h"

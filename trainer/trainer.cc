@@ -9,6 +9,8 @@
 #include "trainer/evaluating.h"
 #include "trainer/indexing.h"
 #include "trainer/sync_loop.h"
+#include "tuning/study.h"
+#include "tuning/trial.h"
 
 namespace oarlock {
 
@@ -27,6 +29,7 @@ Status Trainer::Dispatch(const pb::Task& task, Member& member, pb::TaskResult& r
     OARLOCK_TRY(ReadTablesToMeasure(env_, task, side_tables_));
     return Index(env_, task, [&] { return member.CheckTask(); }, result, side_tables_);
   }
+  if (task.has_study()) return Study(task.study(), member, *result.mutable_study());
   if (task.has_load()) return Load(task, member);
   if (task.has_poll()) {
     Disconnect();
@@ -39,6 +42,16 @@ Status Trainer::Dispatch(const pb::Task& task, Member& member, pb::TaskResult& r
   if (!task.has_train()) return absl::UnimplementedError("this trainer does not know the task");
   StartIndexingAhead(env_, task);
   return loop_->Train(task, member);
+}
+
+Status Trainer::Study(const pb::StudyTask& task, Member& member, pb::StudyResult& result) {
+  const auto& paths = task.side_tables();
+  OARLOCK_ASSIGN(side_tables_, SideTables::Read(*env_.storage, task.job().data(),
+                                                {paths.begin(), paths.end()}, side_tables_));
+  const StudyEnv env{env_.ops, env_.storage, env_.pool, side_tables_,
+                     [&] { return member.CheckTask(); }};
+  OARLOCK_ASSIGN(result, task.is_trial() ? RunTrial(env, task) : StudyRows(env, task));
+  return OkStatus();
 }
 
 Status Trainer::Load(const pb::Task& task, Member& member) {

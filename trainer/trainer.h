@@ -21,6 +21,7 @@ class Trainer final : public Worker {
 
  private:
   Status Dispatch(const pb::Task& task, Member& member, pb::TaskResult& result);
+  Status Study(const pb::StudyTask& task, Member& member, pb::StudyResult& result);
   Status Load(const pb::Task& task, Member& member);
   Status Save(const pb::Task& task, Member& member, pb::TaskResult& result);
   void Disconnect();

@@ -32,7 +32,10 @@ void TakeFitted(const pb::DataConfig& saved, pb::DataConfig& data) {
   for (const pb::DenseColumn& fitted : saved.dense()) numbers[fitted.name()] = &fitted;
   for (pb::DenseColumn& column : *data.mutable_dense()) {
     const auto fitted = numbers.find(column.name());
-    if (!IsUnfitted(column) || fitted == numbers.end()) continue;
+    if (fitted == numbers.end()) continue;
+    if (IsPiecewise(column) && column.boundaries().empty())
+      *column.mutable_boundaries() = fitted->second->boundaries();
+    if (!IsUnfitted(column)) continue;
     *column.mutable_mean() = fitted->second->mean();
     *column.mutable_stddev() = fitted->second->stddev();
   }

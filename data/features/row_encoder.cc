@@ -9,6 +9,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/simd.h"
+#include "data/features/piecewise.h"
 #include "data/formats/number_text.h"
 #include "proto/features.h"
 
@@ -414,6 +415,11 @@ std::string RowEncoder::EncodeDense(const Dense& feature, Values values,
     double x = 0;
     std::string reason = ReadNumber(column, feature.cell, is_missing ? "" : values[i], x);
     if (!reason.empty()) return reason;
+    if (feature.transform == pb::TRANSFORM_PIECEWISE) {
+      const auto& boundaries = column.boundaries();
+      AppendPiecewise({boundaries.data(), boundaries.data() + boundaries.size()}, x, numbers);
+      continue;
+    }
     const bool standardizes = feature.transform == pb::TRANSFORM_STANDARDIZE;
     if (standardizes && column.mean().empty()) unfitted_.push_back(x);
     if (std::isinf(x)) {

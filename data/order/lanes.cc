@@ -44,6 +44,7 @@ pb::TrainConfig EvaluationPass(pb::TrainConfig train) {
 pb::TrainConfig SurveyPass(const pb::Job& job) {
   pb::TrainConfig pass = EvaluationPass(job.train());
   pass.set_shuffle(true);
+  pass.clear_slices();
   pass.set_max_steps(EpochSteps(pass, job.data().survey_rows()));
   return pass;
 }
@@ -54,8 +55,24 @@ Dealer::Dealer(std::vector<pb::FileIndex> files, pb::TrainConfig train, RowFilte
   for (const pb::FileIndex& index : files_) rows_ += filter_.Count(file++, index.file());
 }
 
-int64_t Dealer::RowsOf(const Placed& placed) const {
-  return filter_.Count(placed.file, files_[placed.file].shards(placed.shard));
+// Each round has one slice of every shard, so that no stretch of the files is missing for long.
+std::vector<Dealer::Placed> Dealer::Slices(int64_t epoch) const {
+  const int64_t rounds = train_.shuffle() ? train_.slices() : 1;
+  Random random({train_.seed(), static_cast<uint64_t>(epoch)});
+  std::vector<Placed> slices;
+  for (int64_t round = 0; round < rounds; ++round) {
+    const size_t first = slices.size();
+    for (int32_t file = 0; file < std::ssize(files_); ++file) {
+      for (int32_t shard = 0; shard < files_[file].shards_size(); ++shard) {
+        const int64_t rows = filter_.Count(file, files_[file].shards(shard));
+        const auto begin = static_cast<int32_t>(rows * round / rounds);
+        const auto end = static_cast<int32_t>(rows * (round + 1) / rounds);
+        if (end > begin) slices.push_back({file, shard, begin, end - begin, 0});
+      }
+    }
+    if (train_.shuffle()) random.Shuffle(std::span(slices).subspan(first));
+  }
+  return slices;
 }
 
 const std::vector<Dealer::Placed>& Dealer::Order(int64_t epoch) {
@@ -65,21 +82,14 @@ const std::vector<Dealer::Placed>& Dealer::Order(int64_t epoch) {
   // Readers run a little ahead of each other, so two epochs can be in use.
   std::erase_if(recent_orders_,
                 [&](const auto& entry) { return std::abs(entry.first - epoch) > 1; });
-  std::vector<Placed> shards;
-  for (int32_t file = 0; file < std::ssize(files_); ++file) {
-    for (int32_t shard = 0; shard < files_[file].shards_size(); ++shard) {
-      if (RowsOf({file, shard, 0}) > 0) shards.push_back({file, shard, 0});
-    }
-  }
-  if (train_.shuffle())
-    Random({train_.seed(), static_cast<uint64_t>(epoch)}).Shuffle(std::span(shards));
+  const std::vector<Placed> slices = Slices(epoch);
   // Going round the lanes keeps unshuffled data near to its order in the files.
   std::vector<Placed>& order = recent_orders_[epoch];
   int64_t rows = 0;
   for (int lane = 0; lane < train_.lanes(); ++lane) {
-    for (size_t i = lane; i < shards.size(); i += train_.lanes()) {
-      rows += RowsOf(shards[i]);
-      order.push_back({shards[i].file, shards[i].shard, rows});
+    for (size_t i = lane; i < slices.size(); i += train_.lanes()) {
+      rows += slices[i].rows;
+      order.emplace_back(slices[i]).end_row = rows;
     }
   }
   return order;
@@ -99,7 +109,7 @@ std::vector<pb::Piece> Dealer::Deal(int64_t epoch, int lane, int64_t from_row, s
     piece.set_path(files_[placed->file].file().path());
     *piece.mutable_layout() = files_[placed->file].layout();
     *piece.mutable_shard() = files_[placed->file].shards(placed->shard);
-    const int64_t shard_begin = placed->end_row - RowsOf(*placed);
+    const int64_t shard_begin = placed->end_row - placed->rows - placed->begin;
     piece.set_begin(static_cast<int32_t>(row - shard_begin));
     row = std::min(placed->end_row, lane_end);
     piece.set_end(static_cast<int32_t>(row - shard_begin));

@@ -43,7 +43,8 @@ pb::TrainConfig EvaluationPass(pb::TrainConfig train);
 pb::TrainConfig SurveyPass(const pb::Job& job);
 
 // Deals shards to lanes: they are put in one row, in the epoch's order, and that is cut into one
-// run for each lane. A shard that lies across a cut is shared. Not thread-safe.
+// run for each lane. A shard that lies across a cut is shared. With train.slices, the same goes for
+// the shards' slices. Not thread-safe.
 class Dealer {
  public:
   Dealer(std::vector<pb::FileIndex> files, pb::TrainConfig train, RowFilter filter = {});
@@ -58,11 +59,13 @@ class Dealer {
   struct Placed {
     int32_t file;
     int32_t shard;
+    int32_t begin;  // Among the shard's rows, in the epoch's order.
+    int32_t rows;
     int64_t end_row;  // In the epoch's order.
   };
 
   const std::vector<Placed>& Order(int64_t epoch);
-  int64_t RowsOf(const Placed& placed) const;
+  std::vector<Placed> Slices(int64_t epoch) const;
 
   std::vector<pb::FileIndex> files_;
   pb::TrainConfig train_;

@@ -96,7 +96,7 @@ class Tracer {
     for (const pb::DenseColumn& feature : data_.dense()) {
       if (feed != kDenseFeed && folded != DenseFeed(feature.name())) continue;
       if (feed != kDenseFeed) sources_[feed] = {folded};
-      for (int i = 0; i < SizeOf(feature); ++i)
+      for (int i = 0; i < WidthOf(feature); ++i)
         names.push_back(Cat(DenseFeed(feature.name()), ":", i));
     }
     Name(feed, std::move(names));

@@ -38,7 +38,7 @@ std::map<std::string, Offer> OffersOf(const pb::DataConfig& data) {
   offers[std::string(kLabelFeed)] = {{Kind::kLabel}, LikeMatrix(labels)};
   int32_t numbers = 0;
   for (const pb::DenseColumn& feature : data.dense())
-    numbers = add_columns(DenseFeed(feature.name()), Kind::kDense, numbers, SizeOf(feature));
+    numbers = add_columns(DenseFeed(feature.name()), Kind::kDense, numbers, WidthOf(feature));
   offers[std::string(kDenseFeed)] = {{Kind::kDense}, LikeMatrix(numbers)};
   if (data.has_weight()) offers[std::string(kWeightFeed)] = {{Kind::kWeight}, LikeMatrix(1)};
   for (int i = 0; i < data.sparse_size(); ++i) {

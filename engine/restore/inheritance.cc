@@ -81,8 +81,7 @@ class RecordMover {
   RecordMover(const Table& from, Table* to, bool resets_state)
       : from_(from.layout()),
         to_(to),
-        keeps_state_(!resets_state &&
-                     from.optimizer().ForStep(0, 1).rule == to->optimizer().ForStep(0, 1).rule),
+        keeps_state_(!resets_state && from.optimizer().SharesStateWith(to->optimizer())),
         weights_(from.width()) {}
 
   // Null if the heir has no such records.
@@ -230,8 +229,10 @@ Status Inheritance::PlanTables() {
 }
 
 bool Inheritance::KeepsDenseState() const {
-  return !Resets(job_->train(), pb::RESET_OPTIMIZER) &&
-         job_->optimizer().dense().type() == parent_->job().optimizer().dense().type();
+  const pb::OptimizerConfig& own = job_->optimizer().dense();
+  const pb::OptimizerConfig& theirs = parent_->job().optimizer().dense();
+  return !Resets(job_->train(), pb::RESET_OPTIMIZER) && own.type() == theirs.type() &&
+         own.summed() == theirs.summed();
 }
 
 Status Inheritance::FillDense(Storage& storage, const std::string& parent_checkpoint_dir,

@@ -49,6 +49,7 @@ Json DenseJson(const pb::DenseColumn& column) {
   if (column.transform() != pb::TRANSFORM_LOG1P) json["transform"] = Spelling(column.transform());
   if (column.has_size()) json["size"] = column.size();
   if (column.has_split()) json["split"] = column.split();
+  if (IsPiecewise(column)) json["boundaries"] = ListOf(column.boundaries());
   if (!column.mean().empty()) json["mean"] = ListOf(column.mean());
   if (!column.stddev().empty()) json["stddev"] = ListOf(column.stddev());
   return json;

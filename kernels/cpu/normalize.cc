@@ -136,7 +136,12 @@ Eigen::Map<Eigen::ArrayXf> Flat(const Tensor& tensor) { return {tensor.floats(),
 Status Dropout(const OpContext& op) {
   const DropoutMask draw = DropoutMask::Of(op);
   auto mask = Flat(op.Out(DropoutOp::kMask));
-  for (int64_t i = 0; i < mask.size(); ++i) mask[i] = draw.At(i);
+  for (int64_t row = 0; row * draw.width < mask.size(); ++row) {
+    for (int64_t first = 0, number = 0; first < draw.width; first += draw.run, ++number) {
+      std::fill_n(&mask[row * draw.width + first], std::min(draw.run, draw.width - first),
+                  draw.OfRun(row, number));
+    }
+  }
   Flat(op.Out()) = Flat(op.In(0)) * mask;
   return OkStatus();
 }

@@ -42,6 +42,8 @@ Status InferDropout(const OpContext& op) {
   if (how != kUpscale && how != kDownscale) {
     return Mistake("dropout_implementation must be ", kUpscale, " or ", kDownscale);
   }
+  if (const int32_t run = op.Attr<int32_t>(DropoutOp::kRun); run < 1)
+    return Mistake("`run` must be 1 or more, not ", run);
   for (const Tensor* seeds : op.Ins(DropoutOp::kRowSeeds)) {
     if (!Agree(seeds->shape, {x.shape[0]})) return Mismatch(x, *seeds, "one seed a row");
   }
@@ -58,6 +60,7 @@ DropoutMask DropoutMask::Of(const OpContext& op) {
   DropoutMask mask{.row_seeds = seeds.empty() ? nullptr : seeds[0]->ints(),
                    .seed = static_cast<uint32_t>(op.Attr<int32_t>(DropoutOp::kSeed)),
                    .width = Product(op.In(DropoutOp::kX).shape, 1),
+                   .run = op.Attr<int32_t>(DropoutOp::kRun),
                    .dropped = probability,
                    .kept_factor = upscales ? 1 / (1 - probability) : 1};
   if (op.Attr<bool>(DropoutOp::kIsTest)) {
@@ -107,13 +110,15 @@ void AddNormalizeOps(OpRegistry& registry) {
   registry.Add(
       {.type = "dropout",
        .doc = "X times Mask, which is 0 with probability `dropout_prob`. A row's mask depends on "
-              "`seed` and on its entry in RowSeeds, or else its position.",
+              "`seed` and on its entry in RowSeeds, or else its position. Each `run` neighbouring "
+              "numbers of a row are dropped together.",
        .inputs = {{"X"}, {.name = "RowSeeds", .type = DataType::kInt64, .optional = true}},
        .outputs = {{"Out"}, Intermediate("Mask")},
        .attrs = {{"dropout_prob", 0.5F},
                  {"is_test", false},
                  {"dropout_implementation", std::string(kDownscale)},
-                 {"seed", 0}},
+                 {"seed", 0},
+                 {"run", 1}},
        .infer = InferDropout,
        .gradient = {.of = {"X"}, .reads = {"Mask"}}});
 }

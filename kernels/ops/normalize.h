@@ -31,7 +31,7 @@ struct BatchNormOp {
 struct DropoutOp {
   enum : uint8_t { kX, kRowSeeds };
   enum : uint8_t { kOut, kMask };
-  enum : uint8_t { kProbability, kIsTest, kImplementation, kSeed };
+  enum : uint8_t { kProbability, kIsTest, kImplementation, kSeed, kRun };
 };
 
 // The factors of a dropout's mask. They are the same on every device.
@@ -39,16 +39,19 @@ struct DropoutMask {
   static DropoutMask Of(const OpContext& op);
 
   OARLOCK_ANYWHERE float At(int64_t index) const {
-    const int64_t row = index / width;
+    return OfRun(index / width, index % width / run);
+  }
+  OARLOCK_ANYWHERE float OfRun(int64_t row, int64_t number) const {
     const auto own = static_cast<uint64_t>(row_seeds != nullptr ? row_seeds[row] : row);
     Random random({seed, own});
-    random.Skip(index % width);
+    random.Skip(number);
     return random.Uniform(0, 1) < dropped ? 0 : kept_factor;
   }
 
   const int64_t* row_seeds;
   uint64_t seed;
   int64_t width;
+  int64_t run;
   float dropped;
   float kept_factor;
 };

@@ -6,6 +6,7 @@
 #include "data/formats/format_table.h"
 #include "data/formats/spool.h"
 #include "framework/placement.h"
+#include "job/choices.h"
 #include "kernels/registry.h"
 #include "master/drift.h"
 #include "master/partition_faults.h"
@@ -143,20 +144,20 @@ Status Indexing::Accept(JobRun& run, Seat& seat, const pb::Task& task,
 
 Status Indexing::FillOpenSettings(JobRun& run) {
   constexpr int kLeastRowsToMeasure = 16;
-  if (!fitter && run.state.job().train().has_batch_size()) return OkStatus();
+  const pb::TrainConfig& before = run.state.job().train();
+  if (!fitter && before.has_batch_size() && before.has_epochs()) return OkStatus();
   pb::Manifest manifest = run.state.baseline();
   OARLOCK_TRY(fitter ? fitter->Fill(*manifest.mutable_job()->mutable_data()) : OkStatus());
-  if (pb::TrainConfig& train = *manifest.mutable_job()->mutable_train();
-      !train.has_batch_size() && !NeedsTimeSplit(run.state.job().data())) {
+  if (!NeedsTimeSplit(run.state.job().data())) {
+    pb::TrainConfig& train = *manifest.mutable_job()->mutable_train();
+    const int64_t rows = EpochRows(manifest);
     OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
-    ChooseLength(EpochRows(manifest),
-                 placement.measures_batches() ? kLeastRowsToMeasure * train.lanes() : 1, train);
+    const int least_batch = placement.measures_batches() ? kLeastRowsToMeasure * train.lanes() : 1;
+    if (!train.has_batch_size()) train.set_batch_size(BatchSizeFor(rows, least_batch));
+    const bool has_trial = run.config.build_model && IsSmallAndTuned(manifest.job(), rows);
+    if (!train.has_epochs() && !has_trial) train.set_epochs(EpochsFor(rows));
   }
-  if (run.config.record_job) {
-    run.chores.Await([&config = run.config, job = run.state.archive().Restore(manifest).job()](
-                         MasterFolder&) { return config.record_job(job); });
-  }
-  run.state.Rebase(std::move(manifest));
+  run.TakeSettings(std::move(manifest));
   return OkStatus();
 }
 
@@ -196,6 +197,7 @@ Status Indexing::Finish(JobRun& run) {
   if (next_files != nullptr) run.data.findings().next_files = std::move(*next_files);
   const int64_t rows = run.data.dealer(pb::TRAIN)->rows();
   LogInfo("indexed ", Count(rows, "row"), " in ", Count(live.files_size(), "file"));
+  if (!live.job().train().has_epochs()) return OkStatus();
   for (const std::string& text : IdleSettings(live, rows)) run.reports.Warn(text);
   return OkStatus();
 }

@@ -1,0 +1,1 @@
+"""The default model beside untuned boosted trees and logistic regression."""

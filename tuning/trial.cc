@@ -1,0 +1,182 @@
+#include "tuning/trial.h"
+
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "job/choices.h"
+#include "models/zoo.h"
+#include "tuning/ladder.h"
+#include "tuning/trial_run.h"
+
+namespace oarlock {
+namespace {
+
+constexpr size_t kParts = 5;  // One of which is held out at a time.
+constexpr size_t kLeastRows = 50;
+constexpr float kLaxFactor = 0.1F;
+
+struct Fold {
+  std::vector<uint32_t> trained;
+  std::vector<uint32_t> held;
+};
+
+// A few held-out rows judge badly, so a small job holds out several parts in turn. A job that is
+// evaluated on its latest rows holds out the latest here too.
+std::vector<Fold> FoldsOf(const LoadedRows& rows, uint64_t seed) {
+  constexpr size_t kLeastHeld = 500;
+  constexpr size_t kMostHeld = 50'000;
+  std::vector<uint32_t> order(rows.size());
+  std::iota(order.begin(), order.end(), 0);
+  Random({seed, rows.size()}).Shuffle(std::span(order));
+  const size_t held = std::min(rows.size() / kParts, kMostHeld);
+  size_t count = std::min((kLeastHeld + held - 1) / held, kParts);
+  if (!rows.times.empty()) {
+    std::ranges::stable_sort(order, std::greater(), [&](uint32_t row) {
+      return std::isnan(rows.times[row]) ? -HUGE_VAL : rows.times[row];
+    });
+    count = 1;
+  }
+  std::vector<Fold> folds(count);
+  for (size_t fold = 0; fold < count; ++fold) {
+    for (size_t i = 0; i < order.size(); ++i)
+      (i / held == fold ? folds[fold].held : folds[fold].trained).push_back(order[i]);
+    std::ranges::sort(folds[fold].trained);
+  }
+  return folds;
+}
+
+// Makes the runs that a ladder asks for, and remembers their results.
+class Runs {
+ public:
+  // The arguments must outlive it.
+  Runs(const StudyEnv& env, const pb::Manifest& manifest, const ModelPlan& plan,
+       const LoadedRows& rows, const std::vector<Fold>& folds, int64_t epoch_rows)
+      : env_(env),
+        manifest_(manifest),
+        plan_(plan),
+        rows_(rows),
+        folds_(folds),
+        epoch_rows_(epoch_rows) {}
+
+  // As Ladder::loss. A second thread begins the next run, and gives it up if it is not needed.
+  StatusOr<double> Loss(Rung rung, double bar) {
+    if (done_.contains(rung)) return done_.at(rung).loss;
+    const std::array rungs = {rung, Rung{2 * rung.epochs, rung.is_lax}};
+    std::array<StatusOr<Result>, 2> results;
+    std::atomic<bool> needs_next = bar > -HUGE_VAL;
+    env_.pool->RunAtLowPriority(2, [&](int i) {
+      if (i == 1 && !needs_next) return;
+      results[i] = Run(rungs[i], [&] {
+        return i == 0 || needs_next ? env_.wanted() : absl::AbortedError("it is not needed");
+      });
+      if (i == 0 && (!results[0].ok() || results[0]->loss >= bar)) needs_next = false;
+    });
+    for (size_t i = 0; i < (needs_next ? 2 : 1); ++i) {
+      OARLOCK_ASSIGN(done_[rungs[i]], results[i]);
+    }
+    return done_.at(rung).loss;
+  }
+
+  int64_t table_rows() const { return done_.begin()->second.table_rows; }
+
+  float PenaltyOf(Rung rung) const {
+    return manifest_.job().optimizer().sparse().table_l2() * (rung.is_lax ? kLaxFactor : 1);
+  }
+
+  void Record(pb::Trial& trial) const {
+    for (const Fold& fold : folds_) trial.set_held_rows(trial.held_rows() + std::ssize(fold.held));
+    for (const auto& [rung, result] : done_) {
+      pb::Trial::Run& run = *trial.add_runs();
+      run.set_epochs(rung.epochs);
+      run.set_table_l2(PenaltyOf(rung));
+      run.set_loss(result.loss);
+    }
+  }
+
+ private:
+  struct Result {
+    double loss = 0;
+    int64_t table_rows = 0;
+  };
+
+  StatusOr<Result> Run(Rung rung, const StillWanted& wanted) const {
+    Result result;
+    for (const Fold& fold : folds_) {
+      pb::Manifest manifest = manifest_;
+      pb::Job& job = *manifest.mutable_job();
+      job.mutable_train()->set_epochs(rung.epochs);
+      // The same prior, spread over fewer rows.
+      if (PenaltyOf(rung) > 0) {
+        job.mutable_optimizer()->mutable_sparse()->set_table_l2(
+            PenaltyOf(rung) * static_cast<float>(epoch_rows_) /
+            static_cast<float>(fold.trained.size()));
+      }
+      OARLOCK_ASSIGN(const auto run, TrialRun::Create(env_, std::move(manifest), plan_, rows_));
+      OARLOCK_ASSIGN(const bool is_finite, run->Train(fold.trained, wanted));
+      OARLOCK_ASSIGN(const double loss, is_finite ? run->Loss(fold.held) : HUGE_VAL);
+      result = {result.loss + loss / static_cast<double>(folds_.size()), run->table_rows()};
+    }
+    return result;
+  }
+
+  const StudyEnv& env_;
+  const pb::Manifest& manifest_;
+  const ModelPlan& plan_;
+  const LoadedRows& rows_;
+  const std::vector<Fold>& folds_;
+  int64_t epoch_rows_;
+  std::map<Rung, Result> done_;
+};
+
+// The longest run that is over in about a minute on one thread.
+int MostEpochs(const ModelPlan& plan, int64_t epoch_rows) {
+  constexpr double kMostRows = 8e6;
+  constexpr double kMostProducts = 5e11;  // Of a row and a dense weight.
+  constexpr double kMost = 256;
+  const double rows = std::min(kMostRows, kMostProducts / static_cast<double>(plan.dense_floats()));
+  return static_cast<int>(std::min(rows / static_cast<double>(epoch_rows), kMost));
+}
+
+}  // namespace
+
+StatusOr<pb::StudyResult> RunTrial(const StudyEnv& env, const pb::StudyTask& task) {
+  constexpr int64_t kFirstSteps = 128;
+  constexpr int64_t kManyKeys = 2000;
+  pb::StudyResult result;
+  pb::Job& job = *result.mutable_job() = task.job();
+  job.mutable_train()->set_epochs(EpochsFor(task.epoch_rows()));
+  pb::Manifest manifest;
+  *manifest.mutable_job() = job;
+  // Without the correction for data.negative_rate, as the held-out rows were thinned too.
+  OARLOCK_ASSIGN(*manifest.mutable_model(), BuildModel(*env.ops, job));
+  OARLOCK_ASSIGN(const ModelPlan plan, PlanModel(*env.ops, manifest.model(), job.data()));
+  const int most_epochs = MostEpochs(plan, task.epoch_rows());
+  if (most_epochs < 2) return result;
+  OARLOCK_ASSIGN(const LoadedRows rows, LoadRows(env, task, job.data(), task.epoch_rows()));
+  if (rows.size() < kLeastRows) return result;
+
+  const std::vector<Fold> folds = FoldsOf(rows, job.train().seed());
+  Runs runs(env, manifest, plan, rows, folds, task.epoch_rows());
+  const uint64_t epochs_for_steps = kFirstSteps * job.train().batch_size() / rows.size();
+  const Ladder ladder{
+      .first_epochs =
+          static_cast<int>(std::bit_floor(std::clamp<uint64_t>(epochs_for_steps, 2, most_epochs))),
+      .most_epochs = most_epochs,
+      .loss = [&](Rung rung, double bar) { return runs.Loss(rung, bar); },
+      .tries_lax =
+          [&] {
+            return runs.table_rows() >= kManyKeys &&
+                   runs.PenaltyOf({}) == UsualTableL2(job.model(), task.epoch_rows());
+          }};
+  OARLOCK_ASSIGN(const Rung best, Climb(ladder));
+  job.mutable_train()->set_epochs(best.epochs);
+  if (best.is_lax) job.mutable_optimizer()->mutable_sparse()->set_table_l2(runs.PenaltyOf(best));
+  runs.Record(*result.mutable_trial());
+  result.mutable_trial()->set_epochs(best.epochs);
+  return result;
+}
+
+}  // namespace oarlock
