@@ -143,6 +143,7 @@ StatusOr<InitPlan> PlanJob(const Survey& survey, LabelChoice label, const std::s
   if (!plan.bad_rows.warning.empty()) plan.warnings.push_back(plan.bad_rows.warning);
   plan.eval_fraction = ShareToHoldOut(survey);
   const auto sparse = std::ranges::count(plan.roles, ColumnRole::kSparse, &ColumnRole::kind);
+  plan.is_small = survey.training_rows < kLargeJobRows;
   plan.model = ModelFor(survey.training_rows, static_cast<int>(sparse));
   return plan;
 }

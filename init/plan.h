@@ -21,6 +21,7 @@ struct InitPlan {
   TimePlan times;
   double eval_fraction = 0;
   pb::ModelConfig model;
+  bool is_small = false;  // As job/choices.h has it.
   int64_t table_rows = 0;
   std::vector<std::string> warnings;
 };

@@ -162,12 +162,13 @@ std::string ByteSize(double bytes) {
 }
 
 // A row has a vector and a weight, AdaGrad's sum for each, and a slot in an index that is half
-// full.
+// full. In a small job it has the stamp of `table_l2` too.
 std::string Model(const InitPlan& plan) {
   const pb::ModelConfig& model = plan.model;
   const size_t row_bytes = RowRecord::kHeaderBytes +
                            2 * sizeof(float) * (model.embedding_dim() + 1) +
-                           2 * sizeof(RowIndex::Slot);
+                           2 * sizeof(RowIndex::Slot) +
+(plan.is_small ? 2 * sizeof(float) : 0);
   const std::string memory =
       Cat("Table memory: about ", ByteSize(1.0 * plan.table_rows * row_bytes), ", for ",
           Count(plan.table_rows, "key"));

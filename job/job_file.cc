@@ -19,7 +19,7 @@ namespace {
 Status ApplyRules(Storage& storage, const JobContext& context, const StoredJob* stored,
                   pb::Job& job) {
   if (stored != nullptr) Inherit(*stored, job);
-  OARLOCK_TRY(DecideTuning(stored, job));
+  DecideTuning(stored, job);
   OARLOCK_TRY(CompleteModel(stored, job));
   const pb::Optimizers given = job.optimizer();
   OARLOCK_TRY(CompleteOptimizers(job));

@@ -147,22 +147,20 @@ Status CheckExact(const pb::Job& job) {
 
 }  // namespace
 
-Status DecideTuning(const StoredJob* stored, pb::Job& job) {
+void DecideTuning(const StoredJob* stored, pb::Job& job) {
   pb::TrainConfig& train = *job.mutable_train();
-  if (train.tune() && job.model().has_program())
-    return Mistake("train.tune is for the built-in models; with model.program, leave it out");
+  // `oarlock init` writes the key, and its file must serve for the other jobs too.
   const bool can_tune = !job.model().has_program() && !IsByPartition(job.data());
   // A child that takes its parent's length takes the schedule that goes with it.
   const bool is_usual = !train.has_epochs() &&
                         (stored == nullptr || (!stored->is_resumed && stored->job.train().tune()));
   train.set_tune(can_tune && (train.has_tune() ? train.tune() : is_usual));
-  if (stored == nullptr || stored->is_resumed || !IsByPartition(job.data())) return OkStatus();
+  if (stored == nullptr || stored->is_resumed || !IsByPartition(job.data())) return;
   if (!train.has_slices()) train.set_slices(stored->job.train().slices());
   // The parent's was made for its own number of rows, and would wipe out what the days add.
   pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
   if (stored->job.train().tune() && HowGiven(sparse, "table_l2") == Given::kOmitted)
     sparse.clear_table_l2();
-  return OkStatus();
 }
 
 void CompleteScheduleKind(const StoredJob* stored, const pb::Optimizers& given, pb::Job& job) {

@@ -7,7 +7,7 @@
 namespace oarlock {
 
 // Writes out train.tune. It comes before all other rules, as several depend on it.
-Status DecideTuning(const StoredJob* stored, pb::Job& job);
+void DecideTuning(const StoredJob* stored, pb::Job& job);
 
 // Writes out schedule.decay, which other keys need. `given` are the optimizers without defaults.
 void CompleteScheduleKind(const StoredJob* stored, const pb::Optimizers& given, pb::Job& job);

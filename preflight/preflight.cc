@@ -5,6 +5,7 @@
 #include "data/formats/layout.h"
 #include "engine/plan/model_plan.h"
 #include "job/job_file.h"
+#include "kernels/registry.h"
 #include "preflight/course_checks.h"
 #include "preflight/job_model.h"
 #include "preflight/resume_checks.h"
@@ -51,9 +52,9 @@ StatusOr<JobPlan> Plan(const JobRequest& request, const OpRegistry& ops, Storage
                     : PlanStart(storage, request.is_restart, plan));
   OARLOCK_ASSIGN(config.eval_files, JobFiles(data, config.job_dir).Evaluated());
   OARLOCK_ASSIGN(config.model, ModelOfJob(ops, storage, config.job, resumed));
-  config.build_model = [&ops, own = config.model](const pb::Job& job) -> StatusOr<pb::Model> {
+  config.build_model = [own = config.model](const pb::Job& job) -> StatusOr<pb::Model> {
     if (job.model().has_program()) return own;
-    return BuiltInModelOfJob(ops, job);
+    return BuiltInModelOfJob(BuiltinOps(), job);
   };
   const StatusOr<ModelPlan> model = PlanModel(ops, config.model, data);
   OARLOCK_TRY(

@@ -32,7 +32,6 @@ struct JobPlan {
 };
 
 // Finds every mistake that can be found without training, and changes nothing in the job's folder.
-// `ops` must outlive the plan.
 StatusOr<JobPlan> Preflight(const JobRequest& request, const OpRegistry& ops, Storage& storage);
 
 // Makes the folder ready for the plan. The caller must know that no job runs there.

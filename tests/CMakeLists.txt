@@ -16,7 +16,7 @@ target_link_libraries(oarlock_tests PRIVATE oarlock_fuzz_support GTest::gtest_ma
 # The linker keeps the first copy of an inline function, and the tests' copies are not optimized.
 # With the product's libraries ahead of them, its code runs as it does in the program.
 set(product base proto settings framework kernels models data table metrics rpc checkpoint job paddle plan
-            restore step gpu pserver master trainer inference)
+            restore step tuning gpu pserver master trainer inference)
 list(TRANSFORM product REPLACE ".+" "$<TARGET_FILE:oarlock_\\0>")
 target_link_options(oarlock_tests PRIVATE -Wl,--whole-archive ${product} -Wl,--no-whole-archive)
 

@@ -13,7 +13,8 @@ namespace {
 
 constexpr size_t kMostMembers = 4;
 constexpr size_t kMostFound = 8;
-constexpr size_t kMostColumns = 32;  // That are combined with others.
+constexpr size_t kMostColumns = 32;         // That are combined with others.
+constexpr size_t kMostCrossedNumbers = 40;  // The distinct values of such a column of numbers.
 constexpr size_t kTriesOfEachSize = 500;
 constexpr size_t kShortlist = 48;
 // What a combination must save: far more than chance gives, and a share of the loss that shows.
@@ -144,12 +145,19 @@ class Search {
   std::vector<Combination> Run() {
     std::vector<int> usable = ColumnsByWorth();
     FitColumnsAlone();
+    for (int column = 0; column < std::ssize(columns_); ++column)
+      unfitted_nats_.push_back(model_.Weigh(SeenAlready(column)).nats);
     least_nats_ = std::max(kLeastNats, kLeastShareOfLoss * model_.LossNats());
     std::vector<Candidate> numbers;
     for (const int column : usable) {
       if (columns_[column].ranges.count > 0) numbers.push_back(Weighed({column}));
     }
     Pick(std::move(numbers));
+    // A network learns how a fine measurement acts with others better than a table does.
+    std::erase_if(usable, [&](int column) {
+      return columns_[column].ranges.count > 0 &&
+             columns_[column].values.count > kMostCrossedNumbers;
+    });
     usable.resize(std::min(usable.size(), kMostColumns));
     // A strong combination hides the weaker ones, so the search runs again without it.
     if (Pick(Crosses(usable))) Pick(Crosses(usable));
@@ -234,7 +242,8 @@ class Search {
   }
 
   Candidate Weighed(Combination members) {
-    const Evidence evidence = model_.Weigh(Combine(members));
+    Evidence evidence = model_.Weigh(Combine(members));
+    for (const int column : members) evidence.nats -= unfitted_nats_[column];
     return {std::move(members), evidence};
   }
 
@@ -254,6 +263,8 @@ class Search {
   const std::vector<SearchColumn>& columns_;
   size_t rows_;
   AdditiveModel model_;
+  // By column: what a longer fit of the columns alone would gain, which is no combination's merit.
+  std::vector<double> unfitted_nats_;
   double least_nats_ = 0;
   Codes combined_;
   std::vector<Combination> found_;

@@ -26,7 +26,7 @@ struct Fold {
 // A few held-out rows judge badly, so a small job holds out several parts in turn. A job that is
 // evaluated on its latest rows holds out the latest here too.
 std::vector<Fold> FoldsOf(const LoadedRows& rows, uint64_t seed) {
-  constexpr size_t kLeastHeld = 500;
+  constexpr size_t kLeastHeld = 1000;
   constexpr size_t kMostHeld = 50'000;
   std::vector<uint32_t> order(rows.size());
   std::iota(order.begin(), order.end(), 0);
@@ -143,7 +143,8 @@ int MostEpochs(const ModelPlan& plan, int64_t epoch_rows) {
 }  // namespace
 
 StatusOr<pb::StudyResult> RunTrial(const StudyEnv& env, const pb::StudyTask& task) {
-  constexpr int64_t kFirstSteps = 128;
+  constexpr int64_t kFirstRows =
+      20'000;  // That the first run trains, as a shorter one is all noise.
   constexpr int64_t kManyKeys = 2000;
   pb::StudyResult result;
   pb::Job& job = *result.mutable_job() = task.job();
@@ -160,10 +161,10 @@ StatusOr<pb::StudyResult> RunTrial(const StudyEnv& env, const pb::StudyTask& tas
 
   const std::vector<Fold> folds = FoldsOf(rows, job.train().seed());
   Runs runs(env, manifest, plan, rows, folds, task.epoch_rows());
-  const uint64_t epochs_for_steps = kFirstSteps * job.train().batch_size() / rows.size();
+  const uint64_t first_epochs = std::min<uint64_t>(kFirstRows / rows.size(), 16);
   const Ladder ladder{
       .first_epochs =
-          static_cast<int>(std::bit_floor(std::clamp<uint64_t>(epochs_for_steps, 2, most_epochs))),
+          static_cast<int>(std::bit_floor(std::clamp<uint64_t>(first_epochs, 2, most_epochs))),
       .most_epochs = most_epochs,
       .loss = [&](Rung rung, double bar) { return runs.Loss(rung, bar); },
       .tries_lax =

@@ -133,11 +133,13 @@ def dropout(
     is_test: bool = ...,
     dropout_implementation: str = ...,
     seed: int = ...,
+    run: int = ...,
     Out: Tensor | None = None,
     name: str | None = None,
 ) -> Tensor:
     """X times Mask, which is 0 with probability `dropout_prob`. A row's mask depends on `seed`
-    and on its entry in RowSeeds, or else its position.
+    and on its entry in RowSeeds, or else its position. Each `run` neighbouring numbers of a
+    row are dropped together.
     """
 
 def elementwise_add(

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 import torch_parity
+import yaml
 from harness import ROOT, Job, auc, oarlock
 
 
@@ -16,7 +17,13 @@ from harness import ROOT, Job, auc, oarlock
     [("movielens", "liked", 0.7818), ("adult", "high_income", 0.9017)],
 )
 def test_public_data_reaches_the_reference_auc(public_data, tmp_path, name, label, reference):
-    job = Job(public_data / name / "job.yaml", tmp_path / "out")
+    settings = yaml.safe_load((public_data / name / "job.yaml").read_text())
+    data = settings["data"]
+    data |= {part: str(public_data / name / data[part][0]) for part in ("train", "eval")}
+    # As the reference has them.
+    data["dense"] = [{"name": column, "transform": "log1p"} for column in data.get("dense", [])]
+    (tmp_path / "job.yaml").write_text(yaml.safe_dump(settings))
+    job = Job(tmp_path / "job.yaml", tmp_path / "out")
     result = job.train(trainers=2, pservers=2)["eval"]
     assert result["auc"] == pytest.approx(reference, abs=0.005)
 
@@ -31,7 +38,7 @@ def test_public_data_reaches_the_reference_auc(public_data, tmp_path, name, labe
         assert other["auc"] == pytest.approx(result["auc"], abs=0.001)
 
 
-@pytest.mark.parametrize(("name", "least"), [("movielens", 0.775), ("adult", 0.895)])
+@pytest.mark.parametrize(("name", "least"), [("movielens", 0.781), ("adult", 0.926)])
 def test_a_job_with_only_data_and_columns_is_good(public_data, tmp_path, name, least):
     job = Job(public_data / name / "job.yaml", tmp_path / "out")
     assert job.train(model="null", optimizer="null", train="null")["eval"]["auc"] >= least

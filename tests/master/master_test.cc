@@ -78,6 +78,7 @@ class MasterTest : public testing::Test {
     )");
     const JobRequest request{job_file, {}, dir_.path() + "/out", trainers, 1};
     config_ = Must(Preflight(request, BuiltinOps(), storage_)).config;
+    config_.build_model = nullptr;  // The members here make no study.
     master_ = std::make_unique<DrivenMaster>(Must(Master::Start(config_, &storage_, &clock_)));
   }
 

@@ -33,6 +33,7 @@ class PhaseTest : public testing::Test {
     )");
     const JobRequest request{job_file, settings, dir_.path() + "/out", 2, 1};
     config_ = Must(Preflight(request, BuiltinOps(), storage_)).config;
+    config_.build_model = nullptr;  // The members here make no study.
     folder_ = std::make_unique<MasterFolder>(&config_, &storage_, &clock_);
     run_ =
         std::make_unique<JobRun>(&config_, folder_.get(), &clock_, Must(folder_->store().Claim()),

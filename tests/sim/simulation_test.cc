@@ -168,6 +168,10 @@ TEST_F(SimulationTest, SeededFaultsAndOtherPserversLeaveTheSameBits) {
   ExpectTheCalmModel({}, kRough);
 }
 
+TEST_F(SimulationTest, SeededFaultsLeaveTheSameBitsWhenTheJobTunesItself) {
+  ExpectTheCalmModel({"train.tune=true"}, kRough);
+}
+
 TEST_F(SimulationTest, SeededFaultsLeaveTheSameBitsWhenTheLatestRowsAreHeldOut) {
   ExpectTheCalmModel({"data.eval=null", "data.eval_fraction=0.25", "data.eval_time=n",
                       "evaluation.keep_best=true", "evaluation.every_epochs=2"},

@@ -113,6 +113,7 @@ void AddDnnCases(Random& random, int64_t rows, std::vector<OpCase>& cases) {
                 norm({rows, 3, 2, 2}, {{"momentum", 0.5F}}),
                 norm({rows, 3, 2}, {{"use_global_stats", true}}),
                 {Dropout(x, "downgrade_in_infer", {{"seed", 3}}), {{"x", floats({rows, 5})}}},
+                {Dropout(x, "upscale_in_train", {{"run", 2}}), {{"x", floats({rows, 5})}}},
                 {Dropout({{"X", {"x"}}, {"RowSeeds", {"seeds"}}}, "upscale_in_train",
                          {{"dropout_prob", 0.3F}}),
                  {{"x", floats({rows, 2, 3})}, {"seeds", RandomIds(random, rows, 1000, 1, 1)}}}});

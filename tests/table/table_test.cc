@@ -43,6 +43,25 @@ class TableTest : public testing::Test {
   std::vector<uint32_t> rows_;
 };
 
+TEST_F(TableTest, ARowPaysThePenaltyOfTheStepsThatItMissed) {
+  pb::OptimizerConfig config;
+  config.set_type("sgd");
+  config.set_lr(1);
+  config.set_table_l2(0.125);
+  Table table("t", 1, Must(Optimizer::Create(config)), 1, 0);
+  const auto step = [&](uint64_t key, float gradient) {
+    Read(table, {key}, Missing::kZeros);
+    Must(table.Apply(table.optimizer().ForStep(table.steps(), 1), Keys{key},
+                     std::vector<uint32_t>{9}, rows_, std::vector{gradient}, pool_));
+  };
+  step(1, -8);
+  step(2, 0);
+  step(2, 0);
+  EXPECT_EQ(Read(table, {1}, Missing::kZeros)[0], 8);
+  step(1, 0);
+  EXPECT_EQ(Read(table, {1}, Missing::kZeros)[0], 8 - 3 * 0.125 * 8);
+}
+
 TEST_F(TableTest, AgreesWithAMapAsItGrows) {
   Table table("t", 1, UnitSgd(), 1, 0);
   std::map<uint64_t, float> expected;

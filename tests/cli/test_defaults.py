@@ -1,0 +1,155 @@
+"""A job that names only its data and its columns gets a good model, or says that it has not."""
+
+import json
+import math
+import random
+
+import pytest
+import yaml
+from harness import Job, auc, oarlock, write_csv
+
+
+def chance(logit):
+    return 1 / (1 + math.exp(-logit))
+
+
+def bare_job(folder, header, train, test, columns):
+    folder.mkdir(exist_ok=True)
+    write_csv(folder / "train.csv", train, header)
+    write_csv(folder / "test.csv", test, header)
+    file = folder / "job.yaml"
+    file.write_text(f"data: {{train: train.csv, eval: test.csv, label: y, {columns}}}\n")
+    return Job(file, folder / "out")
+
+
+def used(job):
+    return yaml.safe_load((job.out / "job.used.yaml").read_text())
+
+
+@pytest.fixture
+def crossed(tmp_path):
+    """The label follows the parity of three columns, one of which holds numbers."""
+    rng = random.Random(1)
+
+    def row():
+        a, b, c, d = (rng.randrange(4) for _ in range(4))
+        return f"{int(rng.random() < (0.9 if (a + b + c) % 2 else 0.1))},a{a},b{b},{c},d{d}"
+
+    rows = [row() for _ in range(3000)]
+    return bare_job(tmp_path, "y,a,b,c,d", rows[:2000], rows[2000:], "dense: c, sparse: [a, b, d]")
+
+
+def test_a_cross_is_found_trained_on_all_rows_and_served(crossed, tmp_path):
+    summary = crossed.train()
+    assert summary["found_features"] == ["a*b*c.value", "c.value"]
+    assert summary["eval"]["auc"] > 0.87
+    assert summary["rows_trained"] == 2000 * summary["trial"]["epochs"]
+    oarlock("export", crossed.out, "--out", tmp_path / "export")
+    scores = oarlock("predict", tmp_path / "export", tmp_path / "test.csv").stdout.split()
+    labels = [int(line[0]) for line in (tmp_path / "test.csv").read_text().splitlines()[1:]]
+    assert auc(labels, list(map(float, scores))) == pytest.approx(summary["eval"]["auc"], abs=1e-3)
+
+
+def test_the_choices_depend_on_nothing_but_the_job(crossed, tmp_path):
+    first = crossed.train(train__exact="true")
+    spread = crossed.at("spread").train(trainers=2, pservers=2, train__exact="true")
+    assert (spread["trial"], spread["model_digest"]) == (first["trial"], first["model_digest"])
+
+    stopped = crossed.at("stopped")
+    assert stopped.train(train__exact="true", train__max_steps=7)["steps"] == 7
+    assert stopped.train()["model_digest"] == first["model_digest"]
+
+    again = Job(crossed.out / "job.used.yaml", tmp_path / "again").train()
+    assert again["model_digest"] == first["model_digest"]
+    assert "trial" not in again
+
+
+def test_a_warm_start_goes_on_with_what_its_parent_chose(crossed):
+    parent = crossed.train()
+    child = crossed.at("child")
+    assert child.train(train__init_from=crossed.out, train__max_steps=0)["eval"] == parent["eval"]
+    for section in ("model", "optimizer", "schedule"):
+        assert used(child)[section] == used(crossed)[section]
+    assert used(child)["train"]["epochs"] == parent["trial"]["epochs"]
+
+
+def test_what_the_job_file_gives_is_left_alone(crossed):
+    given = "{type: adagrad, lr: 0.03}"
+    crossed.train(optimizer__sparse=given, model__hidden="[5]", data__find_features="false")
+    settings = used(crossed)
+    sparse = settings["optimizer"]["sparse"]
+    assert (sparse["lr"], sparse["initial_accumulator"], sparse["table_l2"]) == (0.03, 1e-4, 0)
+    assert not sparse.get("summed")
+    assert settings["schedule"]["decay"] == "none"
+    assert settings["model"]["hidden"] == [5]
+    assert [feature["name"] for feature in settings["data"]["sparse"]] == ["a", "b", "d"]
+
+
+@pytest.mark.parametrize("model", ["lr", "deepfm"])
+def test_neither_the_units_of_a_label_nor_those_of_a_number_matter(tmp_path, model):
+    def rmse(scale, shift):
+        rng = random.Random(2)
+        points = [(rng.random(), rng.randrange(10), rng.gauss(0, 0.1)) for _ in range(2000)]
+        rows = [
+            f"{(math.sin(6 * x) + shop / 5 + noise) * scale + shift},{x * scale + shift},s{shop}"
+            for x, shop, noise in points
+        ]
+        columns = "objective: regression, dense: x, sparse: shop"
+        job = bare_job(tmp_path / str(scale), "y,x,shop", rows[:1500], rows[1500:], columns)
+        return job.train(model__type=model)["eval"]["rmse"] / scale
+
+    assert rmse(1e-4, 0) < 0.125
+    assert rmse(3e4, 2e5) < 0.125
+
+
+def test_an_untrained_model_predicts_the_base_rate(tmp_path):
+    rows = [f"{int(i % 50 == 0)},u{i % 7}" for i in range(5000)]
+    job = bare_job(tmp_path, "y,user", rows, rows, "sparse: user")
+    figures = job.train(model__type="lr", train__epochs=1, train__max_steps=0)["eval"]
+    assert figures["calibration"] == pytest.approx(1, abs=0.01)
+    entropy = -0.02 * math.log(0.02) - 0.98 * math.log(0.98)
+    assert figures["constant_logloss"] == pytest.approx(entropy)
+
+
+def test_a_rare_key_learns_as_much_at_any_batch_size(tmp_path):
+    rows = [f"{i % 2},k{i}" for i in range(4096)]
+    job = bare_job(tmp_path, "y,key", rows, rows, "sparse: key")
+    small, large = (
+        job.at(str(size)).train(model__type="lr", train__epochs=1, train__batch_size=size)["eval"]
+        for size in (32, 4096)
+    )
+    assert large["logloss"] < 0.64
+    assert large["logloss"] == pytest.approx(small["logloss"], abs=0.01)
+
+
+@pytest.mark.parametrize("column", [0, 1], ids=["label", "user"])
+def test_a_sorted_log_is_mixed_and_gives_the_shuffled_result(tmp_path, column):
+    rng = random.Random(3)
+    effects = [rng.gauss(0, 1) for _ in range(60)]
+    users = [rng.randrange(60) for _ in range(60_000)]
+    rows = [f"{int(rng.random() < chance(effects[user] - 4))},u{user}" for user in users]
+    train, test = rows[:40_000], rows[40_000:]
+    mixed = bare_job(tmp_path / "mixed", "y,user", train, test, "sparse: user")
+    train = sorted(train, key=lambda row: row.split(",")[column])
+    ordered = bare_job(tmp_path / "sorted", "y,user", train, test, "sparse: user")
+    expected, found = mixed.train()["eval"], ordered.train()["eval"]
+    assert used(mixed)["train"]["slices"] == 1 < used(ordered)["train"]["slices"]
+    assert found["auc"] == pytest.approx(expected["auc"], abs=0.01)
+    assert found["calibration"] == pytest.approx(expected["calibration"], abs=0.06)
+
+
+def test_a_model_that_is_worse_than_a_constant_is_named_and_not_exported(tmp_path):
+    train = [f"{i % 2},k{i % 2}" for i in range(400)]
+    test = [f"{1 - i % 2},k{i % 2}" for i in range(400)]
+    job = bare_job(tmp_path, "y,key", train, test, "sparse: key")
+    summary = job.train(model__type="lr", train__epochs=2, train__batch_size=16)
+    assert "clearly worse than a constant" in summary["eval"]["poor"]
+    assert summary["eval"]["poor"] in summary["warnings"]
+    refusal = oarlock("export", job.out, "--out", tmp_path / "export", status=2).stderr
+    assert f"{job.out}@{summary['steps']}" in refusal
+    assert not (tmp_path / "export").exists()
+    oarlock("export", f"{job.out}@{summary['steps']}", "--out", tmp_path / "export")
+
+    # Two wrong rows may be chance.
+    few = write_csv(tmp_path / "few.csv", test[:2], "y,key")
+    assert "poor" not in json.loads(oarlock("eval", job.out, few, "--json").stdout)
