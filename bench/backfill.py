@@ -32,7 +32,7 @@ def first_step_seconds(program: Path, work: Path, partitions: int) -> float:
     entries = f"{{0..{partitions - 1}}}.tsv"
     job = {
         "data": {"train": entries, "order": "by_partition", "eval": "test", "format": "criteo"},
-        "train": {"batch_size": 1024, "max_steps": 50},
+        "train": {"epochs": 1, "batch_size": 1024, "max_steps": 50},
     }
     return train(program, work, job, ["--trainers=2", "--pservers=2"]).first_step_seconds
 

@@ -49,7 +49,7 @@ class Contest:
         job = {
             "data": {"train": ["train.tsv"], "eval": ["test.tsv"], "format": "criteo"},
             "model": deepfm(self.model) if self.model in HIDDEN else {"type": self.model},
-            "train": {"batch_size": BATCH * self.trainers},
+            "train": {"epochs": 1, "batch_size": BATCH * self.trainers},
         }
         options = ["--device=cpu", f"--trainers={self.trainers}", f"--pservers={self.pservers}"]
         return train(program.absolute(), work, job, options, sample_memory=sample_memory)

@@ -74,6 +74,6 @@ class Runner:
         job = {
             "data": {"train": "train", "eval": "test", "format": "criteo"},
             "model": {"type": "deepfm", "embedding_dim": DIM, "hidden": self.args.hidden},
-            "train": {"batch_size": self.args.batch, **settings},
+            "train": {"epochs": 1, "batch_size": self.args.batch, **settings},
         }
         return self.launch(name, job, [*options, "--trace"]), phases.read(self.work / "out")

@@ -70,7 +70,7 @@ def save_and_load(workload: Workload, least_bytes: float) -> dict[str, Footprint
         settings = {
             "data": {"train": [str(rows)], "format": "criteo"},
             "model": {"type": "fm", "embedding_dim": EMBEDDING_DIM},
-            "train": {"batch_size": STEP_ROWS, **train},
+            "train": {"epochs": 1, "batch_size": STEP_ROWS, **train},
             "checkpoint": {"every_seconds": workload.scale},
         }
         # The job must end first, as the sampler waits for its pserver.

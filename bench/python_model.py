@@ -52,7 +52,7 @@ def compare(work: Path, name: str, trainers: int, pservers: int, rounds: int) ->
         job = {
             "data": {"train": ["train.tsv"], "eval": ["test.tsv"], "format": "criteo"},
             "model": model,
-            "train": {"batch_size": BATCH * trainers},
+            "train": {"epochs": 1, "batch_size": BATCH * trainers},
         }
         options = ["--device=cpu", f"--trainers={trainers}", f"--pservers={pservers}"]
         result = train(OARLOCK, work, job, options)

@@ -61,7 +61,7 @@ class Bench:
         return result
 
     def train(self, path: Path, rows: int, trainers: int) -> Trained:
-        job = self.job(path) | {"train": {"batch_size": 8192}}
+        job = self.job(path) | {"train": {"epochs": 1, "batch_size": 8192}}
         start = time.monotonic()
         with launch(self.program, self.folder / "job", job, trainers, pservers=1) as live:
             status = live.await_status("a trainer", lambda now: bool(now.process("trainer", 0)))

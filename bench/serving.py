@@ -78,7 +78,7 @@ class Bench:
         settings = {
             "data": {"train": [str(self.work / "train.tsv")], "format": "criteo"},
             "model": deepfm("sparse-heavy"),
-            "train": {"batch_size": BATCH},
+            "train": {"epochs": 1, "batch_size": BATCH},
         }
         return train(settings, self.folder / "job")
 
@@ -117,7 +117,7 @@ class Bench:
             "model": {"type": "fm", "embedding_dim": EMBEDDING_DIM},
             # It has no state, which halves the job's memory and checkpoint.
             "optimizer": {"sparse": {"type": "sgd", "lr": 0.01}},
-            "train": {"batch_size": STEP_ROWS},
+            "train": {"epochs": 1, "batch_size": STEP_ROWS},
             "checkpoint": {"every_seconds": 1e6},
         }
         job = train(settings, self.folder / "large-job")

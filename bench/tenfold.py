@@ -45,7 +45,7 @@ def measure(workload: Workload, rounds: int) -> list[bool]:
         job = {
             "data": {"train": [str(rows)], "format": "criteo"},
             "model": deepfm("sparse-heavy"),
-            "train": {"batch_size": BATCH * trainers},
+            "train": {"epochs": 1, "batch_size": BATCH * trainers},
         }
         with launch(workload.program, workload.folder / "job", job, trainers, pservers) as live:
             summary = live.summary()

@@ -50,7 +50,7 @@ class Workload:
         return {
             "data": {"train": [str(self.rows(self.epoch_steps))], "format": "criteo"},
             "model": deepfm("sparse-heavy"),
-            "train": {"batch_size": 16384, "epochs": epochs},
+            "train": {"epochs": 1, "batch_size": 16384, "epochs": epochs},
         }
 
     def launch(
@@ -70,7 +70,7 @@ class Workload:
         job = {
             "data": data,
             "model": deepfm("sparse-heavy"),
-            "train": {"batch_size": STEP_ROWS, **train},
+            "train": {"epochs": 1, "batch_size": STEP_ROWS, **train},
             "checkpoint": {"every_seconds": checkpoint_seconds},
         }
         return launch(self.program, self.folder / "job", job, trainers, 2, flags=flags)

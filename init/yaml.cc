@@ -167,8 +167,7 @@ std::string Model(const InitPlan& plan) {
   const pb::ModelConfig& model = plan.model;
   const size_t row_bytes = RowRecord::kHeaderBytes +
                            2 * sizeof(float) * (model.embedding_dim() + 1) +
-                           2 * sizeof(RowIndex::Slot) +
-(plan.is_small ? 2 * sizeof(float) : 0);
+                           2 * sizeof(RowIndex::Slot) + (plan.is_small ? 2 * sizeof(float) : 0);
   const std::string memory =
       Cat("Table memory: about ", ByteSize(1.0 * plan.table_rows * row_bytes), ", for ",
           Count(plan.table_rows, "key"));

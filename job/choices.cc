@@ -34,7 +34,8 @@ void Regularize(int64_t epoch_rows, pb::Job& job) {
   pb::ModelConfig& model = *job.mutable_model();
   const bool has_layers = HasHiddenLayers(model.type());
   // Pairs of vectors alone learn too slowly while some are dropped.
-  if (has_layers && !model.has_feature_dropout()) model.set_feature_dropout(kFeatureDropout);
+  if (has_layers && !model.has_feature_dropout() && !job.optimizer().sparse().has_lr())
+    model.set_feature_dropout(kFeatureDropout);
   if (pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse(); !sparse.has_lr()) {
     sparse.set_lr(kTableRate);
     if (!sparse.has_table_l2()) sparse.set_table_l2(UsualTableL2(model, epoch_rows));

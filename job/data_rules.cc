@@ -181,9 +181,10 @@ Status CompleteFinding(const FormatTraits& format, const StoredJob* stored, pb::
   if (data.find_features() && is_own)
     return Mistake("data.find_features is for the built-in models, and not for model.program");
   if (!data.has_find_features()) {
-    data.set_find_features(!is_own &&
-                           (stored != nullptr ? stored->job.data().find_features()
-                                              : job.train().tune() && format.dense_columns == 0));
+    data.set_find_features(!is_own && (stored != nullptr ? stored->job.data().find_features()
+                                                         : job.train().tune() &&
+                                                               job.optimizer().sparse().summed() &&
+                                                               format.dense_columns == 0));
   }
   if (stored != nullptr && data.find_features()) TakeFoundFeatures(stored->job.data(), data);
   return OkStatus();

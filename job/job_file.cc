@@ -6,6 +6,7 @@
 #include "job/data_rules.h"
 #include "job/feature_rules.h"
 #include "job/job_yaml.h"
+#include "job/label_rules.h"
 #include "job/model_rules.h"
 #include "job/paths.h"
 #include "job/training_rules.h"
@@ -24,6 +25,7 @@ Status ApplyRules(Storage& storage, const JobContext& context, const StoredJob* 
   const pb::Optimizers given = job.optimizer();
   OARLOCK_TRY(CompleteOptimizers(job));
   OARLOCK_TRY(CompleteData(storage, context, stored, job));
+  if (stored == nullptr && IsSpeltOut(given)) StartAtEvenOdds(job);
   CompleteScheduleKind(stored, given, job);
   OARLOCK_TRY(CheckNeeds(job));
   OARLOCK_TRY(CompleteTraining(stored, job));

@@ -137,6 +137,16 @@ Status CompleteLabels(const FormatTraits& format, const StoredJob* stored, pb::J
   return CompletePartialLabels(stored != nullptr && stored->is_resumed, job);
 }
 
+void StartAtEvenOdds(pb::Job& job) {
+  pb::DataConfig& data = *job.mutable_data();
+  if (job.model().has_program() || !data.label_mean().empty() ||
+      std::ranges::count(data.objective(), pb::OBJECTIVE_KIND_REGRESSION) > 0)
+    return;
+  const double classes = IsMulticlass(data) ? data.classes_size() : 2;
+  data.mutable_label_mean()->Resize(PredictedCount(data), 1 / classes);
+  data.mutable_label_stddev()->Resize(PredictedCount(data), 1);
+}
+
 Status FindClasses(Storage& storage, const JobContext& context, pb::DataConfig& data) {
   if (!IsMulticlass(data) || !data.classes().empty()) return OkStatus();
   OARLOCK_ASSIGN(const Paths files, JobFiles(data, context.job_dir).First());

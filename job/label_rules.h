@@ -14,4 +14,7 @@ Status CompleteLabels(const FormatTraits& format, const StoredJob* stored, pb::J
 // that a sample missed could never be learned.
 Status FindClasses(Storage& storage, const JobContext& context, pb::DataConfig& data);
 
+// Has a built-in model for classes start as if all were equally common. The classes must be known.
+void StartAtEvenOdds(pb::Job& job);
+
 }  // namespace oarlock

@@ -112,12 +112,11 @@ void CloseModelAndOptimizers(pb::Job& job) {
 }
 
 void ChooseType(const char* usual, pb::OptimizerConfig& config) {
-  const bool is_spelt_out = (config.has_type() && config.has_lr()) ||
-                            config.has_initial_accumulator() || config.has_summed();
+  const bool is_decided = IsSpeltOut(config) || config.has_initial_accumulator();
   if (!config.has_type()) config.set_type(usual);
   // FTRL's own terms are in the units of the gradient, as the accumulator is.
   const bool has_terms = config.type() == "ftrl" && config.l1() + config.l2() + config.beta() > 0;
-  if (!is_spelt_out && !has_terms && Accumulates(config)) config.set_summed(true);
+  if (Accumulates(config) && !config.has_summed()) config.set_summed(!is_decided && !has_terms);
 }
 
 }  // namespace oarlock

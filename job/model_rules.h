@@ -10,6 +10,14 @@ namespace oarlock {
 // job that starts afresh. train.tune must be decided.
 Status CompleteModel(const StoredJob* stored, pb::Job& job);
 
+// Whether the job file gives an optimizer's type and rate, and so asks for just that mathematics.
+inline bool IsSpeltOut(const pb::OptimizerConfig& given) {
+  return given.has_type() && given.has_lr();
+}
+inline bool IsSpeltOut(const pb::Optimizers& given) {
+  return IsSpeltOut(given.dense()) || IsSpeltOut(given.sparse());
+}
+
 // Gives an optimizer with no type the `usual` one, and decides `summed`.
 void ChooseType(const char* usual, pb::OptimizerConfig& config);
 

@@ -5,6 +5,7 @@
 #include <absl/strings/str_join.h>
 
 #include "checkpoint/tables.h"
+#include "job/model_rules.h"
 #include "proto/features.h"
 #include "settings/checks.h"
 #include "settings/given.h"
@@ -166,12 +167,9 @@ void DecideTuning(const StoredJob* stored, pb::Job& job) {
 void CompleteScheduleKind(const StoredJob* stored, const pb::Optimizers& given, pb::Job& job) {
   pb::ScheduleConfig& schedule = *job.mutable_schedule();
   if (schedule.has_decay()) return;
-  const auto is_spelt_out = [](const pb::OptimizerConfig& config) {
-    return config.has_type() && config.has_lr();
-  };
   const bool suits = stored != nullptr
                          ? !stored->is_resumed && stored->job.schedule().decay() != pb::DECAY_NONE
-                         : !is_spelt_out(given.dense()) && !is_spelt_out(given.sparse());
+                         : !IsSpeltOut(given);
   const bool decays = job.train().tune() && suits && !schedule.has_plateau_factor();
   schedule.set_decay(decays ? pb::DECAY_LINEAR : pb::DECAY_NONE);
   // The latest rows come last, and must still be learned.

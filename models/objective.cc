@@ -115,10 +115,11 @@ void StartAtBaseRate(Layers& layers, const pb::DataConfig& data, const std::stri
   for (int i = 0; i < data.label_mean_size(); ++i) {
     if (label && i != *label && !IsMulticlass(data)) continue;
     const double share = std::clamp(data.label_mean(i), kLeastShare, 1 - kLeastShare);
-    const double odds = IsMulticlass(data) ? share : share / (1 - share);
+    const double odds = IsMulticlass(data) ? share * data.classes_size() : share / (1 - share);
     values.push_back(IsRegression(data, i) ? 0 : static_cast<float>(std::log(odds)));
   }
-  layers.StartAt(bias, values);
+  if (std::ranges::any_of(values, [](float value) { return std::abs(value) > kLeastShare; }))
+    layers.StartAt(bias, values);
 }
 
 Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::string& outputs) {

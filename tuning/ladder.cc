@@ -28,7 +28,12 @@ class Climber {
   }
 
  private:
-  double Bar(double gain) const { return losses_.at(best_) * (1 - gain); }
+  double Bar(double gain) const {
+    // Where the labels are certain, the loss falls by the same share for ever.
+    constexpr double kLeastLoss = 0.1;
+    const double loss = losses_.at(best_);
+    return std::min(loss * (1 - gain), loss - kLeastLoss * gain);
+  }
 
   Status Try(Rung rung, double bar, bool may_double) {
     may_double &= 2 * rung.epochs <= ladder_.most_epochs;

@@ -16,7 +16,7 @@ data:
   dense: [{{name: n, transform: standardize}}]
   sparse: [user, item, {{name: tags, split: "|"}}]
 model: {{embedding_dim: 4, hidden: [16, 8]}}
-train: {{batch_size: 100}}
+train: {{epochs: 1, batch_size: 100}}
 """
 
 

@@ -80,7 +80,7 @@ data:
   dense: [n]
   sparse: [user, item, {name: tags, split: "|"}]
 model: {embedding_dim: 4, hidden: [16, 8]}
-train: {batch_size: 100}
+train: {epochs: 1, batch_size: 100}
 """
 
 

@@ -84,11 +84,24 @@ def write_job(folder, name):
         {"name": "history", "raw": True, "split": "|", "share": "item"},
     ]
     data = CASES[name]["data"]
+    data = data | {"dense": [{"name": n, "transform": "log1p"} for n in data.get("dense", [])]}
+    if "regression" in objectives(data):  # PyTorch's model learns the labels as they are.
+        data |= {"label_mean": [0.5 * (kind == "binary") for kind in objectives(data)]}
+        data |= {"label_stddev": [1] * len(data["label"])}
     job = {
         "data": {"train": "train.csv", "sparse": sparse, "objective": objectives(data), **data},
         "model": CASES[name]["model"],
-        "optimizer": {"dense": {"lr": DENSE_LR}, "sparse": {"lr": SPARSE_LR}},
-        "train": {"batch_size": BATCH, "lanes": LANES, "shuffle": False, "log_steps": 1},
+        "optimizer": {
+            "dense": {"type": "adam", "lr": DENSE_LR},
+            "sparse": {"type": "adagrad", "lr": SPARSE_LR},
+        },
+        "train": {
+            "epochs": 1,
+            "batch_size": BATCH,
+            "lanes": LANES,
+            "shuffle": False,
+            "log_steps": 1,
+        },
     }
     (folder / "job.json").write_text(json.dumps(job))
     return Job(folder / "job.json", folder / "out")

@@ -74,7 +74,7 @@ def make_job(folder, rows, data, **sections):
     job = {
         "data": {"train": ["train.csv"], "label": "clicked"} | data,
         "model": {"embedding_dim": 4, "hidden": [8], "init_stddev": 0.2},
-        "train": {"batch_size": 50},
+        "train": {"epochs": 1, "batch_size": 50},
     }
     (folder / "job.json").write_text(json.dumps(job | sections))
     return Job(folder / "job.json", folder / "out")

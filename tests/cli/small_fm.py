@@ -20,7 +20,7 @@ data:
   dense: [{{name: x, transform: none}}]
   sparse: [{{name: user, raw: true}}, {{name: item, raw: true}}]
 model: {{type: fm, embedding_dim: {DIM}, init_stddev: 0.5}}
-train: {{batch_size: {BATCH}, lanes: 4, shuffle: false}}
+train: {{epochs: 1, batch_size: {BATCH}, lanes: 4, shuffle: false}}
 """
 
 

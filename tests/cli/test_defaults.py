@@ -78,7 +78,11 @@ def test_what_the_job_file_gives_is_left_alone(crossed):
     crossed.train(optimizer__sparse=given, model__hidden="[5]", data__find_features="false")
     settings = used(crossed)
     sparse = settings["optimizer"]["sparse"]
-    assert (sparse["lr"], sparse["initial_accumulator"], sparse["table_l2"]) == (0.03, 1e-4, 0)
+    assert (sparse["lr"], float(sparse["initial_accumulator"]), sparse["table_l2"]) == (
+        0.03,
+        1e-4,
+        0,
+    )
     assert not sparse.get("summed")
     assert settings["schedule"]["decay"] == "none"
     assert settings["model"]["hidden"] == [5]

@@ -16,7 +16,7 @@ model: {type: lr, init_stddev: 0}
 optimizer:
   dense: {type: sgd, lr: 0}
   sparse: {type: sgd, lr: 1}
-train: {batch_size: 256}
+train: {epochs: 1, batch_size: 256}
 """
 EDGE_IDS = [0, 2**32, 2**53 + 1, 2**63, 2**64 - 1]
 

@@ -13,7 +13,7 @@ from harness import PATIENCE_SECONDS, Job, oarlock, pids, write_csv
 STREAM_JOB = """
 data: {train: [stream.csv], eval: [stream.csv], label: y, sparse: [{name: id, raw: true}, kind]}
 model: {embedding_dim: 4, hidden: [8]}
-train: {batch_size: 200, lanes: 4, shuffle: false}
+train: {epochs: 1, batch_size: 200, lanes: 4, shuffle: false}
 """
 ROWS, ROW_BYTES, PARTITIONS = 40_000, 80, 1024
 EVERYTHING = (

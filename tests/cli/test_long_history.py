@@ -9,7 +9,7 @@ from harness import click_rows, oarlock, write_csv
 JOB = """
 data: {order: by_partition, label: y, sparse: [user, item]}
 model: {type: lr}
-train: {batch_size: 50}
+train: {epochs: 1, batch_size: 50}
 """
 
 

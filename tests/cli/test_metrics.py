@@ -20,7 +20,7 @@ data:
   sparse: [kind]
 model: {{type: lr}}
 optimizer: {{dense: {{lr: 0.05}}, sparse: {{lr: 0.3}}}}
-train: {{batch_size: 500}}
+train: {{epochs: 1, batch_size: 500}}
 """
 
 

@@ -172,7 +172,7 @@ def test_a_trace_has_each_phase_of_each_step(job):
 
 
 def test_a_trace_ends_after_2000_steps(job):
-    job.train(train="{trace: true, batch_size: 4}", model__type="lr")
+    job.train(train="{trace: true, epochs: 1, batch_size: 4}", model__type="lr")
     assert job.summary()["steps"] > 2500
     assert len({span["args"]["step"] for span in spans_by_track(job)["trainer 0"]}) == 2000
 

@@ -21,7 +21,7 @@ JOB = f"""
 data:
   train: [train.csv]
   label: y
-  dense: [n]
+  dense: [{{name: n, transform: log1p}}]
   sparse:
     - {{name: user, raw: true}}
     - {{name: item, raw: true}}
@@ -30,7 +30,7 @@ model: {{type: deepfm, embedding_dim: {DIM}, hidden: [32, 16], init_stddev: 0.1}
 optimizer:
   dense: {{type: adam, lr: 0.003}}
   sparse: {{type: adagrad, lr: 0.05}}
-train: {{batch_size: {BATCH}, lanes: 4, shuffle: false}}
+train: {{epochs: 1, batch_size: {BATCH}, lanes: 4, shuffle: false}}
 """
 
 

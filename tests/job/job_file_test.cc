@@ -64,7 +64,9 @@ TEST_F(JobFileTest, AnOverrideChangesOnlyItsKey) {
   EXPECT_FALSE(job.train().has_max_steps());
   EXPECT_THAT(job.model().hidden(), testing::ElementsAre(7));
   EXPECT_EQ(job.data().delimiter(), "|");
-  EXPECT_EQ(Must(Load("model: {hidden: [1]}", {"model=null"})).model().hidden_size(), 2);
+  EXPECT_EQ(
+      Must(Load("model: {hidden: [1]}", {"model=null", "train.epochs=1"})).model().hidden_size(),
+      2);
 }
 
 TEST_F(JobFileTest, CriteoNeedsNothingButItsFiles) {

@@ -15,7 +15,8 @@ class ModelSettingsTest : public testing::Test {
     return LoadJobFile(storage_, dir_.Write("job.yaml", text), {});
   }
   StatusOr<pb::Job> Load(const std::string& model) {
-    return LoadText("data: {train: a.csv, label: y, sparse: [p]}\nmodel: {" + model + "}");
+    return LoadText("data: {train: a.csv, label: y, sparse: [p]}\ntrain: {epochs: 1}\nmodel: {" +
+                    model + "}");
   }
 
   TempDir dir_;
@@ -44,6 +45,8 @@ TEST_F(ModelSettingsTest, OnlyTheKeysInUseAreWrittenOutAndTheyReadBack) {
     rest.clear_hidden();
     rest.clear_init_stddev();
     rest.clear_program();
+    EXPECT_EQ(rest.feature_dropout(), 0);
+    rest.clear_feature_dropout();
     EXPECT_EQ(rest.ShortDebugString(), expected) << model;
   }
 }

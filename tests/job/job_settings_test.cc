@@ -51,7 +51,7 @@ class JobSettingsTest : public testing::Test {
 constexpr const char* kJob = R"(
   data: {train: train.csv, eval: test.csv, label: clicked, dense: [price], sparse: [user, item]}
   model: {embedding_dim: 4, hidden: [8]}
-  train: {batch_size: 100}
+  train: {epochs: 1, batch_size: 100}
 )";
 constexpr const char* kJobWithoutEvaluation = R"(
   data: {train: train.csv, label: clicked, dense: [price], sparse: [item]}

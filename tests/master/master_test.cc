@@ -72,7 +72,7 @@ class MasterTest : public testing::Test {
     dir_.Write("rows.csv", "y,a\n1,x\n");
     const std::string job_file = dir_.Write("job.yaml", R"(
       data: {train: rows.csv, label: y, sparse: [a]}
-      train: {batch_size: 4, lanes: 4}
+      train: {epochs: 1, batch_size: 4, lanes: 4}
       checkpoint: {every_steps: 4}
       recovery: {silence_seconds: 2, grace_seconds: 10, step_seconds: 50}
     )");

@@ -28,7 +28,7 @@ class PhaseTest : public testing::Test {
     dir_.Write("eval.csv", "y,a\n1,x\n");
     const std::string job_file = dir_.Write("job.yaml", R"(
       data: {train: day0.csv, label: y, sparse: [a]}
-      train: {batch_size: 4, lanes: 4}
+      train: {epochs: 1, batch_size: 4, lanes: 4}
       checkpoint: {every_steps: 4}
     )");
     const JobRequest request{job_file, settings, dir_.path() + "/out", 2, 1};

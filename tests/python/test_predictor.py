@@ -276,7 +276,7 @@ def recurrent_model():
 
 def test_a_recurrent_model_from_python_is_served(tmp_path):
     write_data(tmp_path)
-    data, steps = {"train": tmp_path / "train.csv", "label": "y"}, {"batch_size": 100}
+    data, steps = {"train": tmp_path / "train.csv", "label": "y"}, {"epochs": 1, "batch_size": 100}
     ol.train(recurrent_model(), out=tmp_path / "out", data=data, train=steps, device="cpu")
     ol.export(tmp_path / "out", tmp_path / "model")
     predictor = ol.Predictor(tmp_path / "model")

@@ -74,7 +74,12 @@ def test_a_float_takes_the_recipes_decimal_mark(tmp_path):
 
 def train(model, folder, **data):
     data = {"train": write_rows(folder / "train.csv", TRAIN_ROWS), "label": LABELS} | data
-    settings = {"train": {"batch_size": 50}, "init_stddev": 0.3, "device": "cpu", "threads": 1}
+    settings = {
+        "train": {"epochs": 1, "batch_size": 50},
+        "init_stddev": 0.3,
+        "device": "cpu",
+        "threads": 1,
+    }
     return ol.train(model, out=folder / "out", data=data, **settings)
 
 

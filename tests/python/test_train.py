@@ -28,7 +28,7 @@ from harness import (
 from small_models import python_command
 
 DATA = {"train": "train.csv", "eval": ["test.csv"], "label": "y"}
-STEPS = {"batch_size": 100}
+STEPS = {"epochs": 1, "batch_size": 100}
 
 
 @pytest.fixture(autouse=True)
@@ -168,7 +168,7 @@ def test_a_job_moves_the_running_statistics_towards_the_mean_of_its_lanes():
     model = ol.Model()
     x = model.dense_input("x", transform="none")
     model.output_logit(ol.batch_norm(x, momentum=0.75, name="norm"))
-    steps = {"batch_size": 32, "lanes": 2, "shuffle": False}
+    steps = {"epochs": 1, "batch_size": 32, "lanes": 2, "shuffle": False}
     train(model, data={"train": "x.csv", "label": "y"}, train=steps)
     mean, variance = 0, 1
     for lanes in values:
@@ -187,7 +187,7 @@ def test_a_job_drops_its_share_of_a_tensor_anew_in_each_step():
     model = ol.Model()
     x = model.dense_input("x", transform="none") * model.parameter("one", (1,), value=1.0)
     model.output_value(ol.dropout(x, 0.5))
-    steps = {"batch_size": 400, "epochs": 20, "log_steps": 1}
+    steps = {"epochs": 1, "batch_size": 400, "epochs": 20, "log_steps": 1}
     data, still = {"train": "ones.csv", "label": "y"}, {"dense": {"lr": 0}}
     train(model, data=data, train=steps, optimizer=still)
     kept = [loss / 4 for _, loss in curve(Job(None, Path("out")), "train", "loss")]
@@ -266,7 +266,7 @@ import json, signal, oarlock as ol
 signal.signal(signal.SIGINT, signal.default_int_handler)
 model = ol.Model()
 model.output_logit(ol.embedding(model.sparse_input("user"), 1))
-data, train = {"train": "train.csv", "label": "y"}, {"batch_size": 100, "epochs": 100000}
+data, train = {"train": "train.csv", "label": "y"}, {"epochs": 1, "batch_size": 100, "epochs": 100000}
 print(json.dumps(ol.train(model, out="out", data=data, train=train, pservers=1, device="cpu")))
 """
 

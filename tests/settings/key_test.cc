@@ -75,8 +75,9 @@ TEST(Keys, AreRefusedByNameOutsideTheirRanges) {
   ForEachKey([](pb::Job& job, Section& section, const KeyField& key, const std::string& name) {
     const pb::Key& declared = Declared(key);
     if (!declared.has_least()) return;
-    const double above = declared.has_below() ? declared.below() : declared.most() + 1;
-    for (const double value : {declared.least() - 1, above}) {
+    const double step = declared.most() > 1e16 ? declared.most() : 1;  // 1 would be rounded away.
+    const double above = declared.has_below() ? declared.below() : declared.most() + step;
+    for (const double value : {declared.least() - step, above}) {
       SetValues(section, key, {std::to_string(value)});
       EXPECT_THAT(CheckRanges(job), IsMistake(name + " must be"));
     }
