@@ -50,7 +50,7 @@ class Workload:
         return {
             "data": {"train": [str(self.rows(self.epoch_steps))], "format": "criteo"},
             "model": deepfm("sparse-heavy"),
-            "train": {"epochs": 1, "batch_size": 16384, "epochs": epochs},
+            "train": {"batch_size": 16384, "epochs": epochs},
         }
 
     def launch(

@@ -18,6 +18,13 @@ inline bool IsSpeltOut(const pb::Optimizers& given) {
   return IsSpeltOut(given.dense()) || IsSpeltOut(given.sparse());
 }
 
+// The same of completed optimizers, as far as they show it. A job that is recorded and loaded again
+// spells all out, and must get the same answer.
+inline bool HasPlainMathematics(const pb::Optimizers& completed) {
+  return !completed.sparse().summed() || completed.dense().type() == "sgd" ||
+         completed.dense().type() == "momentum";
+}
+
 // Gives an optimizer with no type the `usual` one, and decides `summed`.
 void ChooseType(const char* usual, pb::OptimizerConfig& config);
 

@@ -169,12 +169,12 @@ StatusOr<int> RunMaster(const JobPlan& plan, const RoleContext& context,
   MasterHost master;
   OARLOCK_ASSIGN(const auto server, ServeMaster(&master, context.listen, context.access));
   MasterConfig config = plan.config;
-  config.record_job = [&](const pb::Job& job) {
-    return RecordSettings(resources.storage, job_dir, job);
+  config.record_job = [&](const pb::Job& job, const pb::Model& model) {
+    return RecordJob(resources.storage, job_dir, job, model);
   };
   OARLOCK_ASSIGN(auto logic,
                  Master::Start(std::move(config), &resources.storage, &resources.clock));
-  OARLOCK_TRY(RecordJob(resources.storage, plan.config));
+  OARLOCK_TRY(RecordJob(resources.storage, job_dir, plan.config.job, plan.config.model));
   OARLOCK_TRY(context.access.tls ? OkStatus() : ForgetJobTls(job_dir));
   if (context.access.secret != nullptr) {
     OARLOCK_ASSIGN(std::string secret, KeepSecret(job_dir));

@@ -30,8 +30,8 @@ struct MasterConfig {
   // Builds the program anew once a study of the rows has completed the job. Without it there is no
   // study, and what that would choose keeps its plain default.
   std::function<StatusOr<pb::Model>(const pb::Job&)> build_model;
-  // Is given the job once its rows have decided what was left open. May be null.
-  std::function<Status(const pb::Job&)> record_job;
+  // Is given the job and its program once its rows have decided what was left open. May be null.
+  std::function<Status(const pb::Job&, const pb::Model&)> record_job;
   std::optional<WarmStart> parent;
   // For a job that goes by partition, in place of `train_files`: the files of an entry.
   std::function<StatusOr<std::vector<std::string>>(const std::string&)> list_files;

@@ -33,8 +33,8 @@ void JobRun::Open(OpenedJob opened) {
 
 void JobRun::TakeSettings(pb::Manifest baseline) {
   if (config.record_job) {
-    chores.Await([&config = config, job = state.archive().Restore(baseline).job()](MasterFolder&) {
-      return config.record_job(job);
+    chores.Await([&config = config, whole = state.archive().Restore(baseline)](MasterFolder&) {
+      return config.record_job(whole.job(), whole.model());
     });
   }
   state.Rebase(std::move(baseline));

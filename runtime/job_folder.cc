@@ -127,15 +127,11 @@ Status FolderWatch::Check() const {
   return is_lost ? FolderIsLost(job_dir_) : OkStatus();
 }
 
-Status RecordSettings(Storage& storage, const std::string& job_dir, const pb::Job& job) {
-  return storage.Replace(UsedJobPath(job_dir),
-                         "# The settings of the last run, defaults included.\n" + ToYaml(job));
-}
-
-Status RecordJob(Storage& storage, const MasterConfig& config) {
-  OARLOCK_TRY(RecordSettings(storage, config.job_dir, config.job));
-  return storage.Replace(config.job_dir + "/program.pdmodel",
-                         config.model.main().SerializeAsString());
+Status RecordJob(Storage& storage, const std::string& job_dir, const pb::Job& job,
+                 const pb::Model& model) {
+  OARLOCK_TRY(storage.Replace(
+      UsedJobPath(job_dir), "# The settings of the last run, defaults included.\n" + ToYaml(job)));
+  return storage.Replace(job_dir + "/program.pdmodel", model.main().SerializeAsString());
 }
 
 Status PublishMaster(Storage& storage, const std::string& job_dir, const MasterContact& contact) {

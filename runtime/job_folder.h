@@ -55,8 +55,8 @@ class FolderWatch {
 Status CheckNoMasterAnswers(Storage& storage, const std::string& job_dir, const Access& access);
 
 // Records the settings and the program that the job runs with.
-Status RecordJob(Storage& storage, const MasterConfig& config);
-Status RecordSettings(Storage& storage, const std::string& job_dir, const pb::Job& job);
+Status RecordJob(Storage& storage, const std::string& job_dir, const pb::Job& job,
+                 const pb::Model& model);
 
 struct MasterContact {
   std::string address;

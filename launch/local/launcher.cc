@@ -38,7 +38,7 @@ class MasterSupervisor {
         supervisor_(config, site, /*has_first_trainer=*/false) {}
 
   StatusOr<int> Run(const StatusWatcher& watch) {
-    OARLOCK_TRY(RecordJob(storage_, config_));
+    OARLOCK_TRY(RecordJob(storage_, config_.job_dir, config_.job, config_.model));
     OARLOCK_TRY(storage_.Remove(SummaryPath(config_.job_dir)));
     for (bool answered = false;;) {
       OARLOCK_TRY(master_.child() == nullptr ? StartMaster() : OkStatus());

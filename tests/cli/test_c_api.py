@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import yaml
 from c_api import DEFINED, LIBRARY, PROTOTYPES, Api, ApiError
 from harness import CLICK_JOB, Job, click_rows, oarlock, stored_values, write_csv
 from marks import needs_c_library
@@ -98,8 +99,9 @@ def test_a_model_describes_itself(clicks):
     assert api.version() in oarlock("--version").stdout
     predictor = api.open(set_path=[clicks / "model"])
     assert api.model_id(predictor) in oarlock("inspect", clicks / "model").stdout
+    (number,) = yaml.safe_load((clicks / "out/job.used.yaml").read_text())["data"]["dense"]
     inputs = {
-        "dense": ("float32", [-1, 1], 0),
+        "dense": ("float32", [-1, len(number["boundaries"])], 0),
         "sparse": ("int64", [-1, 2], 0),
         "sparse.tags": ("int64", [-1], 1),
     }

@@ -9,7 +9,11 @@ from harness import click_rows, oarlock, stored_values, write_csv
 
 EPOCH_STEPS = 10
 # On so few rows the model improves for some epochs, and then overfits.
-OVERFITTING = {"train__epochs": 60, "optimizer__dense__lr": 0.005, "optimizer__sparse__lr": 0.02}
+OVERFITTING = {
+    "train__epochs": 60,
+    "optimizer__dense": "{type: adam, lr: 0.005}",
+    "optimizer__sparse": "{type: adagrad, lr: 0.02}",
+}
 
 
 @pytest.fixture

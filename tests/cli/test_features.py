@@ -72,7 +72,12 @@ PRICES, IMAGES = numbers(ROWS, "price"), numbers(ROWS, "image", 3)
 @pytest.mark.parametrize(
     ("feature", "transform"),
     [
-        ({"name": "price"}, lambda x: np.sign(x) * np.log1p(abs(x))),
+        (
+            {"name": "price", "transform": "piecewise", "boundaries": [0, 2, 10]},
+            lambda x: np.hstack(
+                [np.clip(x / 2, 0, 1) - 0.75, np.clip((x - 2) / 8, 0, 1) - 0.25, np.isnan(x)]
+            ),
+        ),
         ({"name": "price", "transform": "log1p"}, lambda x: np.sign(x) * np.log1p(abs(x))),
         ({"name": "cost", "column": "Price", "transform": "none"}, lambda x: x),
         (
@@ -291,7 +296,7 @@ def test_a_feature_with_a_dim_has_a_table_of_that_width_and_a_projection(trained
     ],
 )
 def test_a_features_optimizer_trains_its_rows(trained, own, whole):
-    others = {"sparse": {"type": "momentum", "momentum": 0.5}}
+    others = {"sparse": {"type": "momentum", "momentum": 0.5, "lr": 0.01}}
     job = trained({"sparse": [{"name": "item", "optimizer": own}]}, model=LR, optimizer=others)
     expected = trained({"sparse": ["item"]}, model=LR, optimizer={"sparse": whole})
     assert table(job, "embedding.item") == table(expected) != {}
@@ -318,7 +323,7 @@ def test_a_resume_may_freeze_and_thaw_rows_and_change_their_lr(new_job, pservers
 
 # ---- Labels and weights ----
 
-PLAIN = {"dense": ["price"], "sparse": ["item"]}
+PLAIN = {"dense": [{"name": "price", "transform": "log1p"}], "sparse": ["item"]}
 WHOLE_BATCHES = {"batch_size": len(ROWS), "epochs": 10}
 
 

@@ -163,7 +163,7 @@ def test_many_classes(tmp_path):
     classes = ["low", "middle", "high"]
     train(tmp_path, label="kind", objective="multiclass", classes=classes)
     found = importance(tmp_path / "out", tmp_path / "test.csv", "--shuffles", 30)
-    predictions = predictions_by_column(tmp_path, 4)
+    predictions = predictions_by_column(tmp_path, 8)
     loss = mean_of(lambda y, p: -math.log(p[classes.index(y)]), "kind")
     assert_agrees(found, predictions, "logloss", loss)
     hits = mean_of(lambda y, p: p[classes.index(y)] == max(p), "kind")

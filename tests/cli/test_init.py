@@ -134,7 +134,7 @@ def test_roles(table, init):
     assert printed.items("dense") == [
         "price",
         "user_age",
-        "{name: built, transform: standardize}",
+        "built",
         "{name: image, size: 3, transform: none}",
     ]
     assert printed.items("sparse") == [

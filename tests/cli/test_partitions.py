@@ -123,7 +123,7 @@ def test_other_jumps_are_named(week):
     summary = week.train(
         data__max_bad_rows=100,
         optimizer__dense__lr=0.02,
-        data__accept=[DAYS[day] for day in (3, 5, 6)],
+        data__accept=[DAYS[day] for day in (3, 4, 5, 6)],
     )
     told = ["\n".join(partition["warnings"]) for partition in summary["partitions"]]
     assert "the new-key rate of 'user' is" in told[2]

@@ -65,7 +65,10 @@ def test_each_model_learns_and_all_three_commands_agree(job, model):
     labels = [int(line[0]) for line in test_file.read_text().splitlines()[1:]]
     scores = [float(line) for line in oarlock("predict", job.out, test_file).stdout.split()]
     losses = [-math.log(p if y else 1 - p) for p, y in zip(scores, labels, strict=True)]
+    rate = sum(labels) / len(labels)
     expected = {
+        "constant_logloss": -rate * math.log(rate) - (1 - rate) * math.log(1 - rate),
+        "constant_rmse": math.sqrt(rate * (1 - rate)),
         "rows": 2000,
         "auc": auc(labels, scores),
         "logloss": sum(losses) / len(losses),

@@ -108,7 +108,7 @@ def test_ids_are_escaped_and_name_the_same_rows_again(odd, tmp_path):
     (tmp_path / "users.tsv").write_text(written)
     started = odd.at("started")
     feature = "[{name: user, keep_ids: true, init_from: users.tsv}]"
-    started.train(data__sparse=feature, optimizer__sparse__lr=1e-30)
+    started.train(data__sparse=feature, optimizer__sparse__lr=0)
     assert oarlock("embeddings", started.out, "--feature", "user").stdout == written
 
 

@@ -42,9 +42,10 @@ def joining(tmp_path):
 
 def test_the_model_is_that_of_the_joined_rows_and_needs_only_the_ids(tmp_path, joining):
     flat = job_of(tmp_path, joined(log()), "flat", **FEATURES)
+    settings = {"train__exact": "true", "train__epochs": 5, "train__batch_size": 32}
     assert (
-        joining.train(trainers=2, pservers=1, train__exact="true")["model_digest"]
-        == flat.train(train__exact="true")["model_digest"]
+        joining.train(trainers=2, pservers=1, **settings)["model_digest"]
+        == flat.train(**settings)["model_digest"]
     )
     for table in "items.csv", "brands.csv":
         (tmp_path / table).unlink()

@@ -55,6 +55,15 @@ evaluation: {every_steps: 7, patience: 2, metric: group_auc}
   EXPECT_EQ(Must(LoadText(ToYaml(job))).DebugString(), job.DebugString());
 }
 
+TEST_F(JobFileTest, WhatIsLeftOpenStaysOpenInTheRecordOfAJob) {
+  for (const char* text :
+       {"", "train: {epochs: 2}", "model: {type: lr}", "optimizer: {sparse: {type: adam}}",
+        "optimizer: {sparse: {lr: 0.1}}", "optimizer: {dense: {type: adam, lr: 0.1}}"}) {
+    const pb::Job job = Must(Load(text));
+    EXPECT_EQ(ToYaml(Must(LoadText(ToYaml(job)))), ToYaml(job)) << text;
+  }
+}
+
 TEST_F(JobFileTest, AnOverrideChangesOnlyItsKey) {
   const pb::Job job = Must(
       Load("train: {epochs: 2, seed: 5, max_steps: 9}\nmodel: {hidden: [1, 2]}\n",

@@ -194,7 +194,12 @@ def test_deepfm_is_a_small_graph_that_says_where_it_came_from(tmp_path):
     assert (ops.count("LabelEncoder"), ops.count("Gather"), ops.count("Add")) == (1, 1, 0)
     assert len(ops) <= 25
     assert metadata["oarlock.step"] == str(json.loads((run / "summary.json").read_text())["steps"])
-    assert json.loads(metadata["oarlock.recipe"]) == {
+    recipe = json.loads(metadata["oarlock.recipe"])
+    assert [(each["name"], each["transform"]) for each in recipe.pop("numbers")] == [
+        ("n", "piecewise"),
+        ("price", "piecewise"),
+    ]
+    assert recipe == {
         "key_version": 2,
         "decimal": ".",
         "dense": ["n", "price"],

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import oarlock as ol
 import pytest
+import yaml
 from harness import CLICK_JOB, Job, click_rows, write_csv
 from numpy.testing import assert_allclose, assert_array_equal
 from small_models import op_types, python_command, regression
@@ -71,9 +72,10 @@ def test_rows_columns_and_tensors_score_as_the_command_does(clicks, source):
     assert predictor.predict([]).shape == (0,)
 
 
-def test_a_predictor_describes_its_model(predictor):
+def test_a_predictor_describes_its_model(predictor, clicks):
+    (number,) = yaml.safe_load((clicks / "out/job.used.yaml").read_text())["data"]["dense"]
     assert sorted(predictor.inputs) == [
-        ("dense", ol.DataType.FP32, (-1, 1), 0),
+        ("dense", ol.DataType.FP32, (-1, len(number["boundaries"])), 0),
         ("sparse", ol.DataType.INT64, (-1, 2), 0),
         ("sparse.tags", ol.DataType.INT64, (-1,), 1),
     ]
@@ -99,7 +101,7 @@ def test_a_predictor_describes_its_model(predictor):
         ("user", str(2**64 - 1), [2**64 - 1, np.uint64(2**64 - 1)]),
         ("user", "30000000", [3e7, np.float32(3e7)]),
         ("n", "-2.5e-7", [-2.5e-7]),
-        ("n", "0", [None, float("nan"), "NA"]),
+        ("n", "", [None, float("nan"), "NA"]),
         ("tags", "a|7", [["a", 7], (b"a", None, 7.0), np.array(["a", "7"])]),
         ("tags", "", [[], None, [None]]),
     ],

@@ -62,7 +62,9 @@ def test_a_model_trains_on_a_cluster_and_predicts(capsys):
 
 def test_deepfm_from_layers_trains_to_the_built_ins_bits(tmp_path):
     job = tmp_path / "job.yaml"
-    job.write_text(CLICK_JOB)
+    # Otherwise only the built-in model would get ramps, and start at the base rate.
+    plain = CLICK_JOB.replace("dense: [n]", "dense: [{name: n, transform: log1p}]")
+    job.write_text(plain + "optimizer: {sparse: {type: adagrad, lr: 0.05}}\n")
     model = python_model.deepfm(["n"], ["user", "item", "tags"], 4, [16, 8])
     built_in = Job(job, tmp_path / "built_in").train(trainers=2, pservers=2, train__seed=7)
     ours = ol.train(
@@ -187,7 +189,7 @@ def test_a_job_drops_its_share_of_a_tensor_anew_in_each_step():
     model = ol.Model()
     x = model.dense_input("x", transform="none") * model.parameter("one", (1,), value=1.0)
     model.output_value(ol.dropout(x, 0.5))
-    steps = {"epochs": 1, "batch_size": 400, "epochs": 20, "log_steps": 1}
+    steps = {"batch_size": 400, "epochs": 20, "log_steps": 1}
     data, still = {"train": "ones.csv", "label": "y"}, {"dense": {"lr": 0}}
     train(model, data=data, train=steps, optimizer=still)
     kept = [loss / 4 for _, loss in curve(Job(None, Path("out")), "train", "loss")]
@@ -266,7 +268,7 @@ import json, signal, oarlock as ol
 signal.signal(signal.SIGINT, signal.default_int_handler)
 model = ol.Model()
 model.output_logit(ol.embedding(model.sparse_input("user"), 1))
-data, train = {"train": "train.csv", "label": "y"}, {"epochs": 1, "batch_size": 100, "epochs": 100000}
+data, train = {"train": "train.csv", "label": "y"}, {"batch_size": 100, "epochs": 100000}
 print(json.dumps(ol.train(model, out="out", data=data, train=train, pservers=1, device="cpu")))
 """
 

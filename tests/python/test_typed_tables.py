@@ -216,7 +216,8 @@ def test_one_digest_and_the_same_predictions(tmp_path, seed):
 
     texts = pd.read_csv(tmp_path / "log.spark", dtype=str, keep_default_na=False).to_dict("records")
     for name, rows in ("parquet", log.to_pylist()), ("german", log.to_pylist()), ("spark", texts):
-        ol.export(tmp_path / name, tmp_path / f"{name}.onnx", format="onnx")
+        # The labels are noise, so the model may be worse than a constant.
+        ol.export(f"{tmp_path / name}@{summary['steps']}", tmp_path / f"{name}.onnx", format="onnx")
         session = onnxruntime.InferenceSession(tmp_path / f"{name}.onnx")
         (found,) = session.run(None, encode(session, rows))
         np.testing.assert_allclose(found[:, 0], expected, atol=1e-5, err_msg=name)
