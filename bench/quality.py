@@ -81,7 +81,7 @@ def columns(kind: str) -> tuple[list[str], list[str]]:
 
 
 def sparse_lr(model: Mapping[str, Any]) -> float:
-    """Oarlock's defaults."""
+    """The defaults of a job that is not tuned."""
     return 0.2 if model["type"] == "lr" else 0.05
 
 
@@ -95,7 +95,10 @@ def our_auc(program: Path, work: Path, model: Mapping[str, Any], seed: int) -> f
             "sparse": [SPARSE[name] for name in fields],
         },
         "model": model,
-        "optimizer": {"dense": {"lr": DENSE_LR}, "sparse": {"lr": sparse_lr(model)}},
+        "optimizer": {
+            "dense": {"type": "adam", "lr": DENSE_LR},
+            "sparse": {"type": "adagrad", "lr": sparse_lr(model)},
+        },
         "train": {"epochs": EPOCHS, "batch_size": BATCH, "seed": seed},
     }
     return runs.train(program, work, job, ["--threads=1", "--device=cpu"]).auc

@@ -89,6 +89,17 @@ void ChooseModelAndRates(int64_t epoch_rows, pb::Job& job) {
   CloseModelAndOptimizers(job);
 }
 
+void ScaleParentsChoices(const pb::Job& parent, double growth, pb::Job& job) {
+  if (!parent.train().tune()) return;
+  growth = std::max(growth, 1.0);
+  if (pb::TrainConfig& train = *job.mutable_train(); train.tune() && !train.has_epochs())
+    train.set_epochs(static_cast<int>(std::ceil(parent.train().epochs() / growth)));
+  const pb::OptimizerConfig& tuned = parent.optimizer().sparse();
+  pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
+  if (tuned.table_l2() > 0 && !sparse.has_table_l2() && sparse.type() == tuned.type())
+    sparse.set_table_l2(static_cast<float>(tuned.table_l2() / growth));
+}
+
 void TakeChoices(const pb::Job& saved, pb::Job& job) {
   pb::DataConfig& data = *job.mutable_data();
   TakeFitted(saved.data(), data);
@@ -102,6 +113,9 @@ void TakeChoices(const pb::Job& saved, pb::Job& job) {
   if (!train.has_batch_size()) train.set_batch_size(saved.train().batch_size());
   if (!train.has_epochs()) train.set_epochs(saved.train().epochs());
   if (!train.has_slices()) train.set_slices(saved.train().slices());
+  if (const pb::OptimizerConfig& sparse = saved.optimizer().sparse();
+      sparse.table_l2() > 0 && !job.optimizer().sparse().has_table_l2())
+    job.mutable_optimizer()->mutable_sparse()->set_table_l2(sparse.table_l2());
   if (!TunesItself(job)) return;
   FillUnset(saved.model(), *job.mutable_model());
   FillUnset(saved.optimizer().dense(), *job.mutable_optimizer()->mutable_dense());

@@ -33,6 +33,10 @@ float UsualTableL2(const pb::ModelConfig& model, int64_t epoch_rows);
 // Closes the model and optimizer sections.
 void ChooseModelAndRates(int64_t epoch_rows, pb::Job& job);
 
+// Closes the epochs and the table_l2 that a warm start takes from a tuned parent. They were made for
+// the parent's rows, so a job with `growth` times as many gets that much less of each.
+void ScaleParentsChoices(const pb::Job& parent, double growth, pb::Job& job);
+
 // Gives `job` what `saved`, the same job at a later time, has chosen.
 void TakeChoices(const pb::Job& saved, pb::Job& job);
 

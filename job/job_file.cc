@@ -30,6 +30,7 @@ Status ApplyRules(Storage& storage, const JobContext& context, const StoredJob* 
   OARLOCK_TRY(CheckNeeds(job));
   OARLOCK_TRY(CompleteTraining(stored, job));
   if (stored == nullptr && TunesItself(job)) OpenOptimizers(given, job);
+  if (stored != nullptr && !stored->is_resumed) OpenTunedPenalty(stored->job, job);
   WriteOutDefaults(job);
   ForgetHowGiven(job);
   return OkStatus();

@@ -45,9 +45,11 @@ void CompleteLength(const StoredJob* stored, pb::Job& job) {
   const bool is_by_partition = IsByPartition(job.data());
   const Given batch_size = HowGiven(train, "batch_size");
   if (stored == nullptr && train.tune()) return;
-  if (stored != nullptr && train.tune() && !train.has_epochs() &&
-      (stored->is_resumed || batch_size != Given::kAsNull))
-    train.set_epochs(stored->job.train().epochs());
+  if (stored != nullptr && train.tune() && !train.has_epochs()) {
+    if (stored->is_resumed) train.set_epochs(stored->job.train().epochs());
+    if (batch_size == Given::kOmitted) train.set_batch_size(stored->job.train().batch_size());
+    if (!stored->is_resumed) return;
+  }
   // A resumed job has chosen already, but a child can ask to choose for itself.
   if (stored != nullptr && !stored->is_resumed && batch_size == Given::kAsNull) stored = nullptr;
   if (stored != nullptr && batch_size != Given::kAsValue)
@@ -158,9 +160,14 @@ void DecideTuning(const StoredJob* stored, pb::Job& job) {
   train.set_tune(can_tune && (train.has_tune() ? train.tune() : is_usual));
   if (stored == nullptr || stored->is_resumed || !IsByPartition(job.data())) return;
   if (!train.has_slices()) train.set_slices(stored->job.train().slices());
-  // The parent's was made for its own number of rows, and would wipe out what the days add.
+  // It would wipe out what the days add.
+  OpenTunedPenalty(stored->job, job);
+}
+
+void OpenTunedPenalty(const pb::Job& parent, pb::Job& job) {
   pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
-  if (stored->job.train().tune() && HowGiven(sparse, "table_l2") == Given::kOmitted)
+  if (parent.train().tune() && sparse.table_l2() > 0 &&
+      HowGiven(sparse, "table_l2") == Given::kOmitted)
     sparse.clear_table_l2();
 }
 

@@ -235,8 +235,7 @@ std::string WhyPoor(const pb::Figures& figures) {
   const bool is_log = figures.has_constant_logloss();
   return absl::StrFormat(
       "the model is clearly worse than a constant: its %s for %s is %.4g, and always predicting "
-      "the "
-      "mean gives %.4g",
+      "the mean gives %.4g",
       is_log ? "log loss" : "RMSE", Quote(figures.label()),
       is_log ? figures.logloss() : figures.rmse(),
       is_log ? figures.constant_logloss() : figures.constant_rmse());

@@ -42,8 +42,12 @@ std::optional<JobEnd> ReadJobEnd(Storage& storage, const std::string& job_dir) {
   Json summary = ReadObject(storage, SummaryPath(job_dir));
   if (!summary["state"].is_string()) return std::nullopt;
   JobEnd end{summary["state"]};
-  if (Json& eval = summary["eval"]; eval.is_object() && eval["poor"].is_string())
-    end.poor = eval["poor"];
+  if (Json& eval = summary["eval"]; eval.is_object()) {
+    for (Json& figures : eval.value("labels", Json::array({eval}))) {
+      if (end.poor.empty() && figures.is_object() && figures["poor"].is_string())
+        end.poor = figures["poor"];
+    }
+  }
   if (end.state != "failed") return end;
   end.error = ErrorOfExit(
       summary["exit_status"].is_number_integer() ? summary["exit_status"].get<int>() : 1,

@@ -145,12 +145,19 @@ Status Indexing::Accept(JobRun& run, Seat& seat, const pb::Task& task,
 Status Indexing::FillOpenSettings(JobRun& run) {
   constexpr int kLeastRowsToMeasure = 16;
   const pb::TrainConfig& before = run.state.job().train();
-  if (!fitter && before.has_batch_size() && before.has_epochs()) return OkStatus();
+  const bool takes_over = run.config.parent && !run.state.has_checkpoint();
+  if (!fitter && !takes_over && before.has_batch_size() && before.has_epochs()) return OkStatus();
   pb::Manifest manifest = run.state.baseline();
   OARLOCK_TRY(fitter ? fitter->Fill(*manifest.mutable_job()->mutable_data()) : OkStatus());
   if (!NeedsTimeSplit(run.state.job().data())) {
     pb::TrainConfig& train = *manifest.mutable_job()->mutable_train();
     const int64_t rows = EpochRows(manifest);
+    if (takes_over) {
+      const pb::Manifest& parent = run.config.parent->manifest;
+      const double growth = static_cast<double>(RowsThatPass(manifest, {})) /
+                            static_cast<double>(std::max<int64_t>(RowsThatPass(parent, {}), 1));
+      ScaleParentsChoices(parent.job(), growth, *manifest.mutable_job());
+    }
     OARLOCK_ASSIGN(const Placement placement, PlanPlacement(manifest.model().main()));
     const int least_batch = placement.measures_batches() ? kLeastRowsToMeasure * train.lanes() : 1;
     if (!train.has_batch_size()) train.set_batch_size(BatchSizeFor(rows, least_batch));

@@ -73,6 +73,21 @@ def test_a_warm_start_goes_on_with_what_its_parent_chose(crossed):
     assert used(child)["train"]["epochs"] == parent["trial"]["epochs"]
 
 
+@pytest.mark.parametrize("settings", [{}, {"train__epochs": 2}], ids=["tuned", "with epochs"])
+def test_a_warm_start_on_more_rows_gets_less_of_what_suited_few(crossed, tmp_path, settings):
+    parent = crossed.train()
+    header, *rows = (tmp_path / "train.csv").read_text().splitlines()
+    more = write_csv(tmp_path / "more.csv", rows * 8, header)
+    child = crossed.at("child")
+    settings = settings | {"train__init_from": crossed.out, "data__train": more}
+    child.train(train__max_steps=3, **settings)
+    child.train(train__max_steps=5, **settings)
+    penalties = [float(used(job)["optimizer"]["sparse"]["table_l2"]) for job in (crossed, child)]
+    assert penalties[0] == pytest.approx(8 * penalties[1]) != 0
+    fewer = math.ceil(parent["trial"]["epochs"] / 8)
+    assert used(child)["train"]["epochs"] == settings.get("train__epochs", fewer)
+
+
 def test_what_the_job_file_gives_is_left_alone(crossed):
     given = "{type: adagrad, lr: 0.03}"
     crossed.train(optimizer__sparse=given, model__hidden="[5]", data__find_features="false")
@@ -157,3 +172,11 @@ def test_a_model_that_is_worse_than_a_constant_is_named_and_not_exported(tmp_pat
     # Two wrong rows may be chance.
     few = write_csv(tmp_path / "few.csv", test[:2], "y,key")
     assert "poor" not in json.loads(oarlock("eval", job.out, few, "--json").stdout)
+
+
+def test_any_poor_label_keeps_a_model_from_export(tmp_path):
+    train = [f"{i % 2},{i % 2},k{i % 2}" for i in range(400)]
+    test = [f"{i % 2},{1 - i % 2},k{i % 2}" for i in range(400)]
+    job = bare_job(tmp_path, "y,z,key", train, test, "sparse: key")
+    job.train(data__label="[y, z]", model__type="lr", train__epochs=2, train__batch_size=16)
+    assert "for 'z'" in oarlock("export", job.out, "--out", tmp_path / "export", status=2).stderr

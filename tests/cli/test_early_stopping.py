@@ -10,6 +10,7 @@ from harness import click_rows, oarlock, stored_values, write_csv
 EPOCH_STEPS = 10
 # On so few rows the model improves for some epochs, and then overfits.
 OVERFITTING = {
+    "data__dense": "[{name: n, transform: log1p}]",
     "train__epochs": 60,
     "optimizer__dense": "{type: adam, lr: 0.005}",
     "optimizer__sparse": "{type: adagrad, lr: 0.02}",

@@ -71,7 +71,8 @@ def odd(job, tmp_path):
     pq.write_table(pa.table(rows), tmp_path / "rows.parquet")
     job.file.write_text(
         "data: {train: rows.parquet, label: y, sparse: [{name: user, keep_ids: true}]}\n"
-        "model: {type: fm, embedding_dim: 2}"
+        "model: {type: fm, embedding_dim: 2}\n"
+        "train: {epochs: 5}"
     )
     job.train()
     return job

@@ -2,7 +2,7 @@
 
     python run_in_paddle.py MODEL ROWS.csv COLUMN...
 
-The columns are the job's data.dense, and each of their cells must be a number.
+The columns are the job's data.dense, with the transform log1p. Each cell must be a number.
 """
 
 import csv

@@ -10,7 +10,10 @@ from harness import PATIENCE_SECONDS, Job, oarlock, write_csv
 
 PYTHON = os.environ.get("OARLOCK_PADDLE_PYTHON")
 JOB = """
-data: {train: [rows.csv], label: y, dense: [b, a]}
+data:
+  train: [rows.csv]
+  label: y
+  dense: [{name: b, transform: log1p}, {name: a, transform: log1p}]
 model: {type: %s}
 train: {batch_size: 20, epochs: 5}
 """

@@ -87,7 +87,10 @@ def test_a_predictor_describes_its_model(predictor, clicks):
         ("user", "sparse", "", True),
     ]
     inputs = predictor.encode([ROW])
-    assert_allclose(inputs["dense"], [[np.log1p(3)]], rtol=1e-6)
+    edges = np.array(number["boundaries"], dtype=float)
+    ramps = np.clip((3 - edges[:-1]) / np.diff(edges), 0, 1)
+    shifts = (np.arange(len(ramps)) + 0.5) / len(ramps) - 1
+    assert_allclose(inputs["dense"], [[*(ramps + shifts), 0]], atol=1e-6)
     assert inputs["sparse"][0, 1] == 17 and inputs["sparse.tags"].lengths == [2]
 
 
