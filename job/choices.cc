@@ -14,7 +14,7 @@ namespace oarlock {
 namespace {
 
 // These, and the other numbers in this file, were chosen on the sets of bench/trees.
-constexpr float kFeatureDropout = 0.2F;
+constexpr float kFeatureDropout = 0.1F;
 constexpr float kTableRate = 0.2F;
 // The precision of a normal prior on each weight of a table. Over an epoch, a key's rows pull as
 // hard as they are many, so this shrinks rare keys and leaves common ones alone.
@@ -55,9 +55,11 @@ pb::ModelConfig ModelFor(int64_t rows, int sparse_features) {
   pb::ModelConfig model;
   model.set_type("deepfm");
   model.set_embedding_dim(rows < 10'000 || sparse_features > 100 ? 8 : 16);
-  const int width = rows < 200'000 ? 64 : 128;
+  // Few rows are fitted better by one wide layer than by two.
+  const bool is_shallow = rows < 20'000;
+  const int width = is_shallow || rows >= 200'000 ? 128 : 64;
   model.add_hidden(width);
-  model.add_hidden(width / 2);
+  if (!is_shallow) model.add_hidden(width / 2);
   return model;
 }
 
