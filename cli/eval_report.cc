@@ -108,7 +108,7 @@ std::string EvalReport::Text() const {
   const Object json = ToJson(all.model);
   std::string text;
   for (const auto& [name, value] : json.items())
-    text += absl::StrFormat("%-14s%s\n", name, Dump(value, -1));
+    text += absl::StrFormat("%-13s %s\n", name, Dump(value, -1));
   if (column.empty() && all.baseline.labels().empty()) return text;
   for (const pb::Figures& figures : all.model.labels()) {
     text += all.model.labels_size() > 1 ? Cat("\nlabel ", Escape(figures.label()), "\n") : "\n";

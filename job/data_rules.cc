@@ -235,7 +235,7 @@ Status CompleteData(Storage& storage, const JobContext& context, const StoredJob
   }
   AddDefaultFeatures(format, data);
   OARLOCK_TRY(NameFeatures(data));
-  DeriveOptimizers(job);
+  DeriveOptimizers(stored != nullptr ? &stored->job : nullptr, job);
   if (stored != nullptr) InheritFeatures(*stored, job);
   ChooseTransforms(format, job);
   OARLOCK_TRY(SortFeatures(data));

@@ -256,10 +256,16 @@ Status NameFeatures(pb::DataConfig& data) {
   return OkStatus();
 }
 
-void DeriveOptimizers(pb::Job& job) {
+void DeriveOptimizers(const pb::Job* stored, pb::Job& job) {
   for (pb::SparseColumn& feature : *job.mutable_data()->mutable_sparse()) {
     if (!feature.has_optimizer() || feature.optimizer().has_type()) continue;
     pb::OptimizerConfig own = job.optimizer().sparse();
+    const int before = stored != nullptr ? FindSparse(stored->data(), feature.name()) : -1;
+    if (before >= 0 && stored->data().sparse(before).optimizer().type() == own.type()) {
+      for (const KeyField& key : KeysOf(own)) {
+        if (!Declared(key).identifies() && HowGiven(own, key) == Given::kOmitted) Unset(own, key);
+      }
+    }
     // An accumulator that the job file gives is in the units of the mean gradient.
     if (feature.optimizer().has_initial_accumulator() && HowGiven(own, "summed") == Given::kOmitted)
       own.clear_summed();

@@ -10,8 +10,10 @@ namespace oarlock {
 // features. The data section must be normalized.
 Status NameFeatures(pb::DataConfig& data);
 
-// Bases each feature's own optimizer on optimizer.sparse, unless it has a type.
-void DeriveOptimizers(pb::Job& job);
+// Bases each feature's own optimizer on optimizer.sparse, unless it has a type. If `stored` has
+// one of that type for the feature, what the job file omits is left to be inherited from there, as
+// optimizer.sparse may since have been tuned. `stored` may be null.
+void DeriveOptimizers(const pb::Job* stored, pb::Job& job);
 
 // A job with no feature, or with two of one name, is a Mistake.
 Status SortFeatures(pb::DataConfig& data);

@@ -20,6 +20,7 @@ namespace {
 Status ApplyRules(Storage& storage, const JobContext& context, const StoredJob* stored,
                   pb::Job& job) {
   if (stored != nullptr) Inherit(*stored, job);
+  if (stored != nullptr && !stored->is_resumed) ForgetAccumulatorsInOtherUnits(stored->job, job);
   DecideTuning(stored, job);
   OARLOCK_TRY(CompleteModel(stored, job));
   const pb::Optimizers given = job.optimizer();

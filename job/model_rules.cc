@@ -101,6 +101,19 @@ void OpenOptimizers(const pb::Optimizers& given, pb::Job& job) {
     sparse.clear_lr();
     if (!given.sparse().has_table_l2()) sparse.clear_table_l2();
   }
+  if (dense.summed() && !given.dense().has_initial_accumulator()) dense.clear_initial_accumulator();
+  if (sparse.summed() && !given.sparse().has_initial_accumulator())
+    sparse.clear_initial_accumulator();
+}
+
+void ForgetAccumulatorsInOtherUnits(const pb::Job& parent, pb::Job& job) {
+  const auto forget = [](const pb::OptimizerConfig& inherited, pb::OptimizerConfig& own) {
+    if (own.summed() != inherited.summed() &&
+        HowGiven(own, "initial_accumulator") == Given::kOmitted)
+      own.clear_initial_accumulator();
+  };
+  forget(parent.optimizer().dense(), *job.mutable_optimizer()->mutable_dense());
+  forget(parent.optimizer().sparse(), *job.mutable_optimizer()->mutable_sparse());
 }
 
 void CloseModelAndOptimizers(pb::Job& job) {

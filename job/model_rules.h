@@ -34,6 +34,9 @@ Status CompleteOptimizers(pb::Job& job);
 // with optimizers of their own must have been completed by now.
 void OpenOptimizers(const pb::Optimizers& given, pb::Job& job);
 
+// Unsets an initial_accumulator that a warm start has inherited, if the job changes `summed`.
+void ForgetAccumulatorsInOtherUnits(const pb::Job& parent, pb::Job& job);
+
 // Gives what is still open its usual default. The type must have been chosen.
 void CloseModelAndOptimizers(pb::Job& job);
 

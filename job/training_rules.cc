@@ -5,6 +5,7 @@
 #include <absl/strings/str_join.h>
 
 #include "checkpoint/tables.h"
+#include "job/choices.h"
 #include "job/model_rules.h"
 #include "proto/features.h"
 #include "settings/checks.h"
@@ -166,7 +167,7 @@ void DecideTuning(const StoredJob* stored, pb::Job& job) {
 
 void OpenTunedPenalty(const pb::Job& parent, pb::Job& job) {
   pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
-  if (parent.train().tune() && sparse.table_l2() > 0 &&
+  if (HasFittedPenalty(parent) && sparse.table_l2() > 0 &&
       HowGiven(sparse, "table_l2") == Given::kOmitted)
     sparse.clear_table_l2();
 }

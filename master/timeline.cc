@@ -31,7 +31,9 @@ std::string Hint(const std::map<std::string, double>& seconds) {
        "trainers"},
       {of("indexing"),
        "indexing takes the most time: split the data into more files, which trainers share"},
-      {of("tuning"), "tuning takes the most time: give train.epochs, or train job.used.yaml again"},
+      {of("tuning"),
+       "tuning takes the most time: give train.epochs with train.tune: true, or train "
+       "job.used.yaml again"},
       {of("checkpoint"),
        "checkpoints take the most time: save and evaluate less often, or use faster storage"},
       {of("evaluation"), "evaluation takes the most time: evaluate less often, or on fewer rows"}};

@@ -41,6 +41,7 @@ void Evaluation::Add(std::span<const float> predictions, std::span<const float> 
       const double error = static_cast<double>(predicted) - actual;
       ++label.rows;
       label.weight.Add(weight);
+      label.squared_weights.Add(weight * weight);
       label.predictions.Add(weight * predicted);
       label.labels.Add(weight * actual);
       label.squared_errors.Add(weight * error * error);
@@ -59,6 +60,7 @@ void Evaluation::AddClasses(std::span<const float> chances, std::span<const floa
   const auto actual = std::ranges::max_element(one_hot) - one_hot.begin();
   ++label.rows;
   label.weight.Add(weight);
+  label.squared_weights.Add(static_cast<double>(weight) * weight);
   label.predictions.Add(std::accumulate(chances.begin(), chances.end(), 0.0));
   if (std::ranges::max_element(chances) - chances.begin() == actual) label.hits.Add(weight);
   label.class_weights.resize(width_);
@@ -76,6 +78,7 @@ Status Evaluation::Merge(size_t index, const pb::BinaryMetricsState& state) {
   label.rows += state.rows();
   label.raw_rows += state.raw_rows();
   label.weight.Merge(state.weight());
+  label.squared_weights.Merge(state.squared_weights());
   label.hits.Merge(state.hits());
   label.class_losses.Merge(state.class_losses());
   label.predictions.Merge(state.predictions());
@@ -97,6 +100,7 @@ std::vector<pb::BinaryMetricsState> Evaluation::States() const {
     state.set_rows(label.rows);
     state.set_raw_rows(label.raw_rows);
     *state.mutable_weight() = label.weight.State();
+    *state.mutable_squared_weights() = label.squared_weights.State();
     *state.mutable_hits() = label.hits.State();
     *state.mutable_class_losses() = label.class_losses.State();
     *state.mutable_predictions() = label.predictions.State();
@@ -159,13 +163,15 @@ void Evaluation::CompareWithConstant(size_t index, pb::Figures& figures) const {
   if (!figures.has_logloss() && !figures.has_rmse()) return;
   const double weight = label.weight.value();
   const double mean = label.labels.value() / weight;
+  // Rows of uneven weight say as much as this many rows of equal weight.
+  const double rows =
+      std::min(weight * weight / label.squared_weights.value(), static_cast<double>(label.rows));
   std::vector<double> shares;
   if (IsBinary(data_, index)) shares = {mean, 1 - mean};
   for (const ExactSum& each : label.class_weights) shares.push_back(each.value() / weight);
   const auto judge = [&](double own, double constant, double nats_a_row) {
     figures.set_is_poor(constant > 0 && own > kClearlyWorse * constant &&
-                        nats_a_row * static_cast<double>(label.rows) >
-                            kChanceNats + static_cast<double>(shares.size()) / 2);
+                        nats_a_row * rows > kChanceNats + static_cast<double>(shares.size()) / 2);
   };
   if (figures.has_rmse()) {
     const double squares = label.squared_labels.value() / weight;

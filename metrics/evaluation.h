@@ -35,6 +35,7 @@ class Evaluation {
     BinaryMetrics ranks;
     GroupAuc groups;
     int64_t rows = 0;
+    ExactSum squared_weights;
     ExactSum weight;  // The sums below are weighted.
     ExactSum predictions;
     ExactSum labels;

@@ -44,7 +44,7 @@ bool HasSetting(pb::Job& job, int index, const Feature& declared, const KeyField
   Feature& tried = FeaturesLike(declared, trial)[index];
   Feature source = declared;
   Feature::GetReflection()->SwapFields(&tried, &source, {&key});
-  DeriveOptimizers(trial);
+  DeriveOptimizers(nullptr, trial);
   return CompleteFeatures(trial).ok() &&
          ToYaml(FeaturesLike(declared, trial)[index], key) == ToYaml(given, key);
 }

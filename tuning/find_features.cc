@@ -48,6 +48,17 @@ Codes CodesOf(const std::vector<size_t>& rows, auto value_of) {
   return codes;
 }
 
+// Only the same cross may have the name already.
+pb::SparseColumn WithFreeName(pb::SparseColumn found, const pb::DataConfig& data) {
+  const auto is_taken = [&] {
+    const int position = FindSparse(data, found.name());
+    return position >= 0 && (found.cross().empty() ||
+                             !std::ranges::equal(found.cross(), data.sparse(position).cross()));
+  };
+  while (is_taken()) found.mutable_name()->push_back('_');
+  return found;
+}
+
 }  // namespace
 
 void FindFeatures(const LoadedRows& rows, pb::DataConfig& data) {
@@ -71,7 +82,7 @@ void FindFeatures(const LoadedRows& rows, pb::DataConfig& data) {
     const std::vector<double> sorted = SortedNumbers(rows, column);
     const std::vector<double> fine = FitBoundaries(sorted, kValues);
     columns.push_back({buckets(fine), buckets(FitBoundaries(sorted, kRanges))});
-    features.push_back(ValuesOfNumber(feature, fine));
+    features.push_back(WithFreeName(ValuesOfNumber(feature, fine), data));
   }
   for (int i = 0; i < data.sparse_size(); ++i) {
     const pb::SparseColumn& feature = data.sparse(i);
@@ -86,7 +97,7 @@ void FindFeatures(const LoadedRows& rows, pb::DataConfig& data) {
       names.push_back(features[member].name());
       AddFoundFeature(features[member], data);
     }
-    if (names.size() > 1) AddFoundFeature(CrossOf(std::move(names)), data);
+    if (names.size() > 1) AddFoundFeature(WithFreeName(CrossOf(std::move(names)), data), data);
   }
 }
 

@@ -20,10 +20,7 @@ class Climber {
     OARLOCK_TRY(Try(best_, HUGE_VAL, /*may_double=*/true));
     OARLOCK_TRY(GoUp());
     OARLOCK_TRY(best_.epochs == ladder_.first_epochs ? GoDown() : OkStatus());
-    if (ladder_.tries_lax()) {
-      OARLOCK_TRY(Try({best_.epochs, true}, Bar(kGainOfLaxness), /*may_double=*/true));
-      OARLOCK_TRY(best_.is_lax ? GoUp() : OkStatus());
-    }
+    OARLOCK_TRY(Relax());
     return Refined();
   }
 
@@ -59,14 +56,27 @@ class Climber {
     return OkStatus();
   }
 
+  // Under far too hard a penalty nothing is learned, so a run that gains nothing ends no search.
+  Status Relax() {
+    const int most = ladder_.most_laxness();
+    for (int laxness = 1; laxness <= most; ++laxness) {
+      const Rung next{laxness == 1 ? best_.epochs : std::max(best_.epochs, ladder_.first_epochs),
+                      laxness};
+      OARLOCK_TRY(Try(next, Bar(kGainOfLaxness), /*may_double=*/true));
+      if (losses_.at(next) > losses_.at(best_) * (1 + kGainOfLaxness)) break;
+      OARLOCK_TRY(best_ == next ? GoUp() : OkStatus());
+    }
+    return OkStatus();
+  }
+
   Rung Refined() const {
-    const auto below = losses_.find({best_.epochs / 2, best_.is_lax});
-    const auto above = losses_.find({best_.epochs * 2, best_.is_lax});
+    const auto below = losses_.find({best_.epochs / 2, best_.laxness});
+    const auto above = losses_.find({best_.epochs * 2, best_.laxness});
     if (below == losses_.end() || above == losses_.end()) return best_;
     const double bend = below->second - 2 * losses_.at(best_) + above->second;
     if (!std::isfinite(bend) || bend <= 0) return best_;
     const double doublings = std::clamp((below->second - above->second) / (2 * bend), -0.5, 0.5);
-    return {static_cast<int>(std::lround(best_.epochs * std::exp2(doublings))), best_.is_lax};
+    return {static_cast<int>(std::lround(best_.epochs * std::exp2(doublings))), best_.laxness};
   }
 
   const Ladder& ladder_;

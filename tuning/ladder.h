@@ -10,7 +10,7 @@ namespace oarlock {
 
 struct Rung {
   int epochs = 1;
-  bool is_lax = false;  // The tables' penalty is a tenth of the usual one.
+  int laxness = 0;  // The tables' penalty is the usual one, divided by ten this many times.
 
   auto operator<=>(const Rung&) const = default;
 };
@@ -21,8 +21,8 @@ struct Ladder {
   // The held-out loss after a run, or infinity. If it is below `bar`, the
   // run of twice the epochs is the next to be asked for.
   std::function<StatusOr<double>(Rung, double bar)> loss;
-  // Whether the lax penalty is worth a run. It is asked once the usual one has had its runs.
-  std::function<bool()> tries_lax;
+  // The most that is worth a run. It is asked once the usual penalty has had its runs.
+  std::function<int()> most_laxness;
 };
 
 // Doubles or halves the epochs while that helps, and then takes the lowest point of the parabola

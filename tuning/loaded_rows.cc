@@ -1,6 +1,8 @@
 #include "tuning/loaded_rows.h"
 
+#include <cmath>
 #include <deque>
+#include <numeric>
 #include <optional>
 
 #include "data/features/row_parser.h"
@@ -13,7 +15,7 @@ namespace {
 
 constexpr double kMostBytes = 256 << 20;
 
-// A key also counts for a part of the table row that a trial may make of it.
+// A key also counts for its offset and its value.
 double BytesOf(const LoadedRows& rows) {
   constexpr size_t kKeyBytes = 24;
   size_t bytes = sizeof(float) * (rows.batch.dense.size() + rows.batch.labels.size()) +
@@ -139,6 +141,14 @@ void GatherKeys(const SparseValues& from, std::span<const uint32_t> rows, Sparse
 }
 
 }  // namespace
+
+double LoadedRows::WeightUnit() const {
+  constexpr double kLeast = 0x1p-50;  // Whose square a float still holds.
+  const double sum = std::accumulate(batch.weights.begin(), batch.weights.end(), 0.0);
+  if (sum == 0) return 1;
+  return std::clamp(std::exp2(std::round(std::log2(sum / static_cast<double>(size())))), kLeast,
+                    1.0);
+}
 
 void LoadedRows::Gather(std::span<const uint32_t> rows, Batch& to) const {
   to.Clear(batch.sparse.size());

@@ -32,8 +32,9 @@ void FitPiecewise(const LoadedRows& rows, pb::DataConfig& data) {
   for (pb::DenseColumn& feature : *data.mutable_dense()) {
     if (!IsPiecewise(feature)) continue;
     if (feature.boundaries().empty()) {
-      const std::vector<double> boundaries = FitBoundaries(
-          SortedNumbers(rows, column), feature.has_buckets() ? feature.buckets() : usual);
+      const int stretches = feature.has_buckets() ? feature.buckets() : usual;
+      std::vector<double> boundaries = FitBoundaries(SortedNumbers(rows, column), stretches);
+      if (boundaries.size() == 1) boundaries = BoundariesAround(boundaries[0], stretches);
       feature.mutable_boundaries()->Assign(boundaries.begin(), boundaries.end());
     }
     ++column;

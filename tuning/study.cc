@@ -72,7 +72,7 @@ StatusOr<pb::StudyResult> StudyRows(const StudyEnv& env, const pb::StudyTask& ta
   }
   if (searches && std::ranges::none_of(data.sparse(), &pb::SparseColumn::found))
     FindFeatures(rows, data);
-  ChooseModelAndRates(task.epoch_rows(), job);
+  ChooseModelAndRates(task.epoch_rows(), rows.WeightUnit(), job);
   return result;
 }
 

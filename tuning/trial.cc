@@ -4,49 +4,21 @@
 #include <bit>
 #include <cmath>
 #include <map>
-#include <numeric>
 
+#include <absl/container/flat_hash_set.h>
+
+#include "checkpoint/tables.h"
 #include "job/choices.h"
 #include "models/zoo.h"
+#include "proto/features.h"
+#include "tuning/folds.h"
 #include "tuning/ladder.h"
 #include "tuning/trial_run.h"
 
 namespace oarlock {
 namespace {
 
-constexpr size_t kParts = 5;  // One of which is held out at a time.
 constexpr size_t kLeastRows = 50;
-constexpr float kLaxFactor = 0.1F;
-
-struct Fold {
-  std::vector<uint32_t> trained;
-  std::vector<uint32_t> held;
-};
-
-// A few held-out rows judge badly, so a small job holds out several parts in turn. A job that is
-// evaluated on its latest rows holds out the latest here too.
-std::vector<Fold> FoldsOf(const LoadedRows& rows, uint64_t seed) {
-  constexpr size_t kLeastHeld = 1000;
-  constexpr size_t kMostHeld = 50'000;
-  std::vector<uint32_t> order(rows.size());
-  std::iota(order.begin(), order.end(), 0);
-  Random({seed, rows.size()}).Shuffle(std::span(order));
-  const size_t held = std::min(rows.size() / kParts, kMostHeld);
-  size_t count = std::min((kLeastHeld + held - 1) / held, kParts);
-  if (!rows.times.empty()) {
-    std::ranges::stable_sort(order, std::greater(), [&](uint32_t row) {
-      return std::isnan(rows.times[row]) ? -HUGE_VAL : rows.times[row];
-    });
-    count = 1;
-  }
-  std::vector<Fold> folds(count);
-  for (size_t fold = 0; fold < count; ++fold) {
-    for (size_t i = 0; i < order.size(); ++i)
-      (i / held == fold ? folds[fold].held : folds[fold].trained).push_back(order[i]);
-    std::ranges::sort(folds[fold].trained);
-  }
-  return folds;
-}
 
 // Makes the runs that a ladder asks for, and remembers their results.
 class Runs {
@@ -64,7 +36,7 @@ class Runs {
   // As Ladder::loss. A second thread begins the next run, and gives it up if it is not needed.
   StatusOr<double> Loss(Rung rung, double bar) {
     if (done_.contains(rung)) return done_.at(rung).loss;
-    const std::array rungs = {rung, Rung{2 * rung.epochs, rung.is_lax}};
+    const std::array rungs = {rung, Rung{2 * rung.epochs, rung.laxness}};
     std::array<StatusOr<Result>, 2> results;
     std::atomic<bool> needs_next = bar > -HUGE_VAL;
     env_.pool->RunAtLowPriority(2, [&](int i) {
@@ -83,7 +55,9 @@ class Runs {
   int64_t table_rows() const { return done_.begin()->second.table_rows; }
 
   float PenaltyOf(Rung rung) const {
-    return manifest_.job().optimizer().sparse().table_l2() * (rung.is_lax ? kLaxFactor : 1);
+    float penalty = manifest_.job().optimizer().sparse().table_l2();
+    for (int i = 0; i < rung.laxness; ++i) penalty *= 0.1F;
+    return penalty;
   }
 
   void Record(pb::Trial& trial) const {
@@ -140,6 +114,51 @@ int MostEpochs(const ModelPlan& plan, int64_t epoch_rows) {
   return static_cast<int>(std::min(rows / static_cast<double>(epoch_rows), kMost));
 }
 
+// In the mean of n keys, each must be n times as large, and so pays n * n times the penalty.
+int LaxnessOfLists(const LoadedRows& rows, const pb::DataConfig& data) {
+  double longest = 1;
+  for (int i = 0; i < data.sparse_size(); ++i) {
+    if (PoolingOf(data.sparse(i)) != pb::POOLING_MEAN) continue;
+    longest = std::max(longest, static_cast<double>(rows.batch.sparse[i].keys.size()) /
+                                    static_cast<double>(rows.size()));
+  }
+  return static_cast<int>(std::lround(2 * std::log10(longest)));
+}
+
+// About what the tables take once they have trained these rows.
+double TableBytes(const LoadedRows& rows, const pb::Job& job) {
+  constexpr double kBytesOfRow = 48;
+  constexpr double kBytesOfWeight = 12;  // With the state of any optimizer.
+  double bytes = 0;
+  for (int i = 0; i < job.data().sparse_size(); ++i) {
+    const pb::SparseColumn& feature = job.data().sparse(i);
+    const auto& keys = rows.batch.sparse[i].keys;
+    absl::flat_hash_set<uint64_t> distinct;
+    for (const uint64_t key : keys) distinct.insert(key);
+    const int dim = feature.has_dim() ? feature.dim() : job.model().embedding_dim();
+    bytes += static_cast<double>(distinct.size()) * (kBytesOfRow + kBytesOfWeight * (dim + 1));
+  }
+  return bytes;
+}
+
+// As many rows as leave room for the tables of two runs at once.
+StatusOr<LoadedRows> LoadRowsThatFit(const StudyEnv& env, const pb::StudyTask& task,
+                                     const pb::Job& job) {
+  int64_t room = int64_t{512} << 20;
+  if (job.tables().has_memory()) {
+    OARLOCK_ASSIGN(const int64_t budget, BudgetBytes(job.tables()));
+    room = std::min(room, budget);
+  }
+  for (int64_t wanted = task.epoch_rows();;) {
+    OARLOCK_ASSIGN(LoadedRows rows, LoadRows(env, task, job.data(), wanted));
+    const double share = static_cast<double>(room) / (2 * TableBytes(rows, job));
+    if (share >= 1 || rows.size() < kLeastRows) return rows;
+    wanted = static_cast<int64_t>(
+        static_cast<double>(std::min<int64_t>(wanted, std::ssize(rows.shards))) *
+        std::min(share, 0.7));
+  }
+}
+
 }  // namespace
 
 StatusOr<pb::StudyResult> RunTrial(const StudyEnv& env, const pb::StudyTask& task) {
@@ -156,25 +175,29 @@ StatusOr<pb::StudyResult> RunTrial(const StudyEnv& env, const pb::StudyTask& tas
   OARLOCK_ASSIGN(const ModelPlan plan, PlanModel(*env.ops, manifest.model(), job.data()));
   const int most_epochs = MostEpochs(plan, task.epoch_rows());
   if (most_epochs < 2) return result;
-  OARLOCK_ASSIGN(const LoadedRows rows, LoadRows(env, task, job.data(), task.epoch_rows()));
+  OARLOCK_ASSIGN(const LoadedRows rows, LoadRowsThatFit(env, task, job));
   if (rows.size() < kLeastRows) return result;
 
   const std::vector<Fold> folds = FoldsOf(rows, job.train().seed());
   Runs runs(env, manifest, plan, rows, folds, task.epoch_rows());
   const uint64_t first_epochs = std::min<uint64_t>(kFirstRows / rows.size(), 16);
-  const Ladder ladder{
-      .first_epochs =
-          static_cast<int>(std::bit_floor(std::clamp<uint64_t>(first_epochs, 2, most_epochs))),
-      .most_epochs = most_epochs,
-      .loss = [&](Rung rung, double bar) { return runs.Loss(rung, bar); },
-      .tries_lax =
-          [&] {
-            return runs.table_rows() >= kManyKeys &&
-                   runs.PenaltyOf({}) == UsualTableL2(job.model(), task.epoch_rows());
-          }};
+  const Ladder ladder{.first_epochs = static_cast<int>(
+                          std::bit_floor(std::clamp<uint64_t>(first_epochs, 2, most_epochs))),
+                      .most_epochs = most_epochs,
+                      .loss = [&](Rung rung, double bar) { return runs.Loss(rung, bar); },
+                      .most_laxness =
+                          [&] {
+                            // Any other penalty is the user's.
+                            if (runs.PenaltyOf({}) !=
+                                UsualTableL2(job.model(), task.epoch_rows(), rows.WeightUnit()))
+                              return 0;
+                            return std::max(runs.table_rows() >= kManyKeys ? 1 : 0,
+                                            LaxnessOfLists(rows, job.data()));
+                          }};
   OARLOCK_ASSIGN(const Rung best, Climb(ladder));
   job.mutable_train()->set_epochs(best.epochs);
-  if (best.is_lax) job.mutable_optimizer()->mutable_sparse()->set_table_l2(runs.PenaltyOf(best));
+  if (best.laxness > 0)
+    job.mutable_optimizer()->mutable_sparse()->set_table_l2(runs.PenaltyOf(best));
   runs.Record(*result.mutable_trial());
   result.mutable_trial()->set_epochs(best.epochs);
   return result;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace oarlock {
 namespace {
@@ -45,6 +46,16 @@ std::vector<double> FitBoundaries(std::span<const double> sorted, int stretches)
     filled += run.count;
   }
   return boundaries;
+}
+
+std::vector<double> BoundariesAround(double number, int stretches) {
+  const int each_side = std::clamp(stretches / 2, 1, 8);
+  std::set<double> boundaries = {number};
+  double distance = (number == 0 ? 1 : std::abs(number)) / (each_side > 4 ? 10 : 1);
+  for (int i = 0; i < each_side; ++i, distance *= 10)
+    boundaries.insert({number - distance, number + distance});
+  std::erase_if(boundaries, [](double boundary) { return std::isinf(boundary); });
+  return {boundaries.begin(), boundaries.end()};
 }
 
 void AppendPiecewise(std::span<const double> boundaries, double x, std::vector<float>& inputs) {

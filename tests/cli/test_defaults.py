@@ -121,6 +121,79 @@ def test_neither_the_units_of_a_label_nor_those_of_a_number_matter(tmp_path, mod
     assert rmse(3e4, 2e5) < 0.125
 
 
+def test_a_feature_with_its_own_optimizer_keeps_it_through_resumes_and_warm_starts(crossed):
+    own = {"data__sparse": "[a, b, {name: d, optimizer: {clip_norm: 5}}]"}
+    whole = crossed.train(**own)
+    stopped = crossed.at("stopped")
+    stopped.train(train__max_steps=7, **own)
+    assert stopped.train(**own)["model_digest"] == whole["model_digest"]
+    child = crossed.at("child")
+    child.train(train__init_from=crossed.out, train__max_steps=1, **own)
+    assert used(child)["data"]["sparse"] == used(crossed)["data"]["sparse"]
+
+
+def test_a_line_of_warm_starts_takes_only_what_still_suits_it(crossed):
+    crossed.train()
+    child, daily, other = (crossed.at(name) for name in ("child", "daily", "other"))
+    child.train(train__init_from=crossed.out, train__epochs=1)
+    daily.train(train__init_from=child.out, data__order="by_partition", train__max_steps=1)
+    assert used(daily)["optimizer"]["sparse"]["table_l2"] == 0
+    other.train(train__init_from=child.out, train__tune="true", optimizer__sparse__summed="false")
+    assert used(other)["train"]["epochs"] == 1
+    assert float(used(other)["optimizer"]["sparse"]["initial_accumulator"]) == 1e-4
+
+
+def test_a_found_feature_does_not_take_the_name_of_another(crossed):
+    summary = crossed.train(data__sparse="[a, b, {name: c.value, column: d}]")
+    assert summary["found_features"] == ["a*b*c.value_", "c.value_"]
+    assert summary["eval"]["auc"] > 0.87
+
+
+@pytest.mark.parametrize("before", ["", "0", "7"])
+def test_a_number_that_starts_to_vary_later_is_learned(tmp_path, before):
+    rng = random.Random(4)
+    later = [f"{int(x > 8)},{x},k{x % 2}" for x in (rng.randrange(18) for _ in range(4000))]
+    early = [f"{i % 2},{before},k{i // 2 % 2}" for i in range(400)]
+    job = bare_job(tmp_path, "y,x,key", early, later, "dense: x, sparse: key")
+    job.train(train__epochs=1, train__batch_size=32)
+    child = job.at("child")
+    settings = {"train__init_from": job.out, "data__train": tmp_path / "test.csv"}
+    assert child.train(train__epochs=3, **settings)["eval"]["auc"] > 0.9
+
+
+def test_the_mean_of_a_long_list_is_learned(tmp_path):
+    rng = random.Random(5)
+    effects = [rng.gauss(0, 1) for _ in range(500)]
+
+    def row():
+        words = rng.sample(range(500), 30)
+        is_positive = rng.random() < chance(sum(effects[word] for word in words))
+        return f"{int(is_positive)},{'|'.join(map(str, words))}"
+
+    rows = [row() for _ in range(4000)]
+    job = bare_job(tmp_path, "y,w", rows[:3000], rows[3000:], "sparse: [{name: w, split: '|'}]")
+    assert job.train()["eval"]["logloss"] < 0.45
+
+
+@pytest.mark.parametrize("model", ["lr", "deepfm"])
+def test_weights_that_sum_to_one_give_the_model_of_no_weights(tmp_path, model):
+    rng = random.Random(6)
+    effects = [rng.gauss(0, 1.5) for _ in range(40)]
+    points = [(rng.randrange(40), rng.gauss(0, 1)) for _ in range(3000)]
+    rows = [f"{int(rng.random() < chance(effects[k] + x))},k{k},{x},0.0005" for k, x in points]
+    job = bare_job(tmp_path, "y,key,x,w", rows[:2000], rows[2000:], "dense: x, sparse: key")
+    plain = job.train(model__type=model)["eval"]
+    weighted = job.at("weighted").train(model__type=model, data__weight="w")["eval"]
+    assert weighted["logloss"] == pytest.approx(plain["logloss"], rel=0.01)
+
+
+def test_a_trial_takes_no_more_rows_than_the_tables_have_room_for(tmp_path):
+    rows = [f"{i % 2},k{i}" for i in range(20_000)]
+    job = bare_job(tmp_path, "y,key", rows, rows[:10], "sparse: key")
+    trial = job.train(tables="{memory: 1MiB, when_full: evict}")["trial"]
+    assert 200 < trial["rows"] < 2000
+
+
 def test_an_untrained_model_predicts_the_base_rate(tmp_path):
     rows = [f"{int(i % 50 == 0)},u{i % 7}" for i in range(5000)]
     job = bare_job(tmp_path, "y,user", rows, rows, "sparse: user")
@@ -180,3 +253,12 @@ def test_any_poor_label_keeps_a_model_from_export(tmp_path):
     job = bare_job(tmp_path, "y,z,key", train, test, "sparse: key")
     job.train(data__label="[y, z]", model__type="lr", train__epochs=2, train__batch_size=16)
     assert "for 'z'" in oarlock("export", job.out, "--out", tmp_path / "export", status=2).stderr
+
+
+def test_one_heavy_row_does_not_make_a_model_poor(tmp_path):
+    train = [f"{i % 2},k{i % 2},1" for i in range(400)]
+    test = [*train, "0,k1,5000", "1,k1,5000"]
+    job = bare_job(tmp_path, "y,key,w", train, test, "weight: w, sparse: key")
+    figures = job.train(model__type="lr", train__epochs=2, train__batch_size=16)["eval"]
+    assert figures["logloss"] > 1.1 * figures["constant_logloss"]
+    assert "poor" not in figures

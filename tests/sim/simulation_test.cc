@@ -80,7 +80,7 @@ class SimulationTest : public testing::Test {
       ASSERT_TRUE(outcome.error.ok()) << outcome.error;
       const auto summary = nlohmann::json::parse(outcome.summary);
       EXPECT_EQ(summary["state"], "finished");
-      EXPECT_EQ(summary["rows_trained"], config.job.train().epochs() * kGoodRows);
+      EXPECT_EQ(summary["rows_trained"], outcome.checkpoint.job().train().epochs() * kGoodRows);
       const bool is_by_time = config.job.data().has_eval_time();
       EXPECT_EQ(summary["table_rows"], outcome.weights.size());
       EXPECT_EQ(summary["eval"]["rows"], is_by_time ? kGoodRows / 4 : kGoodRows);
@@ -170,6 +170,10 @@ TEST_F(SimulationTest, SeededFaultsAndOtherPserversLeaveTheSameBits) {
 
 TEST_F(SimulationTest, SeededFaultsLeaveTheSameBitsWhenTheJobTunesItself) {
   ExpectTheCalmModel({"train.tune=true"}, kRough);
+}
+
+TEST_F(SimulationTest, SeededFaultsLeaveTheSameBitsWhenTheJobRunsATrial) {
+  ExpectTheCalmModel({"train.epochs=null"}, kRough);
 }
 
 TEST_F(SimulationTest, SeededFaultsLeaveTheSameBitsWhenTheLatestRowsAreHeldOut) {

@@ -41,6 +41,16 @@ TEST(PiecewiseTest, ASpikeStandsAloneAndLeavesTheOtherStretchesToTheRest) {
   EXPECT_THAT(FitBoundaries({}, 16), ElementsAre(0));
 }
 
+TEST(PiecewiseTest, ANumberThatSeemsConstantKeepsRoomForOthers) {
+  EXPECT_THAT(BoundariesAround(0, 4), ElementsAre(-10, -1, 0, 1, 10));
+  EXPECT_THAT(BoundariesAround(-3, 1), ElementsAre(-6, -3, 0));
+  for (const double number : {0.0, 5e-324, 1e18, -1.7e308}) {
+    const std::vector<double> boundaries = BoundariesAround(number, 16);
+    EXPECT_GT(boundaries.size(), 1);
+    EXPECT_TRUE(std::isfinite(boundaries.front()) && std::isfinite(boundaries.back()));
+  }
+}
+
 std::vector<pb::FileIndex> RandomFiles(Random& random) {
   std::vector<pb::FileIndex> files(1 + random.Below(3));
   for (pb::FileIndex& file : files) {

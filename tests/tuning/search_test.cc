@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 
 #include "base/random.h"
@@ -77,9 +78,9 @@ TEST(CrossSearchTest, FindsTheNumberWhoseSingleValuesMatter) {
 Rung ClimbTo(double best, double lax_gain = 0, int most_epochs = 64) {
   const auto loss = [&](Rung rung, double /*bar*/) -> StatusOr<double> {
     EXPECT_LE(rung.epochs, most_epochs);
-    return 1 + std::pow(std::log2(rung.epochs / best), 2) - (rung.is_lax ? lax_gain : 0);
+    return 1 + std::pow(std::log2(rung.epochs / best), 2) - rung.laxness * lax_gain;
   };
-  return Must(Climb({4, most_epochs, loss, [] { return true; }}));
+  return Must(Climb({4, most_epochs, loss, [] { return 1; }}));
 }
 
 TEST(LadderTest, FindsTheLowestPointInBothDirections) {
@@ -88,13 +89,22 @@ TEST(LadderTest, FindsTheLowestPointInBothDirections) {
 }
 
 TEST(LadderTest, TakesTheLaxPenaltyOnlyForAClearGain) {
-  EXPECT_FALSE(ClimbTo(8, 0.005).is_lax);
-  EXPECT_TRUE(ClimbTo(8, 0.05).is_lax);
+  EXPECT_EQ(ClimbTo(8, 0.005).laxness, 0);
+  EXPECT_EQ(ClimbTo(8, 0.05).laxness, 1);
+}
+
+TEST(LadderTest, RelaxesPastPenaltiesUnderWhichNothingIsLearned) {
+  const auto loss = [](Rung rung, double) -> StatusOr<double> {
+    const std::array by_laxness = {1.0, 1.0, 0.5 + std::abs(rung.epochs - 8) / 100.0, 0.6};
+    return by_laxness.at(rung.laxness);
+  };
+  const Rung best = Must(Climb({4, 8, loss, [] { return 5; }}));
+  EXPECT_EQ(best, (Rung{8, 2}));
 }
 
 TEST(LadderTest, RunsThatDivergeDecideNothing) {
   const auto loss = [](Rung, double) -> StatusOr<double> { return HUGE_VAL; };
-  EXPECT_EQ(Must(Climb({4, 64, loss, [] { return true; }})), Rung{4});
+  EXPECT_EQ(Must(Climb({4, 64, loss, [] { return 1; }})), Rung{4});
 }
 
 }  // namespace
