@@ -65,6 +65,10 @@ Status CompletePartialLabels(bool is_resumed, pb::Job& job) {
   return Mistake("data.partial_labels needs a built-in model, and several labels");
 }
 
+double EvenShare(const pb::DataConfig& data) {
+  return 1.0 / (IsMulticlass(data) ? data.classes_size() : 2);
+}
+
 // The parent's outputs are in its units, which are the label's own if it has no moments.
 void InheritMoments(const pb::DataConfig& parent, pb::Job& job) {
   pb::DataConfig& data = *job.mutable_data();
@@ -76,7 +80,8 @@ void InheritMoments(const pb::DataConfig& parent, pb::Job& job) {
     return;
   *data.mutable_label_mean() = parent.label_mean();
   *data.mutable_label_stddev() = parent.label_stddev();
-  data.mutable_label_mean()->Resize(PredictedCount(data), 0);
+  for (int i = data.label_mean_size(); i < PredictedCount(data); ++i)
+    data.add_label_mean(IsRegression(data, i) ? 0 : EvenShare(data));
   data.mutable_label_stddev()->Resize(PredictedCount(data), 1);
 }
 
@@ -142,8 +147,7 @@ void StartAtEvenOdds(pb::Job& job) {
   if (job.model().has_program() || !data.label_mean().empty() ||
       std::ranges::count(data.objective(), pb::OBJECTIVE_KIND_REGRESSION) > 0)
     return;
-  const double classes = IsMulticlass(data) ? data.classes_size() : 2;
-  data.mutable_label_mean()->Resize(PredictedCount(data), 1 / classes);
+  data.mutable_label_mean()->Resize(PredictedCount(data), EvenShare(data));
   data.mutable_label_stddev()->Resize(PredictedCount(data), 1);
 }
 

@@ -14,11 +14,6 @@ pb::VarDesc ParameterVar(const std::string& name, const Shape& shape) {
   return var;
 }
 
-pb::OpDesc AssignValues(const std::string& name, const std::vector<float>& values) {
-  return MakeOp("assign_value", {}, {{"Out", {name}}},
-                {{"shape", std::vector<int64_t>{std::ssize(values)}}, {"fp32_values", values}});
-}
-
 }  // namespace
 
 Layers::Layers(const OpRegistry& registry, uint64_t seed) : registry_(registry), seed_(seed) {
@@ -65,14 +60,9 @@ std::string Layers::FilledParameter(const std::string& name, const Shape& shape,
   return NewParameter(name, shape, "fill_constant", {{"value", value}});
 }
 
-void Layers::StartAt(const std::string& parameter, const std::vector<float>& values) {
-  for (pb::OpDesc& op : *startup().mutable_ops()) {
-    if (OutputNames(op) == Names{parameter}) op = AssignValues(parameter, values);
-  }
-}
-
 std::string Layers::Constant(const std::string& name, const std::vector<float>& values) {
-  Append(AssignValues(name, values));
+  Append(MakeOp("assign_value", {}, {{"Out", {name}}},
+                {{"shape", std::vector<int64_t>{std::ssize(values)}}, {"fp32_values", values}}));
   return name;
 }
 

@@ -27,8 +27,6 @@ class Layers {
   // Drawn from [-bound, bound) by the seed and the name alone.
   std::string Parameter(const std::string& name, const Shape& shape, float bound);
   std::string FilledParameter(const std::string& name, const Shape& shape, float value);
-  // Gives a parameter that was made earlier other first values.
-  void StartAt(const std::string& parameter, const std::vector<float>& values);
   // Numbers that are never trained.
   std::string Constant(const std::string& name, const std::vector<float>& values);
 

@@ -107,10 +107,9 @@ class LabelUnits {
 
 }  // namespace
 
-void StartAtBaseRate(Layers& layers, const pb::DataConfig& data, const std::string& bias,
-                     std::optional<int> label) {
+std::string PlusBaseRate(Layers& layers, const pb::DataConfig& data, const std::string& term,
+                         std::optional<int> label) {
   constexpr double kLeastShare = 1e-6;
-  if (data.label_mean().empty()) return;
   std::vector<float> values;
   for (int i = 0; i < data.label_mean_size(); ++i) {
     if (label && i != *label && !IsMulticlass(data)) continue;
@@ -118,8 +117,11 @@ void StartAtBaseRate(Layers& layers, const pb::DataConfig& data, const std::stri
     const double odds = IsMulticlass(data) ? share * data.classes_size() : share / (1 - share);
     values.push_back(IsRegression(data, i) ? 0 : static_cast<float>(std::log(odds)));
   }
-  if (std::ranges::any_of(values, [](float value) { return std::abs(value) > kLeastShare; }))
-    layers.StartAt(bias, values);
+  if (std::ranges::all_of(values, [](float value) { return std::abs(value) <= kLeastShare; }))
+    return term;
+  return layers.Op("elementwise_add",
+                   {{"X", {term}}, {"Y", {layers.Constant("base_rate." + term, values)}}},
+                   "based." + term);
 }
 
 Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::string& outputs) {

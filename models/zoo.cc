@@ -51,9 +51,8 @@ Inputs ReadInputs(Layers& layers, const pb::Job& job, FieldUses uses) {
 
 std::string PlusBias(Layers& layers, const pb::Job& job, const Inputs& inputs) {
   const std::string bias = layers.Parameter("bias", {PredictedCount(job.data())}, 0);
-  StartAtBaseRate(layers, job.data(), bias);
-  return layers.Op("elementwise_add", {{"X", {layers.Sum(inputs.terms, "terms")}}, {"Y", {bias}}},
-                   "logit");
+  const std::string terms = PlusBaseRate(layers, job.data(), layers.Sum(inputs.terms, "terms"));
+  return layers.Op("elementwise_add", {{"X", {terms}}, {"Y", {bias}}}, "logit");
 }
 
 Names Hidden(Layers& layers, const pb::Job& job, const Names& inputs) {
@@ -61,9 +60,8 @@ Names Hidden(Layers& layers, const pb::Job& job, const Names& inputs) {
 }
 
 std::string Output(Layers& layers, const pb::Job& job, const Names& inputs) {
-  std::string deep = layers.Dense("deep", inputs, PredictedCount(job.data()), /*relu=*/false);
-  StartAtBaseRate(layers, job.data(), "deep.bias");
-  return deep;
+  return PlusBaseRate(layers, job.data(),
+                      layers.Dense("deep", inputs, PredictedCount(job.data()), /*relu=*/false));
 }
 
 std::string PlusNetwork(Layers& layers, const pb::Job& job, const Inputs& inputs) {
@@ -126,7 +124,7 @@ std::string Mmoe(Layers& layers, const pb::Job& job, const Inputs& inputs) {
     const Names hidden = HiddenLayers(layers, model, tower + ".hidden", {mixture}, model.towers());
     outputs.push_back(layers.Dense(
         tower, hidden, PredictedCount(job.data()) / LabelCount(job.data()), /*relu=*/false));
-    StartAtBaseRate(layers, job.data(), tower + ".bias", label);
+    outputs.back() = PlusBaseRate(layers, job.data(), outputs.back(), label);
   }
   return layers.ConcatColumns(outputs, "logit");
 }

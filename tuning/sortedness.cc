@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/random.h"
+#include "job/choices.h"
 
 namespace oarlock {
 namespace {
@@ -76,14 +77,15 @@ Sortedness MeasureSortedness(const LoadedRows& rows) {
 }
 
 int SlicesFor(Sortedness sorted, int64_t epoch_rows, int shard_rows) {
-  constexpr int kMostSlices = 16;
   constexpr int kLeastSliceRows = 8;
+  // Few rows may have all their positives in one shard, and few steps to even that out.
+  const int most = sorted.by_label && epoch_rows < kLargeJobRows ? 64 : 16;
   // The rows that an epoch may read. Nearly every large log is sorted by some feature, such as its
   // time, and that does it little harm.
   const int64_t budget = sorted.by_label ? 1'000'000'000 : 16'000'000;
   if (!sorted.by_label && !sorted.by_feature) return 1;
   const int64_t slices = std::min<int64_t>(budget / epoch_rows, shard_rows / kLeastSliceRows);
-  return static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(slices, 1, kMostSlices)));
+  return static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(slices, 1, most)));
 }
 
 }  // namespace oarlock

@@ -203,6 +203,13 @@ def test_an_untrained_model_predicts_the_base_rate(tmp_path):
     assert figures["constant_logloss"] == pytest.approx(entropy)
 
 
+def test_weight_decay_does_not_unlearn_the_base_rate(tmp_path):
+    rows = [f"{int(i % 100 == 0)},u{i % 7}" for i in range(7000)]
+    job = bare_job(tmp_path, "y,user", rows, rows, "sparse: user")
+    summary = job.train(model__type="dnn", optimizer__dense="{lr: 0.02, weight_decay: 10}")
+    assert summary["eval"]["calibration"] == pytest.approx(1, abs=0.05)
+
+
 def test_a_rare_key_learns_as_much_at_any_batch_size(tmp_path):
     rows = [f"{i % 2},k{i}" for i in range(4096)]
     job = bare_job(tmp_path, "y,key", rows, rows, "sparse: key")
