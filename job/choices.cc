@@ -7,7 +7,6 @@
 #include "data/features/fit.h"
 #include "job/found_features.h"
 #include "job/model_rules.h"
-#include "kernels/optimizer.h"
 #include "models/zoo.h"
 #include "settings/key.h"
 
@@ -31,7 +30,7 @@ void FillUnset(const Section& from, Section& section) {
   }
 }
 
-void Regularize(int64_t epoch_rows, double weight_unit, pb::Job& job) {
+void Regularize(int64_t epoch_rows, pb::Job& job) {
   pb::ModelConfig& model = *job.mutable_model();
   const bool has_layers = HasHiddenLayers(model.type());
   // Pairs of vectors alone learn too slowly while some are dropped.
@@ -39,7 +38,7 @@ void Regularize(int64_t epoch_rows, double weight_unit, pb::Job& job) {
     model.set_feature_dropout(kFeatureDropout);
   if (pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse(); !sparse.has_lr()) {
     sparse.set_lr(kTableRate);
-    if (!sparse.has_table_l2()) sparse.set_table_l2(UsualTableL2(model, epoch_rows, weight_unit));
+    if (!sparse.has_table_l2()) sparse.set_table_l2(UsualTableL2(model, epoch_rows));
   }
   if (pb::OptimizerConfig& dense = *job.mutable_optimizer()->mutable_dense();
       has_layers && !dense.has_lr()) {
@@ -79,34 +78,27 @@ int EpochsFor(int64_t epoch_rows) {
   return static_cast<int>(std::min((kRowsToSee + epoch_rows - 1) / epoch_rows, kMostEpochs));
 }
 
-float UsualTableL2(const pb::ModelConfig& model, int64_t epoch_rows, double weight_unit) {
+float UsualTableL2(const pb::ModelConfig& model, int64_t epoch_rows) {
   const double prior = model.type() == "lr" ? kLinearPrior : kPrior;
-  return static_cast<float>(prior * weight_unit / static_cast<double>(epoch_rows));
+  return static_cast<float>(prior / static_cast<double>(epoch_rows));
 }
 
-void ChooseModelAndRates(int64_t epoch_rows, double weight_unit, pb::Job& job) {
+void ChooseModelAndRates(int64_t epoch_rows, pb::Job& job) {
   if (!TunesItself(job)) return;
   pb::ModelConfig& model = *job.mutable_model();
   if (!model.has_type()) FillUnset(ModelFor(epoch_rows, job.data().sparse_size()), model);
-  if (IsSmallAndTuned(job, epoch_rows)) Regularize(epoch_rows, weight_unit, job);
-  for (pb::OptimizerConfig* config :
-       {job.mutable_optimizer()->mutable_dense(), job.mutable_optimizer()->mutable_sparse()}) {
-    if (config->has_initial_accumulator() || !config->summed()) continue;
-    config->set_initial_accumulator(kSummedAccumulator *
-                                    static_cast<float>(weight_unit * weight_unit));
-  }
+  if (IsSmallAndTuned(job, epoch_rows)) Regularize(epoch_rows, job);
   CloseModelAndOptimizers(job);
 }
 
 void ScaleParentsChoices(const pb::Job& parent, double growth, pb::Job& job) {
-  growth = std::max(growth, 1.0);
-  if (pb::TrainConfig& train = *job.mutable_train(); train.tune() && !train.has_epochs()) {
-    const double epochs = parent.train().epochs() / (parent.train().tune() ? growth : 1);
-    train.set_epochs(static_cast<int>(std::ceil(epochs)));
-  }
+  growth = parent.train().tune() ? std::max(growth, 1.0) : 1;
+  if (pb::TrainConfig& train = *job.mutable_train(); train.tune() && !train.has_epochs())
+    train.set_epochs(static_cast<int>(std::ceil(parent.train().epochs() / growth)));
   const pb::OptimizerConfig& tuned = parent.optimizer().sparse();
   pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
-  if (HasFittedPenalty(parent) && !sparse.has_table_l2() && sparse.type() == tuned.type())
+  if (parent.train().tune() && tuned.table_l2() > 0 && !sparse.has_table_l2() &&
+      sparse.type() == tuned.type())
     sparse.set_table_l2(static_cast<float>(tuned.table_l2() / growth));
 }
 
@@ -119,6 +111,8 @@ void TakeChoices(const pb::Job& saved, pb::Job& job) {
     *data.mutable_label_mean() = saved.data().label_mean();
     *data.mutable_label_stddev() = saved.data().label_stddev();
   }
+  if (!data.has_weight_unit() && saved.data().has_weight_unit())
+    data.set_weight_unit(saved.data().weight_unit());
   pb::TrainConfig& train = *job.mutable_train();
   if (!train.has_batch_size()) train.set_batch_size(saved.train().batch_size());
   if (!train.has_epochs()) train.set_epochs(saved.train().epochs());

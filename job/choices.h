@@ -27,21 +27,14 @@ int BatchSizeFor(int64_t epoch_rows, int least_batch);
 // For a job that has no trial.
 int EpochsFor(int64_t epoch_rows);
 
-// optimizer.sparse.table_l2, where a small job tunes it. `weight_unit` is the weight of a usual
-// row.
-float UsualTableL2(const pb::ModelConfig& model, int64_t epoch_rows, double weight_unit);
+// optimizer.sparse.table_l2, where a small job tunes it.
+float UsualTableL2(const pb::ModelConfig& model, int64_t epoch_rows);
 
 // Closes the model and optimizer sections.
-void ChooseModelAndRates(int64_t epoch_rows, double weight_unit, pb::Job& job);
+void ChooseModelAndRates(int64_t epoch_rows, pb::Job& job);
 
-// Whether its table_l2 may have been made for its number of rows, by itself or by a forebear.
-inline bool HasFittedPenalty(const pb::Job& job) {
-  return (job.train().tune() || job.train().has_init_from()) &&
-         job.optimizer().sparse().table_l2() > 0;
-}
-
-// Closes the epochs and the table_l2 that a warm start takes from its parent. Where they were made
-// for the parent's rows, a job with `growth` times as many gets that much less of each.
+// Closes the epochs and the table_l2 that a warm start takes from its parent. A tuned parent's were
+// made for its rows, so a job with `growth` times as many gets that much less of each.
 void ScaleParentsChoices(const pb::Job& parent, double growth, pb::Job& job);
 
 // Gives `job` what `saved`, the same job at a later time, has chosen.

@@ -261,7 +261,8 @@ void DeriveOptimizers(const pb::Job* stored, pb::Job& job) {
     if (!feature.has_optimizer() || feature.optimizer().has_type()) continue;
     pb::OptimizerConfig own = job.optimizer().sparse();
     const int before = stored != nullptr ? FindSparse(stored->data(), feature.name()) : -1;
-    if (before >= 0 && stored->data().sparse(before).optimizer().type() == own.type()) {
+    if (before >= 0 && stored->data().sparse(before).optimizer().type() == own.type() &&
+        stored->optimizer().sparse().summed() == own.summed()) {
       for (const KeyField& key : KeysOf(own)) {
         if (!Declared(key).identifies() && HowGiven(own, key) == Given::kOmitted) Unset(own, key);
       }

@@ -26,8 +26,7 @@ Status ApplyRules(Storage& storage, const JobContext& context, const StoredJob* 
   const pb::Optimizers given = job.optimizer();
   OARLOCK_TRY(CompleteOptimizers(job));
   OARLOCK_TRY(CompleteData(storage, context, stored, job));
-  if ((stored == nullptr || !stored->is_resumed) && HasPlainMathematics(job.optimizer()))
-    StartAtEvenOdds(job);
+  if (stored == nullptr && HasPlainMathematics(job.optimizer())) StartAtEvenOdds(job);
   CompleteScheduleKind(stored, given, job);
   OARLOCK_TRY(CheckNeeds(job));
   OARLOCK_TRY(CompleteTraining(stored, job));

@@ -69,24 +69,35 @@ double EvenShare(const pb::DataConfig& data) {
   return 1.0 / (IsMulticlass(data) ? data.classes_size() : 2);
 }
 
-// The parent's outputs are in its units, which are the label's own if it has no moments.
-void InheritMoments(const pb::DataConfig& parent, pb::Job& job) {
+// How many of the first outputs go on from the parent's. With the same shape, all do.
+int SharedOutputs(const pb::DataConfig& parent, const pb::DataConfig& data) {
+  if (PredictedCount(data) == PredictedCount(parent) &&
+      std::ranges::equal(data.objective(), parent.objective()))
+    return PredictedCount(data);
+  if (IsMulticlass(data)) return 0;
+  const std::vector<std::string> names = LabelNames(data);
+  const std::vector<std::string> before = LabelNames(parent);
+  int shared = 0;
+  while (shared < std::min(LabelCount(data), LabelCount(parent)) &&
+         names[shared] == before[shared] &&
+         ObjectiveOf(data, shared) == ObjectiveOf(parent, shared))
+    ++shared;
+  return shared;
+}
+
+// What the rows must still decide is left open, as a whole.
+void InheritUnits(const pb::DataConfig& parent, pb::Job& job) {
   pb::DataConfig& data = *job.mutable_data();
-  const auto resets = [&](pb::Reset part) { return Resets(job.train(), part); };
-  if (job.model().has_program() || !data.label_mean().empty() || resets(pb::RESET_WEIGHTS) ||
-      resets(pb::RESET_DENSE) || PredictedCount(data) != PredictedCount(parent) ||
-      !std::ranges::equal(data.objective(), parent.objective()) ||
-      (resets(pb::RESET_STATISTICS) && !parent.label_mean().empty()))
-    return;
-  *data.mutable_label_mean() = parent.label_mean();
-  *data.mutable_label_stddev() = parent.label_stddev();
-  for (int i = data.label_mean_size(); i < PredictedCount(data); ++i)
-    data.add_label_mean(IsRegression(data, i) ? 0 : EvenShare(data));
-  data.mutable_label_stddev()->Resize(PredictedCount(data), 1);
+  if (job.model().has_program()) return;
+  if (data.has_weight() && data.weight() == parent.weight() && !data.has_weight_unit())
+    data.set_weight_unit(parent.weight_unit());
+  if (SharedOutputs(parent, data) == PredictedCount(data)) InheritMoments(parent, job);
 }
 
 Status CheckMoments(const pb::Job& job) {
   const pb::DataConfig& data = job.data();
+  if (job.model().has_program() && data.has_weight_unit())
+    return Mistake("data.weight_unit is for the built-in models");
   if (data.label_mean().empty() && data.label_stddev().empty()) return OkStatus();
   if (job.model().has_program())
     return Mistake("data.label_mean and data.label_stddev are for the built-in models");
@@ -137,9 +148,22 @@ Status CompleteLabels(const FormatTraits& format, const StoredJob* stored, pb::J
       (stored->is_resumed || !starts_anew))
     *data.mutable_classes() = stored->job.data().classes();
   OARLOCK_TRY(CheckClasses(data));
-  if (stored != nullptr && !stored->is_resumed) InheritMoments(stored->job.data(), job);
+  if (stored != nullptr && !stored->is_resumed) InheritUnits(stored->job.data(), job);
   OARLOCK_TRY(CheckMoments(job));
   return CompletePartialLabels(stored != nullptr && stored->is_resumed, job);
+}
+
+void InheritMoments(const pb::DataConfig& parent, pb::Job& job) {
+  pb::DataConfig& data = *job.mutable_data();
+  if (job.model().has_program() || !data.label_mean().empty() ||
+      Resets(job.train(), pb::RESET_WEIGHTS) || Resets(job.train(), pb::RESET_DENSE))
+    return;
+  const bool has_moments = !parent.label_mean().empty();
+  for (int i = 0; i < SharedOutputs(parent, data); ++i) {
+    const double neutral = IsRegression(data, i) ? 0 : EvenShare(data);
+    data.add_label_mean(has_moments ? parent.label_mean(i) : neutral);
+    data.add_label_stddev(has_moments ? parent.label_stddev(i) : 1);
+  }
 }
 
 void StartAtEvenOdds(pb::Job& job) {

@@ -14,6 +14,10 @@ Status CompleteLabels(const FormatTraits& format, const StoredJob* stored, pb::J
 // that a sample missed could never be learned.
 Status FindClasses(Storage& storage, const JobContext& context, pb::DataConfig& data);
 
+// Gives a warm start that keeps the dense weights the label_mean and label_stddev that those were
+// trained with. That may be only the first few, and a study then fits the rest.
+void InheritMoments(const pb::DataConfig& parent, pb::Job& job);
+
 // Has a built-in model for classes start as if all were equally common. The classes must be known.
 void StartAtEvenOdds(pb::Job& job);
 

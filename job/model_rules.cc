@@ -101,9 +101,6 @@ void OpenOptimizers(const pb::Optimizers& given, pb::Job& job) {
     sparse.clear_lr();
     if (!given.sparse().has_table_l2()) sparse.clear_table_l2();
   }
-  if (dense.summed() && !given.dense().has_initial_accumulator()) dense.clear_initial_accumulator();
-  if (sparse.summed() && !given.sparse().has_initial_accumulator())
-    sparse.clear_initial_accumulator();
 }
 
 void ForgetAccumulatorsInOtherUnits(const pb::Job& parent, pb::Job& job) {

@@ -52,7 +52,8 @@ std::string DeclaredDefault(const Descriptor& descriptor, const KeyField& key) {
 }
 
 std::string BoundText(double bound) {
-  return bound == std::floor(bound) && std::abs(bound) < 1e9 ? WithCommas(std::llround(bound)) : Cat(bound);
+  return bound == std::floor(bound) && std::abs(bound) < 1e9 ? WithCommas(std::llround(bound))
+                                                             : Cat(bound);
 }
 
 std::string ValuesText(const KeyField& key) {

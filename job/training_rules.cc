@@ -5,7 +5,6 @@
 #include <absl/strings/str_join.h>
 
 #include "checkpoint/tables.h"
-#include "job/choices.h"
 #include "job/model_rules.h"
 #include "proto/features.h"
 #include "settings/checks.h"
@@ -155,9 +154,9 @@ void DecideTuning(const StoredJob* stored, pb::Job& job) {
   pb::TrainConfig& train = *job.mutable_train();
   // `oarlock init` writes the key, and its file must serve for the other jobs too.
   const bool can_tune = !job.model().has_program() && !IsByPartition(job.data());
-  // A child that takes its parent's length takes the schedule that goes with it.
-  const bool is_usual = !train.has_epochs() &&
-                        (stored == nullptr || (!stored->is_resumed && stored->job.train().tune()));
+  // A child takes a tuned parent's values, and passes them on as tuned ones.
+  const bool is_usual =
+      stored == nullptr ? !train.has_epochs() : !stored->is_resumed && stored->job.train().tune();
   train.set_tune(can_tune && (train.has_tune() ? train.tune() : is_usual));
   if (stored == nullptr || stored->is_resumed || !IsByPartition(job.data())) return;
   if (!train.has_slices()) train.set_slices(stored->job.train().slices());
@@ -167,7 +166,7 @@ void DecideTuning(const StoredJob* stored, pb::Job& job) {
 
 void OpenTunedPenalty(const pb::Job& parent, pb::Job& job) {
   pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
-  if (HasFittedPenalty(parent) && sparse.table_l2() > 0 &&
+  if (parent.train().tune() && sparse.table_l2() > 0 &&
       HowGiven(sparse, "table_l2") == Given::kOmitted)
     sparse.clear_table_l2();
 }

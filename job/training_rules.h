@@ -9,7 +9,8 @@ namespace oarlock {
 // Writes out train.tune. It comes before all other rules, as several depend on it.
 void DecideTuning(const StoredJob* stored, pb::Job& job);
 
-// Unsets a table_l2 that a warm start has inherited, if it was made for the parent's rows.
+// Unsets a table_l2 that a warm start has inherited from a tuned parent, whose rows it was made
+// for.
 void OpenTunedPenalty(const pb::Job& parent, pb::Job& job);
 
 // Writes out schedule.decay, which other keys need. `given` are the optimizers without defaults.

@@ -76,8 +76,9 @@ Status CompleteOptimizer(pb::OptimizerConfig& config) {
     return Mistake("type must be one of ", KeysOf(Types()), ", not ", Quote(config.type()));
   }
   const auto& [rule, defaults] = type->second;
+  // A single row's gradient of a log loss has a square of about this.
   if (config.summed() && Accumulates(config) && !config.has_initial_accumulator())
-    config.set_initial_accumulator(kSummedAccumulator);
+    config.set_initial_accumulator(0.2F);
   const auto& reflection = *pb::OptimizerConfig::GetReflection();
   const auto& descriptor = *pb::OptimizerConfig::descriptor();
   for (int i = 0; i < descriptor.field_count(); ++i) {

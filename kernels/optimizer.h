@@ -16,10 +16,6 @@ class OptimizerConfig;
 // For each type, its own settings with their defaults.
 std::map<std::string, std::map<std::string, float>> OptimizerDefaults();
 
-// The usual initial_accumulator with `summed`: about the square of one row's gradient of a log
-// loss.
-inline constexpr float kSummedAccumulator = 0.2F;
-
 // Whether the type keeps a sum of squared gradients, and so takes `summed`.
 bool Accumulates(const pb::OptimizerConfig& config);
 

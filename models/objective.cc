@@ -153,8 +153,12 @@ Names PredictionAndLoss(Layers& layers, const pb::DataConfig& data, const std::s
         return Losses(layers, objectives[run], parts[run], labels[run], out);
       }));
   if (data.has_weight()) {
-    losses = layers.ByRow("elementwise_mul", losses,
-                          layers.Feed(kWeightFeed, {.shape = {kUnknown, 1}}), "weighted.losses");
+    std::string weights = layers.Feed(kWeightFeed, {.shape = {kUnknown, 1}});
+    if (data.weight_unit() != 1) {
+      weights = layers.Op("scale", {{"X", {weights}}}, "scaled.weight",
+                          {{"scale", static_cast<float>(1 / data.weight_unit())}});
+    }
+    losses = layers.ByRow("elementwise_mul", losses, weights, "weighted.losses");
   }
   const std::string prediction =
       JoinRuns(layers, widths.size(), std::string(kPredictionFetch),

@@ -1,8 +1,6 @@
 #include "tuning/loaded_rows.h"
 
-#include <cmath>
 #include <deque>
-#include <numeric>
 #include <optional>
 
 #include "data/features/row_parser.h"
@@ -141,14 +139,6 @@ void GatherKeys(const SparseValues& from, std::span<const uint32_t> rows, Sparse
 }
 
 }  // namespace
-
-double LoadedRows::WeightUnit() const {
-  constexpr double kLeast = 0x1p-50;  // Whose square a float still holds.
-  const double sum = std::accumulate(batch.weights.begin(), batch.weights.end(), 0.0);
-  if (sum == 0) return 1;
-  return std::clamp(std::exp2(std::round(std::log2(sum / static_cast<double>(size())))), kLeast,
-                    1.0);
-}
 
 void LoadedRows::Gather(std::span<const uint32_t> rows, Batch& to) const {
   to.Clear(batch.sparse.size());

@@ -26,10 +26,6 @@ struct LoadedRows {
     return numbers[row * (numbers.size() / size()) + column];
   }
 
-  // The power of two that is nearest to the mean weight, or 1 if that is less. Weights above 1 may
-  // be counts of rows, and are taken for such.
-  double WeightUnit() const;
-
   // Replaces what `to` holds.
   void Gather(std::span<const uint32_t> rows, Batch& to) const;
 };

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "job/choices.h"
+#include "job/model_rules.h"
 #include "proto/features.h"
 #include "tuning/find_features.h"
 #include "tuning/numbers.h"
@@ -12,8 +14,9 @@
 namespace oarlock {
 namespace {
 
+// Those that have no moments yet.
 void FitLabels(const LoadedRows& rows, pb::DataConfig& data) {
-  for (int output = 0; output < PredictedCount(data); ++output) {
+  for (int output = data.label_mean_size(); output < PredictedCount(data); ++output) {
     double weight = 0;
     double mean = 0;
     double squares = 0;
@@ -39,6 +42,12 @@ void FitLabels(const LoadedRows& rows, pb::DataConfig& data) {
   }
 }
 
+// Weights above 1 may be counts of rows, and are taken for such.
+double WeightUnitOf(const LoadedRows& rows) {
+  const double sum = std::accumulate(rows.batch.weights.begin(), rows.batch.weights.end(), 0.0);
+  return sum > 0 ? std::clamp(sum / static_cast<double>(rows.size()), 1e-30, 1.0) : 1;
+}
+
 int LargestShard(const pb::StudyTask& task) {
   int rows = 0;
   for (const pb::FileIndex& file : task.files()) {
@@ -59,7 +68,11 @@ StatusOr<pb::StudyResult> StudyRows(const StudyEnv& env, const pb::StudyTask& ta
                         !job.train().has_init_from() && !IsByPartition(data);
   OARLOCK_ASSIGN(const LoadedRows rows, LoadRows(env, task, WithRawNumbers(data),
                                                  searches ? kRowsToSearch : kRowsToMeasure));
-  if (data.label_mean().empty() && !job.model().has_program()) FitLabels(rows, data);
+  if (!job.model().has_program()) {
+    FitLabels(rows, data);
+    if (data.has_weight() && !data.has_weight_unit())
+      data.set_weight_unit(HasPlainMathematics(job.optimizer()) ? 1 : WeightUnitOf(rows));
+  }
   FitPiecewise(rows, data);
   if (!job.train().has_slices()) {
     const Sortedness sorted = job.train().shuffle() ? MeasureSortedness(rows) : Sortedness();
@@ -72,7 +85,7 @@ StatusOr<pb::StudyResult> StudyRows(const StudyEnv& env, const pb::StudyTask& ta
   }
   if (searches && std::ranges::none_of(data.sparse(), &pb::SparseColumn::found))
     FindFeatures(rows, data);
-  ChooseModelAndRates(task.epoch_rows(), rows.WeightUnit(), job);
+  ChooseModelAndRates(task.epoch_rows(), job);
   return result;
 }
 

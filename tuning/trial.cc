@@ -135,7 +135,8 @@ double TableBytes(const LoadedRows& rows, const pb::Job& job) {
     const auto& keys = rows.batch.sparse[i].keys;
     absl::flat_hash_set<uint64_t> distinct;
     for (const uint64_t key : keys) distinct.insert(key);
-    const int dim = feature.has_dim() ? feature.dim() : job.model().embedding_dim();
+    const int usual = job.model().type() == "lr" ? 0 : job.model().embedding_dim();
+    const int dim = feature.has_dim() ? feature.dim() : usual;
     bytes += static_cast<double>(distinct.size()) * (kBytesOfRow + kBytesOfWeight * (dim + 1));
   }
   return bytes;
@@ -188,8 +189,7 @@ StatusOr<pb::StudyResult> RunTrial(const StudyEnv& env, const pb::StudyTask& tas
                       .most_laxness =
                           [&] {
                             // Any other penalty is the user's.
-                            if (runs.PenaltyOf({}) !=
-                                UsualTableL2(job.model(), task.epoch_rows(), rows.WeightUnit()))
+                            if (runs.PenaltyOf({}) != UsualTableL2(job.model(), task.epoch_rows()))
                               return 0;
                             return std::max(runs.table_rows() >= kManyKeys ? 1 : 0,
                                             LaxnessOfLists(rows, job.data()));

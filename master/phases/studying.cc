@@ -4,6 +4,7 @@
 #include "checkpoint/side_parts.h"
 #include "data/order/shard_sample.h"
 #include "job/choices.h"
+#include "job/label_rules.h"
 #include "master/verdicts.h"
 
 namespace oarlock::phase {
@@ -16,6 +17,8 @@ Status Studying::Start(JobRun& run) const {
   const Dealer& dealer = *run.data.dealer(pb::TRAIN);
   pb::StudyTask& task = *run.Give(*run.roster.Active(pb::TRAINER).at(0)).mutable_study();
   *task.mutable_job() = live.job();
+  if (run.config.parent)
+    InheritMoments(run.config.parent->manifest.job().data(), *task.mutable_job());
   task.set_epoch_rows(dealer.rows());
   task.set_is_trial(is_trial);
   const bool reads_all = dealer.rows() < kLargeJobRows &&

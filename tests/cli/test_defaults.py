@@ -138,9 +138,36 @@ def test_a_line_of_warm_starts_takes_only_what_still_suits_it(crossed):
     child.train(train__init_from=crossed.out, train__epochs=1)
     daily.train(train__init_from=child.out, data__order="by_partition", train__max_steps=1)
     assert used(daily)["optimizer"]["sparse"]["table_l2"] == 0
-    other.train(train__init_from=child.out, train__tune="true", optimizer__sparse__summed="false")
+    other.train(train__init_from=daily.out, train__tune="true", optimizer__sparse__summed="false")
     assert used(other)["train"]["epochs"] == 1
     assert float(used(other)["optimizer"]["sparse"]["initial_accumulator"]) == 1e-4
+
+
+def test_a_penalty_that_was_given_lasts_through_a_line_of_days(crossed):
+    parent = {"optimizer__sparse__table_l2": 0.001}
+    for day in range(3):
+        job = crossed.at(f"day{day}")
+        job.train(data__order="by_partition", train__max_steps=1, **parent)
+        parent = {"train__init_from": job.out}
+    assert used(job)["optimizer"]["sparse"]["table_l2"] == 0.001
+
+
+@pytest.mark.parametrize(
+    "first", [{}, {"optimizer__sparse__summed": "false"}], ids=["new", "plain"]
+)
+def test_a_warm_start_that_keeps_the_dense_weights_keeps_their_base_rate(tmp_path, first):
+    rows = [f"{int(i % 20 == 0)},{i % 9},u{i % 7}" for i in range(2000)]
+    job = bare_job(tmp_path, "y,r,user", rows, rows, "sparse: user")
+    parent = job.train(model__type="mmoe", train__epochs=2, train__batch_size=32, **first)["eval"]
+    changes = [
+        {"train__reset": "statistics", "optimizer__dense__type": "sgd"},
+        {"data__label": "[y, r]", "data__objective": "[binary, regression]"},
+    ]
+    for number, change in enumerate(changes):
+        child = job.at(f"child{number}")
+        figures = child.train(train__init_from=job.out, train__max_steps=0, **change)["eval"]
+        assert figures["logloss"] == pytest.approx(parent["logloss"], rel=1e-5)
+    assert used(child)["data"]["label_mean"][1] == pytest.approx(4, abs=0.1)
 
 
 def test_a_found_feature_does_not_take_the_name_of_another(crossed):
@@ -176,15 +203,20 @@ def test_the_mean_of_a_long_list_is_learned(tmp_path):
 
 
 @pytest.mark.parametrize("model", ["lr", "deepfm"])
-def test_weights_that_sum_to_one_give_the_model_of_no_weights(tmp_path, model):
+def test_tiny_weights_give_the_model_of_no_weights(tmp_path, model):
     rng = random.Random(6)
     effects = [rng.gauss(0, 1.5) for _ in range(40)]
     points = [(rng.randrange(40), rng.gauss(0, 1)) for _ in range(3000)]
-    rows = [f"{int(rng.random() < chance(effects[k] + x))},k{k},{x},0.0005" for k, x in points]
+    rows = [f"{int(rng.random() < chance(effects[k] + x))},k{k},{x},1e-7" for k, x in points]
     job = bare_job(tmp_path, "y,key,x,w", rows[:2000], rows[2000:], "dense: x, sparse: key")
     plain = job.train(model__type=model)["eval"]
-    weighted = job.at("weighted").train(model__type=model, data__weight="w")["eval"]
-    assert weighted["logloss"] == pytest.approx(plain["logloss"], rel=0.01)
+    weighted = job.at("weighted")
+    weighted.train(model__type=model, data__weight="w", train__max_steps=5)
+    figures = weighted.train()["eval"]
+    assert figures["logloss"] == pytest.approx(plain["logloss"], rel=0.01)
+    child = job.at("child")
+    child.train(train__init_from=weighted.out, data__weight="w", train__max_steps=1)
+    assert float(used(child)["data"]["weight_unit"]) == pytest.approx(1e-7)
 
 
 def test_a_trial_takes_no_more_rows_than_the_tables_have_room_for(tmp_path):
