@@ -51,7 +51,7 @@ std::vector<double> FitBoundaries(std::span<const double> sorted, int stretches)
 std::vector<double> BoundariesAround(double number, int stretches) {
   const int each_side = std::clamp(stretches / 2, 1, 8);
   std::set<double> boundaries = {number};
-  double distance = (number == 0 ? 1 : std::abs(number)) / (each_side > 4 ? 10 : 1);
+  double distance = (std::isnormal(number) ? std::abs(number) : 1) / (each_side > 4 ? 10 : 1);
   for (int i = 0; i < each_side; ++i, distance *= 10)
     boundaries.insert({number - distance, number + distance});
   std::erase_if(boundaries, [](double boundary) { return std::isinf(boundary); });

@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import yaml
+
 ROOT = Path(__file__).resolve().parents[2]
 OARLOCK = os.environ.get("OARLOCK_BINARY", str(ROOT / "build/bin/oarlock"))
 PATIENCE_SECONDS = 120
@@ -159,3 +161,8 @@ class Job:
 
 def pids(status):
     return {(process["role"], process["index"]): process["pid"] for process in status["processes"]}
+
+
+def base_rate(out):
+    (mean,) = yaml.safe_load((out / "job.used.yaml").read_text())["data"]["label_mean"]
+    return mean

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import yaml
 from c_api import DEFINED, LIBRARY, PROTOTYPES, Api, ApiError
-from harness import CLICK_JOB, Job, click_rows, oarlock, stored_values, write_csv
+from harness import CLICK_JOB, Job, base_rate, click_rows, oarlock, stored_values, write_csv
 from marks import needs_c_library
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
@@ -182,7 +182,7 @@ def test_every_way_of_loading(no_tables):
         api.scope_set(scope, name, api.tensors_find(zeros, name))
     zeroed = api.open(set_files=[files[0], None], set_scope=[scope])
     api.scope_free(scope)
-    assert_allclose(score(zeroed), 0.5)
+    assert_allclose(score(zeroed), base_rate(no_tables / "out"), rtol=1e-6)
     assert_predicts(score(predictor), no_tables)
     with refused("|".join(map(re.escape, names))):
         api.open(set_buffers=[program, len(program), parameters, len(parameters) - 1])

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 import xxhash
-from harness import auc, oarlock, stored_values
+from harness import auc, base_rate, oarlock, stored_values
 from recipes import EVERYTHING, LABELS, assert_close, make_job, predicted, shop_rows, write_rows
 from test_same_model import model
 
@@ -191,11 +191,12 @@ def fm_logits(job, fields):
             *vector, weight = value.weights
             rows[value.key] = np.append(vector @ np.reshape(matrix, (-1, 4)), weight)
     (bias,) = whole["bias"]
+    start = logit(base_rate(job.out))
     logits = []
     for row in NEW_ROWS:
         found = fields(row, lambda key: rows.get(key, np.zeros(5)))
         pairs = sum(a[:-1] @ b[:-1] for a, b in itertools.combinations(found, 2))
-        logits.append(bias + sum(field[-1] for field in found) + pairs)
+        logits.append(start + bias + sum(field[-1] for field in found) + pairs)
     return logits
 
 

@@ -12,6 +12,7 @@ import everything_on
 import model_parity
 import pytest
 import torch_parity
+import yaml
 from harness import OARLOCK, Job, oarlock, pids, stored_values, wait_for
 
 MODULES = Path(OARLOCK).resolve().parents[1] / "lib"
@@ -142,7 +143,10 @@ def test_lower_precisions_learn_as_well_and_resume_on_a_cpu(gpus, job):
 @pytest.mark.parametrize(("name", "reference"), [("movielens", 0.7818), ("adult", 0.9017)])
 def test_public_data_reaches_the_reference_auc(gpus, public_data, tmp_path, name, reference):
     job = Job(public_data / name / "job.yaml", tmp_path / "public")
-    result = job.train(trainers=2, pservers=2, **CUDA)
+    # As the reference has them.
+    columns = yaml.safe_load(job.file.read_text())["data"].get("dense", [])
+    dense = json.dumps([{"name": column, "transform": "log1p"} for column in columns])
+    result = job.train(trainers=2, pservers=2, data__dense=dense, **CUDA)
     assert "self-check passed" in trainer_log(job, 1)
     assert result["eval"]["auc"] == pytest.approx(reference, abs=0.005)
 

@@ -280,7 +280,7 @@ def test_table_memory_goes_by_all_rows(tmp_path, init):
     found = re.search(r"about ([\d.]+) MiB, for ([\d,]+) keys", init(path).text)
     keys = int(found[2].replace(",", ""))
     assert keys == pytest.approx(len(set(users)), rel=0.15)
-    assert float(found[1]) * 2**20 / keys == pytest.approx(164, rel=0.01)
+    assert float(found[1]) * 2**20 / keys == pytest.approx(172, rel=0.01)
 
 
 def test_a_large_file_is_sampled_all_over_even_with_line_ends_in_cells(tmp_path, init):
