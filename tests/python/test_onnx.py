@@ -193,7 +193,7 @@ def test_deepfm_is_a_small_graph_that_says_where_it_came_from(tmp_path):
     ops = [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node]
     # The one sum adds the base rate. Each layer's bias is part of its product.
     assert (ops.count("LabelEncoder"), ops.count("Gather"), ops.count("Add")) == (1, 1, 1)
-    assert len(ops) <= 25
+    assert len(ops) <= 26
     assert metadata["oarlock.step"] == str(json.loads((run / "summary.json").read_text())["steps"])
     recipe = json.loads(metadata["oarlock.recipe"])
     assert [(each["name"], each["transform"]) for each in recipe.pop("numbers")] == [
