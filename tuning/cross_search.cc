@@ -195,6 +195,7 @@ class Search {
   std::vector<Candidate> Crosses(const std::vector<int>& usable) {
     std::vector<Candidate> all;
     std::vector<Candidate> smaller;
+    smaller.reserve(usable.size());
     for (const int column : usable) smaller.push_back({{column}});
     for (size_t size = 2; size <= kMostMembers; ++size) {
       std::set<Combination> tried;

@@ -56,6 +56,7 @@ TEST(FoldsTest, RowsThatMatchByChanceAreSplit) {
 TEST(FoldsTest, RepeatedEventsWithLabelsOfTheirOwnAreSplit) {
   Random random({3});
   std::vector<Row> rows;
+  rows.reserve(1000);
   for (uint64_t i = 0; i < 1000; ++i) rows.push_back({i % 100, i % 100, random.Below(2) == 0});
   EXPECT_EQ(Leaks(rows), 200);
 }
