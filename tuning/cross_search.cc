@@ -8,6 +8,8 @@
 #include <set>
 #include <utility>
 
+#include "tuning/stable_sort.h"
+
 namespace oarlock {
 namespace {
 
@@ -133,8 +135,7 @@ struct Candidate {
 };
 
 void SortBestFirst(std::vector<Candidate>& candidates) {
-  std::ranges::stable_sort(candidates, std::greater(),
-                           [](const Candidate& each) { return each.evidence.nats; });
+  StableSort(candidates, [](const Candidate& each) { return -each.evidence.nats; });
 }
 
 class Search {

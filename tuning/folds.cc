@@ -8,6 +8,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/random.h"
+#include "tuning/stable_sort.h"
 
 namespace oarlock {
 namespace {
@@ -92,10 +93,10 @@ std::vector<Fold> FoldsOf(const LoadedRows& rows, uint64_t seed) {
   // Rows with many copies are met early, so the places are mixed again.
   const std::vector<uint32_t> places = PlacesOf(rows, order);
   if (std::ranges::any_of(order, [&](uint32_t row) { return order[places[row]] != row; }))
-    std::ranges::stable_sort(order, {}, [&](uint32_t row) { return Mix64(places[row] + 1); });
+    StableSort(order, [&](uint32_t row) { return Mix64(places[row] + 1); });
   if (!rows.times.empty()) {
-    std::ranges::stable_sort(order, std::greater(), [&](uint32_t row) {
-      return std::isnan(rows.times[row]) ? -HUGE_VAL : rows.times[row];
+    StableSort(order, [&](uint32_t row) {
+      return std::isnan(rows.times[row]) ? HUGE_VAL : -rows.times[row];
     });
     count = 1;
   }
