@@ -97,8 +97,7 @@ void ScaleParentsChoices(const pb::Job& parent, double growth, pb::Job& job) {
     train.set_epochs(static_cast<int>(std::ceil(parent.train().epochs() / growth)));
   const pb::OptimizerConfig& tuned = parent.optimizer().sparse();
   pb::OptimizerConfig& sparse = *job.mutable_optimizer()->mutable_sparse();
-  if (parent.train().tune() && tuned.table_l2() > 0 && !sparse.has_table_l2() &&
-      sparse.type() == tuned.type())
+  if (tuned.table_l2() > 0 && !sparse.has_table_l2() && sparse.type() == tuned.type())
     sparse.set_table_l2(static_cast<float>(tuned.table_l2() / growth));
 }
 

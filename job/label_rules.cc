@@ -159,7 +159,8 @@ void InheritMoments(const pb::DataConfig& parent, pb::Job& job) {
       Resets(job.train(), pb::RESET_WEIGHTS) || Resets(job.train(), pb::RESET_DENSE))
     return;
   const bool has_moments = !parent.label_mean().empty();
-  for (int i = 0; i < SharedOutputs(parent, data); ++i) {
+  const int shared = SharedOutputs(parent, data);
+  for (int i = 0; i < shared; ++i) {
     const double neutral = IsRegression(data, i) ? 0 : EvenShare(data);
     data.add_label_mean(has_moments ? parent.label_mean(i) : neutral);
     data.add_label_stddev(has_moments ? parent.label_stddev(i) : 1);

@@ -8,8 +8,6 @@
 #include <set>
 #include <utility>
 
-#include "tuning/stable_sort.h"
-
 namespace oarlock {
 namespace {
 
@@ -135,7 +133,13 @@ struct Candidate {
 };
 
 void SortBestFirst(std::vector<Candidate>& candidates) {
-  StableSort(candidates, [](const Candidate& each) { return -each.evidence.nats; });
+  std::vector<size_t> order(candidates.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {},
+                    [&](size_t i) { return std::pair(-candidates[i].evidence.nats, i); });
+  std::vector<Candidate> sorted(order.size());
+  for (size_t i = 0; i < order.size(); ++i) sorted[i] = std::move(candidates[order[i]]);
+  candidates = std::move(sorted);
 }
 
 class Search {

@@ -4,11 +4,11 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <tuple>
 
 #include <absl/container/flat_hash_map.h>
 
 #include "base/random.h"
-#include "tuning/stable_sort.h"
 
 namespace oarlock {
 namespace {
@@ -51,23 +51,21 @@ Fingerprints FingerprintsOf(const LoadedRows& rows) {
   return prints;
 }
 
-// For each row, the place in `order` of the first row that it is a copy of, or else its own. Rows
-// with the same features are copies if few rows could match by chance, and if their labels nearly
-// always match too. Otherwise they are separate events, which new rows will also resemble.
-std::vector<uint32_t> PlacesOf(const LoadedRows& rows, const std::vector<uint32_t>& order) {
+// For each row, the place in `order` of the first row with its features. Empty unless such rows are
+// copies: few rows could match by chance, and the labels of those that match nearly always match
+// too. Otherwise they are separate events, which new rows will also resemble.
+std::vector<uint32_t> OriginalsOf(const LoadedRows& rows, const std::vector<uint32_t>& order) {
   constexpr double kMostByChance = 0.1;
   const Fingerprints prints = FingerprintsOf(rows);
   const auto differ = [&](uint32_t a, uint32_t b) {
     return std::ranges::equal(rows.LabelsOf(a), rows.LabelsOf(b)) ? 0 : 1;
   };
   absl::flat_hash_map<uint64_t, uint32_t> firsts;
-  std::vector<uint32_t> own(order.size());
   std::vector<uint32_t> first(order.size());
   double matches_that_differ = 0;
   double others_that_differ = 0;
   for (uint32_t place = 0; place < order.size(); ++place) {
     const uint32_t row = order[place];
-    own[row] = place;
     first[row] = firsts.try_emplace(prints.of_row[row], place).first->second;
     if (first[row] == place) continue;
     matches_that_differ += differ(row, order[first[row]]);
@@ -76,7 +74,8 @@ std::vector<uint32_t> PlacesOf(const LoadedRows& rows, const std::vector<uint32_
   const auto distinct = static_cast<double>(firsts.size());
   const bool are_copies = prints.chance_of_match * distinct < kMostByChance &&
                           matches_that_differ < kMostByChance * others_that_differ;
-  return are_copies ? first : own;
+  if (!are_copies) first.clear();
+  return first;
 }
 
 }  // namespace
@@ -90,16 +89,16 @@ std::vector<Fold> FoldsOf(const LoadedRows& rows, uint64_t seed) {
   Random({seed, rows.size()}).Shuffle(std::span(order));
   const size_t held = std::min(rows.size() / kParts, kMostHeld);
   size_t count = std::min((kLeastHeld + held - 1) / held, kParts);
-  // Rows with many copies are met early, so the places are mixed again.
-  const std::vector<uint32_t> places = PlacesOf(rows, order);
-  if (std::ranges::any_of(order, [&](uint32_t row) { return order[places[row]] != row; }))
-    StableSort(order, [&](uint32_t row) { return Mix64(places[row] + 1); });
-  if (!rows.times.empty()) {
-    StableSort(order, [&](uint32_t row) {
-      return std::isnan(rows.times[row]) ? HUGE_VAL : -rows.times[row];
-    });
-    count = 1;
-  }
+  if (!rows.times.empty()) count = 1;
+  const std::vector<uint32_t> originals = OriginalsOf(rows, order);
+  std::vector<uint32_t> places(order.size());
+  for (uint32_t place = 0; place < order.size(); ++place) places[order[place]] = place;
+  std::ranges::sort(order, {}, [&](uint32_t row) {
+    const bool has_time = !rows.times.empty() && !std::isnan(rows.times[row]);
+    // Rows with many copies are met early, so the originals' places are mixed again.
+    return std::tuple(has_time ? -rows.times[row] : HUGE_VAL,
+                      originals.empty() ? 0 : Mix64(originals[row] + 1), places[row]);
+  });
   std::vector<Fold> folds(count);
   for (size_t fold = 0; fold < count; ++fold) {
     for (size_t i = 0; i < order.size(); ++i)

@@ -154,9 +154,8 @@ StatusOr<LoadedRows> LoadRowsThatFit(const StudyEnv& env, const pb::StudyTask& t
     OARLOCK_ASSIGN(LoadedRows rows, LoadRows(env, task, job.data(), wanted));
     const double share = static_cast<double>(room) / (2 * TableBytes(rows, job));
     if (share >= 1 || rows.size() < kLeastRows) return rows;
-    wanted = static_cast<int64_t>(
-        static_cast<double>(std::min<int64_t>(wanted, std::ssize(rows.shards))) *
-        std::min(share, 0.7));
+    wanted = static_cast<int64_t>(static_cast<double>(std::min(wanted, std::ssize(rows))) *
+                                  std::min(share, 0.7));
   }
 }
 
@@ -182,18 +181,16 @@ StatusOr<pb::StudyResult> RunTrial(const StudyEnv& env, const pb::StudyTask& tas
   const std::vector<Fold> folds = FoldsOf(rows, job.train().seed());
   Runs runs(env, manifest, plan, rows, folds, task.epoch_rows());
   const uint64_t first_epochs = std::min<uint64_t>(kFirstRows / rows.size(), 16);
+  const auto most_laxness = [&] {
+    // Any other penalty is the user's.
+    if (runs.PenaltyOf({}) != UsualTableL2(job.model(), task.epoch_rows())) return 0;
+    return std::max(runs.table_rows() >= kManyKeys ? 1 : 0, LaxnessOfLists(rows, job.data()));
+  };
   const Ladder ladder{.first_epochs = static_cast<int>(
                           std::bit_floor(std::clamp<uint64_t>(first_epochs, 2, most_epochs))),
                       .most_epochs = most_epochs,
                       .loss = [&](Rung rung, double bar) { return runs.Loss(rung, bar); },
-                      .most_laxness =
-                          [&] {
-                            // Any other penalty is the user's.
-                            if (runs.PenaltyOf({}) != UsualTableL2(job.model(), task.epoch_rows()))
-                              return 0;
-                            return std::max(runs.table_rows() >= kManyKeys ? 1 : 0,
-                                            LaxnessOfLists(rows, job.data()));
-                          }};
+                      .most_laxness = most_laxness};
   OARLOCK_ASSIGN(const Rung best, Climb(ladder));
   job.mutable_train()->set_epochs(best.epochs);
   if (best.laxness > 0)

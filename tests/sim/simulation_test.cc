@@ -80,7 +80,9 @@ class SimulationTest : public testing::Test {
       ASSERT_TRUE(outcome.error.ok()) << outcome.error;
       const auto summary = nlohmann::json::parse(outcome.summary);
       EXPECT_EQ(summary["state"], "finished");
-      EXPECT_EQ(summary["rows_trained"], outcome.checkpoint.job().train().epochs() * kGoodRows);
+      const pb::Job& decided =
+          config.job.train().has_epochs() ? config.job : outcome.checkpoint.job();
+      EXPECT_EQ(summary["rows_trained"], decided.train().epochs() * kGoodRows);
       const bool is_by_time = config.job.data().has_eval_time();
       EXPECT_EQ(summary["table_rows"], outcome.weights.size());
       EXPECT_EQ(summary["eval"]["rows"], is_by_time ? kGoodRows / 4 : kGoodRows);
