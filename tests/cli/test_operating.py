@@ -37,6 +37,7 @@ class WatchedCluster(Cluster):
 
 
 def test_each_role_serves_probes_and_metrics_and_logs_json(job):
+    all_rows = job.at("short").train()["table_rows"]
     cluster = WatchedCluster(job, trainers=1, pservers=1, train__epochs=100000)
     trainer, pserver = ("trainer", 0), ("pserver", 0)
     cluster.start(trainer)
@@ -51,12 +52,14 @@ def test_each_role_serves_probes_and_metrics_and_logs_json(job):
     for place in cluster.holders:
         wait_for(lambda place=place: cluster.get(place, "/readyz") == "ok\n")
         assert cluster.metrics(place)["process_resident_memory_bytes"] > 1e6
+    # Each page shows what its role last published, which may be older than the status.
+    wait_for(lambda: cluster.metrics(MASTER)["oarlock_step"] >= status["step"])
     of_master = cluster.metrics(MASTER)
-    assert of_master["oarlock_step"] >= status["step"] and 0 < of_master["oarlock_loss"] < 1
+    assert 0 < of_master["oarlock_loss"] < 1
     assert of_master["oarlock_state running"] == of_master["oarlock_processes trainer"] == 1
-    assert cluster.metrics(trainer)["oarlock_phase_seconds_total compute"] > 0
-    rows = cluster.metrics(pserver)["oarlock_table_rows"]
-    assert rows == cluster.stop()["table_rows"]
+    wait_for(lambda: cluster.metrics(trainer).get("oarlock_phase_seconds_total compute", 0) > 0)
+    wait_for(lambda: cluster.metrics(pserver)["oarlock_table_rows"] == all_rows)
+    assert cluster.stop()["table_rows"] == all_rows
     for process in cluster.logs:
         lines = [json.loads(line) for line in cluster.log(process).splitlines()]
         assert lines and all(line.keys() == {"time", "level", "message"} for line in lines)
