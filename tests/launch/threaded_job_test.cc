@@ -91,8 +91,8 @@ class ThreadedJob : public testing::Test {
   }
 
   // With `replace`, a new trainer takes the last one's place after the first checkpoints.
-  pb::Manifest Run(const std::string& setting, int trainers, bool replace) {
-    const JobRequest request{job_file_, {setting}, Cat(dir_.path(), "/out", runs_++), trainers, 1};
+  pb::Manifest Run(const std::vector<std::string>& settings, int trainers, bool replace) {
+    const JobRequest request{job_file_, settings, Cat(dir_.path(), "/out", runs_++), trainers, 1};
     const MasterConfig config = Must(Preflight(request, ops_, storage_)).config;
     MasterHost master;
     master.Open(Must(Master::Start(config, &storage_, &clock_)), "");
@@ -127,12 +127,27 @@ class ThreadedJob : public testing::Test {
 };
 
 TEST_F(ThreadedJob, ExactTrainersGiveOneModelWhileOneIsReplaced) {
-  EXPECT_EQ(ModelDigest(Run("train.exact=true", 3, true)),
-            ModelDigest(Run("train.exact=true", 1, false)));
+  EXPECT_EQ(ModelDigest(Run({"train.exact=true"}, 3, true)),
+            ModelDigest(Run({"train.exact=true"}, 1, false)));
+}
+
+TEST_F(ThreadedJob, ATrialsThreadsMakeTheSameChoiceOnAnyNumberOfTrainers) {
+  // Few rows with noisy labels, so that the trial's runs stay short.
+  std::string rows = "y,a,b\n";
+  for (int i = 0; i < 400; ++i) rows += Cat(i % 7 < 2 + i % 3 ? 1 : 0, ",", i % 3, ",", i, "\n");
+  dir_.Write("rows.csv", rows);
+  const std::vector<std::string> settings = {"train.exact=true", "train.epochs=null",
+                                             "train.batch_size=100"};
+  const pb::Manifest alone = Run(settings, 1, false);
+  const pb::Manifest together = Run(settings, 2, false);
+  EXPECT_GT(alone.trial().runs_size(), 1);
+  EXPECT_EQ(together.trial().DebugString(), alone.trial().DebugString());
+  EXPECT_EQ(ModelDigest(together), ModelDigest(alone));
 }
 
 TEST_F(ThreadedJob, AsyncTrainersTrainEveryRowWhileOneIsReplaced) {
-  EXPECT_EQ(Run("train.mode=async", 3, true).progress().rows_trained(), 3 * (kRows - kRows / 500));
+  EXPECT_EQ(Run({"train.mode=async"}, 3, true).progress().rows_trained(),
+            3 * (kRows - kRows / 500));
 }
 
 }  // namespace
