@@ -6,6 +6,8 @@
 #include "kernels/registry.h"
 #include "launch/last_words.h"
 #include "rpc/grpc.h"
+#include "rpc/shared_tables.h"
+#include "rpc/table_routes.h"
 #include "runtime/index_thread.h"
 #include "runtime/job_folder.h"
 #include "runtime/master_host.h"
@@ -42,13 +44,20 @@ class ListeningPserver {
     auto pserver = std::make_unique<ListeningPserver>();
     pserver->host = std::make_shared<PserverHost>(&resources.storage, &resources.pool);
     OARLOCK_ASSIGN(pserver->server, ServeTables(pserver->host.get(), listen, resources.access));
+    // Without it, trainers on this host use gRPC too.
+    if (auto shared = ServeSharedTables(pserver->host.get()); shared.ok()) {
+      pserver->shared_server = *std::move(shared);
+    } else {
+      LogWarning("trainers cannot share memory with this pserver: ", Message(shared.status()));
+    }
     return pserver;
   }
 
   void Join(MasterApi* master, const std::string& job_dir, int index) {
-    member = std::make_unique<MemberThreads>(
-        master, Identity(job_dir, pb::PSERVER, index, server->address()), host,
-        [this](Member& own) { host->Tend(own); });
+    pb::JoinRequest identity = Identity(job_dir, pb::PSERVER, index, server->address());
+    if (shared_server != nullptr) identity.set_local_address(shared_server->address());
+    member = std::make_unique<MemberThreads>(master, identity, host,
+                                             [this](Member& own) { host->Tend(own); });
   }
 
   // Once it has left.
@@ -59,6 +68,7 @@ class ListeningPserver {
 
   std::shared_ptr<PserverHost> host;
   std::unique_ptr<RpcServer> server;
+  std::unique_ptr<RpcServer> shared_server;
   std::unique_ptr<MemberThreads> member;
 };
 
@@ -86,8 +96,7 @@ std::unique_ptr<MemberThreads> StartTrainer(MasterApi* master, const std::string
         if (local != nullptr && task.pservers(0) == local->server->address()) {
           return std::make_unique<LocalTransport>(local->host.get(), std::move(wanted));
         }
-        return ConnectTables({task.pservers().begin(), task.pservers().end()}, resources.access,
-                             task.manifest().job().recovery().step_seconds(), std::move(wanted));
+        return ConnectPservers(task, resources.access, wanted);
       },
       .connect_group = [compute](const Group& group) { return compute.Connect(group); },
       .make_source =

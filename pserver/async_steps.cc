@@ -11,30 +11,36 @@ Status OutOfTurn(int64_t attempt) {
 
 void AsyncSteps::Submit(CallEnvelope* envelope) {
   Attempt& attempt = attempts_[envelope->sender];
-  auto* pull = std::get_if<PullCall>(&envelope->call);
-  envelope->result =
-      pull != nullptr ? Pull(*pull, attempt) : Push(std::get<PushCall>(envelope->call), attempt);
+  if (auto* pull = std::get_if<PullCall>(&envelope->call)) {
+    envelope->result = Pull(*pull, attempt);
+  } else if (const auto* push = std::get_if<PushCall>(&envelope->call)) {
+    envelope->result = Push(*push, attempt);
+  } else {
+    envelope->result = Mistake("the call is for sync training");
+  }
 }
 
 Status AsyncSteps::Pull(PullCall& pull, Attempt& attempt) {
-  if (pull.step < attempt.number) return OutOfTurn(pull.step);
-  if (pull.step > attempt.number) {
-    OARLOCK_TRY(pull.granted_step ? Commit(attempt, pull.step - 1, *pull.granted_step)
+  if (pull.attempt < attempt.number) return OutOfTurn(pull.attempt);
+  if (pull.attempt > attempt.number) {
+    OARLOCK_TRY(pull.granted_step ? Commit(attempt, pull.attempt - 1, *pull.granted_step)
                                   : OkStatus());
-    attempt.number = pull.step;
+    attempt.number = pull.attempt;
     attempt.staged = attempt.committed = false;
     attempt.keys.resize(pull.tables.size());
-    for (size_t t = 0; t < attempt.keys.size(); ++t) attempt.keys[t].Assign(pull.tables[t], *pool_);
+    for (size_t t = 0; t < attempt.keys.size(); ++t)
+      attempt.keys[t].Assign(pull.tables[t].keys, pull.tables[t].features);
   }
   return owned_->Answer(pull, *pool_);
 }
 
 Status AsyncSteps::Push(const PushCall& push, Attempt& attempt) {
-  if (push.step != attempt.number || attempt.number < 0) return OutOfTurn(push.step);
+  if (push.attempt != attempt.number || attempt.number < 0) return OutOfTurn(push.attempt);
   if (attempt.staged) return OkStatus();
   attempt.gradients.resize(push.tables.size());
   for (size_t t = 0; t < push.tables.size(); ++t) {
-    OARLOCK_TRY(CheckPushFits(push.tables[t], attempt.keys[t]));
+    if (push.tables[t].gradients.size() != attempt.keys[t].size() * push.tables[t].width)
+      return Mistake("the push does not fit the pull");
     attempt.gradients[t].assign(push.tables[t].gradients.begin(), push.tables[t].gradients.end());
   }
   attempt.dense_gradients.assign(push.dense_gradients.begin(), push.dense_gradients.end());
@@ -43,7 +49,7 @@ Status AsyncSteps::Push(const PushCall& push, Attempt& attempt) {
   return OkStatus();
 }
 
-Status AsyncSteps::CommitStaged(int64_t /*steps*/, const Grants& grants) {
+Status AsyncSteps::ComeTo(int64_t /*steps*/, const Grants& grants) {
   for (const pb::Grant& grant : grants) {
     if (grant.sender() < 0 || grant.sender() >= std::ssize(attempts_)) continue;
     OARLOCK_TRY(Commit(attempts_[grant.sender()], grant.attempt(), grant.step()));
@@ -53,7 +59,7 @@ Status AsyncSteps::CommitStaged(int64_t /*steps*/, const Grants& grants) {
 
 Status AsyncSteps::Commit(Attempt& attempt, int64_t number, int64_t step) {
   if (attempt.number != number || !attempt.staged || attempt.committed) return OkStatus();
-  OARLOCK_TRY(owned_->Commit([&] { return Apply(attempt, step); }));
+  OARLOCK_TRY(owned_->Commit(*pool_, [&] { return Apply(attempt, step); }));
   attempt.committed = true;
   return OkStatus();
 }
@@ -64,8 +70,8 @@ Status AsyncSteps::Apply(Attempt& attempt, int64_t step) {
     auto& [keys, features, rows] = attempt.keys[t];
     // Other trainers may have made some of the rows since the pull.
     OARLOCK_TRY(table.FindRows(keys, rows, *pool_));
-    OARLOCK_TRY(table.Apply(owned_->UpdateFor(table.optimizer(), step, attempt.rows), keys,
-                            features, rows, attempt.gradients[t], *pool_));
+    OARLOCK_TRY(table.ApplyPart(owned_->UpdateFor(table.optimizer(), step, attempt.rows), keys,
+                                features, rows, attempt.gradients[t], *pool_));
   }
   DenseShare& dense = *owned_->dense;
   Update update = owned_->UpdateFor(dense.optimizer, step, attempt.rows);

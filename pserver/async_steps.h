@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pserver/gradient_sum.h"
+#include "pserver/keys.h"
 #include "pserver/parameters.h"
 #include "pserver/steps.h"
 
@@ -16,7 +16,7 @@ class AsyncSteps final : public Steps {
       : owned_(owned), pool_(pool), attempts_(senders) {}
 
   void Submit(CallEnvelope* envelope) override;
-  Status CommitStaged(int64_t steps, const Grants& grants) override;
+  Status ComeTo(int64_t steps, const Grants& grants) override;
 
  private:
   struct Attempt {

@@ -18,10 +18,13 @@ void MarkFound(std::span<const uint32_t> rows, std::span<uint8_t> has_rows) {
 }  // namespace
 
 Status OwnedParameters::Answer(PullCall& pull, ThreadPool& pool) const {
+  std::vector<uint32_t> rows;
   for (size_t t = 0; t < tables.size(); ++t) {
     const PullCall::Table& asked = pull.tables[t];
+    rows.resize(asked.has_rows.size());
     OARLOCK_TRY(
-        tables[t]->ReadRows(asked.keys, Table::Missing::kFirstWeights, asked.weights, {}, pool));
+        tables[t]->ReadRows(asked.keys, Table::Missing::kFirstWeights, asked.weights, rows, pool));
+    MarkFound(rows, asked.has_rows);
   }
   CopyWeights(dense, pull.dense_weights);
   pull.applied_steps = steps;
@@ -33,7 +36,7 @@ Status OwnedParameters::Answer(LookupCall& lookup, ThreadPool& pool) const {
   std::vector<uint32_t> rows;
   for (size_t t = 0; t < tables.size(); ++t) {
     const LookupCall::Table& asked = lookup.tables[t];
-    rows.resize(asked.keys.size());
+    rows.resize(asked.has_rows.size());
     OARLOCK_TRY(tables[t]->ReadRows(asked.keys, Table::Missing::kZeros, asked.weights, rows, pool));
     MarkFound(rows, asked.has_rows);
   }
@@ -41,30 +44,36 @@ Status OwnedParameters::Answer(LookupCall& lookup, ThreadPool& pool) const {
   return OkStatus();
 }
 
-Status OwnedParameters::Answer(ProbeCall& probe, ThreadPool& pool) const {
-  std::vector<uint32_t> rows;
-  for (size_t t = 0; t < tables.size(); ++t) {
-    const ProbeCall::Table& asked = probe.tables[t];
-    rows.resize(asked.keys.size());
-    OARLOCK_TRY(tables[t]->FindRows(asked.keys, rows, pool));
-    MarkFound(rows, asked.has_rows);
-  }
-  return OkStatus();
+Status OwnedParameters::Change(absl::FunctionRef<Status()> apply) {
+  const Activity activity("commit");
+  if (failure.ok()) failure = apply();
+  return failure;
 }
 
-Status OwnedParameters::Commit(absl::FunctionRef<Status()> apply) {
-  const Activity activity("commit");
-  broken = true;
-  OARLOCK_TRY(apply());
-  budget.Enforce(tables);
-  int64_t copied_bytes = 0;
-  for (const RecordSet* set : sets)
-    copied_bytes += static_cast<int64_t>(set->changes().copied_bytes());
-  memory.NoteStep(CountedBytes(), copied_bytes);
-  is_full = budget.IsFull(tables) || !memory.shortage().empty();
-  broken = false;
-  ++steps;
-  return OkStatus();
+Status OwnedParameters::Commit(ThreadPool& pool, absl::FunctionRef<Status()> apply) {
+  return Change([&]() -> Status {
+    OARLOCK_TRY(apply());
+    for (const auto& table : tables) table->EndStep(pool);
+    budget.Enforce(tables, pool);
+    int64_t copied_bytes = 0;
+    for (const RecordSet* set : sets)
+      copied_bytes += static_cast<int64_t>(set->changes().copied_bytes());
+    memory.NoteStep(CountedBytes(), copied_bytes);
+    is_full = budget.IsFull(tables) || !memory.shortage().empty();
+    ++steps;
+    return OkStatus();
+  });
+}
+
+Status OwnedParameters::Rewind() {
+  return Change([&]() -> Status {
+    for (const auto& table : tables) {
+      OARLOCK_TRY(table->Rewind());
+    }
+    is_full = budget.IsFull(tables) || !memory.shortage().empty();
+    --steps;
+    return OkStatus();
+  });
 }
 
 int64_t OwnedParameters::CountedBytes() const {

@@ -24,15 +24,17 @@ struct DenseShare {
 struct OwnedParameters {
   Status Answer(PullCall& pull, ThreadPool& pool) const;
   Status Answer(LookupCall& lookup, ThreadPool& pool) const;
-  Status Answer(ProbeCall& probe, ThreadPool& pool) const;
 
   // The update that makes step `step` of the job from gradients summed over `rows` examples.
   Update UpdateFor(const Optimizer& optimizer, int64_t step, int64_t rows) const {
     return optimizer.ForStep(schedule.OptimizerStep(step), rows, schedule.FactorAt(step));
   }
-  // Applies one more step, with `apply` making the change to every table. If that fails, the
-  // parameters are broken for good.
-  Status Commit(absl::FunctionRef<Status()> apply);
+  // Runs `apply`, which applies a part of a step to the tables. Its failure is for good.
+  Status Change(absl::FunctionRef<Status()> apply);
+  // The same for the last part, after which the step counts.
+  Status Commit(ThreadPool& pool, absl::FunctionRef<Status()> apply);
+  // Takes back the last step, before which each table must have been marked.
+  Status Rewind();
 
   size_t dense_floats() const { return dense ? dense->floats.size() : 0; }
   // The tables' size as the budget counts it, which takes no pass over the tablets.
@@ -45,8 +47,8 @@ struct OwnedParameters {
   bool is_full = false;
   std::optional<DenseShare> dense;
   Schedule schedule;
-  int64_t steps = 0;    // That were applied.
-  bool broken = false;  // A step is half applied, so nothing more may be served or saved.
+  int64_t steps = 0;  // That were applied.
+  Status failure;     // Of a change. Nothing more may then be served or saved.
 };
 
 }  // namespace oarlock

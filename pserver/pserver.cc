@@ -35,10 +35,8 @@ Status CheckFits(const LookupCall& lookup, const OwnedParameters& owned) {
   return CheckShapes(lookup.tables, lookup.dense_weights.size(), owned);
 }
 
-Status CheckFits(const ProbeCall& probe, const OwnedParameters& owned) {
-  return probe.tables.size() == owned.tables.size()
-             ? OkStatus()
-             : Mistake("the call's tables are not the model's");
+Status CheckFits(const StepCall& step, const OwnedParameters& owned) {
+  return CheckShapes(step.tables, owned.dense_floats(), owned);
 }
 
 }  // namespace
@@ -82,8 +80,9 @@ Status Pserver::Restore(const pb::LoadTask& task) {
   OARLOCK_ASSIGN(owned_.budget, MakeBudget(job.tables(), owned_.tables));
   owned_.is_full = owned_.budget.IsFull(owned_.tables);
   if (read_memory_) {
-    // In async training, each trainer may have a push under way.
-    const MemoryWatch::Job sizes{task.pservers_size(), 2 * (IsAsync(job) ? task.trainers() : 1)};
+    // In async training, each trainer may have a push under way. In sync training, a step may be
+    // answered before its rows are made.
+    const MemoryWatch::Job sizes{task.pservers_size(), IsAsync(job) ? 2 * task.trainers() : 3};
     owned_.memory = MemoryWatch(read_memory_, sizes, owned_.CountedBytes());
   }
   if (!IsAsync(job)) return OkStatus();
@@ -97,8 +96,9 @@ Status Pserver::Restore(const pb::LoadTask& task) {
 }
 
 Status Pserver::AdvanceTo(int64_t steps, const Steps::Grants& grants) {
-  if (steps_ == nullptr || owned_.broken) return absl::AbortedError("the pserver holds no tables");
-  OARLOCK_TRY(steps_->CommitStaged(steps, grants));
+  if (steps_ == nullptr) return absl::AbortedError("the pserver holds no tables");
+  OARLOCK_TRY(owned_.failure);
+  OARLOCK_TRY(steps_->ComeTo(steps, grants));
   if (owned_.steps == steps) return OkStatus();
   return Error(StatusCode::kAborted, "the pserver is at step ", owned_.steps, ", not ", steps);
 }
@@ -107,9 +107,8 @@ void Pserver::Submit(CallEnvelope* envelope) {
   envelope->result = Check(*envelope);
   if (!envelope->result->ok()) return;
   if (auto* lookup = std::get_if<LookupCall>(&envelope->call)) {
-    envelope->result = owned_.Answer(*lookup, *pool_);
-  } else if (auto* probe = std::get_if<ProbeCall>(&envelope->call)) {
-    envelope->result = owned_.Answer(*probe, *pool_);
+    const Status finished = steps_->FinishStep();
+    envelope->result = finished.ok() ? owned_.Answer(*lookup, *pool_) : finished;
   } else {
     steps_->Submit(envelope);
   }
@@ -119,11 +118,16 @@ void Pserver::Withdraw(CallEnvelope* envelope) {
   if (steps_ != nullptr) steps_->Withdraw(envelope);
 }
 
+void Pserver::WorkAhead() {
+  if (steps_ != nullptr) steps_->WorkAhead();
+}
+
 Status Pserver::Check(const CallEnvelope& envelope) const {
-  if (steps_ == nullptr || owned_.broken || envelope.term != term_) {
+  if (steps_ == nullptr || envelope.term != term_) {
     return Error(StatusCode::kAborted, "the call is of generation ", envelope.term.generation,
                  " view ", envelope.term.view, ", which is not this pserver's");
   }
+  OARLOCK_TRY(owned_.failure);
   if (envelope.sender < 0 || envelope.sender >= senders_)
     return Mistake("there is no trainer ", envelope.sender);
   return std::visit([&](const auto& call) { return CheckFits(call, owned_); }, envelope.call);

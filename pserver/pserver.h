@@ -7,7 +7,7 @@
 
 namespace oarlock {
 
-// A pserver's logic. It owns its part of the model and the gradients that are staged for it. It
+// A pserver's logic. It owns its part of the model and the steps that are under way in it. It
 // never waits for another process, owns no thread, and is not thread-safe. After a failed load it
 // has nothing, and after a failed commit it serves and saves nothing, until a load restores it.
 class Pserver {
@@ -25,8 +25,11 @@ class Pserver {
   // or be withdrawn. A repeated call changes nothing, and one of another term is refused.
   void Submit(CallEnvelope* envelope);
   void Withdraw(CallEnvelope* envelope);
+  // Does what it can of the next call's work, so that the answer comes sooner. Whether and when it
+  // is called changes no result.
+  void WorkAhead();
 
-  // As Steps::CommitStaged. kAborted unless the tables then have exactly that many steps.
+  // As Steps::ComeTo. kAborted unless the tables then have exactly that many steps.
   Status AdvanceTo(int64_t steps, const Steps::Grants& grants);
 
   // The state of one step, which stays readable while training goes on.

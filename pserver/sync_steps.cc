@@ -1,159 +1,158 @@
 #include "pserver/sync_steps.h"
 
 #include <algorithm>
-#include <atomic>
+#include <utility>
 
-#include "base/simd.h"
 #include "data/features/keys.h"
 #include "proto/features.h"
 
 namespace oarlock {
+namespace {
+
+SenderSum SummerFor(const pb::LoadTask& task, ThreadPool* pool) {
+  const bool exact = task.manifest().job().train().exact();
+  return {task.trainers(),
+          exact ? TreeOrder({task.lane_counts().begin(), task.lane_counts().end()})
+                : RankOrder(task.trainers()),
+          exact, pool};
+}
+
+}  // namespace
 
 SyncSteps::SyncSteps(OwnedParameters* owned, ThreadPool* pool, const pb::LoadTask& task)
     : owned_(owned),
       pool_(pool),
-      senders_(task.trainers()),
-      exact_(task.manifest().job().train().exact()),
-      order_(exact_ ? TreeOrder({task.lane_counts().begin(), task.lane_counts().end()})
-                    : RankOrder(senders_)),
-      tables_(owned->tables.size(),
-              {std::vector<Keys>(senders_), std::vector<GradientSum>(senders_)}) {
+      summer_(SummerFor(task, pool)),
+      removes_rows_(owned->budget.has_limit() ||
+                    std::ranges::any_of(owned->tables, &Table::forgets)),
+      waiting_(task.trainers()) {
   for (const pb::SparseColumn& column : task.manifest().job().data().sparse()) {
     features_.emplace(FeatureId(KeySpaceOf(column)), features_.size());
   }
+  for (const auto& table : owned->tables)
+    tables_.emplace_back(table.get(), task.trainers(), &features_, pool);
 }
 
 SyncSteps::~SyncSteps() {
-  for (CallEnvelope* waiting : waiting_)
-    waiting->result = absl::AbortedError("the job's members have changed");
-}
-
-Status SyncSteps::CommitStaged(int64_t steps, const Grants& /*grants*/) {
-  return stage_ == Stage::kStaged && steps == owned_->steps + 1 ? Commit() : OkStatus();
+  for (CallEnvelope* waiting : waiting_) {
+    if (waiting != nullptr) waiting->result = absl::AbortedError("the job's members have changed");
+  }
 }
 
 void SyncSteps::Submit(CallEnvelope* envelope) {
-  envelope->result = AnswerAlone(*envelope);
-  if (envelope->result) return;
-  waiting_.push_back(envelope);
-  if (std::ssize(waiting_) < senders_) return;
-  Round round(senders_);
-  for (CallEnvelope* waiting : waiting_) round[waiting->sender] = waiting;
-  if (std::ranges::count(round, nullptr) > 0) return;
-
-  // Only pushes wait while a step is open, and only pulls at any other time.
-  const Status status = stage_ == Stage::kPulled ? StagePushes(round) : AnswerPulls(round);
-  for (CallEnvelope* waiting : std::exchange(waiting_, {})) {
-    const bool is_repeat = round[waiting->sender] != waiting;
-    waiting->result = is_repeat && status.ok() ? AnswerAlone(*waiting) : status;
+  if (Status status = Check(*envelope); !status.ok()) {
+    envelope->result = std::move(status);
+    return;
   }
+  envelope->result.reset();
+  waiting_[envelope->sender] = envelope;
+  if (std::ranges::count(waiting_, nullptr) > 0) return;
+  const Status status = RunRound();
+  for (CallEnvelope*& waiting : waiting_) std::exchange(waiting, nullptr)->result = status;
 }
 
-std::optional<Status> SyncSteps::AnswerAlone(CallEnvelope& envelope) {
-  if (auto* pull = std::get_if<PullCall>(&envelope.call)) return AnswerAlone(*pull);
-  return AnswerAlone(std::get<PushCall>(envelope.call), envelope.sender);
+void SyncSteps::Withdraw(CallEnvelope* envelope) {
+  std::ranges::replace(waiting_, envelope, static_cast<CallEnvelope*>(nullptr));
 }
 
-std::optional<Status> SyncSteps::AnswerAlone(PullCall& pull) {
-  const int64_t step = owned_->steps;
-  if (pull.step == step && stage_ != Stage::kCommitted) return owned_->Answer(pull, *pool_);
-  if (pull.step == step || (pull.step == step + 1 && stage_ == Stage::kStaged)) return std::nullopt;
-  return OutOfTurn(pull.step);
-}
-
-std::optional<Status> SyncSteps::AnswerAlone(const PushCall& push, int sender) const {
-  const int64_t step = owned_->steps;
-  if (push.step < step || (push.step == step && stage_ == Stage::kStaged)) return OkStatus();
-  if (push.step > step || stage_ != Stage::kPulled) return OutOfTurn(push.step);
+Status SyncSteps::Check(const CallEnvelope& envelope) const {
+  const auto* call = std::get_if<StepCall>(&envelope.call);
+  if (call == nullptr) return Mistake("the call is for async training");
+  const int64_t step = owned_->steps + (is_half_applied_ ? 1 : 0);
+  if (call->round != round_ || waiting_[envelope.sender] != nullptr ||
+      (call->pushed_step && (!is_open_ || call->pushed_step != step))) {
+    return Error(StatusCode::kAborted, "call ", call->round, " is out of turn at step ", step);
+  }
   for (size_t t = 0; t < tables_.size(); ++t) {
-    OARLOCK_TRY(CheckPushFits(push.tables[t], tables_[t].pulled[sender]));
+    OARLOCK_TRY(tables_[t].CheckFits(*call, call->tables[t], envelope.sender));
   }
-  return std::nullopt;
-}
-
-Status SyncSteps::OutOfTurn(int64_t step) const {
-  return Error(StatusCode::kAborted, "a call for step ", step, " is out of turn at step ",
-               owned_->steps);
-}
-
-Status SyncSteps::AnswerPulls(const Round& pulls) {
-  OARLOCK_TRY(stage_ == Stage::kStaged ? Commit() : OkStatus());
-  for (size_t t = 0; t < tables_.size(); ++t) {
-    for (const CallEnvelope* pull : pulls) {
-      const PullCall::Table& asked = std::get<PullCall>(pull->call).tables[t];
-      Keys& pulled = tables_[t].pulled[pull->sender];
-      pulled.Assign(asked, *pool_);
-      OARLOCK_TRY(owned_->tables[t]->ReadRows(asked.keys, Table::Missing::kFirstWeights,
-                                              asked.weights, pulled.rows, *pool_));
-    }
-  }
-  for (CallEnvelope* pull : pulls) std::get<PullCall>(pull->call).tables_full = owned_->is_full;
-  stage_ = Stage::kPulled;
   return OkStatus();
 }
 
-Status SyncSteps::StagePushes(const Round& pushes) {
+TablePipeline::Parts SyncSteps::PartsOf(size_t table) {
+  parts_.clear();
+  for (int sender = 0; sender < std::ssize(waiting_); ++sender)
+    parts_.push_back(&CallOf(sender).tables[table]);
+  return parts_;
+}
+
+Status SyncSteps::RunRound() {
+  const StepCall& first = CallOf(0);
+  std::vector<std::span<float>> dense_sums;
+  bool pulls = false;
+  for (int sender = 0; sender < std::ssize(waiting_); ++sender) {
+    const StepCall& call = CallOf(sender);
+    if (call.pushed_step != first.pushed_step || call.dense_sums.size() != first.dense_sums.size())
+      return Mistake("the trainers' calls for one round differ in what they push");
+    dense_sums.push_back(call.dense_sums);
+    pulls |= call.pulls;
+  }
+  ++round_;
+  is_open_ = false;
+  OARLOCK_TRY(FinishStep());
+  const bool is_paired = std::exchange(is_paired_, false) && first.pushed_step && pulls;
+  OARLOCK_TRY(first.pushed_step ? Push() : OkStatus());
+  OARLOCK_TRY(is_paired ? OkStatus() : FinishStep());
+  summer_.SumDense(dense_sums);
   for (size_t t = 0; t < tables_.size(); ++t) {
-    // Each sender has checked its own gradients, but their sum may overflow.
-    if (!Sum(t, pushes))
+    OARLOCK_TRY(pulls ? tables_[t].Answer(PartsOf(t), is_paired) : OkStatus());
+    tables_[t].Advance(PartsOf(t));
+  }
+  for (int sender = 0; sender < std::ssize(waiting_); ++sender)
+    CallOf(sender).tables_full = owned_->is_full;
+  is_open_ = pulls;
+  has_worked_ahead_ = false;
+  return OkStatus();
+}
+
+Status SyncSteps::Push() {
+  for (size_t t = 0; t < tables_.size(); ++t) {
+    if (!tables_[t].Sum(PartsOf(t), summer_))
       return absl::OutOfRangeError("the summed gradient of a table is not finite");
   }
-  staged_rows_ = 0;
-  for (const CallEnvelope* push : pushes) staged_rows_ += std::get<PushCall>(push->call).rows;
-  stage_ = Stage::kStaged;
-  return OkStatus();
-}
-
-bool SyncSteps::Sum(size_t table, const Round& pushes) {
-  std::vector<Keys>& pulled = tables_[table].pulled;
-  std::vector<GradientSum>& sums = tables_[table].sums;
-  const auto pushed = [&](int sender) {
-    return std::get<PushCall>(pushes[sender]->call).tables[table].gradients;
-  };
-  // A sender has a sum of its own only if others' gradients are added to it.
-  std::vector<size_t> most_keys(senders_);
-  std::vector<bool> has_sum(senders_);
-  has_sum[0] = true;
-  for (int sender = 0; sender < senders_; ++sender) most_keys[sender] = pulled[sender].keys.size();
-  for (const auto& [to, from] : order_) {
-    most_keys[to] += most_keys[from];
-    has_sum[to] = true;
-  }
-  for (int sender = 0; sender < senders_; ++sender) {
-    if (!has_sum[sender]) continue;
-    sums[sender].Start(pulled[sender], pushed(sender), owned_->tables[table]->width(),
-                       most_keys[sender], *pool_);
-  }
-  if (order_.empty()) return true;
-  for (const auto& [to, from] : order_) {
-    sums[to].Add(has_sum[from] ? sums[from].keys() : pulled[from],
-                 has_sum[from] ? sums[from].gradients() : pushed(from), features_, *pool_);
-  }
-  std::atomic<bool> finite = true;
-  const std::span<float> total = sums[0].gradients();
-  pool_->RunRanges(total.size(), kFloatsPerTask, [&](Range part) {
-    float* values = total.data() + part.begin;
-    if (exact_) simd::CopyPlusZero(values, values, part.size());
-    if (!simd::AllFinite(values, part.size())) finite = false;
-  });
-  return finite;
-}
-
-Status SyncSteps::Commit() {
-  const auto apply = [&]() -> Status {
+  int64_t rows = 0;
+  for (int sender = 0; sender < std::ssize(waiting_); ++sender) rows += CallOf(sender).rows;
+  is_half_applied_ = can_rewind_ = true;
+  return owned_->Change([&]() -> Status {
     for (size_t t = 0; t < tables_.size(); ++t) {
       Table& table = *owned_->tables[t];
-      GradientSum& sum = tables_[t].sums[0];
-      const Keys& keys = sum.keys();
-      const Update update = owned_->UpdateFor(table.optimizer(), owned_->steps, staged_rows_);
+      table.Mark();
       OARLOCK_TRY(
-          table.Apply(update, keys.keys, keys.features, keys.rows, sum.gradients(), *pool_));
+          tables_[t].ApplyWanted(owned_->UpdateFor(table.optimizer(), owned_->steps, rows)));
     }
     return OkStatus();
-  };
-  OARLOCK_TRY(owned_->Commit(apply));
-  stage_ = Stage::kCommitted;
-  return OkStatus();
+  });
+}
+
+Status SyncSteps::FinishStep() {
+  if (!std::exchange(is_half_applied_, false)) return owned_->failure;
+  return owned_->Commit(*pool_, [&]() -> Status {
+    for (TablePipeline& table : tables_) {
+      OARLOCK_TRY(table.ApplyRest());
+    }
+    return OkStatus();
+  });
+}
+
+// A failure stays in the parameters, and the next call gets it.
+void SyncSteps::WorkAhead() {
+  if (std::exchange(has_worked_ahead_, true) || !FinishStep().ok()) return;
+  if (waiting_.size() == 1 && removes_rows_) return;
+  for (TablePipeline& table : tables_) table.MergeAnnounced();
+  if (is_open_ && !removes_rows_ && std::ranges::all_of(tables_, &TablePipeline::has_merged_open))
+    Pair();
+}
+
+// If a read fails, the round reads all rows again, and reports the failure.
+void SyncSteps::Pair() {
+  is_paired_ = std::ranges::all_of(tables_, [](TablePipeline& table) { return table.Pair().ok(); });
+}
+
+Status SyncSteps::ComeTo(int64_t steps, const Grants& /*grants*/) {
+  OARLOCK_TRY(FinishStep());
+  if (steps != owned_->steps - 1 || !can_rewind_) return OkStatus();
+  can_rewind_ = is_open_ = is_paired_ = false;
+  return owned_->Rewind();
 }
 
 }  // namespace oarlock

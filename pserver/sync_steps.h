@@ -1,16 +1,19 @@
 #pragma once
 
-#include "engine/plan/lane_tree.h"
-#include "pserver/gradient_sum.h"
+#include <deque>
+
 #include "pserver/parameters.h"
 #include "pserver/steps.h"
+#include "pserver/table_pipeline.h"
 
 namespace oarlock {
 
-// A step has two rounds, and each is answered only when every trainer's call is in. Pushes are
-// summed in a fixed order, and staged. The next step's pulls commit them: a trainer pulls only
-// after the all-reduce, and enters that only when all pservers have staged its push. So once any
-// process has applied a step, every pserver holds all it needs to apply it too.
+// A step is one round, which is answered only when every trainer's call is in. The pushes are
+// summed in a fixed order and applied, and the answer has the next step's rows.
+//
+// A trainer applies a step only when all pservers have answered its push, and pushes the next step
+// only after that. So a pserver is never behind any trainer, and at most one step ahead of any. It
+// can take that one step back.
 class SyncSteps final : public Steps {
  public:
   // `owned` and `pool` must outlive it.
@@ -18,44 +21,34 @@ class SyncSteps final : public Steps {
   ~SyncSteps() override;
 
   void Submit(CallEnvelope* envelope) override;
-  void Withdraw(CallEnvelope* envelope) override { std::erase(waiting_, envelope); }
-  Status CommitStaged(int64_t steps, const Grants& grants) override;
+  void Withdraw(CallEnvelope* envelope) override;
+  void WorkAhead() override;
+  Status FinishStep() override;
+  Status ComeTo(int64_t steps, const Grants& grants) override;
 
  private:
-  enum class Stage : uint8_t { kCommitted, kPulled, kStaged };
-
-  // By sender. The step's sum ends in the first.
-  struct TableStep {
-    std::vector<Keys> pulled;
-    std::vector<GradientSum> sums;
-  };
-
-  // One call from each sender, in their order. All are pulls, or all are pushes.
-  using Round = std::vector<CallEnvelope*>;
-
-  // These give the answer to a call that needs no other, and none for one that joins the round.
-  std::optional<Status> AnswerAlone(CallEnvelope& envelope);
-  std::optional<Status> AnswerAlone(PullCall& pull);
-  std::optional<Status> AnswerAlone(const PushCall& push, int sender) const;
-  Status OutOfTurn(int64_t step) const;
-
-  Status AnswerPulls(const Round& pulls);
-  Status StagePushes(const Round& pushes);
-  // Returns whether the sum is finite.
-  bool Sum(size_t table, const Round& pushes);
-  Status Commit();
+  Status Check(const CallEnvelope& envelope) const;
+  StepCall& CallOf(int sender) const { return std::get<StepCall>(waiting_[sender]->call); }
+  TablePipeline::Parts PartsOf(size_t table);
+  Status RunRound();
+  Status Push();
+  void Pair();
 
   OwnedParameters* owned_;
   ThreadPool* pool_;
-  int senders_;
-  bool exact_;
-  SumOrder order_;
-  GradientSum::FeatureOrder features_;
+  MergedKeys::FeatureOrder features_;
+  SenderSum summer_;
+  std::deque<TablePipeline> tables_;
+  bool removes_rows_;
 
-  Stage stage_ = Stage::kCommitted;
-  std::vector<CallEnvelope*> waiting_;
-  std::vector<TableStep> tables_;
-  int64_t staged_rows_ = 0;
+  int64_t round_ = 0;
+  std::vector<CallEnvelope*> waiting_;  // By sender, or null.
+  bool is_open_ = false;                // The last round gave rows, so their step may be pushed.
+  bool has_worked_ahead_ = true;
+  bool is_paired_ = false;
+  bool is_half_applied_ = false;
+  bool can_rewind_ = false;
+  std::vector<const StepCall::Table*> parts_;  // Scratch.
 };
 
 }  // namespace oarlock

@@ -6,6 +6,7 @@
 
 #include "rpc/frame_codec.h"
 #include "rpc/grpc_common.h"
+#include "rpc/link_errors.h"
 #include "rpc/master_api.h"
 
 namespace oarlock {
@@ -36,9 +37,7 @@ class Service final : public grpc::Service {
     ReceivedCall received;
     CallData data;
     pb::Frame head;
-    for (grpc::ByteBuffer bytes; !head.has_failure() && stream->Read(&bytes);) {
-      Status status = Receive(*stream, bytes, received, data);
-      if (status.ok()) status = tables_->Serve(received.envelope(), wanted);
+    const auto reply = [&](const Status& status) {
       head.Clear();
       if (status.ok()) {
         WriteReplyHead(received.envelope(), head);
@@ -49,6 +48,10 @@ class Service final : public grpc::Service {
       }
       while (stream->Write(EncodeFrame(head, data, frame_bytes_)) && !data.done()) {
       }
+    };
+    for (grpc::ByteBuffer bytes; !head.has_failure() && stream->Read(&bytes);) {
+      const Status status = Receive(*stream, bytes, received, data);
+      status.ok() ? tables_->ServeRemote(received.envelope(), wanted, reply) : reply(status);
     }
     return grpc::Status::OK;
   }
@@ -85,6 +88,7 @@ class Link {
 
   const std::string& address() const { return address_; }
   bool busy() const { return state_ != State::kIdle; }
+  bool is_sending() const { return state_ == State::kConnecting || state_ == State::kWriting; }
   void Cancel() { context_.TryCancel(); }
 
   void Start(CallEnvelope& call, grpc::CompletionQueue& queue) {
@@ -103,7 +107,7 @@ class Link {
   // The operation on the queue has ended. Starts the next, if the call needs one.
   Status Continue(bool ok) {
     const State ended = std::exchange(state_, State::kIdle);
-    if (!ok) return absl::UnavailableError("the connection failed");
+    if (!ok) return ConnectionFailed();
     if (ended == State::kReading) {
       const auto on_head = [this](const pb::Frame& head) {
         ReadReplyHead(head, *call_);
@@ -165,38 +169,38 @@ class Transport final : public TableTransport {
     }
   }
 
-  Status Exchange(std::span<CallEnvelope> calls) override {
+  Status Send(std::span<CallEnvelope* const> calls) override {
     OARLOCK_CHECK(calls.size() == links_.size());
-    if (status_.ok()) status_ = Run(calls);
-    return status_;
+    OARLOCK_TRY(status_);
+    for (size_t i = 0; i < calls.size(); ++i) links_[i].Start(*calls[i], queue_);
+    return status_ = RunWhileAny(&Link::is_sending);
+  }
+
+  Status Receive() override {
+    OARLOCK_TRY(status_);
+    return status_ = RunWhileAny(&Link::busy);
   }
 
  private:
-  Status Run(std::span<CallEnvelope> calls) {
-    constexpr double kPollSeconds = 0.05;
+  Status RunWhileAny(bool (Link::*is_due)() const) {
     const auto deadline = SecondsFromNow(timeout_seconds_);
-    for (size_t i = 0; i < calls.size(); ++i) links_[i].Start(calls[i], queue_);
-    for (size_t busy = links_.size(); busy > 0;) {
+    for (auto due = std::ranges::count_if(links_, is_due); due > 0;) {
       void* tag = nullptr;
       bool ok = false;
-      if (queue_.AsyncNext(&tag, &ok, SecondsFromNow(kPollSeconds)) ==
+      if (queue_.AsyncNext(&tag, &ok, SecondsFromNow(kLinkPollSeconds)) ==
           grpc::CompletionQueue::GOT_EVENT) {
         Link& link = *static_cast<Link*>(tag);
-        if (const Status status = link.Continue(ok); !status.ok()) return Blame(link, status);
-        busy -= link.busy() ? 0 : 1;
+        const bool was_due = (link.*is_due)();
+        OARLOCK_TRY(BlamePserver(link.address(), link.Continue(ok)));
+        due -= was_due && !(link.*is_due)() ? 1 : 0;
         continue;
       }
       OARLOCK_TRY(wanted_());
       if (std::chrono::system_clock::now() < deadline) continue;
-      return Blame(*std::ranges::find_if(links_, &Link::busy),
-                   Error(StatusCode::kDeadlineExceeded, "no answer in ", timeout_seconds_,
-                         " s, the limit of recovery.step_seconds"));
+      return BlamePserver(std::ranges::find_if(links_, is_due)->address(),
+                          NoAnswerIn(timeout_seconds_));
     }
     return OkStatus();
-  }
-
-  static Status Blame(const Link& link, const Status& status) {
-    return Annotate(status, "the pserver at " + link.address());
   }
 
   double timeout_seconds_;

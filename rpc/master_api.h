@@ -6,7 +6,7 @@
 namespace oarlock {
 
 // All roles of a job are of one release. Raising this also tells builds between releases apart.
-inline constexpr int kProtocolVersion = 4;
+inline constexpr int kProtocolVersion = 5;
 
 // Method, request and reply.
 #define OARLOCK_MASTER_METHODS(X)                   \

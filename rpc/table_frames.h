@@ -1,12 +1,11 @@
-// The calls of table_calls.h as frames: see proto/pserver.proto.
+// The data of a call as a stream of bytes, which frames carry: see proto/pserver.proto.
 #pragma once
 
 #include <span>
 #include <string_view>
 #include <vector>
 
-#include "proto/pserver.pb.h"
-#include "rpc/table_calls.h"
+#include "rpc/call_arrays.h"
 
 namespace oarlock {
 
@@ -14,10 +13,10 @@ namespace oarlock {
 // It does not own them. Not thread-safe.
 class CallData {
  public:
-  void StartRequest(const CallEnvelope& envelope);
-  void StartReply(const CallEnvelope& envelope);
+  void StartRequest(const CallEnvelope& envelope) { Start(RequestArrays(envelope)); }
+  void StartReply(const CallEnvelope& envelope) { Start(ReplyArrays(envelope)); }
   // Leaves no bytes, as in the reply to a call that failed.
-  void Clear();
+  void Clear() { Start({}); }
 
   size_t bytes_left() const { return bytes_left_; }
   bool done() const { return bytes_left_ == 0; }
@@ -26,10 +25,7 @@ class CallData {
   void Put(std::string_view data);
 
  private:
-  template <typename T>
-  void Add(std::span<T> array);
-  template <typename Table, typename Floats>
-  void AddRows(const std::vector<Table>& tables, Floats Table::* rows, bool bf16);
+  void Start(std::span<const CallArray> arrays);
   std::span<char> Advance(size_t most_bytes);
 
   std::vector<std::span<char>> arrays_;
@@ -40,27 +36,17 @@ class CallData {
   std::vector<uint16_t> halves_;
 };
 
-pb::CallHeader HeaderOf(const CallEnvelope& envelope);
-
-// These carry the part of an answer that lies in no array, which only a pull has.
-void WriteReplyHead(const CallEnvelope& envelope, pb::Frame& head);
-void ReadReplyHead(const pb::Frame& head, CallEnvelope& envelope);
-
 // A call as a server receives it. It owns the call's arrays, and keeps their memory from call to
 // call. Not thread-safe.
 class ReceivedCall {
  public:
-  // A Mistake if the header is malformed or asks for too much memory. The envelope is then of no
-  // use until the next Reset.
+  // Fails as BytesOfCall. The envelope is then of no use until the next Reset.
   Status Reset(const pb::CallHeader& header);
   CallEnvelope& envelope() { return envelope_; }
 
  private:
   CallEnvelope envelope_;
-  std::vector<uint64_t> keys_;
-  std::vector<uint32_t> features_;
-  std::vector<float> floats_;
-  std::vector<uint8_t> has_rows_;
+  std::vector<char> memory_;
 };
 
 }  // namespace oarlock

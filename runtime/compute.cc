@@ -155,11 +155,6 @@ StatusOr<std::unique_ptr<Collective>> Compute::Connect(const Group& group) const
     LogInfo("all-reduce: NCCL, over ", Count(group.gpus, "GPU"));
     return module_->ConnectNccl(group, ordinals_);
   }
-  if (on_gpus() && group.size > 1) {
-    LogWarning(
-        "all-reduce: Gloo, through host memory, as NCCL needs GPUs of their own for all trainers, "
-        "and neither train.exact nor batch norm");
-  }
   return ConnectGloo(group, host_);
 }
 

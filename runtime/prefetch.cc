@@ -42,6 +42,14 @@ StatusOr<const StepInput*> PrefetchedInput::Next() {
   return &slots_[taken_++ % kSlots];
 }
 
+const StepInput* PrefetchedInput::Peek(int count) {
+  MutexLock lock(&mutex_);
+  const int64_t number = taken_ + count - 1;
+  OARLOCK_CHECK(count <= kMostPeeked && number < steps_);
+  while (filled_ <= number && error_.ok()) lock.Wait(changed_);
+  return filled_ <= number ? nullptr : &slots_[number % kSlots];
+}
+
 void PrefetchedInput::HoldBack(bool on) {
   const MutexLock lock(&mutex_);
   if (std::exchange(held_back_, on) && !on) changed_.notify_all();

@@ -16,10 +16,11 @@ class PrefetchedInput final : public InputSource {
   ~PrefetchedInput() override;
 
   StatusOr<const StepInput*> Next() override;
+  const StepInput* Peek(int count) override;
   void HoldBack(bool on) override;
 
  private:
-  static constexpr int64_t kSlots = 4;
+  static constexpr int64_t kSlots = 3 + kMostPeeked;
 
   void Read();
 

@@ -1,5 +1,6 @@
 #include "runtime/pserver_host.h"
 
+#include <algorithm>
 #include <thread>
 
 #include "base/memory.h"
@@ -10,6 +11,25 @@ using namespace std::chrono_literals;
 
 Status PserverHost::Serve(CallEnvelope& call, const StillWanted& wanted) {
   std::unique_lock lock(mutex_);
+  return Await(call, wanted, lock);
+}
+
+// The last of a round's threads works ahead, so that the work holds up no reply.
+void PserverHost::ServeRemote(CallEnvelope& call, const StillWanted& wanted,
+                              absl::FunctionRef<void(const Status&)> reply) {
+  std::unique_lock lock(mutex_);
+  remote_.push_back(&call);
+  const Status status = Await(call, wanted, lock);
+  if (lock.owns_lock()) lock.unlock();
+  reply(status);
+  lock.lock();
+  std::erase(remote_, &call);
+  const auto is_answered = [](const CallEnvelope* other) { return other->result.has_value(); };
+  if (std::ranges::none_of(remote_, is_answered)) pserver_.WorkAhead();
+}
+
+Status PserverHost::Await(CallEnvelope& call, const StillWanted& wanted,
+                          std::unique_lock<std::timed_mutex>& lock) {
   while (pserver_.IsCongested()) {
     ++held_back_;
     answered_.wait_for(lock, 50ms);

@@ -31,7 +31,7 @@ bool Budget::CanEvict(const Bytes& bytes) const {
 }
 
 bool Budget::IsFull(const Tables& tables) const {
-  if (tablet_bytes_ == INT64_MAX) return false;
+  if (!has_limit()) return false;
   for (int tablet = 0; tablet < kTablets; ++tablet) {
     const Bytes bytes = Measure(tables, tablet);
     if (IsOver(bytes) && !CanEvict(bytes)) return true;
@@ -39,51 +39,72 @@ bool Budget::IsFull(const Tables& tables) const {
   return false;
 }
 
-void Budget::Enforce(const Tables& tables) {
+void Budget::Enforce(const Tables& tables, ThreadPool& pool) const {
   if (!evicts_) return;
+  struct Eviction {
+    int tablet;
+    Bytes bytes;
+    std::vector<Victim> sightings;
+    std::vector<Victim> rows;
+  };
+  std::vector<Eviction> evictions;
   for (int tablet = 0; tablet < kTablets; ++tablet) {
     const Bytes bytes = Measure(tables, tablet);
-    if (!IsOver(bytes) || !CanEvict(bytes)) continue;
-    std::vector<RecordSet*> rows;
-    std::vector<RecordSet*> sightings;
-    for (const auto& table : tables) {
-      if (!table->frozen()) rows.push_back(&table->rows());
-      sightings.push_back(table->sightings());
-    }
+    if (IsOver(bytes) && CanEvict(bytes)) evictions.push_back({tablet, bytes});
+  }
+  if (evictions.empty()) return;
+  std::vector<RecordSet*> rows;
+  std::vector<RecordSet*> sightings;
+  for (const auto& table : tables) {
+    if (!table->frozen()) rows.push_back(&table->rows());
+    sightings.push_back(table->sightings());
+  }
+  const int64_t steps = tables[0]->steps();
+  pool.Run(static_cast<int>(evictions.size()), [&](int task, int) {
+    Eviction& own = evictions[task];
     // Finding the victims takes a pass over the tablet, so a sixteenth goes at once.
-    const int64_t room = tablet_bytes_ - bytes.frozen;
-    int64_t excess = bytes.rows + bytes.sightings - (room - room / 16);
+    const int64_t room = tablet_bytes_ - own.bytes.frozen;
+    int64_t excess = own.bytes.rows + own.bytes.sightings - (room - room / 16);
     // Sightings have had fewer steps than any row. Without a part of their own, no key would ever
     // be admitted to a full table.
-    const int64_t steps = tables[0]->steps();
-    excess -= Evict(sightings, tablet, steps, std::min(excess, bytes.sightings - room / 4));
-    Evict(rows, tablet, steps, excess);
+    excess -= Choose(sightings, own.tablet, steps, std::min(excess, own.bytes.sightings - room / 4),
+                     own.sightings);
+    Choose(rows, own.tablet, steps, excess, own.rows);
+  });
+  const auto remove = [](std::span<RecordSet* const> sets, int tablet,
+                         std::span<const Victim> victims) {
+    if (victims.empty()) return;
+    for (const Victim& victim : victims) sets[victim.set]->Remove(victim.key);
+    for (RecordSet* set : sets) set->Fit(tablet);
+  };
+  for (const Eviction& eviction : evictions) {
+    remove(sightings, eviction.tablet, eviction.sightings);
+    remove(rows, eviction.tablet, eviction.rows);
   }
 }
 
-int64_t Budget::Evict(const std::vector<RecordSet*>& sets, int tablet, int64_t steps,
-                      int64_t bytes) {
+int64_t Budget::Choose(std::span<RecordSet* const> sets, int tablet, int64_t steps, int64_t bytes,
+                       std::vector<Victim>& victims) {
   if (bytes <= 0) return 0;
-  victims_.clear();
+  std::vector<Victim> all;
   int64_t least_bytes = INT64_MAX;
   for (uint32_t set = 0; set < sets.size(); ++set) {
     const RowLayout& layout = sets[set]->layout();
     least_bytes = std::min(least_bytes, BytesOf(layout));
     sets[set]->ForEach(tablet, [&](const char* record) {
       const RowUse use = layout.Use(record);
-      victims_.push_back(
+      all.push_back(
           {uint64_t{use.steps} << 32 | ~use.IdleSteps(steps), RowRecord::Key(record), set});
     });
   }
-  const auto end = victims_.begin() + std::min(bytes / least_bytes + 1, std::ssize(victims_));
-  std::nth_element(victims_.begin(), end, victims_.end());
-  std::sort(victims_.begin(), end);
+  const auto end = all.begin() + std::min(bytes / least_bytes + 1, std::ssize(all));
+  std::nth_element(all.begin(), end, all.end());
+  std::sort(all.begin(), end);
   int64_t freed = 0;
-  for (auto victim = victims_.begin(); victim != end && freed < bytes; ++victim) {
-    sets[victim->set]->Remove(victim->key);
+  for (auto victim = all.begin(); victim != end && freed < bytes; ++victim) {
+    victims.push_back(*victim);
     freed += BytesOf(sets[victim->set]->layout());
   }
-  for (RecordSet* set : sets) set->Fit(tablet);
   return freed;
 }
 

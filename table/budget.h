@@ -9,7 +9,7 @@ namespace oarlock {
 
 // Keeps a pserver's tables within the job's memory budget. Each tablet has an equal part of it for
 // all tables, and a record counts at a fixed size. So what is evicted depends neither on the number
-// of pservers nor on what the allocator did. It owns no table. Not thread-safe.
+// of pservers nor on what the allocator did. It owns no table.
 class Budget {
  public:
   // No limit.
@@ -21,7 +21,8 @@ class Budget {
   static int64_t BytesOf(const RowLayout& layout);
 
   // Call it after each step. Evicts where that is needed and allowed.
-  void Enforce(const Tables& tables);
+  void Enforce(const Tables& tables, ThreadPool& pool) const;
+  bool has_limit() const { return tablet_bytes_ != INT64_MAX; }
   // Whether a tablet is over its part, and eviction would not mend that.
   bool IsFull(const Tables& tables) const;
 
@@ -42,12 +43,13 @@ class Budget {
   static Bytes Measure(const Tables& tables, int tablet);
   bool IsOver(const Bytes& bytes) const;
   bool CanEvict(const Bytes& bytes) const;
-  // Returns the bytes that were freed: at least `bytes`, if the sets have as many.
-  int64_t Evict(const std::vector<RecordSet*>& sets, int tablet, int64_t steps, int64_t bytes);
+  // Adds the least worthy records of `sets` to `victims`, and returns their bytes: at least
+  // `bytes`, if the sets have as many.
+  static int64_t Choose(std::span<RecordSet* const> sets, int tablet, int64_t steps, int64_t bytes,
+                        std::vector<Victim>& victims);
 
   int64_t tablet_bytes_ = INT64_MAX;
   bool evicts_ = false;
-  std::vector<Victim> victims_;  // Scratch.
 };
 
 }  // namespace oarlock

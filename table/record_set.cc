@@ -1,6 +1,8 @@
 #include "table/record_set.h"
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/hash.h"
 #include "base/memory.h"
@@ -62,8 +64,30 @@ void RecordSet::BeforeUpdate(std::span<const uint32_t> rows, ThreadPool& pool) {
 void RecordSet::Remove(uint64_t key) {
   const RowIndex::Slot* slot = SlotOf(key);
   OARLOCK_CHECK(slot->row != 0);
-  changes_.BeforeRemoval(slot->row, {store_[slot->row], record_bytes()});
+  const std::string_view record(store_[slot->row], record_bytes());
+  journal_.NoteRemoved(record);
+  changes_.BeforeRemoval(slot->row, record);
   Erase(key, slot);
+}
+
+// These are ordinary changes, so a cut that is being read, and the next one, stay right.
+Status RecordSet::Rewind() {
+  const Journal undone = std::exchange(journal_, {});
+  const size_t size = record_bytes();
+  for (auto record = undone.removed().begin(); record != undone.removed().end();
+       record += static_cast<ptrdiff_t>(size)) {
+    OARLOCK_ASSIGN(const uint32_t row, Extend(1));
+    std::copy_n(record, size, store_[row]);
+    Index(RowRecord::Key(store_[row]), row);
+  }
+  for (std::string_view records = undone.updated(); !records.empty(); records.remove_prefix(size)) {
+    const char* record = records.data();
+    const uint32_t row = Find(RowRecord::Key(record));
+    BeforeUpdate(row);
+    std::memcpy(store_[row], record, size);
+  }
+  for (const uint64_t key : undone.created()) Remove(key);
+  return OkStatus();
 }
 
 void RecordSet::Erase(uint64_t key, const RowIndex::Slot* slot) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "table/changes.h"
+#include "table/journal.h"
 #include "table/picker.h"
 #include "table/row_index.h"
 #include "table/row_layout.h"
@@ -53,6 +54,11 @@ class RecordSet {
   // As RowIndex::Fit, for the records that the tablet has and `more`.
   void Fit(int tablet, int64_t more = 0) { tablets_[tablet].Fit(size(tablet) + more); }
 
+  // Remove notes its record there. Whoever updates or creates a record must note that.
+  Journal& journal() { return journal_; }
+  // Brings back the records of the journal's beginning, under numbers that may differ.
+  Status Rewind();
+
   // These take what a checkpoint holds, which counts as no change. Import needs new keys.
   Status Import(std::string_view records);
   Status Overlay(std::string_view records, Tally& replaced);
@@ -88,6 +94,7 @@ class RecordSet {
   std::atomic<int64_t> index_bytes_ = 0;
   std::vector<RowIndex> tablets_;
   Changes changes_;
+  Journal journal_;
 
   // Scratch.
   Picker unchanged_;

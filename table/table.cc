@@ -1,6 +1,7 @@
 #include "table/table.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/hash.h"
 #include "kernels/cpu/with_width.h"
@@ -10,6 +11,8 @@ namespace {
 
 // The least work that is worth a thread.
 constexpr size_t kKeysPerTask = 512;
+// Rows that are fetched, copied and updated together, while they are in the first-level cache.
+constexpr size_t kKeysPerBlock = 64;
 constexpr size_t kAhead = RecordSet::kAhead;
 // In place of a step, for a row's first weights.
 constexpr int64_t kFirstRounding = -1;
@@ -45,27 +48,35 @@ bool Table::WouldAdmit(uint64_t key) const {
   return row != 0 && sightings_->layout().Use((*sightings_)[row]).steps >= policy_.admit_after - 1;
 }
 
-OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, Missing missing, float* weights,
-                                   uint32_t* rows) const {
-  const auto read = [&](auto width, size_t bytes, auto copy) __attribute__((always_inline)) {
-    rows_.FindEach(keys, bytes,
-                   [=, this](size_t i, uint32_t row, const char* record)
-                       __attribute__((always_inline)) {
-                         if (rows != nullptr) rows[i] = row;
-                         if (row != 0) {
-                           copy(record, weights + i * width, width);
-                         } else if (missing == Missing::kFirstWeights && WouldAdmit(keys[i])) {
-                           init_.Fill(keys[i], width, weights + i * width);
-                         } else {
-                           std::fill_n(weights + i * width, static_cast<size_t>(width), 0.0F);
-                         }
-                       });
+OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, const Reading& reading,
+                                   float* weights) const {
+  const auto [missing, steps, known, found] = reading;
+  const auto read = [&, missing = missing, known = known, found = found](
+                        auto width, size_t bytes, auto copy) __attribute__((always_inline)) {
+    const auto visit = [=, this](size_t i, uint32_t row, const char* record)
+                           __attribute__((always_inline)) {
+                             if (found != nullptr) found[i] = row;
+                             if (row != 0) {
+                               copy(record, weights + i * width, width);
+                             } else if (missing == Missing::kFirstWeights && WouldAdmit(keys[i])) {
+                               init_.Fill(keys[i], width, weights + i * width);
+                             } else {
+                               std::fill_n(weights + i * width, static_cast<size_t>(width), 0.0F);
+                             }
+                           };
+    if (known == nullptr) {
+      rows_.FindEach(keys, bytes, visit);
+      return;
+    }
+    for (size_t i = 0; i < keys.size(); ++i)
+      visit(i, known[i], known[i] != 0 ? rows_[known[i]] : nullptr);
   };
   const size_t width = layout().width();
   if (layout().format() != WeightFormat::kFp32 || layout().decay().is_on()) {
-    read(width, layout().read_bytes(), [this](const char* record, float* to, size_t) {
-      layout().ReadWeights(record, layout().DecayFactor(record, steps_), to);
-    });
+    read(width, layout().read_bytes(),
+         [this, steps = steps](const char* record, float* to, size_t) {
+           layout().ReadWeights(record, layout().DecayFactor(record, steps), to);
+         });
     return;
   }
   WithWidth<1, 16, 17>(width, [&](auto w) __attribute__((always_inline)) {
@@ -73,6 +84,17 @@ OARLOCK_CLONED void Table::ReadRun(std::span<const uint64_t> keys, Missing missi
          [](const char* record, float* to, auto count) __attribute__((always_inline)) {
            simd::Scale(to, RowRecord::Values(record), 1, count);
          });
+  });
+}
+
+void Table::Read(std::span<const uint64_t> keys, const Reading& reading, std::span<float> weights,
+                 ThreadPool& pool) const {
+  OARLOCK_CHECK(weights.size() == keys.size() * width());
+  pool.RunRanges(keys.size(), kKeysPerTask, [&](Range range) {
+    Reading own = reading;
+    if (own.known != nullptr) own.known += range.begin;
+    if (own.found != nullptr) own.found += range.begin;
+    ReadRun(keys.subspan(range.begin, range.size()), own, weights.data() + range.begin * width());
   });
 }
 
@@ -90,12 +112,19 @@ Status Table::FindRows(std::span<const uint64_t> keys, std::span<uint32_t> rows,
 
 Status Table::ReadRows(std::span<const uint64_t> keys, Missing missing, std::span<float> weights,
                        std::span<uint32_t> rows, ThreadPool& pool) const {
-  OARLOCK_CHECK(weights.size() == keys.size() * width());
-  pool.RunRanges(keys.size(), kKeysPerTask, [&](Range range) {
-    ReadRun(keys.subspan(range.begin, range.size()), missing,
-            weights.data() + range.begin * width(),
-            rows.empty() ? nullptr : rows.data() + range.begin);
-  });
+  Read(keys, {missing, steps_, nullptr, rows.empty() ? nullptr : rows.data()}, weights, pool);
+  return OkStatus();
+}
+
+Status Table::ReadUntouched(std::span<const uint64_t> keys, std::span<float> weights,
+                            std::span<uint32_t> rows, ThreadPool& pool) const {
+  Read(keys, {Missing::kFirstWeights, steps_ + 1, nullptr, rows.data()}, weights, pool);
+  return OkStatus();
+}
+
+Status Table::ReadApplied(std::span<const uint64_t> keys, std::span<const uint32_t> rows,
+                          std::span<float> weights, ThreadPool& pool) const {
+  Read(keys, {Missing::kFirstWeights, steps_ + 1, rows.data()}, weights, pool);
   return OkStatus();
 }
 
@@ -147,13 +176,30 @@ std::string Table::NewRecord(uint64_t key, uint32_t feature, std::span<const flo
   return record;
 }
 
+OARLOCK_CLONED char* Table::FetchRows(Range range, std::span<const uint32_t> rows, char* images) {
+  const size_t bytes = rows_.record_bytes();
+  for (size_t i = range.begin; i < range.end; ++i) {
+    // Record 0 is there, though not in use.
+    char* record = rows_[rows[i]];
+    simd::Prefetch(record, bytes);
+    values_[i] = rows[i] != 0 ? RowRecord::Values(record) : nullptr;
+  }
+  if (images == nullptr) return nullptr;
+  for (size_t i = range.begin; i < range.end; ++i) {
+    if (rows[i] == 0) continue;
+    std::memcpy(images, RowRecord::Of(values_[i]), bytes);
+    images += bytes;
+  }
+  return images;
+}
+
 void Table::MakeRows(Range range, uint32_t first_row, std::span<const uint64_t> keys,
-                     std::span<const uint32_t> features) {
+                     std::span<const uint32_t> features, std::span<uint32_t> rows) {
   float* wide = policy_.format != WeightFormat::kFp32 ? WideWeights(width()) : nullptr;
   size_t n = std::ranges::lower_bound(fresh_, range.begin, {}, &Fresh::position) - fresh_.begin();
   for (; n < fresh_.size() && fresh_[n].position < range.end; ++n) {
     const auto [i, earlier_steps] = fresh_[n];
-    char* record = rows_[static_cast<uint32_t>(first_row + n)];
+    char* record = rows_[rows[i] = static_cast<uint32_t>(first_row + n)];
     StartRecord(keys[i], features[i], {earlier_steps}, record);
     values_[i] = RowRecord::Values(record);
     init_.Fill(keys[i], width(), wide != nullptr ? wide : values_[i]);
@@ -195,6 +241,10 @@ Status Table::Admit(std::span<const uint64_t> keys, std::span<const uint32_t> fe
     if (row == 0) {
       OARLOCK_ASSIGN(row, seen.Extend(1));
       seen.Index(keys[i], row);
+      seen.journal().NoteCreated(keys[i]);
+    } else if (seen.journal().is_on()) {
+      std::memcpy(seen.journal().RoomForUpdated(seen.record_bytes()), seen[row],
+                  seen.record_bytes());
     }
     seen.BeforeUpdate(row);
     RowRecord::WriteHeader(keys[i], features[i], seen[row]);
@@ -206,8 +256,16 @@ Status Table::Admit(std::span<const uint64_t> keys, std::span<const uint32_t> fe
 }
 
 Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
-                    std::span<const uint32_t> features, std::span<const uint32_t> rows,
+                    std::span<const uint32_t> features, std::span<uint32_t> rows,
                     std::span<const float> gradients, ThreadPool& pool) {
+  OARLOCK_TRY(ApplyPart(update, keys, features, rows, gradients, pool));
+  EndStep(pool);
+  return OkStatus();
+}
+
+Status Table::ApplyPart(const Update& update, std::span<const uint64_t> keys,
+                        std::span<const uint32_t> features, std::span<uint32_t> rows,
+                        std::span<const float> gradients, ThreadPool& pool) {
   OARLOCK_CHECK(gradients.size() == keys.size() * width());
   const std::span missing =
       missing_.Pick(keys.size(), pool, [rows](size_t i) { return rows[i] == 0; });
@@ -217,9 +275,16 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
   if (policy_.admit_after > 1 || (sightings_ != nullptr && sightings_->size() > 0)) {
     OARLOCK_TRY(Admit(keys, features));
   }
-  if (!frozen_ || policy_.tracks_use) rows_.BeforeUpdate(rows, pool);
+  const bool changes_rows = !frozen_ || policy_.tracks_use;
+  if (changes_rows) rows_.BeforeUpdate(rows, pool);
   OARLOCK_ASSIGN(const uint32_t first_row, rows_.Extend(fresh_.size()));
   values_.resize(keys.size());
+  Journal& journal = rows_.journal();
+  for (const Fresh fresh : fresh_) journal.NoteCreated(keys[fresh.position]);
+  char* const images =
+      changes_rows && journal.is_on()
+          ? journal.RoomForUpdated((keys.size() - missing.size()) * rows_.record_bytes())
+          : nullptr;
 
   // Two kinds of task that touch different memory. The short ones come last.
   const size_t most_tasks = rows_.size() == 0 ? 0 : std::max<size_t>(keys.size() / kKeysPerTask, 1);
@@ -231,35 +296,59 @@ Status Table::Apply(const Update& update, std::span<const uint64_t> keys,
       return;
     }
     const Range range = Range::Part(keys.size(), runs, task - shares);
-    for (size_t i = range.begin; i < range.end; ++i) {
-      float* values = RowRecord::Values(rows_[rows[i]]);
-      values_[i] = rows[i] != 0 ? values : nullptr;
+    const size_t missing_before = std::ranges::lower_bound(missing, range.begin) - missing.begin();
+    char* image = images;
+    if (image != nullptr) image += (range.begin - missing_before) * rows_.record_bytes();
+    for (size_t begin = range.begin; begin < range.end; begin += kKeysPerBlock) {
+      const Range block = {begin, std::min(begin + kKeysPerBlock, range.end)};
+      image = FetchRows(block, rows, image);
+      MakeRows(block, first_row, keys, features, rows);
+      UpdateRows(update, std::span(values_).subspan(begin, block.size()),
+                 gradients.data() + begin * width());
     }
-    MakeRows(range, first_row, keys, features);
-    UpdateRows(update, std::span(values_).subspan(range.begin, range.size()),
-               gradients.data() + range.begin * width());
   });
-  ++steps_;
-  if (policy_.max_idle_steps == 0) return OkStatus();
-  RemoveIdle(*sightings_);
-  if (!frozen_) RemoveIdle(rows_);
   return OkStatus();
 }
 
+void Table::EndStep(ThreadPool& pool) {
+  ++steps_;
+  if (!forgets()) return;
+  RemoveIdle(*sightings_, pool);
+  if (!frozen_) RemoveIdle(rows_, pool);
+}
+
 // Each step sweeps a few tablets, so that all have their turn in an eighth of the limit.
-void Table::RemoveIdle(RecordSet& records) {
+void Table::RemoveIdle(RecordSet& records, ThreadPool& pool) {
   const size_t period = std::max<size_t>(policy_.max_idle_steps / 8, 1);
   const Range turn = Range::Part(kTablets, period, steps_ % period);
+  std::vector<int> tablets;
   for (auto tablet = static_cast<int>(turn.begin); std::cmp_less(tablet, turn.end); ++tablet) {
-    if (records.size(tablet) == 0) continue;
-    idle_.clear();
-    records.ForEach(tablet, [&](const char* record) {
-      if (records.layout().Use(record).IdleSteps(steps_) >= policy_.max_idle_steps)
-        idle_.push_back(RowRecord::Key(record));
-    });
-    for (const uint64_t key : idle_) records.Remove(key);
-    records.Fit(tablet);
+    if (records.size(tablet) > 0) tablets.push_back(tablet);
   }
+  std::vector<std::vector<uint64_t>> idle(tablets.size());
+  pool.Run(static_cast<int>(tablets.size()), [&](int i, int) {
+    records.ForEach(tablets[i], [&](const char* record) {
+      if (records.layout().Use(record).IdleSteps(steps_) >= policy_.max_idle_steps)
+        idle[i].push_back(RowRecord::Key(record));
+    });
+  });
+  for (size_t i = 0; i < tablets.size(); ++i) {
+    for (const uint64_t key : idle[i]) records.Remove(key);
+    records.Fit(tablets[i]);
+  }
+}
+
+void Table::Mark() {
+  marked_steps_ = steps_;
+  rows_.journal().Begin();
+  if (sightings_ != nullptr) sightings_->journal().Begin();
+}
+
+Status Table::Rewind() {
+  OARLOCK_CHECK(rows_.journal().is_on());
+  steps_ = marked_steps_;
+  OARLOCK_TRY(rows_.Rewind());
+  return sightings_ != nullptr ? sightings_->Rewind() : OkStatus();
 }
 
 std::vector<RecordSet*> RecordSetsOf(const Tables& tables) {

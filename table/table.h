@@ -46,11 +46,30 @@ class Table {
                   std::span<uint32_t> rows, ThreadPool& pool) const;
 
   // Updates the rows of distinct `keys`, whose numbers in `rows` must have been found since the
-  // last change. A key that is 0 there gets a row, or one more sighting. Then idle keys are
-  // removed. After an error the table is of no more use.
+  // last change. A key that is 0 there gets a row and its number, or one more sighting. Then idle
+  // keys are removed. After an error the table is of no more use.
   Status Apply(const Update& update, std::span<const uint64_t> keys,
-               std::span<const uint32_t> features, std::span<const uint32_t> rows,
+               std::span<const uint32_t> features, std::span<uint32_t> rows,
                std::span<const float> gradients, ThreadPool& pool);
+  // Apply in pieces: ApplyPart for any number of sets of keys that have none in common, and then
+  // EndStep. Only EndStep changes the numbers of rows, and only if the table `forgets`.
+  Status ApplyPart(const Update& update, std::span<const uint64_t> keys,
+                   std::span<const uint32_t> features, std::span<uint32_t> rows,
+                   std::span<const float> gradients, ThreadPool& pool);
+  void EndStep(ThreadPool& pool);
+  bool forgets() const { return policy_.max_idle_steps > 0; }
+
+  // In a table that does not forget, these give what ReadRows with kFirstWeights will give after
+  // the next EndStep. The first is for keys that the step does not have. The second is for keys
+  // that it has applied, with the numbers that ApplyPart left.
+  Status ReadUntouched(std::span<const uint64_t> keys, std::span<float> weights,
+                       std::span<uint32_t> rows, ThreadPool& pool) const;
+  Status ReadApplied(std::span<const uint64_t> keys, std::span<const uint32_t> rows,
+                     std::span<float> weights, ThreadPool& pool) const;
+
+  // Rewind takes back the step that follows a Mark, with all that was removed since.
+  void Mark();
+  Status Rewind();
 
   // A row as if it had just been admitted, with these as its first weights and zeros for the rest.
   std::string NewRecord(uint64_t key, uint32_t feature, std::span<const float> weights) const;
@@ -68,25 +87,37 @@ class Table {
   RecordSet* sightings() const { return sightings_.get(); }
 
  private:
-  void ReadRun(std::span<const uint64_t> keys, Missing missing, float* weights,
-               uint32_t* rows) const;
+  // Reads as of the end of `steps` steps. It finds the rows, unless they are `known`.
+  struct Reading {
+    Missing missing;
+    int64_t steps;
+    const uint32_t* known = nullptr;
+    uint32_t* found = nullptr;
+  };
+  void Read(std::span<const uint64_t> keys, const Reading& reading, std::span<float> weights,
+            ThreadPool& pool) const;
+  void ReadRun(std::span<const uint64_t> keys, const Reading& reading, float* weights) const;
   bool WouldAdmit(uint64_t key) const;
   // Leaves in `fresh_` the keys that get a row.
   Status Admit(std::span<const uint64_t> keys, std::span<const uint32_t> features);
   // All but the weights.
   void StartRecord(uint64_t key, uint32_t feature, RowUse use, char* record) const;
-  // Those of `fresh_` whose positions are in `range`. Writes their weights' places to `values_`.
+  // Writes the places of the rows' weights to `values_`. Unless `images` is null, it also copies
+  // the records there, and returns the end of the copies.
+  char* FetchRows(Range range, std::span<const uint32_t> rows, char* images);
+  // Those of `fresh_` whose positions are in `range`. Fills in their `values_` and `rows`.
   void MakeRows(Range range, uint32_t first_row, std::span<const uint64_t> keys,
-                std::span<const uint32_t> features);
+                std::span<const uint32_t> features, std::span<uint32_t> rows);
   void IndexRows(int share, int shares, uint32_t first_row, std::span<const uint64_t> keys);
   void UpdateRows(const Update& update, std::span<float* const> rows, const float* gradients) const;
   void UpdateRow(const Update& update, const float* gradient, char* record) const;
-  void RemoveIdle(RecordSet& records);
+  void RemoveIdle(RecordSet& records, ThreadPool& pool);
 
   Optimizer optimizer_;
   RowPolicy policy_;
   uint64_t seed_;
   int64_t steps_ = 0;
+  int64_t marked_steps_ = 0;
   bool frozen_ = false;
   RowInit init_;
   std::vector<float> first_state_;
@@ -101,7 +132,6 @@ class Table {
   Picker missing_;
   std::vector<Fresh> fresh_;
   std::vector<float*> values_;  // For each key, or null if it has no row.
-  std::vector<uint64_t> idle_;
 };
 
 // In the order of the model's placement plan.

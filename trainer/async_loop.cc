@@ -47,10 +47,9 @@ Status AsyncLoop::Train(const pb::Task& task, Member& member) {
 
 StatusOr<AsyncLoop::Attempt> AsyncLoop::Try(const StepInput& input, HasRows* has_rows) {
   Attempt attempt{attempts_++};
-  OARLOCK_ASSIGN(attempt.pulled, tables_->Pull(input, attempt.number, *replica_->runners,
+  OARLOCK_ASSIGN(attempt.pulled, tables_->Pull(input, attempt.number, *replica_->runners, has_rows,
                                                dense_weights_, std::exchange(granted_step_, {})));
   OARLOCK_TRY(replica_->dense->SetWeights(dense_weights_));
-  OARLOCK_TRY(has_rows != nullptr ? tables_->Probe(input, *has_rows) : OkStatus());
   recorder_->EndPhase(pb::PULL);
   GradientSummer& summer = *replica_->summer;
   OARLOCK_TRY(SumFinite(summer, input, nullptr));

@@ -1,8 +1,27 @@
 #include "trainer/gradient_checks.h"
 
+#include <algorithm>
+
 #include <absl/strings/str_join.h>
 
 namespace oarlock {
+namespace {
+
+constexpr size_t kMostNamed = 10;
+
+Status Explain(const Status& status, const LoadedModel& model, int64_t step, const char* lead,
+               std::span<const RowOrigin> rows) {
+  const auto name = [&](std::string* text, RowOrigin row) {
+    *text += Cat(model.manifest().files(row.file).path(), ":", row.line);
+  };
+  return Error(status.code(), "step ", step + 1, " was not applied: ", Message(status), lead,
+               absl::StrJoin(rows.first(std::min(rows.size(), kMostNamed)), ", ", name),
+               rows.size() > kMostNamed ? " and more" : "",
+               ". Lower the learning rates, and run again to go on from the last checkpoint; if "
+               "its weights are already too large, first delete its manifest to go back one more");
+}
+
+}  // namespace
 
 Status SumFinite(GradientSummer& summer, const StepInput& input, Collective* collective) {
   OARLOCK_ASSIGN(const bool finite, summer.Sum(input, {0, input.batch.rows()}, collective));
@@ -35,21 +54,15 @@ StatusOr<std::vector<RowOrigin>> FindNonFiniteRows(GradientSummer& summer, const
 
 Status ExplainNonFinite(const Status& status, const LoadedModel& model, const StepInput& input) {
   if (!absl::IsOutOfRange(status)) return status;
-  constexpr size_t kMostNamed = 10;
-  OARLOCK_ASSIGN(std::vector<RowOrigin> rows,
+  OARLOCK_ASSIGN(const std::vector<RowOrigin> rows,
                  FindNonFiniteRows(*model.replica->summer, input, kMostNamed + 1));
-  const bool found = !rows.empty();
-  if (!found) rows.assign(input.batch.origins.begin(), input.batch.origins.end());
-  const bool more = rows.size() > kMostNamed;
-  if (more) rows.resize(kMostNamed);
-  const auto name = [&](std::string* text, RowOrigin row) {
-    *text += Cat(model.manifest().files(row.file).path(), ":", row.line);
-  };
-  return Error(status.code(), "step ", input.step + 1, " was not applied: ", Message(status),
-               found ? " for rows " : "; the step has rows ", absl::StrJoin(rows, ", ", name),
-               more ? " and more" : "",
-               ". Lower the learning rates, and run again to go on from the last checkpoint; if "
-               "its weights are already too large, first delete its manifest to go back one more");
+  return rows.empty() ? ExplainOverflow(status, model, input)
+                      : Explain(status, model, input.step, " for rows ", rows);
+}
+
+Status ExplainOverflow(const Status& status, const LoadedModel& model, const StepInput& input) {
+  if (!absl::IsOutOfRange(status)) return status;
+  return Explain(status, model, input.step, "; the step has rows ", input.batch.origins);
 }
 
 }  // namespace oarlock

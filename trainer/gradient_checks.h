@@ -18,5 +18,7 @@ StatusOr<std::vector<RowOrigin>> FindNonFiniteRows(GradientSummer& summer, const
                                                    size_t most);
 // Adds the rows to blame, and the remedy, to a step's kOutOfRange. Passes any other status on.
 Status ExplainNonFinite(const Status& status, const LoadedModel& model, const StepInput& input);
+// The same for a sum over trainers, of which no single row is the cause. It does not run the model.
+Status ExplainOverflow(const Status& status, const LoadedModel& model, const StepInput& input);
 
 }  // namespace oarlock

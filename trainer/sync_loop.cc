@@ -1,5 +1,6 @@
 #include "trainer/sync_loop.h"
 
+#include "base/log.h"
 #include "data/order/lanes.h"
 #include "engine/step/clipping.h"
 #include "engine/step/ordered_collective.h"
@@ -9,19 +10,58 @@
 
 namespace oarlock {
 
+namespace {
+
+// A sum over the trainers that `sum` makes.
+class DelegatedSum final : public HostCollective {
+ public:
+  explicit DelegatedSum(absl::FunctionRef<Status(std::span<float>)> sum) : sum_(sum) {}
+
+ private:
+  Status Sum(std::span<float> values) override { return sum_(values); }
+
+  absl::FunctionRef<Status(std::span<float>)> sum_;
+};
+
+// Null if the trainers need no links to each other.
+StatusOr<std::unique_ptr<Collective>> MeetTrainers(const TrainerEnv& env, const LoadedModel& model,
+                                                   Member& member) {
+  const pb::LoadTask& task = model.task;
+  const size_t floats = DenseSumFloats(model.plan);
+  if (task.gpus() < 2 && task.trainers() > 1) {
+    const bool by_pservers = PserversSumDense(floats, task.trainers());
+    const char* way = by_pservers ? "all-reduce: by the pservers" : "all-reduce: Gloo";
+    if (model.replica->devices[0]->kind() == CpuDevice::kKind) {
+      LogInfo(way);
+    } else {
+      LogWarning(way,
+                 ", through host memory, as NCCL needs GPUs of their own for all trainers, "
+                 "and neither train.exact nor batch norm");
+    }
+    if (by_pservers) return nullptr;
+  }
+  const int copies = model.job().train().exact() ? task.trainers() : 1;
+  OARLOCK_ASSIGN(
+      std::unique_ptr<Collective> collective,
+      env.connect_group(MakeGroup(model.term, task, floats * copies, &member, env.clock)));
+  if (copies == 1) return collective;
+  return SumInOrder(std::move(collective), task.rank(), copies,
+                    TreeOrder({task.lane_counts().begin(), task.lane_counts().end()}));
+}
+
+}  // namespace
+
+bool PserversSumDense(size_t floats, int trainers) {
+  // Less than the rows that a trainer usually pushes, or 16 MiB from all trainers together.
+  return floats <= size_t{1} << 16 || floats * trainers <= size_t{1} << 22;
+}
+
 StatusOr<std::unique_ptr<StepLoop>> SyncLoop::Start(const TrainerEnv* env, const LoadedModel* model,
                                                     StepRecorder* recorder, TableClient tables,
                                                     Member& member) {
   const pb::LoadTask& task = model->task;
   const pb::TrainConfig& train = model->job().train();
-  const int copies = train.exact() ? task.trainers() : 1;
-  const size_t floats = DenseSumFloats(model->plan) * copies;
-  OARLOCK_ASSIGN(std::unique_ptr<Collective> collective,
-                 env->connect_group(MakeGroup(model->term, task, floats, &member, env->clock)));
-  if (copies > 1) {
-    collective = SumInOrder(std::move(collective), task.rank(), copies,
-                            TreeOrder({task.lane_counts().begin(), task.lane_counts().end()}));
-  }
+  OARLOCK_ASSIGN(std::unique_ptr<Collective> collective, MeetTrainers(*env, *model, member));
   const int64_t step = model->manifest().progress().step();
   InputReader read = TellingOfBadRows(
       ReadInTurn(model->ReadTraining(*env, {task.lanes().begin(), task.lanes().end()}, member),
@@ -44,21 +84,18 @@ SyncLoop::SyncLoop(const LoadedModel* model, StepRecorder* recorder, TableClient
 
 Status SyncLoop::Train(const pb::Task& task, Member& member) {
   pb::Report& report = recorder_->report();
-  for (bool first = true; report.progress().step() < task.train().until_step(); first = false) {
-    // A pserver in this process needs the threads for the pull, and they are free after it.
-    source_->HoldBack(replica_->runners->leaves_pool_idle());
+  const int64_t end = task.train().until_step();
+  for (bool first = true; report.progress().step() < end; first = false) {
+    source_->HoldBack(true);
     OARLOCK_ASSIGN(const StepInput* input, recorder_->BeginStep(*source_, member));
-    const bool wants_coverage = recorder_->WantsCoverage(*input);
-    HasRows has_rows;
-    const auto made = Step(*input, member.PauseRequested(), wants_coverage ? &has_rows : nullptr);
-    OARLOCK_TRY(ExplainNonFinite(made.status(), *model_, *input));
-    const std::optional<StepTotals>& totals = *made;
+    OARLOCK_TRY(first ? Open(*input, end) : OkStatus());
+    std::optional<pb::Coverage> coverage;
+    if (recorder_->WantsCoverage(*input)) coverage = recorder_->CoverageOf(*input, has_rows_);
+    OARLOCK_ASSIGN(const std::optional<StepTotals> totals,
+                   Step(*input, end, member.PauseRequested()));
     if (totals) {
       recorder_->EndStep(input->batch, *totals, first);
-      if (wants_coverage) {
-        FadeIn(recorder_->CoverageOf(*input, has_rows),
-               *report.mutable_progress()->mutable_coverage());
-      }
+      if (coverage) FadeIn(*coverage, *report.mutable_progress()->mutable_coverage());
       Advance(*totals, member);
     } else {
       report.set_tables_full(true);
@@ -69,24 +106,62 @@ Status SyncLoop::Train(const pb::Task& task, Member& member) {
   return OkStatus();
 }
 
-StatusOr<std::optional<StepTotals>> SyncLoop::Step(const StepInput& input, bool want_pause,
-                                                   HasRows* has_rows) {
-  const int64_t step = recorder_->report().progress().step();
-  OARLOCK_ASSIGN(const TableClient::Pulled pulled, tables_->Pull(input, step, *replica_->runners));
-  // The pull has committed the last step, and this one cannot commit without this trainer's push.
-  OARLOCK_TRY(has_rows != nullptr ? tables_->Probe(input, *has_rows) : OkStatus());
+// An input that cannot be read counts as none. The steps before it are made, and its own fails.
+const StepInput* SyncLoop::After(const StepInput& input, int count, int64_t end) {
+  return input.step + count < end ? source_->Peek(count) : nullptr;
+}
+
+Status SyncLoop::Call(TableClient::Turn turn) {
+  if (turn.pulled != nullptr && recorder_->WantsCoverage(*turn.pulled)) turn.has_rows = &has_rows_;
+  OARLOCK_TRY(tables_->Send(turn, *replica_));
+  // Reading fills the wait for the answer. But where the step leaves the threads idle, reading has
+  // the rest of the step, and a pserver in this process needs them now.
+  source_->HoldBack(replica_->runners->leaves_pool_idle());
+  recorder_->EndPhase(pb::PUSH);
+  OARLOCK_ASSIGN(tables_full_, tables_->Receive());
   source_->HoldBack(false);
   recorder_->EndPhase(pb::PULL);
-  if (pulled.tables_full) return std::nullopt;
-  OARLOCK_TRY(SumFinite(*replica_->summer, input, collective_.get()));
+  return OkStatus();
+}
+
+Status SyncLoop::Open(const StepInput& input, int64_t end) {
+  OARLOCK_TRY(Call({.announced = &input}));
+  const StepInput* next = After(input, 1, end);
+  recorder_->EndPhase(pb::READING);
+  return Call({.pulled = &input, .announced = next});
+}
+
+StatusOr<std::optional<StepTotals>> SyncLoop::Step(const StepInput& input, int64_t end,
+                                                   bool want_pause) {
+  if (tables_full_) return std::nullopt;
+  if (replica_->runners->leaves_pool_idle()) source_->HoldBack(false);
+  OARLOCK_TRY(replica_->runners->Prepare(input));
+  OARLOCK_TRY(
+      ExplainNonFinite(SumFinite(*replica_->summer, input, collective_.get()), *model_, input));
   recorder_->EndPhase(pb::COMPUTE);
-  OARLOCK_TRY(tables_->Push(input, step, *replica_->summer));
-  recorder_->EndPhase(pb::PUSH);
-  OARLOCK_ASSIGN(const StepTotals totals, replica_->summer->AllReduce(*collective_, want_pause));
+  const TableClient::Turn turn{
+      .pushed = &input, .pulled = After(input, 1, end), .announced = After(input, 2, end)};
+  recorder_->EndPhase(pb::READING);
+  const StatusOr<StepTotals> totals = Exchange(turn, want_pause);
+  OARLOCK_TRY(
+      ExplainOverflow(totals.ok() ? CheckFinite(*totals) : totals.status(), *model_, input));
+  OARLOCK_TRY(totals->rows > 0 ? UpdateDense(input.step, totals->rows) : OkStatus());
+  recorder_->EndPhase(pb::COMPUTE);
+  return *totals;
+}
+
+StatusOr<StepTotals> SyncLoop::Exchange(const TableClient::Turn& turn, bool want_pause) {
+  const auto call_with = [&](std::span<float> dense_sums) -> Status {
+    TableClient::Turn whole = turn;
+    whole.dense_sums = dense_sums;
+    return Call(whole);
+  };
+  DelegatedSum by_pservers(call_with);
+  // The pservers answer only when all trainers have called, so none waits long in the all-reduce.
+  OARLOCK_TRY(collective_ != nullptr ? call_with({}) : OkStatus());
+  Collective& collective = collective_ != nullptr ? *collective_ : by_pservers;
+  OARLOCK_ASSIGN(const StepTotals totals, replica_->summer->AllReduce(collective, want_pause));
   recorder_->EndPhase(pb::ALL_REDUCE);
-  OARLOCK_TRY(CheckFinite(totals));
-  OARLOCK_TRY(totals.rows > 0 ? UpdateDense(step, totals.rows) : OkStatus());
-  recorder_->EndPhase(pb::COMPUTE);
   return totals;
 }
 

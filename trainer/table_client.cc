@@ -15,9 +15,15 @@ auto PartOf(Array&& all, const TableKeys& table, int owner, size_t width = 1) {
   return std::span(all).subspan(first * width, (table.owner_offsets[owner + 1] - first) * width);
 }
 
-void FitTo(const StepInput& input, HasRows& has_rows) {
-  has_rows.resize(input.tables.size());
-  for (size_t t = 0; t < has_rows.size(); ++t) has_rows[t].resize(input.tables[t].keys.size());
+void FitTo(const StepInput& input, HasRows* has_rows) {
+  if (has_rows == nullptr) return;
+  has_rows->resize(input.tables.size());
+  for (size_t t = 0; t < has_rows->size(); ++t) (*has_rows)[t].resize(input.tables[t].keys.size());
+}
+
+std::span<uint8_t> PartOf(HasRows* has_rows, const StepInput& input, size_t table, int owner) {
+  if (has_rows == nullptr) return {};
+  return PartOf((*has_rows)[table], input.tables[table], owner);
 }
 
 }  // namespace
@@ -25,10 +31,12 @@ void FitTo(const StepInput& input, HasRows& has_rows) {
 TableClient::TableClient(const ModelPlan* plan, std::unique_ptr<TableTransport> transport,
                          Options options, ThreadPool* pool)
     : plan_(plan),
-      transport_(std::move(transport)),
       options_(options),
       pool_(pool),
-      envelopes_(options.pservers) {}
+      envelopes_(options.pservers),
+      transport_(std::move(transport)) {
+  for (CallEnvelope& envelope : envelopes_) calls_.push_back(&envelope);
+}
 
 template <typename Float>
 std::span<Float> TableClient::DensePart(std::span<Float> all, int owner) const {
@@ -45,29 +53,88 @@ void TableClient::RoundAsOnTheWire(std::span<float> values) const {
 }
 
 template <typename Make>
-Status TableClient::Exchange(const char* activity, Make make) {
-  const Activity named(activity);
+Status TableClient::Start(Make make) {
   for (int owner = 0; owner < options_.pservers; ++owner)
     envelopes_[owner] = {options_.term, options_.rank, make(owner)};
-  return transport_->Exchange(envelopes_);
+  return transport_->Send(calls_);
 }
 
-StatusOr<TableClient::Pulled> TableClient::Pull(const StepInput& input, int64_t step,
-                                                RunnerGroup& runners,
+template <typename Make>
+Status TableClient::Exchange(const char* activity, Make make) {
+  const Activity named(activity);
+  OARLOCK_TRY(Start(make));
+  return transport_->Receive();
+}
+
+Status TableClient::Send(const Turn& turn, Replica& replica) {
+  const Activity named("push");
+  for (size_t t = 0; t < tables() && turn.pushed != nullptr; ++t)
+    RoundAsOnTheWire(replica.summer->row_gradients(t));
+  pulled_rows_ = {};
+  if (turn.pulled != nullptr) {
+    OARLOCK_ASSIGN(pulled_rows_, replica.runners->RoomForRows(*turn.pulled));
+    FitTo(*turn.pulled, turn.has_rows);
+  }
+  const int64_t round = rounds_++;
+  return Start([&](int owner) {
+    const Range dense = Range::Part(turn.dense_sums.size(), options_.pservers, owner);
+    StepCall call{.round = round,
+                  .pulls = turn.pulled != nullptr,
+                  .bf16 = options_.bf16,
+                  .dense_sums = turn.dense_sums.subspan(dense.begin, dense.size())};
+    if (turn.pushed != nullptr) {
+      call.pushed_step = turn.pushed->step;
+      call.rows = std::ssize(turn.pushed->batch.origins);
+    }
+    std::span<float> rows = pulled_rows_;
+    for (size_t t = 0; t < tables(); ++t) {
+      StepCall::Table& part = call.tables.emplace_back(StepCall::Table{width(t)});
+      if (turn.pushed != nullptr) {
+        part.gradients =
+            PartOf(replica.summer->row_gradients(t), turn.pushed->tables[t], owner, width(t));
+      }
+      if (turn.pulled != nullptr) {
+        const TableKeys& table = turn.pulled->tables[t];
+        part.weights = PartOf(rows, table, owner, width(t));
+        part.has_rows = PartOf(turn.has_rows, *turn.pulled, t, owner);
+        rows = rows.subspan(table.keys.size() * width(t));
+      }
+      if (turn.announced != nullptr) {
+        const TableKeys& table = turn.announced->tables[t];
+        part.keys = PartOf(table.keys, table, owner);
+        part.features = PartOf(table.features, table, owner);
+      }
+    }
+    return call;
+  });
+}
+
+StatusOr<bool> TableClient::Receive() {
+  const Activity named("pull");
+  OARLOCK_TRY(transport_->Receive());
+  RoundAsOnTheWire(pulled_rows_);
+  return std::ranges::any_of(envelopes_, [](const CallEnvelope& envelope) {
+    return std::get<StepCall>(envelope.call).tables_full;
+  });
+}
+
+StatusOr<TableClient::Pulled> TableClient::Pull(const StepInput& input, int64_t attempt,
+                                                RunnerGroup& runners, HasRows* has_rows,
                                                 std::span<float> dense_weights,
                                                 std::optional<int64_t> granted_step) {
   OARLOCK_TRY(runners.Prepare(input));
+  FitTo(input, has_rows);
   OARLOCK_TRY(Exchange("pull", [&](int owner) {
-    PullCall pull{step, granted_step, options_.bf16, {}, DensePart(dense_weights, owner)};
-    for (size_t t = 0; t < input.tables.size(); ++t) {
+    PullCall pull{attempt, granted_step, options_.bf16, {}, DensePart(dense_weights, owner)};
+    for (size_t t = 0; t < tables(); ++t) {
       const TableKeys& table = input.tables[t];
-      pull.tables.push_back({width(t), PartOf(table.keys, table, owner),
-                             PartOf(table.features, table, owner),
-                             PartOf(runners.rows(t), table, owner, width(t))});
+      pull.tables.push_back(
+          {width(t), PartOf(table.keys, table, owner), PartOf(table.features, table, owner),
+           PartOf(runners.rows(t), table, owner, width(t)), PartOf(has_rows, input, t, owner)});
     }
     return pull;
   }));
-  for (size_t t = 0; t < input.tables.size(); ++t) RoundAsOnTheWire(runners.rows(t));
+  for (size_t t = 0; t < tables(); ++t) RoundAsOnTheWire(runners.rows(t));
   Pulled pulled{INT64_MAX, false};
   for (const CallEnvelope& envelope : envelopes_) {
     const auto& pull = std::get<PullCall>(envelope.call);
@@ -77,25 +144,25 @@ StatusOr<TableClient::Pulled> TableClient::Pull(const StepInput& input, int64_t 
   return pulled;
 }
 
-Status TableClient::PullNoKeys(int64_t step, std::span<float> dense_weights, int64_t granted_step) {
+Status TableClient::PullNoKeys(int64_t attempt, std::span<float> dense_weights,
+                               int64_t granted_step) {
   return Exchange("pull", [&](int owner) {
-    PullCall pull{step, granted_step, options_.bf16, {}, DensePart(dense_weights, owner)};
-    for (const TablePlacement& table : plan_->placement.tables)
-      pull.tables.push_back({table.width});
+    PullCall pull{attempt, granted_step, options_.bf16, {}, DensePart(dense_weights, owner)};
+    for (size_t t = 0; t < tables(); ++t) pull.tables.push_back({width(t)});
     return pull;
   });
 }
 
-Status TableClient::Push(const StepInput& input, int64_t step, GradientSummer& summer,
+Status TableClient::Push(const StepInput& input, int64_t attempt, GradientSummer& summer,
                          std::span<const float> dense_gradients) {
-  for (size_t t = 0; t < input.tables.size(); ++t) RoundAsOnTheWire(summer.row_gradients(t));
+  for (size_t t = 0; t < tables(); ++t) RoundAsOnTheWire(summer.row_gradients(t));
   return Exchange("push", [&](int owner) {
-    PushCall push{step,
+    PushCall push{attempt,
                   std::ssize(input.batch.origins),
                   options_.bf16,
                   {},
                   DensePart(dense_gradients, owner)};
-    for (size_t t = 0; t < input.tables.size(); ++t) {
+    for (size_t t = 0; t < tables(); ++t) {
       push.tables.push_back(
           {width(t), PartOf(summer.row_gradients(t), input.tables[t], owner, width(t))});
     }
@@ -106,28 +173,16 @@ Status TableClient::Push(const StepInput& input, int64_t step, GradientSummer& s
 Status TableClient::Lookup(const StepInput& input, RunnerGroup& runners, HasRows& has_rows,
                            std::span<float> dense_weights) {
   OARLOCK_TRY(runners.Prepare(input));
-  FitTo(input, has_rows);
+  FitTo(input, &has_rows);
   return Exchange("pull", [&](int owner) {
     LookupCall lookup{.dense_weights = DensePart(dense_weights, owner)};
-    for (size_t t = 0; t < input.tables.size(); ++t) {
+    for (size_t t = 0; t < tables(); ++t) {
       const TableKeys& table = input.tables[t];
       lookup.tables.push_back({width(t), PartOf(table.keys, table, owner),
                                PartOf(runners.rows(t), table, owner, width(t)),
-                               PartOf(has_rows[t], table, owner)});
+                               PartOf(&has_rows, input, t, owner)});
     }
     return lookup;
-  });
-}
-
-Status TableClient::Probe(const StepInput& input, HasRows& has_rows) {
-  FitTo(input, has_rows);
-  return Exchange("pull", [&](int owner) {
-    ProbeCall probe;
-    for (size_t t = 0; t < input.tables.size(); ++t) {
-      const TableKeys& table = input.tables[t];
-      probe.tables.push_back({PartOf(table.keys, table, owner), PartOf(has_rows[t], table, owner)});
-    }
-    return probe;
   });
 }
 

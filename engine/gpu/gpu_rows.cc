@@ -30,11 +30,15 @@ Status GpuRows::LinkGpus() {
   return OkStatus();
 }
 
+StatusOr<float*> GpuRows::FitPulled(size_t floats) {
+  OARLOCK_TRY(pulled_.Fit(floats * sizeof(float)));
+  return pulled_.get();
+}
+
 Status GpuRows::Fit(size_t floats) {
   floats_ = floats;
   is_sent_ = false;
   const size_t bytes = floats * sizeof(float);
-  OARLOCK_TRY(pulled_.Fit(bytes));
   OARLOCK_TRY(summed_gradients_.Fit(bytes));
   for (Card& card : cards_) {
     OARLOCK_TRY(card.rows.Fit(bytes));
@@ -61,7 +65,7 @@ Status GpuRows::Meet(Stream& (Gpu::*stream)()) {
 Status GpuRows::Send() {
   if (std::exchange(is_sent_, true)) return OkStatus();
   for (size_t i = 0; i < cards_.size(); ++i) {
-    OARLOCK_TRY(CopyFloats(cards_[i].gpu->copies(), rows(i), pulled(), SliceOf(i)));
+    OARLOCK_TRY(CopyFloats(cards_[i].gpu->copies(), rows(i), pulled_.get(), SliceOf(i)));
   }
   OARLOCK_TRY(Meet(&Gpu::copies));
   for (size_t i = 0; i < cards_.size(); ++i) {

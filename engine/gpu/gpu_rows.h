@@ -19,11 +19,12 @@ class GpuRows {
   ~GpuRows();
 
   Status LinkGpus();
-  // Starts a step whose rows have this many values. The last step must have been waited for.
+  // Returns host memory for the rows of a step. The last step's rows must have been sent.
+  StatusOr<float*> FitPulled(size_t floats);
+  // Starts a step whose rows are there. The last step must have been waited for.
   Status Fit(size_t floats);
 
   // On the host.
-  float* pulled() const { return pulled_.get(); }
   float* summed_gradients() const { return summed_gradients_.get(); }
   // On one GPU.
   float* rows(size_t gpu) const { return cards_[gpu].rows.get(); }

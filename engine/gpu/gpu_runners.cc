@@ -38,13 +38,12 @@ Status GpuRunners::ForEach(Method method, const Arguments&... arguments) {
   return OkStatus();
 }
 
-StatusOr<float*> GpuRunners::BeginStep(const StepInput& input) {
+Status GpuRunners::BeginStep(const StepInput& input) {
   OARLOCK_TRY(batches_.Pin(input.batch));
   OARLOCK_TRY(rows_.Fit(table_offsets().back()));
   for (size_t i = 0; i < shares_.size(); ++i)
     shares_[i].BeginStep(input, table_offsets(), rows_.rows(i), rows_.gradients(i));
-  OARLOCK_TRY(Stage(input, {0, input.batch.rows()}));
-  return rows_.pulled();
+  return Stage(input, {0, input.batch.rows()});
 }
 
 Status GpuRunners::Stage(const StepInput& input, Range rows) {

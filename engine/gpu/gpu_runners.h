@@ -13,8 +13,8 @@ namespace oarlock {
 // Those of `rows` that go to GPU number `index`.
 Range ShareOfGpu(const ModelPlan& plan, Range rows, size_t gpus, size_t index);
 
-// A trainer's GPUs as one worker, which gives each of them an equal share of its rows. The batch
-// goes up while the trainer pulls, and the dense gradients can be all-reduced in buckets while the
+// A trainer's GPUs as one worker, which gives each of them an equal share of its rows. The dense
+// gradients can be all-reduced in buckets while the
 // backward pass goes on.
 class GpuRunners final : public RunnerGroup {
  public:
@@ -39,7 +39,8 @@ class GpuRunners final : public RunnerGroup {
   Status ComputeGradients(int worker, const StepInput& input, Range rows, StepSums& sums) override;
 
  private:
-  StatusOr<float*> BeginStep(const StepInput& input) override;
+  StatusOr<float*> FitRows(size_t floats) override { return rows_.FitPulled(floats); }
+  Status BeginStep(const StepInput& input) override;
   Status PredictRows(int worker, const StepInput& input, Range rows, float* predictions) override;
 
   template <typename Method, typename... Arguments>

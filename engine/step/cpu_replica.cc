@@ -82,10 +82,14 @@ class CpuRunners final : public RunnerGroup {
   }
 
  private:
-  StatusOr<float*> BeginStep(const StepInput& input) override {
-    if (pulled_.size() < table_offsets().back()) pulled_.resize(table_offsets().back());
-    for (DeviceRunner& runner : runners_) runner.SetTables(input, pulled_.data());
+  StatusOr<float*> FitRows(size_t floats) override {
+    if (pulled_.size() < floats) pulled_.resize(floats);
     return pulled_.data();
+  }
+
+  Status BeginStep(const StepInput& input) override {
+    for (DeviceRunner& runner : runners_) runner.SetTables(input, pulled_.data());
+    return OkStatus();
   }
 
   Status PredictRows(int worker, const StepInput& input, Range rows, float* predictions) override {

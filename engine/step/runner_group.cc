@@ -14,8 +14,16 @@ Status RunnerGroup::Prepare(const StepInput& input) {
     table_offsets_.push_back(table_offsets_[t] +
                              input.tables[t].keys.size() * plan_->placement.tables[t].width);
   }
-  OARLOCK_ASSIGN(rows_, BeginStep(input));
-  return OkStatus();
+  OARLOCK_ASSIGN(rows_, FitRows(table_offsets_.back()));
+  return BeginStep(input);
+}
+
+StatusOr<std::span<float>> RunnerGroup::RoomForRows(const StepInput& next) {
+  size_t floats = 0;
+  for (size_t t = 0; t < next.tables.size(); ++t)
+    floats += next.tables[t].keys.size() * plan_->placement.tables[t].width;
+  OARLOCK_ASSIGN(rows_, FitRows(floats));
+  return std::span(rows_, floats);
 }
 
 Status RunnerGroup::Predict(const StepInput& input, std::span<float> predictions) {

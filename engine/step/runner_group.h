@@ -28,6 +28,9 @@ class RunnerGroup {
   // Starts a step, and makes room for the rows of its keys. The caller then fills each rows(table).
   // `input` must last until the step's last call.
   Status Prepare(const StepInput& input);
+  // Lets the caller fill the rows of the next input before Prepare, which keeps them. The present
+  // step's rows are lost, but not its gradients.
+  StatusOr<std::span<float>> RoomForRows(const StepInput& next);
   std::span<float> rows(size_t table) const { return TablePart(rows_, table); }
   // One table's part of an array that is laid out as the pulled rows are.
   std::span<float> TablePart(float* all_tables, size_t table) const {
@@ -66,8 +69,11 @@ class RunnerGroup {
   ThreadPool& pool() const { return *pool_; }
 
  private:
-  // Returns host memory for table_offsets().back() floats, which the runners' tables come from.
-  virtual StatusOr<float*> BeginStep(const StepInput& input) = 0;
+  // Returns the host memory that the runners' tables come from. It is the same, with the same
+  // content, unless it has to grow.
+  virtual StatusOr<float*> FitRows(size_t floats) = 0;
+  // That memory has room for table_offsets().back() floats.
+  virtual Status BeginStep(const StepInput& input) = 0;
   virtual Status PredictRows(int worker, const StepInput& input, Range rows,
                              float* predictions) = 0;
 

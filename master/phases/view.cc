@@ -65,7 +65,9 @@ Status GiveLoadTasks(JobRun& run, pb::LoadTask load) {
   const bool is_by_lane = train.exact() || placement.measures_batches();
   load.set_gpus(is_by_lane ? 0 : run.roster.ExclusiveGpus());
   for (const Seat* seat : run.roster.Active(pb::PSERVER)) {
-    load.add_pservers(seat->holder.value_or(pb::JoinRequest()).address());
+    const pb::JoinRequest holder = seat->holder.value_or(pb::JoinRequest());
+    load.add_pservers(holder.address());
+    load.add_local_addresses(holder.local_address());
   }
   *load.mutable_tablets() = DealTablets(load.pservers_size());
   int next_lane = 0;

@@ -1,8 +1,13 @@
+#include <sys/mman.h>
+
 #include <numeric>
 #include <thread>
 
 #include "proto/services.grpc.pb.h"
 #include "rpc/grpc_common.h"
+#include "rpc/local_socket.h"
+#include "rpc/shared_memory.h"
+#include "rpc/shared_tables.h"
 #include "tests/support/check.h"
 
 namespace oarlock {
@@ -30,16 +35,18 @@ class EchoServer final : public TableServer {
     std::iota(values.begin(), values.end(), static_cast<float>(first));
   }
   static void MarkOdd(const auto& table) {
-    for (size_t i = 0; i < table.keys.size(); ++i) table.has_rows[i] = table.keys[i] % 2;
+    for (size_t i = 0; i < table.has_rows.size(); ++i) table.has_rows[i] = table.keys[i] % 2;
   }
 
   static void Answer(PullCall& pull) {
-    for (const auto& [width, keys, features, weights] : pull.tables) {
-      for (size_t i = 0; i < keys.size(); ++i)
-        Count(weights.subspan(i * width, width), keys[i] + features[i]);
+    for (const auto& table : pull.tables) {
+      for (size_t i = 0; i < table.keys.size(); ++i)
+        Count(table.weights.subspan(i * table.width, table.width),
+              table.keys[i] + table.features[i]);
+      MarkOdd(table);
     }
     Count(pull.dense_weights, 1025);
-    pull.applied_steps = pull.step + pull.granted_step.value_or(0);
+    pull.applied_steps = pull.attempt + pull.granted_step.value_or(0);
     pull.tables_full = true;
   }
   void Answer(PushCall& push) {
@@ -55,25 +62,48 @@ class EchoServer final : public TableServer {
     }
     Count(lookup.dense_weights, 1025);
   }
-  static void Answer(ProbeCall& probe) {
-    for (const auto& table : probe.tables) MarkOdd(table);
+  // Here the weights count up from the call's numbers, and the dense values are doubled.
+  void Answer(StepCall& step) {
+    for (const auto& table : step.tables) {
+      pushed.insert(pushed.end(), table.gradients.begin(), table.gradients.end());
+      for (size_t i = 0; i < table.keys.size(); ++i)
+        pushed.push_back(static_cast<float>(table.keys[i] + table.features[i]));
+      Count(table.weights, step.round + step.pushed_step.value_or(0) + step.rows);
+      std::ranges::fill(table.has_rows, 1);
+    }
+    for (float& value : step.dense_sums) value *= 2;
+    step.tables_full = step.pulls;
   }
 };
+
+Status Deliver(TableTransport& transport, CallEnvelope& envelope) {
+  const std::array calls = {&envelope};
+  OARLOCK_TRY(transport.Send(calls));
+  return transport.Receive();
+}
 
 // Returns the call as it was answered.
 template <typename Call>
 Call Exchange(TableTransport& transport, const Call& call) {
-  std::array envelopes = {CallEnvelope{.call = call}};
-  Must(transport.Exchange(envelopes));
-  return std::get<Call>(envelopes[0].call);
+  CallEnvelope envelope{.call = call};
+  Must(Deliver(transport, envelope));
+  return std::get<Call>(envelope.call);
 }
 
 class TransportTest : public testing::Test {
  protected:
   static constexpr size_t kTinyFrames = 7;
 
-  auto Connect(double timeout_seconds = 30, StillWanted wanted = OkStatus) {
-    return ConnectTables({server_->address()}, {}, timeout_seconds, std::move(wanted), kTinyFrames);
+  void ShareMemory() {
+    server_ = Must(ServeSharedTables(&echo_));
+    is_shared_ = true;
+  }
+
+  std::unique_ptr<TableTransport> Connect(double timeout_seconds = 30,
+                                          const StillWanted& wanted = OkStatus) {
+    const std::string& address = server_->address();
+    return is_shared_ ? Must(ConnectSharedTables(address, address, timeout_seconds, wanted))
+                      : ConnectTables({address}, {}, timeout_seconds, wanted, kTinyFrames);
   }
 
   // One frame each way through the stub that protoc wrote.
@@ -91,9 +121,44 @@ class TransportTest : public testing::Test {
 
   EchoServer echo_;
   std::unique_ptr<RpcServer> server_ = Must(ServeTables(&echo_, "127.0.0.1:0", {}, kTinyFrames));
+  bool is_shared_ = false;
 };
 
-TEST_F(TransportTest, ArraysCrossInManyFrames) {
+class EachTransportTest : public TransportTest, public testing::WithParamInterface<bool> {
+ protected:
+  void SetUp() override {
+    if (GetParam()) ShareMemory();
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(SharesMemory, EachTransportTest, testing::Bool());
+
+TEST_P(EachTransportTest, AStepCallCarriesThreeStepsOfDifferentSizes) {
+  const auto transport = Connect();
+  // The later calls outgrow the memory of the first.
+  for (const size_t pulled : {1, 3000, 2}) {
+    const std::vector<float> gradients = {1, 2, 3, 4};
+    const std::vector<uint64_t> keys = {10, 20, 30};
+    const std::vector<uint32_t> features = {1, 2, 3};
+    std::vector<float> weights(2 * pulled);
+    std::vector<uint8_t> has_rows(pulled);
+    std::vector<float> dense = {5, 6};
+    echo_.pushed.clear();
+    const StepCall call{.round = 100,
+                        .pushed_step = 20,
+                        .rows = 3,
+                        .pulls = true,
+                        .tables = {{5}, {2, gradients, weights, has_rows, keys, features}},
+                        .dense_sums = dense};
+    EXPECT_TRUE(Exchange(*transport, call).tables_full);
+    EXPECT_THAT(echo_.pushed, ElementsAre(1, 2, 3, 4, 11, 22, 33));
+    for (size_t i = 0; i < weights.size(); ++i) ASSERT_EQ(weights[i], 123 + i);
+    EXPECT_THAT(has_rows, testing::Each(1));
+    EXPECT_THAT(dense, ElementsAre(10, 12));
+  }
+}
+
+TEST_P(EachTransportTest, TheArraysOfTheOtherCallsCross) {
   const std::vector<uint64_t> keys = {10, 20};
   const std::vector<uint32_t> features = {1, 2};
   std::vector<float> wide(6);
@@ -101,7 +166,7 @@ TEST_F(TransportTest, ArraysCrossInManyFrames) {
   const auto transport = Connect();
   const PullCall pulled =
       Exchange(*transport,
-               PullCall{.step = 3,
+               PullCall{.attempt = 3,
                         .granted_step = 40,
                         .tables = {{3, keys, features, wide}, {5}, {1, keys, features, narrow}}});
   EXPECT_TRUE(pulled.applied_steps == 43 && pulled.tables_full);
@@ -114,7 +179,7 @@ TEST_F(TransportTest, ArraysCrossInManyFrames) {
   EXPECT_THAT(has_rows, ElementsAre(0, 0));
   EXPECT_THAT(dense, ElementsAre(1025, 1026));
   const std::vector<uint64_t> probed = {4, 5};
-  Exchange(*transport, ProbeCall{{{}, {probed, has_rows}}});
+  Exchange(*transport, PullCall{.tables = {{5}, {1, probed, features, narrow, has_rows}}});
   EXPECT_THAT(has_rows, ElementsAre(0, 1));
 }
 
@@ -133,15 +198,48 @@ TEST_F(TransportTest, OnlyTheTablesOfAMarkedCallCrossAsBf16) {
   EXPECT_THAT(echo_.pushed, ElementsAre(1024, -516, 1032, 1032, 1025, 1026));
 }
 
-TEST_F(TransportTest, NoWaitLastsForEver) {
-  std::array calls = {CallEnvelope{.sender = -1}};
-  EXPECT_THAT(Connect(0.1)->Exchange(calls),
+TEST_P(EachTransportTest, NoWaitLastsForEver) {
+  CallEnvelope call{.sender = -1};
+  EXPECT_THAT(Deliver(*Connect(0.1), call),
               Fails(StatusCode::kDeadlineExceeded, server_->address()));
-  EXPECT_THAT(Connect(30, [] { return absl::AbortedError("void"); })->Exchange(calls),
+  EXPECT_THAT(Deliver(*Connect(30, [] { return absl::AbortedError("void"); }), call),
               Fails(StatusCode::kAborted, "void"));
   const auto transport = Connect();
   server_.reset();
-  EXPECT_THAT(transport->Exchange(calls), Fails(StatusCode::kUnavailable, "connection failed"));
+  EXPECT_THAT(Deliver(*transport, call), Fails(StatusCode::kUnavailable, "connection failed"));
+}
+
+TEST_F(TransportTest, SharedMemoryNeedsAPserverOnThisHostAndItsSecret) {
+  ShareMemory();
+  const std::string address = server_->address();
+  for (const std::string& elsewhere : {std::string(), "x" + address})
+    EXPECT_FALSE(ConnectSharedTables(elsewhere, "", 30, OkStatus).ok());
+  CallEnvelope call;
+  EXPECT_THAT(Deliver(*Must(ConnectSharedTables(address + "x", "", 30, OkStatus)), call),
+              Fails(StatusCode::kUnavailable, "connection failed"));
+  Must(Deliver(*Connect(), call));
+}
+
+TEST_F(TransportTest, ACallThatDoesNotFitItsSharedMemoryGetsAnError) {
+  ShareMemory();
+  const std::string& address = server_->address();
+  const LocalSocket socket = Must(LocalSocket::Connect(address.substr(0, address.find('/'))));
+  ASSERT_TRUE(socket.Send(address.substr(address.find('/') + 1)));
+  const auto answer_to = [&](size_t header_bytes, const Descriptor* file) {
+    EXPECT_TRUE(socket.Send(Cat(header_bytes), file) && socket.AwaitMessage(30));
+    const std::optional<LocalSocket::Message> answer = socket.Receive();
+    return answer ? answer->text : "";
+  };
+  EXPECT_THAT(answer_to(0, nullptr), testing::HasSubstr("must start with a header"));
+  const Descriptor unsealed(memfd_create("unsealed", 0));
+  EXPECT_THAT(answer_to(0, &unsealed), testing::HasSubstr("not sealed"));
+  const auto memory = Must(SharedMemory::Create(8192));
+  EXPECT_THAT(answer_to(8193, &memory->file()), testing::HasSubstr("must start with a header"));
+  pb::CallHeader header;
+  header.mutable_lookup();
+  header.set_dense_floats(1025);
+  header.SerializeToArray(memory->bytes().data(), 8192);
+  EXPECT_THAT(answer_to(header.ByteSizeLong(), nullptr), testing::HasSubstr("less data"));
 }
 
 TEST_F(TransportTest, FramesAreTheProtoMessageAndBadOnesGetAnError) {
@@ -159,9 +257,13 @@ TEST_F(TransportTest, FramesAreTheProtoMessageAndBadOnesGetAnError) {
                                     {0, "more data"},
                                     {2, "less data"}}) {
     table.set_keys(keys);
+    table.set_pulled(keys);
     EXPECT_THAT(SendWithGeneratedStub(frame).failure().message(), testing::HasSubstr(error));
   }
   table.set_keys(1);
+  EXPECT_THAT(SendWithGeneratedStub(frame).failure().message(), testing::HasSubstr("have room"));
+  table.set_pulled(1);
+  table.set_tells_has_rows(true);
   EXPECT_EQ(SendWithGeneratedStub(frame).data(), std::string("\0\0\0\x40\0", 5));
   frame.mutable_call()->set_dense_floats(-1);
   EXPECT_THAT(SendWithGeneratedStub(frame).failure().message(), testing::HasSubstr("may carry"));

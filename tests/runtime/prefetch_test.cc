@@ -32,7 +32,7 @@ class PrefetchTest : public testing::Test {
 };
 
 TEST_F(PrefetchTest, AReadThatIsHeldBackStartsOnlyOnceItIsLetGo) {
-  constexpr int kAhead = 3;
+  constexpr int kAhead = 4;
   {
     PrefetchedInput source(Reader(), kSteps);
     for (int step = 0; step < kSteps; ++step) {
@@ -50,7 +50,29 @@ TEST_F(PrefetchTest, AReadThatIsHeldBackStartsOnlyOnceItIsLetGo) {
 TEST_F(PrefetchTest, ASourceThatStaysHeldBackStillGivesEveryInput) {
   PrefetchedInput source(Reader(), kSteps);
   source.HoldBack(true);
-  for (int step = 0; step < kSteps; ++step) EXPECT_EQ(Must(source.Next())->step, step);
+  for (int step = 0; step < kSteps; ++step) {
+    EXPECT_EQ(Must(source.Next())->step, step);
+    if (step + 2 < kSteps) {
+      EXPECT_EQ(source.Peek(2)->step, step + 2);
+    }
+  }
+}
+
+TEST_F(PrefetchTest, AnErrorAheadShowsOnlyAtItsTurn) {
+  const auto check = [](InputSource&& source) {
+    const StepInput* first = Must(source.Next());
+    EXPECT_EQ(source.Peek(2), nullptr);
+    EXPECT_EQ(source.Peek(1)->step, 1);
+    EXPECT_EQ(first->step, 0);
+    EXPECT_EQ(Must(source.Next())->step, 1);
+    EXPECT_THAT(source.Next(), Fails(StatusCode::kDataLoss, "third"));
+  };
+  const InputReader read = [step = 0](StepInput& input) mutable {
+    input.step = step++;
+    return input.step == 2 ? absl::DataLossError("the third is damaged") : OkStatus();
+  };
+  check(PrefetchedInput(read, kSteps));
+  check(DirectInput(read));
 }
 
 }  // namespace

@@ -13,11 +13,18 @@ class TableLinks final : public TableTransport {
       servers_.push_back(&world.processes[std::stoi(address)]);
   }
 
-  Status Exchange(std::span<CallEnvelope> calls) override {
-    std::vector<CallEnvelope> repeats(calls.begin(), calls.end());
-    Status status = Deliver(calls, repeats);
-    for (size_t i = 0; i < calls.size(); ++i) {
-      servers_[i]->pserver->Withdraw(&calls[i]);
+  Status Send(std::span<CallEnvelope* const> calls) override {
+    calls_ = calls;
+    return OkStatus();
+  }
+
+  Status Receive() override {
+    std::vector<CallEnvelope> repeats;
+    repeats.reserve(calls_.size());
+    for (const CallEnvelope* call : calls_) repeats.push_back(*call);
+    Status status = Deliver(calls_, repeats);
+    for (size_t i = 0; i < calls_.size(); ++i) {
+      servers_[i]->pserver->Withdraw(calls_[i]);
       servers_[i]->pserver->Withdraw(&repeats[i]);
     }
     return status;
@@ -33,18 +40,19 @@ class TableLinks final : public TableTransport {
     return OkStatus();
   }
 
-  Status Deliver(std::span<CallEnvelope> calls, std::span<CallEnvelope> repeats) {
+  Status Deliver(std::span<CallEnvelope* const> calls, std::span<CallEnvelope> repeats) {
     for (size_t i = 0; i < calls.size(); ++i) {
       const SimProcess& server = *servers_[i];
       if (!world_.Carry(process_)) return Lost();
       OARLOCK_TRY(Await([&] { return Answers(world_, server); }, server));
-      server.pserver->Submit(&calls[i]);
+      server.pserver->Submit(calls[i]);
+      if (world_.Chance(0.5F)) server.pserver->WorkAhead();
       if (world_.Chance(world_.faults.repeated)) server.pserver->Submit(&repeats[i]);
-      if (world_.Chance(world_.faults.repeated)) RepeatLate(calls[i], server);
+      if (world_.Chance(world_.faults.repeated)) RepeatLate(*calls[i], server);
     }
     for (size_t i = 0; i < calls.size(); ++i) {
-      OARLOCK_TRY(Await([&] { return calls[i].result.has_value(); }, *servers_[i]));
-      OARLOCK_TRY(world_.Carry(process_) ? calls[i].result.value_or(Lost()) : Lost());
+      OARLOCK_TRY(Await([&] { return calls[i]->result.has_value(); }, *servers_[i]));
+      OARLOCK_TRY(world_.Carry(process_) ? calls[i]->result.value_or(Lost()) : Lost());
     }
     return OkStatus();
   }
@@ -72,6 +80,7 @@ class TableLinks final : public TableTransport {
   SimProcess& process_;
   StillWanted wanted_;
   std::vector<SimProcess*> servers_;
+  std::span<CallEnvelope* const> calls_;
 };
 
 class SimCollective final : public HostCollective {

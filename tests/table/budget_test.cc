@@ -35,7 +35,7 @@ class BudgetTest : public testing::Test {
                              std::vector<float>(weights.size(), 1), pool_));
       if (t == table) seen = weights;
     }
-    budget_.Enforce(tables_);
+    budget_.Enforce(tables_, pool_);
     return seen;
   }
 

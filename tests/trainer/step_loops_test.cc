@@ -14,25 +14,39 @@ using testing::ElementsAre;
 
 class CallbackTransport final : public TableTransport {
  public:
-  explicit CallbackTransport(std::function<Status(std::span<CallEnvelope>)> exchange)
+  using Calls = std::span<CallEnvelope* const>;
+
+  explicit CallbackTransport(std::function<Status(Calls)> exchange)
       : exchange_(std::move(exchange)) {}
-  Status Exchange(std::span<CallEnvelope> calls) override { return exchange_(calls); }
+  Status Send(Calls calls) override {
+    calls_ = calls;
+    return OkStatus();
+  }
+  Status Receive() override { return exchange_(calls_); }
 
  private:
-  std::function<Status(std::span<CallEnvelope>)> exchange_;
+  std::function<Status(Calls)> exchange_;
+  Calls calls_;
 };
 
-// Has no inputs, and tells when it is no longer held back.
+// Shows the inputs after the first, as far as there are any, and tells when it is let go.
 class WatchedSource final : public InputSource {
  public:
-  explicit WatchedSource(std::function<void()> let_go) : let_go_(std::move(let_go)) {}
+  WatchedSource(const std::vector<StepInput>* later, std::function<void()> let_go)
+      : later_(later), let_go_(std::move(let_go)) {}
   StatusOr<const StepInput*> Next() override { return absl::OutOfRangeError("no input"); }
+  const StepInput* Peek(int count) override {
+    return count <= std::ssize(*later_) ? &(*later_)[count - 1] : nullptr;
+  }
   void HoldBack(bool on) override {
-    if (!on) let_go_();
+    if (!on && std::exchange(is_held_, false)) let_go_();
+    is_held_ = on;
   }
 
  private:
+  const std::vector<StepInput>* later_;
   std::function<void()> let_go_;
+  bool is_held_ = true;
 };
 
 // A real replica between stand-ins for the pservers and the other trainers.
@@ -42,6 +56,7 @@ class StepLoopTest : public testing::Test {
 
   void SetUp() override {
     *loaded_.task.mutable_manifest() = model_.manifest();
+    loaded_.task.mutable_manifest()->add_files()->set_path("f");
     loaded_.tablets = Must(TabletMap::Create(DealTablets(kPservers)));
     loaded_.dense_optimizer = Must(Optimizer::Create(model_.job().optimizer().dense()));
     loaded_.plan = model_.plan();
@@ -50,27 +65,57 @@ class StepLoopTest : public testing::Test {
   }
 
   TableClient Tables(bool bf16) {
-    auto transport = std::make_unique<CallbackTransport>([this](std::span<CallEnvelope> calls) {
-      const bool is_pull = std::holds_alternative<PullCall>(calls[0].call);
-      for (int owner = 0; owner < kPservers; ++owner) {
-        auto& call = calls[owner].call;
-        is_pull ? Serve(owner, std::get<PullCall>(call)) : Serve(owner, std::get<PushCall>(call));
-      }
-      return Note(is_pull ? "pull" : "push");
+    auto transport = std::make_unique<CallbackTransport>([this](CallbackTransport::Calls calls) {
+      std::string event;
+      for (int owner = 0; owner < kPservers; ++owner)
+        event = std::visit([&](auto& call) { return Serve(owner, call); }, calls[owner]->call);
+      return Note(event);
     });
     return {&loaded_.plan, std::move(transport), {.pservers = kPservers, .bf16 = bf16}, &pool_};
   }
 
-  SyncLoop Start(bool bf16 = false) {
-    return {&loaded_, &recorder_, Tables(bf16),
-            std::make_unique<CallbackCollective>([this](std::span<float> sums) {
-              sums[0] += others_gradient_;
-              return Note("all-reduce");
-            }),
-            std::make_unique<WatchedSource>([this] { events_when_let_go_ = events_; })};
+  SyncLoop Start(bool bf16 = false, bool all_reduces = true) {
+    auto collective = std::make_unique<CallbackCollective>([this](std::span<float> sums) {
+      sums[0] += others_gradient_;
+      return Note("all-reduce");
+    });
+    return {&loaded_, &recorder_, Tables(bf16), all_reduces ? std::move(collective) : nullptr,
+            std::make_unique<WatchedSource>(&later_, [this] { events_.emplace_back("read"); })};
   }
 
-  void Serve(int owner, PullCall& pull) {
+  // The first step of a run of `steps`. The events start with its compute.
+  StatusOr<std::optional<StepTotals>> Step(SyncLoop loop, bool want_pause = false,
+                                           int64_t steps = 1) {
+    OARLOCK_TRY(loop.Open(input_, steps));
+    opening_events_ = std::exchange(events_, {});
+    return loop.Step(input_, steps, want_pause);
+  }
+
+  std::string Serve(int owner, StepCall& call) {
+    const StepCall::Table& table = call.tables[0];
+    for (const uint64_t key : table.keys) EXPECT_EQ(loaded_.tablets.OwnerOf(TabletOf(key)), owner);
+    std::string event;
+    if (call.pushed_step) {
+      Serve(owner, PushCall{.tables = {{table.width, table.gradients}}});
+      event += "push ";
+    }
+    if (call.pulls) {
+      EXPECT_EQ(table.weights.size(), announced_keys_[owner] * table.width);
+      pulled_floats_[owner] = table.weights.size();
+      std::ranges::fill(table.weights, 0.1F);
+      event += "pull ";
+    }
+    announced_keys_[owner] = table.keys.size();
+    if (!table.keys.empty()) event += "announce ";
+    pushed_dense_.insert(pushed_dense_.end(), call.dense_sums.begin(), call.dense_sums.end());
+    for (float& value : call.dense_sums) value *= 2;
+    call.tables_full = owner == full_pserver_;
+    return event.substr(0, event.size() - 1);
+  }
+
+  static std::string Serve(int /*owner*/, const LookupCall& /*lookup*/) { return "lookup"; }
+
+  std::string Serve(int owner, PullCall& pull) {
     const PullCall::Table& table = pull.tables[0];
     for (const uint64_t key : table.keys) EXPECT_EQ(loaded_.tablets.OwnerOf(TabletOf(key)), owner);
     EXPECT_EQ(table.weights.size(), table.keys.size() * table.width);
@@ -78,15 +123,16 @@ class StepLoopTest : public testing::Test {
     std::ranges::fill(table.weights, 0.1F);
     std::ranges::fill(pull.dense_weights, 0.01F);
     pull.applied_steps = 9 - owner;
-    pull.tables_full = owner == full_pserver_;
+    return "pull";
   }
 
-  void Serve(int owner, const PushCall& push) {
+  std::string Serve(int owner, const PushCall& push) {
     const std::span<const float> gradients = push.tables[0].gradients;
     EXPECT_EQ(gradients.size(), pulled_floats_[owner]);
     pushed_.insert(pushed_.end(), gradients.begin(), gradients.end());
     pushed_dense_.insert(pushed_dense_.end(), push.dense_gradients.begin(),
                          push.dense_gradients.end());
+    return "push";
   }
 
   Status Note(const std::string& event) {
@@ -107,35 +153,55 @@ class StepLoopTest : public testing::Test {
   StepRecorder recorder_{&loaded_, &clock_, &timer_};
   Replica* replica_ = nullptr;
   StepInput input_ = model_.Input(1, 100, 1, kPservers);
+  std::vector<StepInput> later_;
 
   std::string failing_event_;
   int full_pserver_ = -1;
   float others_gradient_ = 0;
   std::vector<std::string> events_;
-  std::vector<std::string> events_when_let_go_;
+  std::vector<std::string> opening_events_;
+  std::array<size_t, kPservers> announced_keys_{};
   std::array<size_t, kPservers> pulled_floats_{};
   std::vector<float> pushed_;
   std::vector<float> pushed_dense_;
 };
 
-TEST_F(StepLoopTest, AStepIsStagedOnEveryPserverBeforeTheAllReduce) {
-  const StepTotals totals = Must(Start().Step(input_, /*want_pause=*/true)).value();
-  EXPECT_THAT(events_, ElementsAre("pull", "push", "all-reduce"));
+TEST_F(StepLoopTest, AStepIsOnEveryPserverBeforeTheAllReduce) {
+  const StepTotals totals = Must(Step(Start(), /*want_pause=*/true)).value();
+  EXPECT_THAT(events_, ElementsAre("push", "all-reduce"));
   EXPECT_TRUE(totals.rows == 100 && totals.pause && totals.loss_sum > 0);
   EXPECT_TRUE(std::ranges::equal(pushed_, replica_->summer->row_gradients(0)));
   EXPECT_THAT(pushed_dense_, ElementsAre());
   EXPECT_TRUE(HasUpdated());
 }
 
-TEST_F(StepLoopTest, ReadingGoesOnOnceThePullHasEnded) {
-  Must(Start().Step(input_, false));
-  EXPECT_THAT(events_when_let_go_, ElementsAre("pull"));
+TEST_F(StepLoopTest, WithNoCollectiveThePserversSumTheDenseGradientsInTheSameCall) {
+  EXPECT_EQ(Must(Step(Start(false, /*all_reduces=*/false))).value().rows, 200);
+  EXPECT_THAT(events_, ElementsAre("push"));
+  for (float& value : pushed_dense_) value *= 2;
+  EXPECT_TRUE(std::ranges::equal(pushed_dense_, replica_->summer->reduced()[0].values));
+  EXPECT_TRUE(HasUpdated());
+}
+
+TEST_F(StepLoopTest, OneCallPushesAStepPullsTheNextAndAnnouncesTheOneAfter) {
+  for (const int rows : {7, 300}) later_.push_back(model_.Input(rows, rows, 1, kPservers));
+  Must(Step(Start(), false, 3));
+  EXPECT_THAT(opening_events_, ElementsAre("read", "announce", "pull announce"));
+  EXPECT_THAT(events_, ElementsAre("push pull announce", "all-reduce"));
+  Must(Step(Start(), false, 2));
+  EXPECT_THAT(events_, ElementsAre("push pull", "all-reduce"));
+}
+
+TEST_F(StepLoopTest, AStepIsMadeThoughTheNextInputCannotBeRead) {
+  Must(Step(Start(), false, 3));
+  EXPECT_THAT(events_, ElementsAre("push", "all-reduce"));
+  EXPECT_TRUE(HasUpdated());
 }
 
 TEST_F(StepLoopTest, AfterALostPeerNothingFollowsAndNoWeightChanges) {
-  for (const char* event : {"pull", "push", "all-reduce"}) {
+  for (const char* event : {"announce", "pull", "push", "all-reduce"}) {
     failing_event_ = event;
-    EXPECT_THAT(Start().Step(input_, false), Fails(StatusCode::kUnavailable, "gone"));
+    EXPECT_THAT(Step(Start()), Fails(StatusCode::kUnavailable, "gone"));
     EXPECT_EQ(events_.back(), event);
     EXPECT_FALSE(HasUpdated());
   }
@@ -143,8 +209,8 @@ TEST_F(StepLoopTest, AfterALostPeerNothingFollowsAndNoWeightChanges) {
 
 TEST_F(StepLoopTest, AStepThatIsNotFiniteIsNotPushedAndItsRowsAreFound) {
   for (const size_t row : {6, 71}) input_.batch.dense[2 * row] = INFINITY;
-  EXPECT_THAT(Start().Step(input_, false), Fails(StatusCode::kOutOfRange, "not finite"));
-  EXPECT_THAT(events_, ElementsAre("pull"));
+  EXPECT_THAT(Step(Start()), Fails(StatusCode::kOutOfRange, "not finite for rows f:7, f:72."));
+  EXPECT_THAT(events_, ElementsAre());
   const auto line = [](int number) { return testing::Field(&RowOrigin::line, number); };
   EXPECT_THAT(Must(FindNonFiniteRows(*replica_->summer, input_, 10)),
               ElementsAre(line(7), line(72)));
@@ -153,14 +219,14 @@ TEST_F(StepLoopTest, AStepThatIsNotFiniteIsNotPushedAndItsRowsAreFound) {
 
 TEST_F(StepLoopTest, ASumThatIsNotFiniteIsNotApplied) {
   others_gradient_ = INFINITY;
-  EXPECT_THAT(Start().Step(input_, false), Fails(StatusCode::kOutOfRange, "the summed"));
+  EXPECT_THAT(Step(Start()), Fails(StatusCode::kOutOfRange, "the summed"));
   EXPECT_FALSE(HasUpdated());
 }
 
 TEST_F(StepLoopTest, OneFullPserverEndsTheStepAtItsPull) {
   full_pserver_ = 1;
-  EXPECT_FALSE(Must(Start().Step(input_, false)).has_value());
-  EXPECT_THAT(events_, ElementsAre("pull"));
+  EXPECT_FALSE(Must(Step(Start())).has_value());
+  EXPECT_THAT(events_, ElementsAre());
 }
 
 TEST_F(StepLoopTest, WithBf16BothRowsAndGradientsAreRounded) {
@@ -171,7 +237,7 @@ TEST_F(StepLoopTest, WithBf16BothRowsAndGradientsAreRounded) {
   };
   for (const bool bf16 : {false, true}) {
     pushed_.clear();
-    Must(Start(bf16).Step(input_, false));
+    Must(Step(Start(bf16)));
     EXPECT_EQ(is_rounded(replica_->runners->rows(0)), bf16);
     EXPECT_EQ(is_rounded(pushed_), bf16);
   }
