@@ -12,7 +12,7 @@ import math
 import statistics
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from peers import workload
@@ -25,6 +25,7 @@ BATCH, TRAIN_BATCHES, HIDDEN = workload.BATCH, workload.TRAIN_BATCHES, workload.
 MOST_AUC_GAP, MOST_MEMORY_MIB, MOST_FIRST_STEP_SECONDS = 0.005, 700, 1.5
 # Two runs of one program differ by a few percent even on a quiet machine.
 LEAST_SHARE_OF_BASELINE = 0.95
+OWN_PROCESS = "Oarlock in one process"
 
 
 def deepfm(model: str) -> dict[str, object]:
@@ -39,28 +40,36 @@ class Contest:
     pservers: int
     peers: list[str]
     target: float  # Oarlock's rate over the fastest peer's.
+    over_grpc: bool = False  # Even within this host.
 
     @property
     def name(self) -> str:
         cluster = f"{self.trainers} trainers + {self.pservers} pservers"
-        return f"{self.model}, {cluster if self.pservers else 'one process'}"
+        name = f"{self.model}, {cluster if self.pservers else 'one process'}"
+        name += ", over gRPC" if self.over_grpc else ""
+        return name + (", against one process" if self.peers == [OWN_PROCESS] else "")
 
     def run_oarlock(self, program: Path, work: Path, sample_memory: bool = False) -> Run:
-        job = {
+        job: dict[str, object] = {
             "data": {"train": ["train.tsv"], "eval": ["test.tsv"], "format": "criteo"},
             "model": deepfm(self.model) if self.model in HIDDEN else {"type": self.model},
             "train": {"epochs": 1, "batch_size": BATCH * self.trainers},
         }
+        if self.over_grpc:
+            job["tables"] = {"transport": "grpc"}
         options = ["--device=cpu", f"--trainers={self.trainers}", f"--pservers={self.pservers}"]
         return train(program.absolute(), work, job, options, sample_memory=sample_memory)
 
 
 CLUSTER = Contest(
-    "sparse-heavy", 2, 2, ["tensorflow-ps", "torch-ddp", "paddle-ps", "torchrec-sharded"], 4
+    "sparse-heavy", 2, 2, ["tensorflow-ps", "torch-ddp", "paddle-ps", "torchrec-sharded"], 6
 )
+ONE_PROCESS = Contest("sparse-heavy", 1, 0, ["tensorflow", "torch", "torchrec"], 4.5)
 CONTESTS = [
     CLUSTER,
-    Contest("sparse-heavy", 1, 0, ["tensorflow", "torch", "torchrec"], 3),
+    replace(CLUSTER, over_grpc=True, target=4),
+    replace(CLUSTER, peers=[OWN_PROCESS], target=0.75),
+    ONE_PROCESS,
     # Beside the products, TensorFlow is there for its AUC.
     Contest("dense-heavy", 1, 0, ["products", "tensorflow"], 0.8),
     Contest("dense-heavy", 2, 2, ["products", "tensorflow"], 0.8),
@@ -76,6 +85,8 @@ def verdict(met: bool, text: str) -> bool:
 def opponents(contest: Contest, args: argparse.Namespace) -> dict[str, Callable[[], Run]]:
     if args.baseline:
         return {"the baseline": functools.partial(contest.run_oarlock, args.baseline, args.work)}
+    if contest.peers == [OWN_PROCESS]:
+        return {OWN_PROCESS: functools.partial(ONE_PROCESS.run_oarlock, args.program, args.work)}
     chosen: dict[str, Callable[[], Run]] = {}
     for name in contest.peers:
         if name in args.without:

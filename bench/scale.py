@@ -21,7 +21,7 @@ MEASUREMENTS = [
     Measurement("tenfold", "2 trainers + 2 pservers, and one process", tenfold.measure, 3),
     Measurement("fixed keys", "2 trainers + 2 pservers", flat_memory.measure_fixed, 1),
     Measurement("endless keys", "2 trainers + 2 pservers", flat_memory.measure_endless, 1),
-    Measurement("delay", "2 trainers + 2 pservers, dense-heavy", delay_cost.measure, 5),
+    Measurement("delay", "2 trainers + 2 pservers", delay_cost.measure, 5),
     Measurement("master", "256 simulated trainers", master_cost.measure, 1),
     Measurement("model", "from 1 trainer + 1 pserver", scaling_model.measure, 1),
 ]

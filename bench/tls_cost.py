@@ -1,4 +1,4 @@
-"""The speed with mutual TLS against that without, on one epoch each, interleaved."""
+"""The speed with mutual TLS against that without, on one epoch each over gRPC, interleaved."""
 
 import statistics
 import subprocess
@@ -15,7 +15,7 @@ def measure(workload: Workload, rounds: int) -> list[bool]:
     subprocess.run([workload.program, "certs", certs], check=True, capture_output=True)
 
     def run(*flags: str) -> Run:
-        with workload.launch({}, evaluate=True, flags=flags) as job:
+        with workload.launch({}, evaluate=True, flags=flags, transport="grpc") as job:
             return as_run(job.summary())
 
     interleaving = Interleaving(lambda: run(f"--tls={certs}"))

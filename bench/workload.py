@@ -62,6 +62,7 @@ class Workload:
         checkpoint_seconds: float = 1e6,
         evaluate: bool = False,
         flags: Sequence[str] = (),
+        transport: str = "auto",
     ) -> AbstractContextManager[LiveJob]:
         """`train` adds to that section of the job file. There are always 2 pservers."""
         data = {"train": [str(self.rows(epoch_steps or self.epoch_steps))], "format": "criteo"}
@@ -72,6 +73,7 @@ class Workload:
             "model": deepfm("sparse-heavy"),
             "train": {"epochs": 1, "batch_size": STEP_ROWS, **train},
             "checkpoint": {"every_seconds": checkpoint_seconds},
+            "tables": {"transport": transport},
         }
         return launch(self.program, self.folder / "job", job, trainers, 2, flags=flags)
 

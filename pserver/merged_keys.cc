@@ -123,10 +123,11 @@ void MergedKeys::LayOut() {
 size_t MergedKeys::LayOutAfter(MergedKeys& earlier) {
   ForEachGroup([&](int group) {
     Group& own = groups_[group];
-    const KeySet& known = earlier.groups_[group].set;
-    own.twins.resize(own.set.size());
-    std::ranges::transform(own.set.keys(), own.twins.begin(),
-                           [&](uint64_t key) { return known.Find(key) + 1; });
+    // This step's set was just made, so it is the one that is still in the cache.
+    const std::span<const uint64_t> old_keys = earlier.groups_[group].set.keys();
+    own.twins.resize(old_keys.size());
+    std::ranges::transform(old_keys, own.twins.begin(),
+                           [&](uint64_t key) { return own.set.Find(key) + 1; });
     own.shared = own.twins.size() - std::ranges::count(own.twins, 0U);
   });
   uint32_t shared = 0;
@@ -153,27 +154,27 @@ void MergedKeys::PlaceBoth(int group, MergedKeys& earlier, Cursor cursor) {
   constexpr uint32_t kUnplaced = UINT32_MAX;
   Group& own = groups_[group];
   Group& old = earlier.groups_[group];
-  own.new_places.assign(old.set.size() + 1, kUnplaced);
-  const std::span<const uint64_t> keys = own.set.keys();
-  for (size_t number = 0; number < keys.size(); ++number) {
-    const uint32_t twin = own.twins[number];
-    const uint32_t is_shared = twin != 0 ? 1 : 0;
-    const uint32_t place = cursor.own + ((cursor.shared - cursor.own) & (0 - is_shared));
-    cursor.shared += is_shared;
-    cursor.own += 1 - is_shared;
-    own.new_places[twin] = own.places[number] = place;
-    laid_.keys[place] = keys[number];
-    laid_.features[place] = own.features[number];
-  }
+  own.shared_places.assign(own.set.size() + 1, kUnplaced);
   const std::span<const uint64_t> old_keys = old.set.keys();
   Keys& relaid = earlier.relaid_;
   for (size_t number = 0; number < old_keys.size(); ++number) {
-    const uint32_t given = own.new_places[number + 1];
-    const uint32_t place = std::min(given, cursor.earlier);
-    cursor.earlier += given == kUnplaced ? 1 : 0;
+    const uint32_t twin = own.twins[number];
+    const uint32_t is_shared = twin != 0 ? 1 : 0;
+    const uint32_t place = cursor.earlier + ((cursor.shared - cursor.earlier) & (0 - is_shared));
+    cursor.shared += is_shared;
+    cursor.earlier += 1 - is_shared;
+    own.shared_places[twin] = place;
     relaid.keys[place] = old_keys[number];
     relaid.features[place] = old.features[number];
     relaid.rows[place] = earlier.laid_.rows[std::exchange(old.places[number], place)];
+  }
+  const std::span<const uint64_t> keys = own.set.keys();
+  for (size_t number = 0; number < keys.size(); ++number) {
+    const uint32_t given = own.shared_places[number + 1];
+    const uint32_t place = own.places[number] = std::min(given, cursor.own);
+    cursor.own += given == kUnplaced ? 1 : 0;
+    laid_.keys[place] = keys[number];
+    laid_.features[place] = own.features[number];
   }
 }
 

@@ -54,10 +54,10 @@ class MergedKeys {
     std::vector<uint64_t> numbers;
     std::vector<uint32_t> sources;
     std::vector<size_t> sender_starts;
-    // Scratch: for each key, 1 more than its number in the earlier step's group, or 0; and the
-    // reverse, as new places.
+    // Scratch: for each of the earlier step's keys, 1 more than its number here, or 0; and by
+    // that value, the place that both steps give the key.
     std::vector<uint32_t> twins;
-    std::vector<uint32_t> new_places;
+    std::vector<uint32_t> shared_places;
     size_t shared = 0;
   };
 

@@ -67,7 +67,8 @@ Status TableClient::Exchange(const char* activity, Make make) {
 }
 
 Status TableClient::Send(const Turn& turn, Replica& replica) {
-  const Activity named("push");
+  activity_ = turn.pushed != nullptr ? "push" : "pull";
+  const Activity named(activity_);
   for (size_t t = 0; t < tables() && turn.pushed != nullptr; ++t)
     RoundAsOnTheWire(replica.summer->row_gradients(t));
   pulled_rows_ = {};
@@ -110,7 +111,7 @@ Status TableClient::Send(const Turn& turn, Replica& replica) {
 }
 
 StatusOr<bool> TableClient::Receive() {
-  const Activity named("pull");
+  const Activity named(activity_);
   OARLOCK_TRY(transport_->Receive());
   RoundAsOnTheWire(pulled_rows_);
   return std::ranges::any_of(envelopes_, [](const CallEnvelope& envelope) {

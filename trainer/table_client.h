@@ -79,7 +79,9 @@ class TableClient {
   std::vector<CallEnvelope> envelopes_;  // By pserver.
   std::vector<CallEnvelope*> calls_;     // The same.
   int64_t rounds_ = 0;
-  std::span<float> pulled_rows_;  // Of the step call under way.
+  // Of the step call under way.
+  const char* activity_ = "";
+  std::span<float> pulled_rows_;
   std::unique_ptr<TableTransport> transport_;
 };
 

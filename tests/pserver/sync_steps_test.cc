@@ -127,7 +127,7 @@ class SyncStepsTest : public testing::TestWithParam<const char*> {};
 
 TEST_P(SyncStepsTest, NeitherWorkingAheadNorAStepTakenBackChangesABit) {
   constexpr int kSteps = 10;
-  for (const auto [trainers, threads, exact] :
+  for (const auto& [trainers, threads, exact] :
        {std::tuple(1, 1, false), {1, 3, false}, {3, 1, false}, {2, 3, false}, {7, 2, true}}) {
     SCOPED_TRACE(Cat(trainers, " trainers, ", threads, " threads"));
     const std::string job =
