@@ -68,7 +68,6 @@ class SoloCollective final : public HostCollective {
 struct Group {
   int rank = 0;
   int size = 1;
-  size_t floats = 0;           // In every all-reduce.
   double timeout_seconds = 0;  // For a peer that should be in the same call.
   // A store that all trainers share. `get` waits until the key is set.
   std::function<Status(const std::string& key, const std::string& value)> set;

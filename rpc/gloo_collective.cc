@@ -1,10 +1,8 @@
-#include <algorithm>
 #include <future>
 #include <stdexcept>
 #include <thread>
 
 #include <gloo/allreduce.h>
-#include <gloo/allreduce_halving_doubling.h>
 #include <gloo/math.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
@@ -14,11 +12,6 @@
 
 namespace oarlock {
 namespace {
-
-// Blocking sockets spare a hand-over to Gloo's thread, which costs more than a small all-reduce.
-// But two ranks that both write before they read deadlock unless the message fits the socket's
-// buffers, so large all-reduces take Gloo's asynchronous ring.
-constexpr size_t kMostBlockingFloats = size_t{1} << 16;
 
 // Gloo's view of the store that a group shares. Thread-safe. It throws, as Gloo expects.
 class GroupStore final : public gloo::rendezvous::Store {
@@ -69,32 +62,16 @@ class GlooCollective final : public HostCollective {
         std::chrono::milliseconds(static_cast<int64_t>(group.timeout_seconds * 1000)));
 
     context_->connectFullMesh(store, device);
-    if (group.floats > kMostBlockingFloats) return;
-    for (int rank = 0; rank < group.size; ++rank) {
-      if (rank != group.rank) context_->getPair(rank)->setSync(true, /*busyPoll=*/false);
-    }
-    // Halving gives every rank a share only if the count divides evenly.
-    const size_t unit = std::bit_ceil(static_cast<size_t>(group.size));
-    buffer_.resize((group.floats + unit - 1) / unit * unit);
-    halving_ = std::make_unique<gloo::AllreduceHalvingDoubling<float>>(
-        context_, std::vector{buffer_.data()}, static_cast<int>(buffer_.size()));
   }
 
  private:
   Status Sum(std::span<float> values) override {
     try {
-      if (halving_ != nullptr) {
-        OARLOCK_CHECK(values.size() <= buffer_.size());
-        std::ranges::copy(values, buffer_.begin());
-        halving_->run();
-        std::copy_n(buffer_.begin(), values.size(), values.begin());
-      } else {
-        gloo::AllreduceOptions options(context_);
-        options.setOutput(values.data(), values.size());
-        options.setReduceFunction(
-            static_cast<void (*)(void*, const void*, const void*, size_t)>(&gloo::sum<float>));
-        gloo::allreduce(options);
-      }
+      gloo::AllreduceOptions options(context_);
+      options.setOutput(values.data(), values.size());
+      options.setReduceFunction(
+          static_cast<void (*)(void*, const void*, const void*, size_t)>(&gloo::sum<float>));
+      gloo::allreduce(options);
     } catch (const std::exception& error) {
       return Error(StatusCode::kUnavailable, "the all-reduce failed: ", error.what());
     }
@@ -102,8 +79,6 @@ class GlooCollective final : public HostCollective {
   }
 
   std::shared_ptr<gloo::rendezvous::Context> context_;
-  std::vector<float> buffer_;
-  std::unique_ptr<gloo::Algorithm> halving_;
 };
 
 }  // namespace

@@ -4,8 +4,7 @@
 
 namespace oarlock {
 
-Group MakeGroup(const pb::Term& term, const pb::LoadTask& task, size_t floats, Member* member,
-                Clock* clock) {
+Group MakeGroup(const pb::Term& term, const pb::LoadTask& task, Member* member, Clock* clock) {
   const auto exchange = [member, term](const std::string& key, const std::string& value) {
     pb::RendezvousRequest request;
     *request.mutable_term() = term;
@@ -27,7 +26,6 @@ Group MakeGroup(const pb::Term& term, const pb::LoadTask& task, size_t floats, M
   const double abort_seconds = std::max(3 * limits.silence_seconds(), 30.0);
   return {.rank = task.rank(),
           .size = task.trainers(),
-          .floats = floats,
           .timeout_seconds = limits.silence_seconds(),
           .set = [exchange](const auto& key,
                             const auto& value) { return exchange(key, value).status(); },

@@ -6,7 +6,6 @@
 namespace oarlock {
 
 // The trainers of a term, who find each other through the master.
-Group MakeGroup(const pb::Term& term, const pb::LoadTask& task, size_t floats, Member* member,
-                Clock* clock);
+Group MakeGroup(const pb::Term& term, const pb::LoadTask& task, Member* member, Clock* clock);
 
 }  // namespace oarlock

@@ -27,9 +27,8 @@ class DelegatedSum final : public HostCollective {
 StatusOr<std::unique_ptr<Collective>> MeetTrainers(const TrainerEnv& env, const LoadedModel& model,
                                                    Member& member) {
   const pb::LoadTask& task = model.task;
-  const size_t floats = DenseSumFloats(model.plan);
   if (task.gpus() < 2 && task.trainers() > 1) {
-    const bool by_pservers = PserversSumDense(floats, task.trainers());
+    const bool by_pservers = env.pservers_sum_dense(DenseSumFloats(model.plan), task.trainers());
     const char* way = by_pservers ? "all-reduce: by the pservers" : "all-reduce: Gloo";
     if (model.replica->devices[0]->kind() == CpuDevice::kKind) {
       LogInfo(way);
@@ -40,21 +39,14 @@ StatusOr<std::unique_ptr<Collective>> MeetTrainers(const TrainerEnv& env, const 
     }
     if (by_pservers) return nullptr;
   }
-  const int copies = model.job().train().exact() ? task.trainers() : 1;
-  OARLOCK_ASSIGN(
-      std::unique_ptr<Collective> collective,
-      env.connect_group(MakeGroup(model.term, task, floats * copies, &member, env.clock)));
-  if (copies == 1) return collective;
-  return SumInOrder(std::move(collective), task.rank(), copies,
+  OARLOCK_ASSIGN(std::unique_ptr<Collective> collective,
+                 env.connect_group(MakeGroup(model.term, task, &member, env.clock)));
+  if (task.trainers() == 1 || !model.job().train().exact()) return collective;
+  return SumInOrder(std::move(collective), task.rank(), task.trainers(),
                     TreeOrder({task.lane_counts().begin(), task.lane_counts().end()}));
 }
 
 }  // namespace
-
-bool PserversSumDense(size_t floats, int trainers) {
-  // Less than the rows that a trainer usually pushes, or 16 MiB from all trainers together.
-  return floats <= size_t{1} << 16 || floats * trainers <= size_t{1} << 22;
-}
 
 StatusOr<std::unique_ptr<StepLoop>> SyncLoop::Start(const TrainerEnv* env, const LoadedModel* model,
                                                     StepRecorder* recorder, TableClient tables,

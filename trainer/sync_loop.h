@@ -9,11 +9,6 @@
 
 namespace oarlock {
 
-// Whether the pservers add up the dense gradients, in the call that they get anyway. That saves the
-// round trips of an all-reduce, but all of the traffic may meet in one pserver. The two ways round
-// differently, so the choice may not depend on the number of pservers.
-bool PserversSumDense(size_t floats, int trainers);
-
 // All trainers make each step together, and each updates its own copy of the dense parameters.
 class SyncLoop final : public StepLoop {
  public:

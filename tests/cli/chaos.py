@@ -37,6 +37,7 @@ class Chaos:
         self.workload, self.plan, self.job = workload, plan, job
         self.rng = random.Random(seed)
         settings = {**workload.settings, **LIMITS, "checkpoint__every_steps": workload.every_steps}
+        settings["tables__transport"] = random.Random(f"transport {seed}").choice(["auto", "grpc"])
         self.cluster = Cluster(job, plan.trainers, plan.pservers, **settings)
         self.landings = []
         self.scales = 0

@@ -6,7 +6,7 @@ import signal
 import pytest
 from cluster import MASTER, Cluster
 from freezing import freeze, freeze_in, wake
-from harness import PATIENCE_SECONDS, is_alive, pids, wait_for
+from harness import PATIENCE_SECONDS, is_alive, oarlock, pids, wait_for
 from test_same_model import model, unbroken
 
 ENDLESS = {"train__epochs": 100000}
@@ -49,8 +49,9 @@ def test_members_that_were_given_an_address_follow_the_master_to_a_new_one(job):
     assert model(summary) == unbroken(job, summary["steps"], trainers=1)
 
 
-def test_a_trainer_with_a_survivor_replays_at_most_one_step(job):
-    cluster = Cluster(job, 2, 2, **ENDLESS).start_all()
+@pytest.mark.parametrize("transport", ["auto", "grpc"])
+def test_a_trainer_with_a_survivor_replays_at_most_one_step(job, transport):
+    cluster = Cluster(job, 2, 2, tables__transport=transport, **ENDLESS).start_all()
     victims = [("trainer", 0), ("trainer", 1)]
     for place in victims:
         assert cluster.advance()["checkpoint_step"] == 0
@@ -62,6 +63,19 @@ def test_a_trainer_with_a_survivor_replays_at_most_one_step(job):
     assert failures(summary) == victims
     assert max(entry["replayed_steps"] for entry in summary["recoveries"]) <= 1
     assert model(summary) == unbroken(job, summary["steps"], trainers=2)
+
+
+def test_trainers_of_a_large_network_all_reduce_over_gloo_and_survive_a_death(job):
+    large = {"model__hidden": "[1500, 1500]", "train__batch_size": 16}
+    cluster = Cluster(job, 2, 1, **large, **ENDLESS).start_all()
+    cluster.advance()
+    cluster.kill(("trainer", 1))
+    cluster.start(("trainer", 1))
+    cluster.advance()
+    summary = cluster.stop()
+    assert failures(summary) == [("trainer", 1)]
+    assert model(summary) == unbroken(job, summary["steps"], trainers=2, **large)
+    assert "all-reduce: Gloo" in oarlock("logs", job.at("unbroken").out).stdout
 
 
 @pytest.mark.parametrize(("trainers", "place"), [(2, ("pserver", 0)), (1, ("trainer", 0))])

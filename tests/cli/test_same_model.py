@@ -146,3 +146,14 @@ def test_a_stop_that_cannot_save_says_what_was_lost(job):
     launcher.send_signal(signal.SIGCONT)
     assert "warning: not saved" in launcher.communicate(timeout=PATIENCE_SECONDS)[1]
     assert (launcher.returncode, job.summary()["steps"]) == (143, 0)
+
+
+@pytest.mark.parametrize("wire", ["fp32", "bf16"])
+def test_the_transport_changes_no_bit(job, wire):
+    models = []
+    for transport, links in [("auto", "2 through shared memory, 0"), ("grpc", "memory, 2 over")]:
+        own = job.at(transport)
+        summary = own.train(trainers=3, pservers=2, tables__wire=wire, tables__transport=transport)
+        models.append(model(summary))
+        assert oarlock("logs", own.out).stdout.count(links) == 3
+    assert models[0] == models[1]

@@ -6,11 +6,12 @@ import shutil
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import grpc
 import pytest
 from cluster import MASTER, Cluster
-from harness import PATIENCE_SECONDS, oarlock
+from harness import PATIENCE_SECONDS, oarlock, pids
 from test_elastic import stop
 from test_same_model import model, unbroken
 
@@ -133,6 +134,32 @@ def test_another_user_of_the_machine_needs_the_secret(job):
     _, said = stop(job, launcher)
     assert secret not in said + oarlock("logs", job.out).stdout
     assert not (job.out / SECRET_FILE).exists()
+
+
+AT_THE_LOCAL_SOCKET = """
+import os, socket, sys
+os.setuid(int(sys.argv[2]))
+link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+link.settimeout(60)
+link.connect("\\0" + sys.argv[1])
+if os.getuid() == 0:
+    link.send(b"a wrong secret")
+print(link.recv(100))
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="being another user needs root")
+def test_a_pserver_shares_no_memory_with_another_user_or_without_its_secret(job):
+    launcher = job.start(pservers=1)
+    files = Path(f"/proc/{pids(job.await_step(1))['pserver', 0]}/fd")
+    own = {file.resolve().name for file in files.iterdir()}
+    sockets = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()]
+    (name,) = {row[7][1:] for row in sockets if f"socket:[{row[6]}]" in own and len(row) > 7}
+    for user in ("65534", "0"):
+        command = [sys.executable, "-c", AT_THE_LOCAL_SOCKET, name, user]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.stdout.strip() == "b''", done.stderr
+    assert not stop(job, launcher)[0]["recoveries"]
 
 
 @pytest.mark.parametrize(("text", "mode"), [("a" * 64, 0o644), ("guessable", 0o600)])

@@ -4,6 +4,7 @@
 #include "checkpoint/part.h"
 #include "kernels/registry.h"
 #include "preflight/preflight.h"
+#include "rpc/shared_tables.h"
 #include "runtime/master_host.h"
 #include "runtime/member_threads.h"
 #include "runtime/prefetch.h"
@@ -79,11 +80,14 @@ class ThreadedJob : public testing::Test {
                 [this](const ModelPlan* plan, DenseState dense, const pb::TrainConfig& train) {
                   return MakeCpuReplica(&ops_, plan, std::move(dense), &pool_, train.exact());
                 },
-            .connect_tables =
-                [&](const pb::LoadTask&, StillWanted wanted) {
-                  return std::make_unique<LocalTransport>(&pserver, std::move(wanted));
-                },
+            .connect_tables = [&](const pb::LoadTask& task,
+                                  StillWanted wanted) -> std::unique_ptr<TableTransport> {
+              if (task.rank() == 0)
+                return std::make_unique<LocalTransport>(&pserver, std::move(wanted));
+              return Must(ConnectSharedTables(task.local_addresses(0), "", 300, std::move(wanted)));
+            },
             .connect_group = connect_group,
+            .pservers_sum_dense = [this](size_t, int) { return pservers_sum_dense_; },
             .make_source =
                 [](InputReader read, int64_t steps) {
                   return std::make_unique<PrefetchedInput>(std::move(read), steps);
@@ -97,10 +101,12 @@ class ThreadedJob : public testing::Test {
     MasterHost master;
     master.Open(Must(Master::Start(config, &storage_, &clock_)), "");
     const auto pserver = std::make_shared<PserverHost>(&storage_, &pool_);
+    const auto server = Must(ServeSharedTables(pserver.get()));
+    pb::JoinRequest identity = Identity("", pb::PSERVER, 0, "");
+    identity.set_local_address(server->address());
     std::vector<std::unique_ptr<MemberThreads>> members;
-    members.push_back(
-        std::make_unique<MemberThreads>(&master, Identity("", pb::PSERVER, 0, ""), pserver,
-                                        [&](Member& member) { pserver->Tend(member); }));
+    members.push_back(std::make_unique<MemberThreads>(
+        &master, identity, pserver, [&](Member& member) { pserver->Tend(member); }));
     for (int i = 0; i < trainers; ++i) members.push_back(StartTrainer(master, *pserver, i));
     for (;; std::this_thread::yield()) {
       if (const std::optional<StatusOr<int>> outcome = master.Tick()) {
@@ -124,11 +130,15 @@ class ThreadedJob : public testing::Test {
   Meeting meeting_;
   std::atomic<int> groups_ = 0;
   int runs_ = 0;
+  bool pservers_sum_dense_ = true;
 };
 
 TEST_F(ThreadedJob, ExactTrainersGiveOneModelWhileOneIsReplaced) {
-  EXPECT_EQ(ModelDigest(Run({"train.exact=true"}, 3, true)),
-            ModelDigest(Run({"train.exact=true"}, 1, false)));
+  const std::string alone = ModelDigest(Run({"train.exact=true"}, 1, false));
+  for (const bool by_pservers : {false, true}) {
+    pservers_sum_dense_ = by_pservers;
+    EXPECT_EQ(ModelDigest(Run({"train.exact=true"}, 3, true)), alone);
+  }
 }
 
 TEST_F(ThreadedJob, ATrialsThreadsMakeTheSameChoiceOnAnyNumberOfTrainers) {

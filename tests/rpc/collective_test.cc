@@ -13,17 +13,14 @@ namespace {
 
 // Runs `body` for each rank, on threads that are connected over loopback. No body starts before all
 // ranks are connected: one that left sooner would fail a slower rank's connect.
-void RunRanks(int size, size_t floats,
-              const std::function<void(int, std::unique_ptr<Collective>)>& body) {
+void RunRanks(int size, const std::function<void(int, std::unique_ptr<Collective>)>& body) {
   std::signal(SIGPIPE, SIG_IGN);
   Rendezvous store;
   std::latch connected(size);
   std::vector<std::jthread> threads(size);
   for (int rank = 0; rank < size; ++rank) {
     threads[rank] = std::jthread([&, rank] {
-      Group group = store.Join(rank, size);
-      group.floats = floats;
-      auto collective = Must(ConnectGloo(group, "127.0.0.1"));
+      auto collective = Must(ConnectGloo(store.Join(rank, size), "127.0.0.1"));
       connected.arrive_and_wait();
       body(rank, std::move(collective));
     });
@@ -39,7 +36,7 @@ TEST(Gloo, EveryRankGetsTheSameSum) {
       for (auto& own : values) {
         for (size_t i = 0; i < floats; ++i) expected[i] += size * (own[i] = random.Uniform(-1, 1));
       }
-      RunRanks(size, floats, [&](int rank, std::unique_ptr<Collective> collective) {
+      RunRanks(size, [&](int rank, std::unique_ptr<Collective> collective) {
         for (int round = 0; round < 2; ++round)
           EXPECT_TRUE(collective->AllReduce(values[rank]).ok());
       });
@@ -69,7 +66,7 @@ TEST(Gloo, ConnectingEndsWhenItIsCalledOffThoughAPeerGaveItsAddressAndLeft) {
 
 TEST(Gloo, APeerThatLeavesIsAnError) {
   for (const size_t floats : {100, 300000}) {
-    RunRanks(3, floats, [&](int rank, std::unique_ptr<Collective> collective) {
+    RunRanks(3, [&](int rank, std::unique_ptr<Collective> collective) {
       std::vector<float> values(floats);
       if (rank == 1) return;
       EXPECT_THAT(collective->AllReduce(values),

@@ -41,6 +41,7 @@ std::shared_ptr<Worker> MakeWorker(World& world, SimProcess& process) {
             return LinkToTables(world, process, task, std::move(wanted));
           },
       .connect_group = [&](const Group& group) { return LinkToGroup(world, process, group); },
+      .pservers_sum_dense = [&](size_t, int) { return !world.all_reduces; },
       .make_source = [](InputReader read,
                         int64_t) { return std::make_unique<DirectInput>(std::move(read)); }});
 }

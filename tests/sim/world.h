@@ -28,7 +28,12 @@ struct SimProcess {
 
 struct World {
   World(const MasterConfig& config, uint64_t seed, Faults faults)
-      : config(config), faults(faults), fibers(seed), random({seed, 1}), disk(config.job_dir) {}
+      : config(config),
+        faults(faults),
+        all_reduces(seed % 5 < 2),
+        fibers(seed),
+        random({seed, 1}),
+        disk(config.job_dir) {}
 
   bool Chance(float chance) { return random.Uniform(0, 1) < chance; }
   // Lets a moment pass, in which anything may happen. False if the process has crashed.
@@ -40,6 +45,7 @@ struct World {
 
   const MasterConfig& config;
   Faults faults;
+  bool all_reduces;  // As for a large network. The sums have the order of the pservers' own.
   Fibers fibers;
   Random random;
   Disk disk;
