@@ -11,8 +11,8 @@ namespace oarlock {
 // What the members still hold, and so how the next view starts. Not thread-safe.
 //
 // A view that keeps the pservers' tables goes on from the earliest step that a trainer holds. Every
-// pserver can come to that step: it has staged any step that a trainer has applied, and applies
-// none before all trainers have.
+// pserver can come to that step: it has applied any step that a trainer has, and can take back the
+// one step that it may be ahead.
 class Recovery {
  public:
   enum class Plan : uint8_t {

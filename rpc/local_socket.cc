@@ -101,7 +101,8 @@ std::optional<LocalSocket::Message> LocalSocket::Receive() const {
       rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
     std::memcpy(&file, CMSG_DATA(rights), sizeof(file));
   }
-  return Message{std::string(text.data(), size), Descriptor(file)};
+  return Message{std::string(text.data(), size), Descriptor(file),
+                 (message.msg_flags & MSG_CTRUNC) != 0};
 }
 
 bool LocalSocket::HasEnded() const {

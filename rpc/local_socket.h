@@ -18,6 +18,7 @@ class LocalSocket {
   struct Message {
     std::string text;
     Descriptor file;  // Not valid if there was none.
+    bool lost_file;   // There was one, but this process may open no more files.
   };
 
   // `name` is in Linux's abstract namespace. Connect does not wait.

@@ -8,25 +8,24 @@
 
 namespace oarlock {
 
-// Memory that another process can map through its descriptor. It has no name, so it goes when the
-// last process lets go of it, however that process ends. It owns one mapping. Any thread may use
-// it.
+// One mapping of memory that another process maps too. The memory has no name, so it goes when the
+// last process lets go of it, however that process ends. Any thread may use it.
 class SharedMemory {
  public:
-  static StatusOr<std::unique_ptr<SharedMemory>> Create(size_t bytes);
+  // A file for Map, which this process may pass to another. Under `ulimit -f` it is refused, as
+  // Linux would kill the process once a file had to be larger than that.
+  static StatusOr<Descriptor> CreateFile(size_t bytes);
   // Refuses any file that could shrink under the mapping.
-  static StatusOr<std::unique_ptr<SharedMemory>> Map(Descriptor file);
+  static StatusOr<std::unique_ptr<SharedMemory>> Map(const Descriptor& file);
   SharedMemory(const SharedMemory&) = delete;
   SharedMemory& operator=(const SharedMemory&) = delete;
   ~SharedMemory();
 
   std::span<char> bytes() const { return bytes_; }
-  const Descriptor& file() const { return file_; }
 
  private:
-  SharedMemory(Descriptor file, std::span<char> bytes) : file_(std::move(file)), bytes_(bytes) {}
+  explicit SharedMemory(std::span<char> bytes) : bytes_(bytes) {}
 
-  Descriptor file_;
   std::span<char> bytes_;
 };
 

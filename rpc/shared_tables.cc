@@ -57,16 +57,20 @@ class Session {
       }
       if (!socket_.Send("=" + head.SerializeAsString())) socket_.Shut();
     };
-    while (std::optional<LocalSocket::Message> message = socket_.Receive()) {
-      const Status status = Open(*std::move(message), envelope);
+    while (const std::optional<LocalSocket::Message> message = socket_.Receive()) {
+      const Status status = Open(*message, envelope);
       status.ok() ? tables_->ServeRemote(envelope, wanted, reply) : reply(status);
     }
   }
 
-  Status Open(LocalSocket::Message message, CallEnvelope& envelope) {
+  Status Open(const LocalSocket::Message& message, CallEnvelope& envelope) {
+    if (message.lost_file) {
+      memory_.reset();
+      return absl::ResourceExhaustedError("it has too many open files; raise its ulimit -n");
+    }
     if (message.file.valid()) {
       memory_.reset();
-      OARLOCK_ASSIGN(memory_, SharedMemory::Map(std::move(message.file)));
+      OARLOCK_ASSIGN(memory_, SharedMemory::Map(message.file));
     }
     const std::span<char> memory = memory_ != nullptr ? memory_->bytes() : std::span<char>();
     uint32_t header_bytes = 0;
@@ -134,16 +138,18 @@ class Transport final : public TableTransport {
     const size_t header_bytes = header.ByteSizeLong();
     OARLOCK_ASSIGN(size_t bytes, BytesOfCall(header));
     bytes += ArraysOffset(header_bytes);
-    const bool grows = memory_ == nullptr || memory_->bytes().size() < bytes;
-    if (grows) {
+    std::optional<Descriptor> file;
+    if (memory_ == nullptr || memory_->bytes().size() < bytes) {
       // The number of distinct keys varies, and only pages that are written take memory.
-      OARLOCK_ASSIGN(memory_, SharedMemory::Create(2 * bytes));
+      OARLOCK_ASSIGN(Descriptor larger, SharedMemory::CreateFile(2 * bytes));
+      memory_.reset();
+      OARLOCK_ASSIGN(memory_, SharedMemory::Map(file.emplace(std::move(larger))));
     }
     char* const memory = memory_->bytes().data();
     header.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(memory));
     shared_ = PlaceCall(header, memory + ArraysOffset(header_bytes));
     CopyArrays(RequestArrays(shared_), RequestArrays(*call_));
-    if (socket_.Send(Cat(header_bytes), grows ? &memory_->file() : nullptr)) return OkStatus();
+    if (socket_.Send(Cat(header_bytes), file ? &*file : nullptr)) return OkStatus();
     return BlamePserver(name_, ConnectionFailed());
   }
 
@@ -190,6 +196,8 @@ StatusOr<std::unique_ptr<TableTransport>> ConnectSharedTables(const std::string&
                                                               StillWanted wanted) {
   const size_t end = local_address.find(kBeforeSecret);
   if (end == std::string::npos) return absl::NotFoundError("it has no local address");
+  // A limit or a sandbox that forbids this must show while the trainer can still choose gRPC.
+  OARLOCK_TRY(SharedMemory::CreateFile(1).status());
   OARLOCK_ASSIGN(LocalSocket socket, LocalSocket::Connect(local_address.substr(0, end)));
   if (!socket.Send(local_address.substr(end + 1))) return ConnectionFailed();
   return std::make_unique<Transport>(std::move(socket), std::move(name), timeout_seconds,

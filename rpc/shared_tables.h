@@ -3,7 +3,7 @@
 // descriptor, says when a call or its answer is ready, and tells each end of the other's death.
 //
 // A local address is a socket's name and a secret, both random. The master passes it on to the
-// job's trainers only. The socket is abstract, so it exists only in the pserver's network
+// job's members only. The socket is abstract, so it exists only in the pserver's network
 // namespace.
 #pragma once
 
@@ -18,7 +18,7 @@ namespace oarlock {
 StatusOr<std::unique_ptr<RpcServer>> ServeSharedTables(TableServer* tables);
 
 // A transport to one pserver, which errors call `name`. It fails at once if that pserver is on
-// another host or is another user's.
+// another host or is another user's, or if this process cannot share memory.
 StatusOr<std::unique_ptr<TableTransport>> ConnectSharedTables(const std::string& local_address,
                                                               std::string name,
                                                               double timeout_seconds,

@@ -60,8 +60,7 @@ void Budget::Enforce(const Tables& tables, ThreadPool& pool) const {
     sightings.push_back(table->sightings());
   }
   const int64_t steps = tables[0]->steps();
-  pool.Run(static_cast<int>(evictions.size()), [&](int task, int) {
-    Eviction& own = evictions[task];
+  const auto choose = [&](Eviction& own) {
     // Finding the victims takes a pass over the tablet, so a sixteenth goes at once.
     const int64_t room = tablet_bytes_ - own.bytes.frozen;
     int64_t excess = own.bytes.rows + own.bytes.sightings - (room - room / 16);
@@ -70,16 +69,23 @@ void Budget::Enforce(const Tables& tables, ThreadPool& pool) const {
     excess -= Choose(sightings, own.tablet, steps, std::min(excess, own.bytes.sightings - room / 4),
                      own.sightings);
     Choose(rows, own.tablet, steps, excess, own.rows);
-  });
+  };
   const auto remove = [](std::span<RecordSet* const> sets, int tablet,
                          std::span<const Victim> victims) {
     if (victims.empty()) return;
     for (const Victim& victim : victims) sets[victim.set]->Remove(victim.key);
     for (RecordSet* set : sets) set->Fit(tablet);
   };
-  for (const Eviction& eviction : evictions) {
-    remove(sightings, eviction.tablet, eviction.sightings);
-    remove(rows, eviction.tablet, eviction.rows);
+  // One tablet for each thread at a time, as a lowered budget has victims in all of them.
+  while (!evictions.empty()) {
+    const std::span some =
+        std::span(evictions).last(std::min<size_t>(evictions.size(), pool.threads()));
+    pool.Run(static_cast<int>(some.size()), [&](int task, int) { choose(some[task]); });
+    for (const Eviction& eviction : some) {
+      remove(sightings, eviction.tablet, eviction.sightings);
+      remove(rows, eviction.tablet, eviction.rows);
+    }
+    evictions.resize(evictions.size() - some.size());
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +12,10 @@ namespace oarlock {
 // nothing. Not thread-safe, but threads may fill different parts of one room.
 class Journal {
  public:
+  // A lowered budget can evict much of a table in one step, and that must free memory. So past this
+  // many bytes of removed records, the journal turns off until the next Begin.
+  static constexpr size_t kMostRemovedBytes = size_t{8} << 20;
+
   // Forgets all that was noted.
   void Begin() {
     is_on_ = true;
@@ -28,23 +32,25 @@ class Journal {
     return updated_.data() + updated_bytes_ - bytes;
   }
   void NoteRemoved(std::string_view record) {
-    if (is_on_) removed_.insert(removed_.end(), record.begin(), record.end());
+    if (is_on_ && removed_.size() + record.size() > kMostRemovedBytes) {
+      is_on_ = false;
+      std::string().swap(removed_);
+    }
+    if (is_on_) removed_ += record;
   }
   void NoteCreated(uint64_t key) {
     if (is_on_) created_.push_back(key);
   }
 
   std::string_view updated() const { return {updated_.data(), updated_bytes_}; }
-  const std::deque<char>& removed() const { return removed_; }
+  std::string_view removed() const { return removed_; }
   const std::vector<uint64_t>& created() const { return created_; }
 
  private:
   bool is_on_ = false;
   std::vector<char> updated_;
   size_t updated_bytes_ = 0;
-  // A lowered budget can evict much of a table in one step, and a vector would then take twice
-  // that.
-  std::deque<char> removed_;
+  std::string removed_;
   std::vector<uint64_t> created_;
 };
 

@@ -72,12 +72,12 @@ void RecordSet::Remove(uint64_t key) {
 
 // These are ordinary changes, so a cut that is being read, and the next one, stay right.
 Status RecordSet::Rewind() {
+  if (!journal_.is_on()) return absl::AbortedError("the step evicted too much to be taken back");
   const Journal undone = std::exchange(journal_, {});
   const size_t size = record_bytes();
-  for (auto record = undone.removed().begin(); record != undone.removed().end();
-       record += static_cast<ptrdiff_t>(size)) {
+  for (std::string_view records = undone.removed(); !records.empty(); records.remove_prefix(size)) {
     OARLOCK_ASSIGN(const uint32_t row, Extend(1));
-    std::copy_n(record, size, store_[row]);
+    records.copy(store_[row], size);
     Index(RowRecord::Key(store_[row]), row);
   }
   for (std::string_view records = undone.updated(); !records.empty(); records.remove_prefix(size)) {

@@ -56,7 +56,8 @@ class RecordSet {
 
   // Remove notes its record there. Whoever updates or creates a record must note that.
   Journal& journal() { return journal_; }
-  // Brings back the records of the journal's beginning, under numbers that may differ.
+  // Brings back the records of the journal's beginning, under numbers that may differ. kAborted
+  // if the journal is off.
   Status Rewind();
 
   // These take what a checkpoint holds, which counts as no change. Import needs new keys.

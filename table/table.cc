@@ -345,7 +345,6 @@ void Table::Mark() {
 }
 
 Status Table::Rewind() {
-  OARLOCK_CHECK(rows_.journal().is_on());
   steps_ = marked_steps_;
   OARLOCK_TRY(rows_.Rewind());
   return sightings_ != nullptr ? sightings_->Rewind() : OkStatus();

@@ -67,7 +67,8 @@ class Table {
   Status ReadApplied(std::span<const uint64_t> keys, std::span<const uint32_t> rows,
                      std::span<float> weights, ThreadPool& pool) const;
 
-  // Rewind takes back the step that follows a Mark, with all that was removed since.
+  // Rewind takes back the step that follows a Mark, with all that was removed since. If that
+  // was too much for the journal, it fails with kAborted, and the table is of no more use.
   void Mark();
   Status Rewind();
 

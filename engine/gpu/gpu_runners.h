@@ -14,8 +14,7 @@ namespace oarlock {
 Range ShareOfGpu(const ModelPlan& plan, Range rows, size_t gpus, size_t index);
 
 // A trainer's GPUs as one worker, which gives each of them an equal share of its rows. The dense
-// gradients can be all-reduced in buckets while the
-// backward pass goes on.
+// gradients can be all-reduced in buckets while the backward pass goes on.
 class GpuRunners final : public RunnerGroup {
  public:
   // The pointers must outlive it. Rows that go by lane are copied to their sums on `pool`.

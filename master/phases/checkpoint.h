@@ -9,8 +9,7 @@
 namespace oarlock::phase {
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): see Defaults.
 
-// The pservers apply what they have staged and count their changes, while the master stores the
-// ids.
+// The pservers come to the job's step and count their changes, while the master stores the ids.
 struct Measuring : Defaults {
   static constexpr std::string_view kName = "checkpoint";
 

@@ -27,6 +27,8 @@ Status GoOnInPlace(JobRun& run, pb::LoadTask& load) {
   manifest.clear_parts();
   if (const auto& handover = run.recovery.handover()) *manifest.add_parts() = *handover;
   load.set_keep_tables(true);
+  // The step that filled them may be taken back. The pservers tell again when they have loaded.
+  run.requests.tables_full = false;
   run.mode->AddGrants(*load.mutable_grants());
   return OkStatus();
 }

@@ -256,6 +256,7 @@ def test_a_full_disk_ends_the_job_and_loses_no_earlier_checkpoint(job, run, caus
     options = {"train__max_steps": 192, "checkpoint__every_steps": 64, "checkpoint__keep": 1}
     done = run(job, options | {"pservers": pservers})
     assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
+    assert "shares with a pserver" not in done.stderr
     oarlock("inspect", job.out, "--verify")
     assert checkpoints(job)[-1].step == 16
     assert model(job.train(**options)) == unbroken(job, 192)

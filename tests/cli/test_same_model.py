@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import signal
 
 import pytest
@@ -157,3 +158,12 @@ def test_the_transport_changes_no_bit(job, wire):
         models.append(model(summary))
         assert oarlock("logs", own.out).stdout.count(links) == 3
     assert models[0] == models[1]
+
+
+def test_a_limit_on_file_sizes_sends_trainers_over_grpc(job):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 30, 1 << 30))
+
+    launcher = job.spawn("train", *job.arguments(pservers=1), preexec_fn=limit)
+    assert launcher.wait(PATIENCE_SECONDS) == 0
+    assert "0 through shared memory, 1 over gRPC" in oarlock("logs", job.out).stdout

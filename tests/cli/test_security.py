@@ -21,6 +21,7 @@ HEALTH, SERVING = "/grpc.health.v1.Health/Check", b"\x08\x01"
 SECRET_FILE = ".oarlock-secret"
 MASTER_METHODS = "Join Heartbeat NextTask FinishTask Deal Reject Rendezvous Lease Commit Scale Stop"
 OPTIONS = [("grpc.ssl_target_name_override", "oarlock"), ("grpc.enable_http_proxy", 0)]
+OVER_GRPC = {"tables__transport": "grpc"}
 
 
 def certs(folder):
@@ -82,7 +83,7 @@ def test_every_service_refuses_a_client_without_the_jobs_certificate(job, tmp_pa
 
 
 def test_malformed_and_oversized_requests_get_errors_and_the_job_goes_on(job):
-    launcher, rng = job.start(trainers=2, pservers=1), random.Random(1)
+    launcher, rng = job.start(trainers=2, pservers=1, **OVER_GRPC), random.Random(1)
     (master, _), (pserver, _) = services(job)
     with channel(master) as to_master, channel(pserver) as to_pserver:
         for name in MASTER_METHODS.split():
@@ -117,7 +118,7 @@ except grpc.RpcError as error:
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="being another user needs root")
 def test_another_user_of_the_machine_needs_the_secret(job):
-    launcher = job.start(pservers=1)
+    launcher = job.start(pservers=1, **OVER_GRPC)
     secret = (job.out / SECRET_FILE).read_text()
     assert stat.S_IMODE((job.out / SECRET_FILE).stat().st_mode) == 0o600
     for address, method in services(job):
@@ -183,7 +184,7 @@ class SecuredCluster(Cluster):
 
 
 def test_roles_that_are_started_by_hand_share_a_folder_of_certificates(job, tmp_path):
-    cluster = SecuredCluster(job, trainers=2, pservers=1, train__epochs=100000)
+    cluster = SecuredCluster(job, trainers=2, pservers=1, train__epochs=100000, **OVER_GRPC)
     cluster.certs = certs(tmp_path / "certs")
     cluster.start_all().advance()
     assert "give --tls" in oarlock("status", job.out, status=1).stderr

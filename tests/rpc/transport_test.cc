@@ -1,4 +1,5 @@
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <numeric>
 #include <thread>
@@ -233,13 +234,22 @@ TEST_F(TransportTest, ACallThatDoesNotFitItsSharedMemoryGetsAnError) {
   EXPECT_THAT(answer_to(0, nullptr), testing::HasSubstr("must start with a header"));
   const Descriptor unsealed(memfd_create("unsealed", 0));
   EXPECT_THAT(answer_to(0, &unsealed), testing::HasSubstr("not sealed"));
-  const auto memory = Must(SharedMemory::Create(8192));
-  EXPECT_THAT(answer_to(8193, &memory->file()), testing::HasSubstr("must start with a header"));
+  const Descriptor file = Must(SharedMemory::CreateFile(8192));
+  const auto memory = Must(SharedMemory::Map(file));
+  EXPECT_THAT(answer_to(8193, &file), testing::HasSubstr("must start with a header"));
   pb::CallHeader header;
   header.mutable_lookup();
   header.set_dense_floats(1025);
   header.SerializeToArray(memory->bytes().data(), 8192);
   EXPECT_THAT(answer_to(header.ByteSizeLong(), nullptr), testing::HasSubstr("less data"));
+
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const rlimit none{1, files.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &none);
+  const std::string answer = answer_to(0, &file);
+  setrlimit(RLIMIT_NOFILE, &files);
+  EXPECT_THAT(answer, testing::HasSubstr("ulimit -n"));
 }
 
 TEST_F(TransportTest, FramesAreTheProtoMessageAndBadOnesGetAnError) {
