@@ -23,13 +23,37 @@ StatusOr<size_t> LocalFile::ReadAt(int64_t offset, std::span<char> buffer) {
   return done;
 }
 
+void LocalFile::ReadAhead(int64_t offset, int64_t bytes) {
+  // The kernel cuts each request down to the device's window, which is this large by default.
+  constexpr int64_t kWindowBytes = int64_t{128} << 10;
+  for (int64_t done = 0; done < bytes; done += kWindowBytes) {
+    posix_fadvise(fd_.get(), offset + done, std::min(kWindowBytes, bytes - done),
+                  POSIX_FADV_WILLNEED);
+  }
+}
+
 Status LocalFile::Append(std::string_view bytes) {
   while (!bytes.empty()) {
+    if ((reinterpret_cast<uintptr_t>(bytes.data()) | bytes.size()) % kDirectAlignment != 0)
+      BypassCache(false);
     const ssize_t count = write(fd_.get(), bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) return SystemError("write", path_);
+    // A file system may take the flag, and then want another alignment.
+    if (count < 0 && errno == EINVAL && is_direct_) {
+      BypassCache(false);
+    } else if (count < 0 && errno != EINTR) {
+      return SystemError("write", path_);
+    }
     bytes.remove_prefix(std::max<ssize_t>(count, 0));
   }
   return OkStatus();
+}
+
+void LocalFile::BypassCache(bool on) {
+  if (on == is_direct_) return;
+  const int flags = fcntl(fd_.get(), F_GETFL);
+  const bool is_set =
+      flags >= 0 && fcntl(fd_.get(), F_SETFL, on ? flags | O_DIRECT : flags & ~O_DIRECT) == 0;
+  is_direct_ = on && is_set;
 }
 
 Status LocalFile::Sync() {

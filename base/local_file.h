@@ -17,8 +17,10 @@ class LocalFile final : public FileReader, public FileWriter {
   int descriptor() const { return fd_.get(); }
 
   StatusOr<size_t> ReadAt(int64_t offset, std::span<char> buffer) override;
+  void ReadAhead(int64_t offset, int64_t bytes) override;
   Status Append(std::string_view bytes) override;
   Status Sync() override;
+  void BypassCache(bool on) override;
   // Gives the failure of an earlier write, which a network file system may report only when a
   // descriptor of the file is closed. The file stays open.
   Status CheckClose();
@@ -26,6 +28,7 @@ class LocalFile final : public FileReader, public FileWriter {
  private:
   Descriptor fd_;
   std::string path_;
+  bool is_direct_ = false;
 };
 
 // Makes the folder and those above it, so that they survive a power cut.

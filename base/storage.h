@@ -58,6 +58,8 @@ class FileReader {
   virtual ~FileReader() = default;
   // Fills `buffer`, or as much of it as the file holds, and returns the count.
   virtual StatusOr<size_t> ReadAt(int64_t offset, std::span<char> buffer) = 0;
+  // A hint that these bytes will be read soon. It does not wait for them.
+  virtual void ReadAhead(int64_t /*offset*/, int64_t /*bytes*/) {}
 };
 
 // A file that is open for appending. One thread at a time may call it. After a failure, any part of
@@ -68,6 +70,13 @@ class FileWriter {
   virtual Status Append(std::string_view bytes) = 0;
   // Makes the file's name and all that was appended survive a power cut.
   virtual Status Sync() = 0;
+  // A hint for a large file that will not be read soon. While it is on, appends may go straight to
+  // the disk, which takes less processor time and leaves other files in the page cache, but waits
+  // for the disk. The first append whose address or size is no multiple of kDirectAlignment turns
+  // it off.
+  virtual void BypassCache(bool /*on*/) {}
+
+  static constexpr size_t kDirectAlignment = 4096;
 };
 
 // Thread-safe. It must outlive the readers, writers and updates that it gives. A missing file is

@@ -48,9 +48,9 @@ StatusOr<PartWriter> PartWriter::Create(Storage& storage, const std::string& che
   writer.path_ = PartPath(checkpoint_dir, name);
   OARLOCK_ASSIGN(writer.file_, storage.Write(writer.path_, 0));
   writer.part_.set_layer(layer);
-  writer.buffer_ = kPartFormat.Header();
   writer.part_.set_name(name);
-  writer.part_.set_bytes(Format::kHeaderBytes);
+  writer.chunk_ = std::make_unique_for_overwrite<Chunk>();
+  writer.Append(kPartFormat.Header());
   return writer;
 }
 
@@ -91,10 +91,10 @@ void PartWriter::AddRecords(const std::string& variable, size_t record_bytes,
                             std::string_view records, pb::Section& section) {
   const uint64_t seed = Hash64(variable);
   Digest digest;
-  for (size_t offset = 0; offset < records.size(); offset += record_bytes) {
-    digest.Add(records.substr(offset, record_bytes), seed);
-    section.set_records(section.records() + 1);
-  }
+  int64_t count = 0;
+  for (size_t offset = 0; offset < records.size(); offset += record_bytes, ++count)
+    digest.Add({records.data() + offset, record_bytes}, seed);
+  section.set_records(count);
   section.set_variable(variable);
   section.set_offset(part_.bytes());
   section.set_record_bytes(static_cast<int64_t>(record_bytes));
@@ -105,15 +105,18 @@ void PartWriter::AddRecords(const std::string& variable, size_t record_bytes,
 
 void PartWriter::Append(std::string_view bytes) {
   part_.set_bytes(part_.bytes() + std::ssize(bytes));
-  for (size_t offset = 0; offset < bytes.size(); offset += kChunkBytes) {
-    buffer_ += bytes.substr(offset, kChunkBytes);
-    if (std::ssize(buffer_) >= kChunkBytes) Flush();
+  while (!bytes.empty()) {
+    const std::span room = std::span(chunk_->bytes).subspan(buffered_bytes_);
+    const size_t copied = bytes.copy(room.data(), room.size());
+    bytes.remove_prefix(copied);
+    buffered_bytes_ += copied;
+    if (copied == room.size()) Flush();
   }
 }
 
 void PartWriter::Flush() {
-  if (status_.ok()) status_ = file_->Append(buffer_);
-  buffer_.clear();
+  if (status_.ok()) status_ = file_->Append({chunk_->bytes.data(), buffered_bytes_});
+  buffered_bytes_ = 0;
 }
 
 StatusOr<pb::Part> PartWriter::Finish(bool sync) {

@@ -2,6 +2,7 @@
 // manifest says where each section lies and what its digest is.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -26,6 +27,9 @@ class PartWriter {
   void AddDense(const std::string& variable, std::span<const float> values);
   void AddSlice(const std::string& name, const RowLayout& layout, int tablet, const Slice& slice);
 
+  // As FileWriter::BypassCache.
+  void BypassCache(bool on) { file_->BypassCache(on); }
+
   const Status& status() const { return status_; }
 
   // kOutOfRange if a float is not finite, so that such a state is never committed. A part that
@@ -34,6 +38,11 @@ class PartWriter {
   void Discard();
 
  private:
+  // What is appended to the file at once, but for its end.
+  struct alignas(FileWriter::kDirectAlignment) Chunk {
+    std::array<char, size_t{1} << 20> bytes;
+  };
+
   PartWriter() = default;
   void AddRecords(const std::string& variable, size_t record_bytes, std::string_view records,
                   pb::Section& section);
@@ -44,7 +53,8 @@ class PartWriter {
   Storage* storage_ = nullptr;
   std::string path_;
   std::unique_ptr<FileWriter> file_;
-  std::string buffer_;
+  std::unique_ptr<Chunk> chunk_;
+  size_t buffered_bytes_ = 0;
   pb::Part part_;
   Status status_;
 };

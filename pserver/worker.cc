@@ -33,12 +33,19 @@ Status PserverWorker::Run(const pb::Task& task, Member& member, pb::TaskResult& 
 StatusOr<pb::Part> PserverWorker::Write(const Pserver::Cut& cut, const pb::SaveTask& task) {
   OARLOCK_ASSIGN(PartWriter writer,
                  PartWriter::Create(*storage_, cut.checkpoint_dir, task.part(), task.layer()));
+  writer.BypassCache(true);
   if (cut.dense) cut.dense->state.Write(cut.dense->parameters, writer);
   for (size_t set = 0; set < cut.sets.size(); ++set) {
     const auto& [name, layout] = cut.sets[set];
     for (int tablet = 0; tablet < kTablets && writer.status().ok(); ++tablet) {
       StatusOr<Slice> slice;
-      WithPserver([&](Pserver& pserver) { slice = pserver.TakeSlice(cut, set, tablet); });
+      bool is_congested = false;
+      WithPserver([&](Pserver& pserver) {
+        is_congested = pserver.IsCongested();
+        slice = pserver.TakeSlice(cut, set, tablet);
+      });
+      // Steps now wait for a disk that is too slow, and the page cache can take the rest sooner.
+      if (is_congested) writer.BypassCache(false);
       if (!slice.ok()) {
         writer.Discard();
         return slice.status();

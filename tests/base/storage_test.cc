@@ -1,8 +1,11 @@
 // What every storage promises, on this machine's files and on keys in memory.
+#include <array>
+
 #include "base/any_storage.h"
 #include "base/file_mapping.h"
 #include "base/folder_update.h"
 #include "base/path.h"
+#include "base/random.h"
 #include "tests/support/check.h"
 #include "tests/support/memory_storage.h"
 
@@ -61,6 +64,31 @@ class EveryStorage : public testing::TestWithParam<bool> {
 };
 INSTANTIATE_TEST_SUITE_P(, EveryStorage, testing::Bool(),
                          [](const auto& each) { return each.param ? "Local" : "Memory"; });
+
+TEST_P(EveryStorage, HintsChangeNoByte) {
+  constexpr size_t kUnit = FileWriter::kDirectAlignment;
+  struct alignas(kUnit) Aligned {
+    std::array<char, 8 * kUnit> bytes;
+  };
+  const auto source = std::make_unique<Aligned>();
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    Random random({seed});
+    const auto length = [&] { return random.Below(4) * kUnit + (random.Below(6) == 0 ? 1 : 0); };
+    const auto writer = Must(storage_.Write(Path("file"), 0));
+    std::string expected;
+    for (int append = 0; append < 8; ++append) {
+      for (char& byte : source->bytes) byte = static_cast<char>(random.Next());
+      const size_t start = length();
+      const std::string_view bytes(source->bytes.data() + start, length());
+      writer->BypassCache(random.Below(4) != 0);
+      Must(writer->Append(bytes));
+      expected += bytes;
+    }
+    Must(writer->Sync());
+    Must(storage_.Open(Path("file")))->ReadAhead(1, 1'000'000);
+    ASSERT_TRUE(Read("file") == expected) << "seed " << seed;
+  }
+}
 
 TEST_P(EveryStorage, TellsFilesFromFolders) {
   Must(storage_.Replace(Path("a/b/c"), "1"));
