@@ -86,6 +86,19 @@ void Changes::Cut(bool only_changed) {
   updated_rows_ = 0;
 }
 
+std::span<uint32_t> Changes::Claim(std::span<uint32_t> rows) {
+  const std::span pending(pending_);
+  size_t claimed = 0;
+  for (const uint32_t row : rows) {
+    if (row / 64 >= pending.size()) continue;
+    uint64_t& word = pending[row / 64];
+    rows[claimed] = row;
+    claimed += word >> row % 64 & 1;
+    word &= ~Bit(row);
+  }
+  return rows.first(claimed);
+}
+
 Slice Changes::TakeCopies(int tablet) {
   if (cut_.empty()) return {};
   copied_bytes_ -= cut_[tablet].records.size();

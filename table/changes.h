@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -56,6 +57,9 @@ class Changes {
     pending_[row / 64] ^= Bit(row);
     return true;
   }
+  // Claims each of these distinct rows. Those that were still to be taken are moved to the front,
+  // and returned.
+  std::span<uint32_t> Claim(std::span<uint32_t> rows);
   // The tablet's rows that were copied. Claim tells which to add.
   Slice TakeCopies(int tablet);
   void EndCut();

@@ -120,14 +120,23 @@ void RecordSet::Strike(std::span<const uint64_t> keys, Tally& replaced) {
 
 Slice RecordSet::TakeSlice(int tablet) {
   Slice slice = changes_.TakeCopies(tablet);
-  picked_.clear();
-  for (const RowIndex::Slot slot : tablets_[tablet].slots()) {
-    if (slot.row != 0 && changes_.Claim(slot.row)) picked_.push_back(slot.row);
+  // Neither which slots are in use nor which rows are wanted can be predicted, so neither branches.
+  const std::span slots = tablets_[tablet].slots();
+  picked_.resize(slots.size());
+  size_t used = 0;
+  for (const RowIndex::Slot slot : slots) {
+    picked_[used] = slot.row;
+    used += slot.row != 0 ? 1 : 0;
   }
-  slice.records.reserve(slice.records.size() + picked_.size() * record_bytes());
-  for (size_t i = 0; i < picked_.size(); ++i) {
-    if (i + kAhead < picked_.size()) simd::Prefetch(store_[picked_[i + kAhead]], record_bytes());
-    slice.records.append(store_[picked_[i]], record_bytes());
+  const std::span rows = changes_.Claim(std::span(picked_).first(used));
+  const size_t bytes = record_bytes();
+  const RowStore::View records = store_.view();
+  slice.records.resize(slice.records.size() + rows.size() * bytes);
+  char* out = slice.records.data() + slice.records.size() - rows.size() * bytes;
+  constexpr size_t kRowsAhead = 2 * kAhead;
+  for (size_t i = 0; i < rows.size(); ++i, out += bytes) {
+    if (i + kRowsAhead < rows.size()) simd::Prefetch(records[rows[i + kRowsAhead]], bytes);
+    std::memcpy(out, records[rows[i]], bytes);
   }
   return slice;
 }
