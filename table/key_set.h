@@ -22,41 +22,33 @@ class KeySet {
 
   // The key's number, which is the old size() if the key is new.
   uint32_t Add(uint64_t key) {
-    Number({&key, 1});
-    return static_cast<uint32_t>(key);
+    return Insert(key, Home(key, shift_), slots_.data(), slots_.size() - 1, keys_.data(), size_);
   }
 
   // Replaces each key with what Add gives for it.
-  void Number(std::span<uint64_t> keys) {
-    // Copies, so that the compiler knows that no store changes them.
-    uint32_t* const slots = slots_.data();
-    uint64_t* const known = keys_.data();
-    const size_t last_slot = slots_.size() - 1;
-    uint32_t size = size_;
-    const auto home = [shift = shift_](uint64_t key) {
-      return ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15) >> shift;
-    };
-    constexpr size_t kAhead = 8;
-    for (size_t i = 0; i < keys.size(); ++i) {
-      if (i + kAhead < keys.size()) __builtin_prefetch(slots + home(keys[i + kAhead]));
-      // Whether a key is new cannot be predicted, so only a collision branches: an empty slot
-      // points at known[0], which always matches.
-      const uint64_t key = known[0] = known[size + 1] = keys[i];
-      size_t at = home(key);
-      while (known[slots[at]] != key) at = (at + 1) & last_slot;
-      const uint32_t found = slots[at];
-      const uint32_t is_new = found == 0 ? 1 : 0;
-      size += is_new;
-      const uint32_t entry = slots[at] = found | (size & (0 - is_new));
-      keys[i] = entry - 1;
-    }
-    size_ = size;
-  }
+  void Number(std::span<uint64_t> keys);
 
   uint32_t size() const { return size_; }
   std::span<const uint64_t> keys() const { return {keys_.data() + 1, size_}; }
 
  private:
+  static size_t Home(uint64_t key, int shift) {
+    return ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15) >> shift;
+  }
+
+  // It takes copies of the members, so that a loop can keep them in registers.
+  static uint32_t Insert(uint64_t key, size_t at, uint32_t* slots, size_t last_slot,
+                         uint64_t* known, uint32_t& size) {
+    // Whether a key is new cannot be predicted, so only a collision branches: an empty slot points
+    // at known[0], which always matches.
+    known[0] = known[size + 1] = key;
+    while (known[slots[at]] != key) at = (at + 1) & last_slot;
+    const uint32_t found = slots[at];
+    const uint32_t is_new = found == 0 ? 1 : 0;
+    size += is_new;
+    return (slots[at] = found | (size & (0 - is_new))) - 1;
+  }
+
   std::vector<uint32_t> slots_;  // Positions in keys_.
   std::vector<uint64_t> keys_;
   int shift_ = 0;

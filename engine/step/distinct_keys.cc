@@ -105,7 +105,7 @@ void DistinctKeys::WriteKeys(int task, TableKeys& table) const {
   const Range own = BucketsOf(task);
   for (size_t bucket = own.begin; bucket < own.end; ++bucket) {
     const auto [keys, found_in] = KeysOf(bucket);
-    std::ranges::copy(keys, table.keys.data() + bucket_starts_[bucket]);
+    std::copy_n(keys.data(), keys.size(), table.keys.data() + bucket_starts_[bucket]);
     std::ranges::transform(found_in, table.features.data() + bucket_starts_[bucket],
                            [ids = feature_ids_.data()](uint32_t i) { return ids[i]; });
   }

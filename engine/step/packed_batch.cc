@@ -19,6 +19,12 @@ size_t SizeIn(BatchParts parts, Array array) {
   return size;
 }
 
+// In GCC 12, std::ranges::copy from a constant array is a slow loop, and no memmove.
+template <typename T>
+void CopyTo(const std::vector<T>& from, T* to) {
+  std::copy_n(from.data(), from.size(), to);
+}
+
 template <typename Member>
 auto OfFeature(size_t feature, Member member) {
   return [=](const Batch& part) -> const auto& { return part.sparse[feature].*member; };
@@ -88,7 +94,7 @@ void PackPart(BatchParts parts, size_t index, std::span<const std::span<const ui
   const Batch& part = *parts[index];
   const BatchParts earlier = parts.first(index);
   const auto copy = [&](auto array, auto to) {
-    std::ranges::copy(std::invoke(array, part), to.begin() + SizeIn(earlier, array));
+    CopyTo(std::invoke(array, part), to.data() + SizeIn(earlier, array));
   };
   copy(&Batch::origins, packed.origins);
   copy(&Batch::groups, packed.groups);
@@ -103,7 +109,7 @@ void PackPart(BatchParts parts, size_t index, std::span<const std::span<const ui
     copy(OfFeature(feature, &SparseValues::values), to.values);
     const size_t first_key = SizeIn(earlier, OfFeature(feature, &SparseValues::keys));
     if (const std::span position = positions[feature]; position.empty()) {
-      std::ranges::copy(from.keys, to.keys.begin() + first_key);
+      CopyTo(from.keys, to.keys.data() + first_key);
     } else {
       std::ranges::transform(from.keys, to.keys.begin() + first_key,
                              [position](uint64_t key) { return position[key]; });

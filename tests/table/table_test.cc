@@ -139,6 +139,26 @@ TEST(RowInit, IsNormalWithUnrelatedElements) {
   EXPECT_NEAR(neighbours / count, 0, 0.03);
 }
 
+TEST(KeySet, NumbersManyKeysAsItAddsEach) {
+  KeySet together;
+  KeySet alone;
+  Random random({2});
+  for (size_t count = 0; count < 600; ++count) {
+    together.Reset(count);
+    alone.Reset(count);
+    const uint64_t kinds = 1 + random.Below(2 * count + 1);
+    Keys keys(count);
+    for (uint64_t& key : keys) key = random.Below(kinds) << (count % 54);
+    Keys expected;
+    for (const uint64_t key : keys) expected.push_back(alone.Add(key));
+    const size_t cut = random.Below(count + 1);
+    together.Number(std::span(keys).first(cut));
+    together.Number(std::span(keys).subspan(cut));
+    ASSERT_EQ(keys, expected);
+    ASSERT_TRUE(std::ranges::equal(together.keys(), alone.keys()));
+  }
+}
+
 TEST(KeySet, NumbersKeysAsTheyFirstCome) {
   KeySet set;
   Random random({1});
