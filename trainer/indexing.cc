@@ -9,8 +9,8 @@ namespace oarlock {
 namespace {
 
 IndexAhead::Indexer IndexerFor(const TrainerEnv& env, const pb::Task& task,
-                               const SideTables& tables = {}) {
-  return [storage = env.storage, tables, cache_dir = env.index_cache_dir,
+                               const SideTables& tables = {}, ThreadPool* pool = nullptr) {
+  return [storage = env.storage, tables, pool, cache_dir = env.index_cache_dir,
           name = Cat(task.term().generation(), "-", task.id())](const pb::IndexTask& index,
                                                                 int number, StillWanted wanted) {
     return IndexFile(*storage, index.path(), index.data(),
@@ -20,7 +20,8 @@ IndexAhead::Indexer IndexerFor(const TrainerEnv& env, const pb::Task& task,
                       .file = index.file(),
                       .wanted = std::move(wanted),
                       .labels = index.is_for_evaluation() ? Labels::kEvaluated : Labels::kRequired,
-                      .side_tables = tables});
+                      .side_tables = tables,
+                      .pool = pool});
   };
 }
 
@@ -43,7 +44,9 @@ Status Index(const TrainerEnv& env, const pb::Task& task, const StillWanted& wan
   for (int i = 0; i < files.size(); ++i) {
     if (auto early = IndexedAhead(env, files[i], wanted)) indexes[i].emplace(*std::move(early));
   }
-  const IndexAhead::Indexer index = IndexerFor(env, task, tables);
+  // A loop of one task is a plain call, which leaves the pool free for that task.
+  const IndexAhead::Indexer index =
+      IndexerFor(env, task, tables, files.size() == 1 ? env.pool : nullptr);
   std::atomic<int> failed_file = files.size();
   env.pool->RunAtLowPriority(files.size(), [&](int i) {
     if (indexes[i] || i > failed_file) return;

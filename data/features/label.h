@@ -28,6 +28,9 @@ class LabelParser {
   // The numbers that a row has in a batch.
   size_t width() const { return width_; }
 
+  // Whether the cells 0 and 1 stand for those numbers.
+  bool takes_digits() const { return takes_digits_; }
+
   // The usual case, which needs no call. False if `cell` needs Parse.
   bool ParseDigit(std::string_view cell, float& label) const {
     if (!takes_digits_ || cell.size() != 1 || (cell[0] | 1) != '1') return false;

@@ -1,7 +1,6 @@
 #include "data/features/row_encoder.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -9,6 +8,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "base/simd.h"
+#include "data/features/counts.h"
 #include "data/features/piecewise.h"
 #include "data/formats/number_text.h"
 #include "proto/features.h"
@@ -25,21 +25,6 @@ std::string NoNumber(const std::string& column, std::string_view cell, Number::K
   return InColumn(column, Quote(cell),
                   has_other_mark ? " has another decimal mark than the job; see data.decimal"
                                  : " is not a finite number");
-}
-
-float Squash(double value) {
-  return value == 0 ? 0 : static_cast<float>(std::copysign(std::log1p(std::abs(value)), value));
-}
-
-// Most numbers in click logs are small counts.
-using SmallCounts = std::array<float, 4096>;
-const SmallCounts& SquashedCounts() {
-  static const SmallCounts table = [] {
-    SmallCounts values{};
-    for (size_t i = 0; i < values.size(); ++i) values[i] = Squash(static_cast<double>(i));
-    return values;
-  }();
-  return table;
 }
 
 // False unless the cell is a few digits, or empty.
@@ -142,6 +127,18 @@ RowEncoder::RowEncoder(const pb::DataConfig& data, const Layout& layout, const S
   if (data.has_group()) group_cell_ = layout.positions.back();
 }
 
+std::optional<PlainColumns> RowEncoder::plain_columns() const {
+  if (derived_ || label_cells_.size() != 1 || !labels_.takes_digits() || data_.has_weight() ||
+      data_.has_group() || !crosses_.empty() || words_ < sparse_.size() ||
+      !std::ranges::all_of(dense_, &Dense::simple)) {
+    return std::nullopt;
+  }
+  PlainColumns columns{.label_cell = label_cells_[0]};
+  for (const Dense& feature : dense_) columns.number_cells.push_back(feature.cell);
+  for (const Sparse& feature : sparse_) columns.words.push_back({feature.cell, feature.seed});
+  return columns;
+}
+
 void RowEncoder::GatherIds(IdSet* ids) {
   for (Sparse& feature : sparse_) {
     if (!KeepsIds(data_, *feature.column)) continue;
@@ -203,7 +200,6 @@ inline SparseValues& RowEncoder::Slot(int slot, Batch& batch) {
 
 OARLOCK_CLONED size_t RowEncoder::EncodeCounts(const CellSplitter& cells,
                                                std::vector<float>& numbers) const {
-  constexpr uint64_t kEachByte = 0x0101010101010101;
   const char* text = cells.text();
   const uint32_t* starts = cells.starts();
   const uint32_t bytes = starts[cells.size()] - 1;
@@ -214,18 +210,14 @@ OARLOCK_CLONED size_t RowEncoder::EncodeCounts(const CellSplitter& cells,
   float* const first = numbers.data() + before;
   float* out = first;
   for (const Dense& feature : dense_) {
-    // A count's length cannot be predicted, so all its digits are taken as one word.
     const uint32_t start = starts[feature.cell];
     const uint32_t size = starts[feature.cell + 1] - start - 1;
     if (!feature.simple || size >= sizeof(uint64_t)) break;
     const uint32_t from = std::min<uint32_t>(start, bytes - sizeof(uint64_t));
     uint64_t digits = 0;
     std::memcpy(&digits, text + from, sizeof(digits));
-    digits = (digits ^ '0' * kEachByte) >> (8 * (start - from) % 64) << (56 - 8 * size) << 8;
-    if (((digits | (digits + (0x80 - 10) * kEachByte)) & 0x80 * kEachByte) != 0) break;
-    digits = (digits * (10 << 8 | 1)) >> 8 & 0x00FF00FF00FF00FF;
-    digits = (digits * (100 << 16 | 1)) >> 16 & 0x0000FFFF0000FFFF;
-    const uint64_t count = (digits * (uint64_t{10000} << 32 | 1)) >> 32;
+    const uint64_t count = CountIn(digits >> (8 * (start - from) % 64), size);
+    if (count == kNoCount) break;
     *out++ = count < counts.size() ? counts[count] : Squash(static_cast<double>(count));
   }
   numbers.resize(before + (out - first));

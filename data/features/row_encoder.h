@@ -8,6 +8,7 @@
 #include "data/features/derived_cells.h"
 #include "data/features/key_encoder.h"
 #include "data/features/label.h"
+#include "data/features/plain_rows.h"
 #include "data/formats/cells.h"
 #include "data/formats/layout.h"
 
@@ -32,6 +33,9 @@ class RowEncoder {
   std::string Encode(const Cells& cells, Batch& batch);
   // Must follow each Encode, and any row that is bad before it gets there.
   void EndRow(RowOrigin origin, std::string reason, Batch& batch) const;
+
+  // None unless a PlainRowEncoder can follow the whole recipe, as it now is.
+  std::optional<PlainColumns> plain_columns() const;
 
   // The cell of the first label, if that is read and is binary.
   std::optional<size_t> class_cell() const;

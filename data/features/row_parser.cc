@@ -1,5 +1,8 @@
 #include "data/features/row_parser.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace oarlock {
 
 RowParser::RowParser(const pb::DataConfig& data, Layout layout, const SideTables& tables)
@@ -13,6 +16,28 @@ void RowParser::Append(const Record& record, int32_t file, Batch& batch) {
   const bool is_bad = !reason.empty();
   encoder_.EndRow({file, record.line}, std::move(reason), batch);
   if (is_bad) batch.bad_rows.back().is_positive = ClassOfBadRow(record.text);
+}
+
+void RowParser::Append(std::span<const Record> records, int32_t file, Batch& batch) {
+  if (!std::exchange(knows_plain_, true) && splitter_ != nullptr &&
+      layout_.dialect.delimiter.size() == 1) {
+    if (std::optional<PlainColumns> columns = encoder_.plain_columns())
+      plain_.emplace(*std::move(columns), layout_);
+  }
+  while (!records.empty()) {
+    if (plain_ && rows_to_rest_ == 0) {
+      constexpr size_t kLeastWorthwhileRows = 8;
+      constexpr size_t kMostRestRows = 1024;
+      const size_t taken = plain_->Append(records, file, batch);
+      records = records.subspan(taken);
+      if (taken >= kLeastWorthwhileRows) last_rest_rows_ = 0;
+      if (records.empty()) return;
+      rows_to_rest_ = last_rest_rows_ = std::min(2 * last_rest_rows_ + 1, kMostRestRows);
+    }
+    Append(records.front(), file, batch);
+    records = records.subspan(1);
+    if (rows_to_rest_ > 0) --rows_to_rest_;
+  }
 }
 
 std::string RowParser::Parse(std::string_view record, Batch& batch) {

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "data/batch.h"
@@ -19,6 +20,9 @@ class RowParser {
 
   // Adds the record to the batch's rows, or to its bad rows.
   void Append(const Record& record, int32_t file, Batch& batch);
+  // The same for each record in turn, and much faster for plain rows. kRecordPadding bytes after
+  // each record must be readable. The encoder must not be changed after the first call.
+  void Append(std::span<const Record> records, int32_t file, Batch& batch);
 
   const Layout& layout() const { return layout_; }
   RowEncoder& encoder() { return encoder_; }
@@ -33,6 +37,11 @@ class RowParser {
   std::unique_ptr<CellReader> reader_;
   CellSplitter* splitter_;  // The reader's short cut, if it has one.
   Cells cells_;
+  bool knows_plain_ = false;
+  std::optional<PlainRowEncoder> plain_;
+  // Trying `plain_` is wasted on a file that has few plain rows, so it rests after a miss.
+  size_t rows_to_rest_ = 0;
+  size_t last_rest_rows_ = 0;
 };
 
 }  // namespace oarlock

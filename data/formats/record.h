@@ -14,6 +14,9 @@ struct Record {
   int64_t line = 0;       // Of its start, from 1. In a binary format, the row's number.
 };
 
+// A reader that takes text a word at a time may look this many bytes past a record's end.
+inline constexpr size_t kRecordPadding = 8;
+
 // Walks the records of a file in bounded memory. Not thread-safe, and not to be read on after an
 // error.
 class RecordSource {

@@ -1,17 +1,11 @@
 #include "data/formats/records.h"
 
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#endif
-
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstring>
 #include <span>
 #include <utility>
 
-#include "base/simd.h"
+#include "data/formats/byte_split.h"
 #include "data/formats/escape_mark.h"
 
 namespace oarlock {
@@ -85,37 +79,6 @@ bool IsBlank(std::string_view line, const Dialect& dialect) {
 Status TooLong(const std::string& path, int64_t line) {
   return Mistake(path, ":", line, ": the line is longer than ", kMaxRecordBytes >> 20,
                  " MiB; is this a text file?");
-}
-
-// One bit for each of 64 bytes.
-struct Marks {
-  uint64_t delimiters = 0;
-  uint64_t others = 0;  // All below '0', and those that are above 'f' in lower case.
-};
-
-OARLOCK_INLINE Marks MarkBytes(const char* bytes, char delimiter) {
-  Marks marks;
-#if defined(__SSE2__)
-  // NOLINTBEGIN(portability-simd-intrinsics): the plain loop below serves other processors.
-#pragma GCC unroll 4
-  for (int i = 0; i < 64; i += 16) {
-    const __m128i v = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + i));
-    const auto bits = [&](__m128i mask) {
-      return static_cast<uint64_t>(_mm_movemask_epi8(mask)) << i;
-    };
-    marks.delimiters |= bits(_mm_cmpeq_epi8(v, _mm_set1_epi8(delimiter)));
-    const __m128i high = _mm_cmpgt_epi8(_mm_or_si128(v, _mm_set1_epi8(' ')), _mm_set1_epi8('f'));
-    marks.others |= bits(_mm_or_si128(high, _mm_cmplt_epi8(v, _mm_set1_epi8('0'))));
-  }
-  // NOLINTEND(portability-simd-intrinsics)
-#else
-  for (int i = 0; i < 64; ++i) {
-    marks.delimiters |= uint64_t{bytes[i] == delimiter} << i;
-    marks.others |= uint64_t{static_cast<signed char>(bytes[i]) < '0' || (bytes[i] | ' ') > 'f'}
-                    << i;
-  }
-#endif
-  return marks;
 }
 
 // Gives the cells of `text` with the escape undone, and moves `starts` to their new places.
@@ -219,38 +182,16 @@ StatusOr<std::optional<Record>> RecordScanner::Next() {
   }
 }
 
-OARLOCK_CLONED void CellSplitter::SplitAtByte(std::string_view record) {
-  const char delimiter = dialect_.delimiter.first();
-  size_t hexadecimal_from = 0;
-  uint32_t* next = starts_.data() + 1;
-  std::array<char, 64> padded;
-  if (record.size() < padded.size()) {
-    padded = {};
-    std::ranges::copy(record, padded.end() - record.size());
-  }
-  for (size_t at = 0; at < record.size(); at += 64) {
-    // The last block ends with the record, and the marks of the bytes before `at` are shifted out.
-    const size_t end = std::min(at + 64, record.size());
-    const size_t extra = at + 64 - end;
-    Marks marks = MarkBytes(end >= 64 ? record.data() + end - 64 : padded.data(), delimiter);
-    marks = {marks.delimiters >> extra, marks.others >> extra};
-    const uint64_t others = marks.others & ~marks.delimiters;
-    hexadecimal_from = others != 0 ? at + std::bit_width(others) : hexadecimal_from;
-    for (uint64_t bits = marks.delimiters; bits != 0; bits &= bits - 1) {
-      *next++ = static_cast<uint32_t>(at + std::countr_zero(bits) + 1);
-    }
-  }
-  *next = static_cast<uint32_t>(record.size() + 1);
-  count_ = next - starts_.data();
-  text_ = record.data();
-  hexadecimal_from_ = static_cast<uint32_t>(hexadecimal_from);
-}
-
 bool CellSplitter::Split(std::string_view record) {
-  if (starts_.size() < record.size() + 2) starts_.resize(record.size() + 2);
+  if (starts_.size() < RoomToSplit(record)) starts_.resize(RoomToSplit(record));
   const bool is_one_byte = dialect_.delimiter.size() == 1;
   had_escapes_ = spans_lines_ = false;
-  if (is_one_byte) SplitAtByte(record);
+  if (is_one_byte) {
+    const ByteSplit split = SplitAtByte(record, dialect_.delimiter.first(), starts_.data());
+    text_ = record.data();
+    count_ = split.cells;
+    hexadecimal_from_ = split.hexadecimal_from;
+  }
   // No quote or escape lies past this.
   const std::string_view marked = is_one_byte ? record.substr(0, hexadecimal_from_) : record;
   if (is_one_byte && marked.empty()) return true;

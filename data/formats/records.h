@@ -134,15 +134,13 @@ class CellSplitter {
   // starts()[i + 1].
   const char* text() const { return text_; }
   const uint32_t* starts() const { return starts_.data(); }
-  // From this offset in text() on, cells have only digits and the letters A to F, in either case,
-  // or a few signs that no other spelling of a value is made of.
+  // As in ByteSplit, but an offset in text().
   uint32_t hexadecimal_from() const { return hexadecimal_from_; }
   bool had_escapes() const { return had_escapes_; }
   // The record is one line, and has no escaped cell.
   bool is_ordinary() const { return !had_escapes_ && !spans_lines_; }
 
  private:
-  void SplitAtByte(std::string_view record);
   bool SplitByCopying(std::string_view record);
 
   Dialect dialect_;

@@ -14,7 +14,7 @@ constexpr size_t kMagicBytes = 64;
 
 class FileStream final : public ByteStream {
  public:
-  FileStream(std::unique_ptr<FileReader> file, std::shared_ptr<int64_t> offset)
+  FileStream(std::shared_ptr<FileReader> file, std::shared_ptr<int64_t> offset)
       : file_(std::move(file)), offset_(std::move(offset)) {}
 
   StatusOr<size_t> Read(std::span<char> buffer) override {
@@ -24,7 +24,7 @@ class FileStream final : public ByteStream {
   }
 
  private:
-  std::unique_ptr<FileReader> file_;
+  std::shared_ptr<FileReader> file_;
   std::shared_ptr<int64_t> offset_;
 };
 
@@ -48,14 +48,18 @@ StatusOr<bool> HasBareCrs(Input& input) {
 
 }  // namespace
 
+Input Input::From(std::shared_ptr<FileReader> file, int64_t offset) {
+  Input input;
+  const auto shared_offset = std::make_shared<int64_t>(offset);
+  input.file_offset_ = shared_offset;
+  input.stream_ = std::make_unique<FileStream>(std::move(file), shared_offset);
+  return input;
+}
+
 StatusOr<Input> Input::Open(Storage& storage, const std::string& path) {
   StatusOr<std::unique_ptr<FileReader>> file = storage.Open(path);
   if (!file.ok()) return UnreadableFile(file.status());
-  Input input;
-  const auto offset = std::make_shared<int64_t>();
-  input.file_offset_ = offset;
-  input.stream_ = std::make_unique<FileStream>(*std::move(file), offset);
-
+  Input input = From(*std::move(file), 0);
   OARLOCK_ASSIGN(std::string_view start, input.Peek(kMagicBytes));
   // A binary format's first bytes can look like those of gzip or UTF-16.
   if (FormatWithMagic(start) != nullptr) return input;

@@ -25,6 +25,8 @@ class Input final : public ByteStream {
   // Undoes gzip and zstd, and turns UTF-16 and bare CRs into UTF-8 and LFs. Each is known by the
   // content. A missing file is a Mistake.
   static StatusOr<Input> Open(Storage& storage, const std::string& path);
+  // The bytes of a file that is_direct, from `offset` on.
+  static Input From(std::shared_ptr<FileReader> file, int64_t offset);
 
   StatusOr<size_t> Read(std::span<char> buffer) override;
   // The next `bytes`, or all that are left. They last until the next call.

@@ -13,6 +13,7 @@
 #include "data/formats/spool.h"
 #include "data/formats/text_decoder.h"
 #include "data/order/holdout.h"
+#include "data/order/parallel_scan.h"
 #include "data/order/row_clock.h"
 #include "data/order/stored_layout.h"
 #include "proto/features.h"
@@ -64,6 +65,39 @@ void JoinPairs(std::vector<Run>& runs) {
   runs.resize((runs.size() + 1) / 2);
 }
 
+// Cuts a file's rows into runs of the size that its shards have, which grows with their number.
+class RunCutter {
+ public:
+  explicit RunCutter(const pb::DataConfig& data) : data_(data), shard_rows_(ShardRows(data, 0)) {}
+
+  int64_t rows() const { return rows_; }
+  bool IsAtRunEnd() const { return runs_.empty() || runs_.back().rows == shard_rows_; }
+
+  // Returns the row's run.
+  Run& Add(const ScannedRow& row) {
+    if (IsAtRunEnd()) {
+      if (ShardRows(data_, rows_ + 1) > shard_rows_) {
+        JoinPairs(runs_);
+        shard_rows_ *= 2;
+      }
+      runs_.push_back({.offset = row.offset, .line = row.line});
+    }
+    Run& run = runs_.back();
+    run.end = row.end;
+    run.checksum += RowChecksum(row.text_hash, rows_++);
+    ++run.rows;
+    return run;
+  }
+
+  std::vector<Run> Finish() { return std::move(runs_); }
+
+ private:
+  const pb::DataConfig& data_;
+  int64_t shard_rows_;
+  int64_t rows_ = 0;
+  std::vector<Run> runs_;
+};
+
 // Measures the numbers of the good rows that are trained on.
 class Measurer {
  public:
@@ -99,35 +133,41 @@ class Measurer {
 };
 
 // Their offsets are in the spool, if there is one.
-StatusOr<std::vector<Run>> Scan(RecordSource& source, TextDecoder& decoder,
+StatusOr<std::vector<Run>> Scan(Storage& storage, const std::string& path, TextDecoder& decoder,
                                 const pb::DataConfig& data, std::optional<SpoolWriter>& spool,
                                 std::optional<Measurer>& measurer, const StillWanted& wanted) {
-  std::vector<Run> runs;
-  int64_t shard_rows = ShardRows(data, 0);
+  const Layout layout = decoder.layout();
+  OARLOCK_ASSIGN(const auto source, layout.format->Open(storage, path, layout, /*first_row=*/0));
+  RunCutter runs(data);
   std::optional<RowClock> clock;
-  if (data.has_eval_from()) clock.emplace(data, decoder.layout());
-  for (int64_t row = 0;; ++row) {
-    OARLOCK_ASSIGN(std::optional<Record> && record, source.Next());
-    if (!record) return runs;
-    if (runs.empty() || runs.back().rows == shard_rows) {
-      OARLOCK_TRY(wanted());
-      if (ShardRows(data, row + 1) > shard_rows) {
-        JoinPairs(runs);
-        shard_rows *= 2;
-      }
-      runs.push_back(
-          {.offset = spool ? spool->offset() : source.record_offset(), .line = record->line});
-    }
+  if (data.has_eval_from()) clock.emplace(data, layout);
+  for (;;) {
+    OARLOCK_ASSIGN(std::optional<Record> && record, source->Next());
+    if (!record) return runs.Finish();
+    OARLOCK_TRY(runs.IsAtRunEnd() ? wanted() : OkStatus());
+    const int64_t row = runs.rows();
+    const int64_t offset = spool ? spool->offset() : source->record_offset();
     OARLOCK_TRY(spool ? spool->Append(*record) : OkStatus());
-    Run& run = runs.back();
-    run.end = spool ? spool->offset() : source.offset();
-    run.checksum += RowChecksum(*record, row);
-    ++run.rows;
+    Run& run = runs.Add(
+        {offset, spool ? spool->offset() : source->offset(), record->line, Hash64(record->text)});
     OARLOCK_TRY(decoder.Decode(*record));
     const bool is_latest = clock && clock->IsLatest(*record);
     run.latest_rows += is_latest ? 1 : 0;
     if (measurer) measurer->Add(*record, row, is_latest);
   }
+}
+
+// For a file whose rows need only be found.
+StatusOr<std::vector<Run>> ScanWithPool(Storage& storage, const std::string& path,
+                                        TextDecoder& decoder, const pb::DataConfig& data,
+                                        const IndexOptions& options) {
+  RunCutter runs(data);
+  const auto take = [&](std::span<const ScannedRow> rows) {
+    for (const ScannedRow& row : rows) runs.Add(row);
+    return options.wanted();
+  };
+  OARLOCK_TRY(ScanInParallel(storage, path, decoder, *options.pool, take));
+  return runs.Finish();
 }
 
 // `locator` has what all shards share.
@@ -205,10 +245,13 @@ StatusOr<pb::FileIndex> IndexFile(Storage& storage, const std::string& path,
     OARLOCK_ASSIGN(const uint64_t checksum, FileChecksum(storage, path, options.wanted));
     shared.mutable_spool()->set_source_checksum(checksum);
   }
-  OARLOCK_ASSIGN(const auto source, layout.format->Open(storage, path, layout, /*first_row=*/0));
   TextDecoder decoder(path, layout);
+  const bool uses_pool = options.pool != nullptr && options.pool->threads() > 1 &&
+                         layout.is_direct && layout.format->traits().is_text && !measurer &&
+                         !data.has_eval_from() && !storage.TraitsOf(path).is_slow;
   OARLOCK_ASSIGN(const std::vector<Run> runs,
-                 Scan(*source, decoder, data, spool, measurer, options.wanted));
+                 uses_pool ? ScanWithPool(storage, path, decoder, data, options)
+                           : Scan(storage, path, decoder, data, spool, measurer, options.wanted));
   const StatusOr<FileInfo> after = storage.Stat(path);
   OARLOCK_TRY(IsTransient(after.status()) ? after.status() : OkStatus());
   if (after.value_or(FileInfo()).bytes != info->bytes) {

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/random.h"
+#include "base/thread_pool.h"
 #include "data/features/side_table.h"
 #include "data/formats/layout.h"
 #include "proto/data.pb.h"
@@ -12,8 +13,9 @@
 namespace oarlock {
 
 // A shard's checksum is the sum of these, so that neighbouring shards can be joined.
+inline uint64_t RowChecksum(uint64_t text_hash, int64_t row) { return Mix64(text_hash + row); }
 inline uint64_t RowChecksum(const Record& record, int64_t row) {
-  return Mix64(Hash64(record.text) + row);
+  return RowChecksum(Hash64(record.text), row);
 }
 
 struct IndexOptions {
@@ -27,6 +29,8 @@ struct IndexOptions {
   StillWanted wanted = OkStatus;
   Labels labels = Labels::kRequired;
   SideTables side_tables;  // Only measuring needs them.
+  // If there is one, its threads share a large local text file, at low priority.
+  ThreadPool* pool = nullptr;
 };
 
 // It also measures the numbers of whatever `data` has not fitted yet, unless it lacks the side

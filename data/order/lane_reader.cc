@@ -52,12 +52,14 @@ Status LaneReader::Take(Lane& lane, int64_t from_row, int64_t to_row, Batch& bat
     lane.pieces.clear();
     lane.records.clear();
   }
-  for (int64_t row = from_row; row < to_row; ++row) {
+  for (int64_t row = from_row; row < to_row;) {
     if (row < lane.first_row || row >= lane.first_row + std::ssize(lane.records)) {
       OARLOCK_TRY(OpenPiece(lane, row));
     }
-    if (!lane.is_excluded)
-      lane.parser->Append(lane.records[row - lane.first_row], lane.file, batch);
+    const std::span<const Record> rest = std::span(lane.records).subspan(row - lane.first_row);
+    const int64_t rows = std::min<int64_t>(to_row - row, std::ssize(rest));
+    if (!lane.is_excluded) lane.parser->Append(rest.first(rows), lane.file, batch);
+    row += rows;
   }
   return OkStatus();
 }
@@ -73,6 +75,7 @@ StatusOr<const pb::Piece*> LaneReader::FindPiece(Lane& lane, int64_t row) {
   OARLOCK_ASSIGN(lane.pieces, deal_(lane.epoch, lane.id, row));
   if (lane.pieces.empty()) return Error(StatusCode::kInternal, "lane ", lane.id, " ran out early");
   lane.first_row = lane.dealt_row = row;
+  lane.pieces_read_ahead = 0;
   return lane.pieces.data();
 }
 
@@ -81,6 +84,20 @@ void LaneReader::Prefetch(Lane& lane, const pb::Piece& piece) {
   if (lane.remote_shards == nullptr)
     lane.remote_shards = std::make_shared<ShardPrefetcher>(storage_);
   lane.remote_shards->Start(piece);
+}
+
+void LaneReader::ReadAhead(Lane& lane, size_t next) {
+  // A disk that a save keeps busy can take many steps to answer.
+  constexpr int64_t kRowsAhead = 4096;
+  constexpr size_t kMostPiecesAhead = 8;
+  const size_t end = std::min(lane.pieces.size(), next + kMostPiecesAhead);
+  for (int64_t rows = 0; next < end && rows < kRowsAhead; ++next) {
+    const pb::Piece& piece = lane.pieces[next];
+    rows += piece.shard().rows();
+    if (next < lane.pieces_read_ahead || IsOfExcluded(piece.shard())) continue;
+    shards_.ReadAhead(piece.path(), piece.shard());
+    lane.pieces_read_ahead = next + 1;
+  }
 }
 
 Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
@@ -101,14 +118,13 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
         std::make_unique<RowParser>(options_.data, std::move(layout), options_.side_tables);
     if (options_.ids != nullptr) lane.parser->encoder().GatherIds(options_.ids);
   }
-  const ShardReader* shard = &shards_;
+  ShardReader* shard = &shards_;
   if (IsSlowShard(*storage_, piece.path(), piece.shard())) {
     Prefetch(lane, piece);
     OARLOCK_ASSIGN(shard, lane.remote_shards->Take());
   } else {
     OARLOCK_TRY(shards_.Read(piece.path(), piece.shard(), lane.parser->layout()));
   }
-  // The rows are put in order while they are in the cache, so that steps read memory in sequence.
   OrderRows(options_.train, position_.epoch(), piece, order_, options_.filter,
             [&](int32_t row) { return lane.clock->IsLatest(shard->records()[row]); });
   if (std::ssize(order_) != options_.filter.Count(piece.file(), piece.shard())) {
@@ -116,19 +132,12 @@ Status LaneReader::OpenPiece(Lane& lane, int64_t row) {
                    " no longer read as they did when it was indexed; ",
                    "do all hosts know data.time_zone alike?");
   }
-  if (lane.text.size() < shard->bytes()) {
-    // Shards differ a little in size, and a string that grows by itself would double.
-    lane.text = std::string(shard->bytes() + shard->bytes() / 16, '\0');
-  }
-
-  char* out = lane.text.data();
-  for (int32_t i = piece.begin(); i < piece.end(); ++i) {
-    const auto [text, line] = shard->records()[order_[i]];
-    lane.records.push_back({{out, text.size()}, line});
-    out += text.copy(out, text.size());
-  }
+  for (int32_t i = piece.begin(); i < piece.end(); ++i)
+    lane.records.push_back(shard->records()[order_[i]]);
+  shard->SwapText(lane.text);
   const size_t next = std::distance(std::as_const(lane.pieces).data(), found) + 1;
   if (next < lane.pieces.size()) Prefetch(lane, lane.pieces[next]);
+  ReadAhead(lane, next);
   return OkStatus();
 }
 

@@ -53,12 +53,13 @@ class LaneReader {
     // The last deal, which starts at the lane's row `dealt_row`.
     std::vector<pb::Piece> pieces;
     int64_t dealt_row = 0;
+    size_t pieces_read_ahead = 0;  // The end of those that were asked for.
     int32_t file = -1;
     std::unique_ptr<RowParser> parser;
     std::unique_ptr<RowClock> clock;  // If the filter is by time.
     std::shared_ptr<ShardPrefetcher> remote_shards;
     // The current piece's rows, in the epoch's order, from the lane's row `first_row` on.
-    std::string text;
+    std::vector<char> text;  // Of its whole shard.
     std::vector<Record> records;
     int64_t first_row = 0;
     bool is_excluded = false;  // The records are then empty.
@@ -68,6 +69,8 @@ class LaneReader {
   StatusOr<const pb::Piece*> FindPiece(Lane& lane, int64_t row);
   Status OpenPiece(Lane& lane, int64_t row);
   void Prefetch(Lane& lane, const pb::Piece& piece);
+  // Of the local shards from piece `next` on.
+  void ReadAhead(Lane& lane, size_t next);
 
   Options options_;
   Storage* storage_;

@@ -14,7 +14,7 @@ class ShardPrefetcher {
   explicit ShardPrefetcher(Storage* storage) : reader_(storage) {}
 
   // Waits for the shard that was last started. Its records are valid until the next Start.
-  StatusOr<const ShardReader*> Take() {
+  StatusOr<ShardReader*> Take() {
     OARLOCK_TRY(read_.get());
     return &reader_;
   }

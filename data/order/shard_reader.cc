@@ -1,5 +1,7 @@
 #include "data/order/shard_reader.h"
 
+#include <algorithm>
+
 #include "base/any_storage.h"
 #include "data/formats/format.h"
 #include "data/formats/spool.h"
@@ -41,19 +43,41 @@ Status ShardReader::CheckUnchanged(const std::string& path, const pb::TextLocato
   return OkStatus();
 }
 
+// What the text holds is lost.
+void ShardReader::MakeRoom(size_t bytes) {
+  // Shards differ a little in size, and a vector that grows by itself would double.
+  if (text_.size() < bytes + kRecordPadding)
+    text_ = std::vector<char>(bytes + bytes / 16 + kRecordPadding);
+}
+
 void ShardReader::Decode(const Layout& layout) {
-  decoded_.clear();
   if (layout.encoding != Encoding::kLatin1) return;
-  // The records point into it, so it must not move.
-  decoded_.reserve(kMostUtf8PerLatin1 * text_.size());
-  for (Record& record : records_) {
-    const size_t start = decoded_.size();
+  decoded_.clear();
+  std::vector<size_t> ends;
+  ends.reserve(records_.size());
+  for (const Record& record : records_) {
     if (record.line < layout.encoding_line || IsAscii(record.text)) {
       decoded_ += record.text;
     } else {
       AppendLatin1(record.text, decoded_);
     }
-    record.text = std::string_view(decoded_).substr(start);
+    ends.push_back(decoded_.size());
+  }
+  MakeRoom(decoded_.size());
+  std::ranges::copy(decoded_, text_.begin());
+  for (size_t i = 0, start = 0; i < records_.size(); start = ends[i++])
+    records_[i].text = {text_.data() + start, ends[i] - start};
+}
+
+void ShardReader::ReadAhead(const std::string& path, const pb::Shard& shard) {
+  pb::TextLocator locator;
+  if (!locator.ParseFromString(shard.locator())) return;
+  const std::string& holder = locator.has_spool() ? locator.spool().path() : path;
+  if (storage_->TraitsOf(holder).is_slow) return;
+  if (holder == open_path_) {
+    file_->ReadAhead(locator.offset(), locator.bytes());
+  } else if (const StatusOr<std::unique_ptr<FileReader>> file = storage_->Open(holder); file.ok()) {
+    (*file)->ReadAhead(locator.offset(), locator.bytes());
   }
 }
 
@@ -73,8 +97,9 @@ Status ShardReader::Read(const std::string& path, const pb::Shard& shard, const 
     file_ = *std::move(file);
     open_path_ = holder;
   }
-  text_.resize(locator.bytes());
-  OARLOCK_ASSIGN(const size_t count, file_->ReadAt(locator.offset(), text_));
+  MakeRoom(locator.bytes());
+  OARLOCK_ASSIGN(const size_t count,
+                 file_->ReadAt(locator.offset(), std::span(text_).first(locator.bytes())));
   std::string_view bytes(text_.data(), count);
   if (locator.has_spool()) {
     while (const std::optional<Record> record = TakeSpooled(bytes)) records_.push_back(*record);

@@ -114,7 +114,7 @@ StatusOr<ReadRows> IndexAndReadRows(Storage& storage, const std::string& path,
     if (shard.first_row() != std::ssize(rows)) return absl::InternalError("shards leave a gap");
     OARLOCK_TRY(reader.Read(path, shard, layout));
     batch.Clear(data.sparse_size());
-    for (const Record& record : reader.records()) parser.Append(record, 0, batch);
+    parser.Append(reader.records(), 0, batch);
     OARLOCK_TRY(AppendRows(batch, data, rows));
   }
   if (index.file().rows() != std::ssize(rows)) return absl::InternalError("the row count is wrong");
