@@ -27,21 +27,23 @@ void BinaryMetrics::Add(float prediction, bool is_positive, float weight) {
 }
 
 void BinaryMetrics::Count(uint32_t bits, const Counts& counts) {
-  Counts& bin = bins_[bits >> dropped_bits_];
-  bin.negatives.Merge(counts.negatives);
-  bin.positives.Merge(counts.positives);
+  AddToBin(bits >> dropped_bits_, counts);
   weight_.Merge(counts.negatives);
   weight_.Merge(counts.positives);
   while (bins_.size() > most_bins_) Coarsen();
 }
 
+void BinaryMetrics::AddToBin(uint32_t bin, const Counts& counts) {
+  const auto [entry, is_new] = bins_.try_emplace(bin, counts_.size());
+  Counts& sums = is_new ? counts_.emplace_back() : counts_[entry->second];
+  sums.negatives.Merge(counts.negatives);
+  sums.positives.Merge(counts.positives);
+}
+
 void BinaryMetrics::Coarsen() {
   ++dropped_bits_;
-  for (const auto& [bits, counts] : std::exchange(bins_, {})) {
-    Counts& bin = bins_[bits >> 1];
-    bin.negatives.Merge(counts.negatives);
-    bin.positives.Merge(counts.positives);
-  }
+  const std::deque<Counts> finer = std::exchange(counts_, {});
+  for (const auto& [bits, place] : std::exchange(bins_, {})) AddToBin(bits >> 1, finer[place]);
 }
 
 Status BinaryMetrics::Merge(const pb::BinaryMetricsState& other) {
@@ -60,8 +62,8 @@ Status BinaryMetrics::Merge(const pb::BinaryMetricsState& other) {
   return OkStatus();
 }
 
-std::vector<std::pair<uint32_t, BinaryMetrics::Counts>> BinaryMetrics::RisingBins() const {
-  std::vector<std::pair<uint32_t, Counts>> sorted(bins_.begin(), bins_.end());
+std::vector<std::pair<uint32_t, uint32_t>> BinaryMetrics::RisingBins() const {
+  std::vector<std::pair<uint32_t, uint32_t>> sorted(bins_.begin(), bins_.end());
   // A negative float has its top bit set, and is the lower the higher its other bits are.
   std::ranges::sort(sorted, {}, [&](const auto& bin) {
     const auto bits = std::bit_cast<int32_t>(bin.first << dropped_bits_);
@@ -74,7 +76,8 @@ pb::BinaryMetricsState BinaryMetrics::State() const {
   pb::BinaryMetricsState state;
   state.set_dropped_bits(dropped_bits_);
   *state.mutable_loss_sum() = loss_sum_.State();
-  for (const auto& [bits, counts] : RisingBins()) {
+  for (const auto& [bits, place] : RisingBins()) {
+    const Counts& counts = counts_[place];
     state.add_bins(bits);
     *state.add_negatives() = counts.negatives.State();
     *state.add_positives() = counts.positives.State();
@@ -86,7 +89,8 @@ std::optional<double> BinaryMetrics::Auc() const {
   double negatives = 0;
   double positives = 0;
   double ordered_pairs = 0;
-  for (const auto& [bits, counts] : RisingBins()) {
+  for (const auto& [bits, place] : RisingBins()) {
+    const Counts& counts = counts_[place];
     const double bin_negatives = counts.negatives.value();
     const double bin_positives = counts.positives.value();
     ordered_pairs += bin_positives * (negatives + bin_negatives / 2);

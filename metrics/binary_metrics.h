@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <span>
 #include <utility>
@@ -55,12 +56,16 @@ class BinaryMetrics {
   };
 
   void Count(uint32_t bits, const Counts& counts);
+  void AddToBin(uint32_t bin, const Counts& counts);
   void Coarsen();
-  std::vector<std::pair<uint32_t, Counts>> RisingBins() const;
+  // The entries of `bins_`.
+  std::vector<std::pair<uint32_t, uint32_t>> RisingBins() const;
 
   size_t most_bins_;
   int dropped_bits_ = 0;
-  absl::flat_hash_map<uint32_t, Counts> bins_;
+  // Counts are large, so they lie apart, where neither growing nor sorting moves them.
+  absl::flat_hash_map<uint32_t, uint32_t> bins_;  // Places in `counts_`.
+  std::deque<Counts> counts_;
   ExactSum weight_;
   ExactSum loss_sum_;
 };
