@@ -9,7 +9,7 @@ from runs import Interleaving, Run
 from workload import ENDLESS_EPOCHS, Workload, as_run, spread
 
 TRAINING_SECONDS, NEVER_SECONDS = 60, 1e6
-MOST_COST, MOST_PAUSE_SECONDS = 0.1, 0.05
+MOST_COST, MOST_PAUSE_SECONDS = 0.05, 0.05
 # A job that fell behind its interval would look cheap. The last save may still be under way.
 LEAST_SHARE_SAVED = 0.8
 

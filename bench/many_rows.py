@@ -20,9 +20,13 @@ MOST_BYTES_BESIDE, MOST_BYTES, MOST_STALL_SECONDS = 32, 8 * GIB, 0.1
 RESUMED_STEPS = 50
 
 
+def lines_for(workload: Workload, keys: float) -> int:
+    return math.ceil(keys * workload.scale / FIELDS)
+
+
 def distinct_keys_job(workload: Workload, keys: float) -> Json:
     rows: Path = workload.folder / "distinct.tsv"
-    write_distinct_keys(rows, math.ceil(keys * workload.scale / FIELDS))
+    write_distinct_keys(rows, lines_for(workload, keys))
     return {
         "data": {"train": [str(rows)], "format": "criteo"},
         "model": deepfm("sparse-heavy"),
@@ -54,24 +58,32 @@ def measure_row(workload: Workload, rounds: int) -> list[bool]:
 
 
 def measure_hundred_million(workload: Workload, rounds: int) -> list[bool]:
-    """The job saves at its end, so its longest step is one of growth alone.
+    """The first epoch makes the rows. The second changes each of them, while all are being saved.
 
-    It then goes on twice: on 3 pservers, and on 4. Both must give one model.
+    The job then goes on twice: on 3 pservers, and on 4. Both must give one model.
     """
     job = distinct_keys_job(workload, 1e8)
     job |= {"tables": {"precision": "fp16"}, "optimizer": {"sparse": {"type": "rowwise_adagrad"}}}
-    job["checkpoint"] = {"every_seconds": 3600}
+    epoch_steps = math.ceil(lines_for(workload, 1e8) / BATCH)
+    job["train"]["epochs"] = 2
+    job["checkpoint"] = {"every_steps": epoch_steps, "every_seconds": 3600}
     first, second = workload.folder / "job", workload.folder / "copy"
 
     def run(folder: Path, pservers: int, train: Json) -> Residence:
         settings = {**job, "train": {**job["train"], **train}}
         with launch(workload.program, folder, settings, 1, pservers, resume=bool(train)) as live:
-            return watch(live, processes=2 + pservers, pause_seconds=5)
+            found = watch(live, processes=2 + pservers, pause_seconds=2 * workload.scale)
+            if not train and not any(
+                now.checkpoint_step == epoch_steps and now.step < 2 * epoch_steps
+                for now in live.history
+            ):
+                raise live.failure("no steps were seen after the save, so none may have met it")
+            return found
 
     met = []
     for _ in range(rounds):
         grown = run(first, 4, {})
-        more = {"epochs": 2, "max_steps": grown.summary["steps"] + RESUMED_STEPS}
+        more = {"epochs": 3, "max_steps": grown.summary["steps"] + RESUMED_STEPS}
         subprocess.run(["cp", "-al", first, second], check=True)
         on_three, on_four = run(first, 3, more), run(second, 4, more)
         shutil.rmtree(second)
@@ -83,8 +95,8 @@ def measure_hundred_million(workload: Workload, rounds: int) -> list[bool]:
         met.append(verdict(same, f"{RESUMED_STEPS} more steps on 3 and on 4 give one digest"))
         stall = grown.summary["checkpoints"]["longest_step_seconds"]
         text = (
-            f"the longest step took {1000 * stall:.0f} ms, at"
-            f" {FIELDS * grown.summary['samples_per_second']:,.0f} new rows a second; target 100"
+            f"the longest step took {1000 * stall:.0f} ms, while the table grew or was saved, at"
+            f" {FIELDS * grown.summary['samples_per_second']:,.0f} keys a second; target 100"
         )
         met.append(verdict(stall <= MOST_STALL_SECONDS, text))
     return met
