@@ -26,8 +26,11 @@ OARLOCK_CLONED_FOR_WORDS void KeySet::Number(std::span<uint64_t> keys) {
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; ++i) found[i] = known[numbers[i] = slots[homes[i]]];
     uint64_t missed = 0;
-    for (uint64_t i = 0; i < count; ++i)
-      missed |= (((found[i] != group[i]) | (numbers[i] == 0)) != 0 ? uint64_t{1} : 0) << i;
+    for (uint64_t i = 0; i < count; ++i) {
+      const uint64_t differs = found[i] != group[i] ? 1 : 0;
+      const uint64_t is_empty = numbers[i] == 0 ? 1 : 0;
+      missed |= (differs | is_empty) << i;
+    }
     for (; missed != 0; missed &= missed - 1) {
       const int i = std::countr_zero(missed);
       numbers[i] = Insert(group[i], homes[i], slots, last_slot, known, size) + 1;

@@ -89,8 +89,8 @@ std::string RandomLine(uint64_t odd_every, Random& random) {
                                                "2",
                                                "1:",
                                                MarkedCell("a\tb")};
-  const auto cell = [&](std::string usual) {
-    return random.Below(odd_every) == 0 ? odd[random.Below(odd.size())] : std::move(usual);
+  const auto cell = [&](const std::string& usual) {
+    return random.Below(odd_every) == 0 ? odd[random.Below(odd.size())] : usual;
   };
   const auto count = [&] { return cell(TextOf("0123456789", random.Below(10), random)); };
   const auto id = [&] { return cell(TextOf("0123456789abcdefAF", random.Below(13), random)); };
