@@ -1,8 +1,8 @@
 // Vector code for short rows of floats, whose length is known only at run time.
 //
-// A function marked OARLOCK_CLONED is compiled for plain x86-64 and for AVX2, and the loader picks
-// one. The helpers are inlined into it. The build forbids fused multiply-adds, so all clones round
-// alike.
+// A function marked OARLOCK_CLONED is compiled for plain x86-64, for AVX2 and for AVX-512, and the
+// loader picks one. The helpers are inlined into it. The build forbids the compiler to fuse
+// multiplications with additions, so all clones round alike.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +10,7 @@
 #include <cstring>
 
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define OARLOCK_CLONED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#define OARLOCK_CLONED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
 #define OARLOCK_CLONED
 #endif
@@ -18,19 +18,18 @@
 
 namespace oarlock::simd {
 
-constexpr size_t kLanes = 8;
-// In a using declaration, Clang would drop the alignment.
-typedef float Floats __attribute__((vector_size(kLanes * sizeof(float)), aligned(4), may_alias));
-
-OARLOCK_INLINE Floats& At(float* values) { return *reinterpret_cast<Floats*>(values); }
-OARLOCK_INLINE const Floats& At(const float* values) {
-  return *reinterpret_cast<const Floats*>(values);
-}
+// The compiler makes this of as many registers as it takes. In a using declaration, Clang would
+// drop the alignment.
+typedef float Sixteen __attribute__((vector_size(16 * sizeof(float)), aligned(4), may_alias));
+typedef float Four __attribute__((vector_size(4 * sizeof(float)), aligned(4), may_alias));
 
 // to = from * scale. With a scale of 1 this is a copy that, unlike memcpy, stays inline.
 OARLOCK_INLINE void Scale(float* to, const float* from, float scale, size_t count) {
   size_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) At(to + i) = At(from + i) * scale;
+  for (; i + 16 <= count; i += 16)
+    *reinterpret_cast<Sixteen*>(to + i) = *reinterpret_cast<const Sixteen*>(from + i) * scale;
+  for (; i + 4 <= count; i += 4)
+    *reinterpret_cast<Four*>(to + i) = *reinterpret_cast<const Four*>(from + i) * scale;
   for (; i < count; ++i) {
     to[i] = from[i] * scale;
     asm("");  // Keeps the compiler from building vector code for a tail this short.
@@ -40,7 +39,10 @@ OARLOCK_INLINE void Scale(float* to, const float* from, float scale, size_t coun
 // to += from.
 OARLOCK_INLINE void Add(float* to, const float* from, size_t count) {
   size_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) At(to + i) += At(from + i);
+  for (; i + 16 <= count; i += 16)
+    *reinterpret_cast<Sixteen*>(to + i) += *reinterpret_cast<const Sixteen*>(from + i);
+  for (; i + 4 <= count; i += 4)
+    *reinterpret_cast<Four*>(to + i) += *reinterpret_cast<const Four*>(from + i);
   for (; i < count; ++i) {
     to[i] += from[i];
     asm("");

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run one of compare.py's peers, in its fastest setting, and print its result as a line of JSON."""
+"""Run a peer of compare.py or models.py, in its fastest setting, and print its result as JSON."""
 
 import argparse
 import json
@@ -7,12 +7,12 @@ import math
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from peers import harness
-from peers.workload import HIDDEN, TRAIN_BATCHES, WARM_UP_BATCHES
+from peers.workload import HIDDEN, TRAIN_BATCHES, TWINNED, WARM_UP_BATCHES
 from runs import Run
 
 WORK = Path(__file__).resolve().parents[1] / "build/bench"
@@ -26,12 +26,18 @@ class Peer:
     processes: int = 1
     # Libraries read these as they load, so the module could not set them in time.
     variables: Mapping[str, str] = field(default_factory=dict)
+    models: Sequence[str] = tuple(HIDDEN)  # The first is the default.
 
 
 def torch_peer(title: str, module: str, processes: int) -> Peer:
     threads = max(1, len(os.sched_getaffinity(0)) // processes)
     variables = {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
     return Peer(title, "torch", module, processes, variables)
+
+
+def twin_peer(title: str, variables: Mapping[str, str]) -> Peer:
+    threads = {"OMP_NUM_THREADS": str(len(os.sched_getaffinity(0)))}
+    return Peer(title, "torch", "bench_twins", 1, {**threads, **variables}, TWINNED)
 
 
 def tensorflow_peer(title: str, processes: int) -> Peer:
@@ -64,19 +70,28 @@ PEERS = {
     "torchrec": torch_peer("TorchRec", "bench_torchrec", 1),
     "torchrec-sharded": torch_peer("TorchRec, sharded", "bench_torchrec", 2),
     "paddle-ps": paddle_peer("Paddle parameter servers", 4),
-    "vw": Peer("Vowpal Wabbit", "vw", "bench_vw"),
+    "vw": Peer("Vowpal Wabbit", "vw", "bench_vw", models=["lr"]),
     "products": Peer(
-        "the matrix products alone", "numpy", "bench_products", 1, {"OPENBLAS_NUM_THREADS": "1"}
+        "the matrix products alone",
+        "numpy",
+        "bench_products",
+        1,
+        {"OPENBLAS_NUM_THREADS": "1"},
+        [*HIDDEN, "dcn_v2", "mmoe"],
     ),
+    "twin": twin_peer("PyTorch", {}),
+    "twin-compiled": twin_peer("PyTorch, compiled", {"COMPILE": "1"}),
 }
 
 
-def ensure_log(work: Path) -> None:
+def ensure_log(work: Path, histories: bool = False) -> None:
     """Writes train.tsv, test.tsv and the peers' batches, unless an earlier call wrote them all."""
     complete = work / "peers/complete"
     if not all(path.exists() for path in (complete, work / "train.tsv", work / "test.tsv")):
         subprocess.run([*harness.command("numpy", "make_log"), str(work)], check=True)
         complete.touch()
+    if histories and not (work / "peers/histories.npy").exists():
+        subprocess.run([*harness.command("numpy", "make_history"), str(work)], check=True)
 
 
 def run_peer(name: str, model: str, work: Path) -> Run:
@@ -94,7 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=PEERS)
     parser.add_argument(
-        "--model", choices=[*HIDDEN, "lr"], help="default: lr for vw, and otherwise sparse-heavy"
+        "--model", choices=[*HIDDEN, "lr", *TWINNED], help="default: the first that the peer trains"
     )
     parser.add_argument("--work", type=Path, default=WORK)
     parser.add_argument(
@@ -106,13 +121,13 @@ def main() -> None:
         help="train on fewer, to try a peer out",
     )
     args = parser.parse_args()
-    model = args.model or ("lr" if args.peer == "vw" else "sparse-heavy")
-    if (model == "lr") != (args.peer == "vw"):
-        parser.error(f"{args.peer} does not train {model}")
     peer = PEERS[args.peer]
+    model = args.model or peer.models[0]
+    if model not in peer.models:
+        parser.error(f"{args.peer} does not train {model}")
     job = harness.Job(args.peer, model, args.batches, peer.processes, args.work.resolve())
     try:
-        ensure_log(job.work)
+        ensure_log(job.work, histories=model == "din")
         print(harness.launch(job, harness.command(peer.environment, peer.module), peer.variables))
     except harness.PeerError as error:
         sys.exit(str(error))

@@ -39,6 +39,11 @@ bool Graph::IsTemporary(const std::string& name) const {
   return var != nullptr && !var->persistable() && !var->stop_gradient();
 }
 
+bool Graph::IsStored(const std::string& name) const {
+  const pb::VarDesc* var = Var(name);
+  return var != nullptr && var->persistable() && !writers_.contains(name);
+}
+
 Graph::Node Graph::PrivateWriter(const std::string& name, std::string_view type) const {
   Node writer = Only(writers_, name);
   const bool is_private = IsTemporary(name) && Only(readers_, name) != nullptr;
@@ -76,6 +81,8 @@ pb::BlockDesc Graph::Rewritten() const {
   block.clear_ops();
   block.mutable_vars()->Add(new_vars_.begin(), new_vars_.end());
   for (const pb::OpDesc& op : block_.ops()) {
+    if (const auto inserted = insertions_.find(&op); inserted != insertions_.end())
+      block.mutable_ops()->Add(inserted->second.begin(), inserted->second.end());
     if (const auto fused = replacements_.find(&op); fused != replacements_.end()) {
       *block.add_ops() = fused->second;
     } else if (!dropped_.contains(&op)) {

@@ -21,6 +21,8 @@ class Graph {
 
   // Nothing outside the block sees it, and gradients flow through it.
   bool IsTemporary(const std::string& name) const;
+  // A stored variable that no op of the block writes, so any op may read it.
+  bool IsStored(const std::string& name) const;
   // The op of `type` that makes `name` for one reader alone; null if there is none. Such an op can
   // be folded into its reader.
   Node PrivateWriter(const std::string& name, std::string_view type) const;
@@ -37,6 +39,11 @@ class Graph {
   // Puts `fused` where the last of `nodes` stands, and drops them all. Returns false, and changes
   // nothing, if one of them is taken, or another op needs one of their results before that place.
   bool Replace(const std::vector<Node>& nodes, pb::OpDesc fused);
+
+  // These two check nothing. The caller sees to it that every value is still written before it is
+  // read, and that `node` is not taken.
+  void InsertBefore(Node node, pb::OpDesc op) { insertions_[node].push_back(std::move(op)); }
+  void Drop(Node node) { dropped_.insert(node); }
 
   // For a variable that a replacement writes.
   void Declare(const std::string& name, const Shape& shape) {
@@ -58,6 +65,7 @@ class Graph {
   std::set<Node> pinned_;
   std::set<Node> dropped_;
   std::map<Node, pb::OpDesc> replacements_;
+  std::map<Node, std::vector<pb::OpDesc>> insertions_;
 };
 
 }  // namespace oarlock

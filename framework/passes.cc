@@ -116,15 +116,48 @@ void TryDense(Graph& graph, Node add) {
                               {{"relu", relu != nullptr}}));
 }
 
-// `dense` without its input number `index`, whose product now comes as `base`.
-pb::OpDesc WithBase(Node dense, ptrdiff_t index, const std::string& base) {
-  Slots inputs = {{"Bias", Arguments(*dense, "Bias")}, {"Base", {base}}};
+// A product of some variable and stored weights, on its own or as a part of a fused_dense.
+struct Projection {
+  Node op;
+  ptrdiff_t index;  // Among the op's X.
+  std::string weights;
+};
+
+std::optional<Projection> MatchProjection(const Graph& graph, Node op, const std::string& input) {
+  const bool is_dense = op->type() == "fused_dense" && Arguments(*op, "Base").empty();
+  const bool is_matmul =
+      op->type() == "matmul_v2" && !AttrOr(*op, "trans_x", false) && !AttrOr(*op, "trans_y", false);
+  if ((!is_dense && !is_matmul) || graph.IsTaken(op)) return {};
+  const Names inputs = Arguments(*op, "X");
+  const ptrdiff_t index = std::ranges::find(inputs, input) - inputs.begin();
+  if (index == std::ssize(inputs) || std::ranges::count(InputNames(*op), input) != 1) return {};
+  const std::string weights = Arguments(*op, is_dense ? "W" : "Y")[index];
+  // Computed weights might not be ready where the fused op stands.
+  if (!graph.IsStored(weights)) return {};
+  return Projection{op, index, weights};
+}
+
+// The variable that a fused op must write the product to. `wish` is for one that has no name yet.
+std::string ResultOf(const Projection& projection, const std::string& wish) {
+  return projection.op->type() == "matmul_v2" ? Argument(projection.op, "Out") : wish;
+}
+
+// Takes the product out of the block, as an earlier op now writes it to `result`.
+void TakeOut(Graph& graph, const Projection& projection, const std::string& result) {
+  Node op = projection.op;
+  if (op->type() == "matmul_v2") return graph.Drop(op);
+  Slots inputs = {{"Bias", Arguments(*op, "Bias")}, {"Base", {result}}};
   for (const char* slot : {"X", "W"}) {
-    Names& names = inputs[slot] = Arguments(*dense, slot);
-    names.erase(names.begin() + index);
+    Names& names = inputs[slot] = Arguments(*op, slot);
+    names.erase(names.begin() + projection.index);
   }
-  return MakeOp("fused_dense", inputs, {{"Out", OutputNames(*dense)}},
-                {{"relu", AttrOr(*dense, "relu", false)}});
+  OARLOCK_CHECK(graph.Replace({op}, MakeOp("fused_dense", inputs, {{"Out", OutputNames(*op)}},
+                                           {{"relu", AttrOr(*op, "relu", false)}})));
+  graph.Declare(result, {kUnknown, graph.ShapeOf(projection.weights)[1]});
+}
+
+Attrs PoolTypeOf(Node pool) {
+  return {{"pooltype", AttrOr<std::string>(*pool, "pooltype", "AVERAGE")}};
 }
 
 void TryFields(Graph& graph, Node pool) {
@@ -136,34 +169,80 @@ void TryFields(Graph& graph, Node pool) {
   Node sum = graph.OnlyReader(outputs[1], "reduce_sum");
   if (readers.size() != 2 || sum == nullptr || !graph.IsTemporary(vectors)) return;
   Node pairwise = readers[0];
-  Node dense = readers[1];
+  const std::optional<Projection> projection = MatchProjection(graph, readers[1], vectors);
   if (pairwise->type() != "fm_pairwise" || AttrOr(*pairwise, "fields", 1) != std::ssize(ids) ||
       AttrOr(*sum, "dim", std::vector<int32_t>()) != std::vector{1} ||
-      !AttrOr(*sum, "keep_dim", false) || AttrOr(*sum, "reduce_all", false) ||
-      dense->type() != "fused_dense" || graph.IsTaken(dense) ||
-      !Arguments(*dense, "Base").empty() || !graph.IsBefore(sum, dense)) {
+      !AttrOr(*sum, "keep_dim", false) || AttrOr(*sum, "reduce_all", false) || !projection ||
+      !graph.IsBefore(sum, projection->op)) {
     return;
   }
-  const Names inputs = Arguments(*dense, "X");
-  const ptrdiff_t index = std::ranges::find(inputs, vectors) - inputs.begin();
-  if (index == std::ssize(inputs)) return;
-  const std::string projection = Arguments(*dense, "W")[index];
-  const Shape shape = graph.ShapeOf(projection);
-  // A computed projection might not be ready where the fused op stands.
-  if (!FindVar(graph.block(), projection)->persistable()) return;
-  const std::string projected = vectors + "@PROJECTED";
+  const std::string projected = ResultOf(*projection, vectors + "@PROJECTED");
   const std::string total = vectors + "@TOTAL";
-  const pb::OpDesc fused = MakeOp(
-      "fused_fields", {{"W", Arguments(*pool, "W")}, {"Ids", ids}, {"Projection", {projection}}},
-      {{"Projected", {projected}},
-       {"Pairwise", OutputNames(*pairwise)},
-       {"FirstOrder", OutputNames(*sum)},
-       {"Sum", {total}}},
-      {{"pooltype", AttrOr<std::string>(*pool, "pooltype", "AVERAGE")}});
+  const pb::OpDesc fused =
+      MakeOp("fused_fields",
+             {{"W", Arguments(*pool, "W")}, {"Ids", ids}, {"Projection", {projection->weights}}},
+             {{"Projected", {projected}},
+              {"Pairwise", OutputNames(*pairwise)},
+              {"FirstOrder", OutputNames(*sum)},
+              {"Sum", {total}}},
+             PoolTypeOf(pool));
   if (!graph.Replace({pool, pairwise, sum}, fused)) return;
-  OARLOCK_CHECK(graph.Replace({dense}, WithBase(dense, index, projected)));
-  graph.Declare(projected, {kUnknown, shape[1]});
-  graph.Declare(total, {kUnknown, shape[0] / std::ssize(ids)});
+  TakeOut(graph, *projection, projected);
+  graph.Declare(total, {kUnknown, graph.ShapeOf(projection->weights)[0] / std::ssize(ids)});
+}
+
+// Fuses the products of `joined`, which is the pool's vectors and then `others`. Returns whether
+// `joined` is no longer needed.
+bool FuseProductsOf(Graph& graph, Node pool, const std::string& joined, const Names& others) {
+  if (!graph.IsTemporary(joined)) return false;
+  std::vector<Projection> projections;
+  for (Node reader : graph.Readers(joined)) {
+    if (auto projection = MatchProjection(graph, reader, joined))
+      projections.push_back(*std::move(projection));
+  }
+  if (projections.empty()) return false;
+  Names weights;
+  Names results;
+  for (const Projection& projection : projections) {
+    weights.push_back(projection.weights);
+    results.push_back(ResultOf(projection, Cat(joined, "@PROJECTED", results.size())));
+    TakeOut(graph, projection, results.back());
+  }
+  const Slots inputs = {{"W", Arguments(*pool, "W")},
+                        {"Ids", Arguments(*pool, "Ids")},
+                        {"Projection", weights},
+                        {"X", others}};
+  graph.InsertBefore(projections[0].op,
+                     MakeOp("fused_projections", inputs, {{"Out", results}}, PoolTypeOf(pool)));
+  return projections.size() == graph.Readers(joined).size();
+}
+
+// Whether `op` puts other columns, of a known number, after those of `vectors`.
+bool Extends(const Graph& graph, Node op, const std::string& vectors) {
+  if (op->type() != "concat" || graph.IsTaken(op) || !IsAlongColumns(graph, op, vectors))
+    return false;
+  const Names pieces = Arguments(*op, "X");
+  return pieces[0] == vectors && std::ranges::count(pieces, vectors) == 1 &&
+         graph.ShapeOf(Argument(op, "Out"))[1] != kUnknown;
+}
+
+void TryProjections(Graph& graph, Node pool) {
+  const Names outputs = OutputNames(*pool);
+  const std::string& vectors = outputs[0];
+  if (outputs.size() != 1 || graph.IsTaken(pool) || !graph.IsTemporary(vectors) ||
+      graph.ShapeOf(vectors)[1] < 1) {
+    return;
+  }
+  const std::vector<Node>& readers = graph.Readers(vectors);
+  if (readers.size() != 1 || !Extends(graph, readers[0], vectors)) {
+    if (FuseProductsOf(graph, pool, vectors, {})) graph.Drop(pool);
+    return;
+  }
+  const Names pieces = Arguments(*readers[0], "X");
+  const Names others(pieces.begin() + 1, pieces.end());
+  if (!FuseProductsOf(graph, pool, Argument(readers[0], "Out"), others)) return;
+  graph.Drop(readers[0]);
+  graph.Drop(pool);
 }
 
 void Rewrite(pb::BlockDesc& block, std::string_view anchor, void (*attempt)(Graph&, Node)) {
@@ -180,5 +259,9 @@ void FuseEmbeddingPool(pb::BlockDesc& block) { Rewrite(block, "concat", TryEmbed
 void FuseDense(pb::BlockDesc& block) { Rewrite(block, "elementwise_add", TryDense); }
 
 void FuseFields(pb::BlockDesc& block) { Rewrite(block, "fused_embedding_pool", TryFields); }
+
+void FuseProjections(pb::BlockDesc& block) {
+  Rewrite(block, "fused_embedding_pool", TryProjections);
+}
 
 }  // namespace oarlock

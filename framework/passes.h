@@ -15,13 +15,18 @@ void FuseEmbeddingPool(pb::BlockDesc& block);
 void FuseDense(pb::BlockDesc& block);
 
 // A fused_embedding_pool of vectors and weights, where the vectors feed only a pairwise term and
-// one fused_dense and the weights only their sum, becomes a fused_fields.
+// one product, and the weights only their sum, becomes a fused_fields.
 void FuseFields(pb::BlockDesc& block);
+
+// The products of a fused_embedding_pool's only output, or of a concat that starts with it, become
+// one fused_projections. The pool stays if other ops read its vectors.
+void FuseProjections(pb::BlockDesc& block);
 
 inline void RunPasses(pb::BlockDesc& block) {
   FuseEmbeddingPool(block);
   FuseDense(block);
   FuseFields(block);
+  FuseProjections(block);
 }
 
 }  // namespace oarlock

@@ -23,6 +23,8 @@ class Batches:
 
     def __init__(self, work: Path) -> None:
         self.folder = work / "peers/batches"
+        # The ids of each batch's histories, once make_history.py has run.
+        self.histories = work / "peers/histories.npy"
         self._sizes = self.folder / "field_sizes.json"
 
     def write(self, labels: Array, numbers: Array, ids: Array, field_sizes: list[int]) -> None:

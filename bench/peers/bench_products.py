@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from peers import workload
 from peers.batches import Array
 from peers.harness import Member
 from peers.workload import BATCH, NETWORK_INPUTS
@@ -20,12 +21,23 @@ ROUNDS, ROUND_SECONDS = 5, 0.3
 Product = tuple[Array, Array, Array]
 
 
-def step_products(hidden: list[int]) -> list[Product]:
+def layers_of(model: str) -> list[tuple[int, int]]:
+    """The inputs and outputs of each layer, but for those that end in a few numbers for each row."""
+    hidden = workload.HIDDEN.get(model, workload.HIDDEN["sparse-heavy"])
+    network = list(itertools.pairwise([NETWORK_INPUTS, *hidden]))
+    if model == "dcn_v2":
+        return [(NETWORK_INPUTS, NETWORK_INPUTS)] * workload.CROSS_LAYERS + network
+    if model == "mmoe":
+        return network * workload.EXPERTS + list(itertools.pairwise([hidden[-1], *workload.TOWERS]))
+    return network
+
+
+def step_products(model: str) -> list[Product]:
     def matrix(rows: int, columns: int) -> Array:
         return np.random.default_rng(1).random((rows, columns), np.float32)
 
     products = []
-    for inputs, outputs in itertools.pairwise([NETWORK_INPUTS, *hidden]):
+    for inputs, outputs in layers_of(model):
         x, w, dy = matrix(BATCH, inputs), matrix(inputs, outputs), matrix(BATCH, outputs)
         y, dx, dw = np.ones_like(dy), np.ones_like(x), np.ones_like(w)
         products += [(x, w, y), (dy, w.T, dx), (x.T, dy, dw)]
@@ -44,7 +56,7 @@ def rows_per_second(core: int, products: list[Product]) -> float:
 
 def main() -> None:
     member, cores = Member(), os.sched_getaffinity(0)
-    shares = [step_products(member.job.hidden) for _ in cores]
+    shares = [step_products(member.job.model) for _ in cores]
     with ThreadPoolExecutor(len(cores)) as threads:
         rates = [sum(threads.map(rows_per_second, cores, shares)) for _ in range(ROUNDS)]
     member.report(statistics.median(rates), auc=None, startup_seconds=0)

@@ -85,18 +85,19 @@ def load(batches: Batches, indices: Iterable[int]) -> list[Batch]:
     ]
 
 
-def step_by_hand(model: DeepFm) -> Callable[[Batch], None]:
+def step_by_hand(
+    table: Tensor, head: Callable[[Tensor, Tensor], Tensor]
+) -> Callable[[Batch], None]:
     """Updates each distinct row once with dense operations, which beats torch's sparse tensors."""
-    table = model.table.weight.data
     accumulators = torch.full_like(table, workload.FIRST_ACCUMULATOR)
 
     def step(batch: Batch) -> None:
         distinct, places = torch.unique(batch.ids, return_inverse=True)
         rows = table.index_select(0, distinct)
         repeated = rows.index_select(0, places).requires_grad_()
-        log_loss(model.head(repeated, batch.numbers), batch.labels).backward()
+        log_loss(head(repeated, batch.numbers), batch.labels).backward()
         gradients = torch.zeros_like(rows)
-        gradients.scatter_add_(0, places.unsqueeze(1).expand(-1, DIM + 1), repeated.grad)
+        gradients.scatter_add_(0, places.unsqueeze(1).expand_as(repeated), repeated.grad)
         sums = accumulators.index_select(0, distinct)
         sums.addcmul_(gradients, gradients)
         accumulators.index_copy_(0, distinct, sums)
@@ -132,7 +133,7 @@ def main() -> None:
         join_group(member)
     model = DeepFm(batches.table_rows(), member.job.hidden)
     # Either step updates the table, and leaves the head's gradients for Adam.
-    step = step_by_hand(model) if alone else step_with_ddp(model)
+    step = step_by_hand(model.table.weight.data, model.head) if alone else step_with_ddp(model)
     adam = model.head.optimizer()
     for batch in member.timed(load(batches, member.own_batches())):
         step(batch)

@@ -14,6 +14,12 @@ DIM = 16
 NETWORK_INPUTS = FIELDS * DIM + NUMBERS
 HIDDEN = {"sparse-heavy": [64, 32], "dense-heavy": [400, 400, 400]}
 
+# The other models have the sparse-heavy network, and Oarlock's default sizes.
+TWINNED = ["dlrm", "dcn_v2", "mmoe", "din"]
+BOTTOM, CROSS_LAYERS, EXPERTS, TOWERS, ATTENTION = [64], 2, 4, [16], [32]
+# din's rows also have a history of this field's values. The field has no empty cell.
+ITEM_FIELD, HISTORY_LENGTH = 9, 20
+
 # These are Oarlock's defaults: Adagrad for the table, and Adam for the rest.
 SPARSE_LR, DENSE_LR = 0.05, 1e-3
 FIRST_ACCUMULATOR = 1e-4

@@ -1,12 +1,14 @@
 #pragma once
 
+#include "kernels/cpu/vector/routines.h"
 #include "kernels/ops/matmul.h"
 
 namespace oarlock::cpu {
 
-// On the calling thread. All but the smallest go through oneDNN.
-Status Multiply(const Gemm& gemm);
-// For a `b` or `c` that is some columns of a wider matrix, whose width is then its stride.
-Status Multiply(const Gemm& gemm, int64_t b_stride, int64_t c_stride);
+MatrixProduct ProductOf(const Gemm& gemm);
+
+// On the calling thread. The largest go through oneDNN. One of a's strides must be 1.
+Status Multiply(const MatrixProduct& product);
+inline Status Multiply(const Gemm& gemm) { return Multiply(ProductOf(gemm)); }
 
 }  // namespace oarlock::cpu

@@ -5,7 +5,6 @@
 #include "base/simd.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/kernels.h"
-#include "kernels/portable/dots.h"
 #include "kernels/scalar_math.h"
 
 namespace oarlock::cpu {
@@ -30,24 +29,23 @@ Status MatmulGrad(const OpContext& op) {
                       op.InGrad(Op::kY));
 }
 
-OARLOCK_CLONED void AddBias(const float* __restrict bias, bool relu, int64_t rows, int64_t width,
-                            float* __restrict out) {
-  for (int64_t row = 0; row < rows; ++row, out += width) {
-    for (int64_t i = 0; i < width; ++i) out[i] = relu ? Relu(out[i] + bias[i]) : out[i] + bias[i];
-  }
-}
-
 Status FusedDense(const OpContext& op) {
   const Tensor& out = op.Out();
+  const size_t inputs = op.Ins(FusedDenseOp::kX).size();
   const auto base = op.Ins(FusedDenseOp::kBase);
-  if (!base.empty()) std::copy_n(base[0]->floats(), out.size(), out.floats());
-  for (size_t i = 0; i < op.Ins(FusedDenseOp::kX).size(); ++i) {
-    Gemm gemm = FusedDenseOp::GemmOf(op, i, out);
-    gemm.accumulate = i > 0 || !base.empty();
-    OARLOCK_TRY(Multiply(gemm));
+  const float* so_far = base.empty() ? nullptr : base[0]->floats();
+  // With no input, a product of no terms adds the bias.
+  for (size_t i = 0; i < std::max<size_t>(inputs, 1); ++i) {
+    MatrixProduct product =
+        ProductOf(i < inputs ? FusedDenseOp::GemmOf(op, i, out)
+                             : Gemm{.c = out.floats(), .m = out.shape[0], .n = out.shape[1]});
+    product.base = std::exchange(so_far, out.floats());
+    if (i + 1 >= inputs) {
+      product.bias = op.In(FusedDenseOp::kBias).floats();
+      product.relu = op.Attr<bool>(FusedDenseOp::kRelu);
+    }
+    OARLOCK_TRY(Multiply(product));
   }
-  AddBias(op.In(FusedDenseOp::kBias).floats(), op.Attr<bool>(FusedDenseOp::kRelu), out.shape[0],
-          out.shape[1], out.floats());
   return OkStatus();
 }
 
@@ -147,23 +145,22 @@ OARLOCK_CLONED Status FmPairwiseGrad(const OpContext& op) {
   return OkStatus();
 }
 
+FieldVectors FieldsOf(const OpContext& op) {
+  const Tensor& x = op.In(0);
+  const int64_t fields = op.Attr<int32_t>(FmPairwiseOp::kFields);
+  return {x.floats(), x.shape[0], fields, x.shape[1] / fields};
+}
+
+Status PairwiseDots(const OpContext& op) {
+  const FieldVectors x = FieldsOf(op);
+  OARLOCK_ASSIGN(float* scratch, op.Scratch<float>(x.scratch_floats()));
+  WidestRoutines().dots(x, op.Out().floats(), scratch);
+  return OkStatus();
+}
+
 Status PairwiseDotsGrad(const OpContext& op) {
-  if (op.InGrad(0) == nullptr) return OkStatus();
-  const auto at = portable::FieldPairs::Of(op);
-  const float* x = op.In(0).floats();
-  const float* out_grad = op.OutGrad().floats();
-  for (int64_t row = 0; row < op.In(0).shape[0]; ++row) {
-    for (int64_t i = 0; i < at.fields; ++i) {
-      float* own = op.InGrad(0)->floats() + at.Vector(row, i);
-      std::fill_n(own, at.dim, 0.0F);
-      for (int64_t j = 0; j < at.fields; ++j) {
-        if (j == i) continue;
-        const float factor = out_grad[at.Pair(row, std::max(i, j), std::min(i, j))];
-        const float* other = x + at.Vector(row, j);
-        for (int64_t k = 0; k < at.dim; ++k) own[k] += factor * other[k];
-      }
-    }
-  }
+  if (const Tensor* grad = op.InGrad(0))
+    WidestRoutines().dots_grad(FieldsOf(op), op.OutGrad().floats(), grad->floats());
   return OkStatus();
 }
 
@@ -178,6 +175,7 @@ void AddMatmulKernels(OpRegistry& registry) {
                         {"fused_dense_grad", FusedDenseGrad},
                         {"fm_pairwise", FmPairwise},
                         {"fm_pairwise_grad", FmPairwiseGrad},
+                        {"pairwise_dots", PairwiseDots},
                         {"pairwise_dots_grad", PairwiseDotsGrad}});
 }
 

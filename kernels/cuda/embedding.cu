@@ -337,6 +337,47 @@ Status FusedFieldsGrad(const OpContext& op) {
                     op.OutGrad(Op::kFirstOrder).floats()});
 }
 
+using Projections = FusedProjectionsOp;
+
+// Room for the joined vectors of fused_projections, or for their gradient.
+StatusOr<Tensor> JoinedVectors(const OpContext& op) {
+  const int64_t rows = op.In(Projections::kIds).lod[0].sequences;
+  const int64_t width = std::ssize(op.Ins(Projections::kIds)) * op.In(Projections::kW).shape[1];
+  OARLOCK_ASSIGN(const float* values, op.Scratch<float>(rows * width));
+  return Tensor::View(values, {rows, width});
+}
+
+Status FusedProjections(const OpContext& op) {
+  OARLOCK_ASSIGN(const Tensor vectors, JoinedVectors(op));
+  OARLOCK_TRY(Pool(op, 0, Pooled::Of(op, vectors.floats(), op.In(Projections::kW).shape[1])));
+  for (size_t k = 0; k < op.Outs().size(); ++k) {
+    const Tensor& projection = *op.Ins(Projections::kProjection)[k];
+    OARLOCK_TRY(Multiply(op, Gemm::Forward(vectors, false, projection, false, *op.Outs()[k])));
+  }
+  return Projections::AddProductsOfX(op, [&](const Gemm& gemm) { return Multiply(op, gemm); });
+}
+
+Status FusedProjectionsGrad(const OpContext& op) {
+  const int64_t dim = op.In(Projections::kW).shape[1];
+  const bool to_table = op.InGrad(Projections::kW) != nullptr;
+  OARLOCK_ASSIGN(const Tensor vectors, JoinedVectors(op));
+  OARLOCK_ASSIGN(const Tensor back, JoinedVectors(op));
+  OARLOCK_TRY(Pool(op, 0, Pooled::Of(op, vectors.floats(), dim)));
+  for (size_t k = 0; k < op.OutGrads().size(); ++k) {
+    const Tensor& out_grad = *op.OutGrads()[k];
+    const Gemm forward =
+        Gemm::Forward(vectors, false, *op.Ins(Projections::kProjection)[k], false, out_grad);
+    if (const Tensor* grad = op.InGrad(Projections::kProjection, k)) {
+      OARLOCK_TRY(Multiply(op, forward.GradientOfB(out_grad.floats(), grad->floats())));
+    }
+    Gemm to_vectors = forward.GradientOfA(out_grad.floats(), back.floats());
+    to_vectors.accumulate = k > 0;
+    OARLOCK_TRY(to_table ? Multiply(op, to_vectors) : OkStatus());
+  }
+  OARLOCK_TRY(to_table ? Unpool(op, {0, dim}, Pooled::Of(op, back.floats(), dim)) : OkStatus());
+  return Projections::MultiplyBackToX(op, [&](const Gemm& gemm) { return Multiply(op, gemm); });
+}
+
 }  // namespace
 
 void AddEmbeddingKernels(OpRegistry& registry) {
@@ -347,7 +388,9 @@ void AddEmbeddingKernels(OpRegistry& registry) {
                         {"fused_embedding_pool", FusedEmbeddingPool},
                         {"fused_embedding_pool_grad", FusedEmbeddingPoolGrad},
                         {"fused_fields", FusedFields},
-                        {"fused_fields_grad", FusedFieldsGrad}});
+                        {"fused_fields_grad", FusedFieldsGrad},
+                        {"fused_projections", FusedProjections},
+                        {"fused_projections_grad", FusedProjectionsGrad}});
 }
 
 }  // namespace oarlock::cuda

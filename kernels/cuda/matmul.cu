@@ -1,5 +1,5 @@
+#include "kernels/cuda/on_cuda.cuh"
 #include "kernels/cuda/sums.cuh"
-#include "kernels/portable/dots.h"
 
 namespace oarlock::cuda {
 
@@ -122,9 +122,43 @@ Status FmPairwiseGrad(const OpContext& op) {
   });
 }
 
+// Where pairwise_dots finds a vector in X, and a pair in Out.
+struct FieldPairs {
+  static FieldPairs Of(const OpContext& op) {
+    const int64_t fields = op.Attr<int32_t>(FmPairwiseOp::kFields);
+    return {fields, op.In(0).shape[1] / fields};
+  }
+
+  OARLOCK_ANYWHERE int64_t Vector(int64_t row, int64_t field) const {
+    return (row * fields + field) * dim;
+  }
+  OARLOCK_ANYWHERE int64_t Pair(int64_t row, int64_t later, int64_t earlier) const {
+    return row * (fields * (fields - 1) / 2) + later * (later - 1) / 2 + earlier;
+  }
+
+  int64_t fields;
+  int64_t dim;
+};
+
+// An index is a row and one of its fields.
+Status PairwiseDots(const OpContext& op) {
+  const FieldPairs at = FieldPairs::Of(op);
+  const float* x = op.In(0).floats();
+  float* out = op.Out().floats();
+  return OnCuda::Grid(op, op.In(0).shape[0], at.fields, [=] OARLOCK_KERNEL(int64_t row, int64_t i) {
+    const float* own = x + at.Vector(row, i);
+    for (int64_t j = 0; j < i; ++j) {
+      const float* other = x + at.Vector(row, j);
+      float dot = 0;
+      for (int64_t k = 0; k < at.dim; ++k) dot += own[k] * other[k];
+      out[at.Pair(row, i, j)] = dot;
+    }
+  });
+}
+
 Status PairwiseDotsGrad(const OpContext& op) {
   if (op.InGrad(0) == nullptr) return OkStatus();
-  const auto at = portable::FieldPairs::Of(op);
+  const auto at = FieldPairs::Of(op);
   const float* x = op.In(0).floats();
   const float* out_grad = op.OutGrad().floats();
   float* grad = op.InGrad(0)->floats();
@@ -153,6 +187,7 @@ void AddMatmulKernels(OpRegistry& registry) {
                         {"fused_dense_grad", FusedDenseGrad},
                         {"fm_pairwise", FmPairwise},
                         {"fm_pairwise_grad", FmPairwiseGrad},
+                        {"pairwise_dots", PairwiseDots},
                         {"pairwise_dots_grad", PairwiseDotsGrad}});
 }
 

@@ -83,6 +83,48 @@ Status InferFusedFields(const OpContext& op) {
   return OkStatus();
 }
 
+// The row of each projection that X[index] starts at. Past the last X, that is their height.
+int64_t FirstRowOfX(const OpContext& op, size_t index) {
+  using Op = FusedProjectionsOp;
+  int64_t row = std::ssize(op.Ins(Op::kIds)) * op.In(Op::kW).shape[1];
+  for (const Tensor* x : op.Ins(Op::kX).first(index)) row += x->shape[1];
+  return row;
+}
+
+Gemm ProductOfX(const OpContext& op, size_t index, size_t projection, const Tensor& out) {
+  using Op = FusedProjectionsOp;
+  Gemm gemm = Gemm::Forward(*op.Ins(Op::kX)[index], false, *op.Ins(Op::kProjection)[projection],
+                            false, out);
+  gemm.b += FirstRowOfX(op, index) * gemm.n;
+  return gemm;
+}
+
+Status InferFusedProjections(const OpContext& op) {
+  using Op = FusedProjectionsOp;
+  OARLOCK_TRY(CheckFeatures(op));
+  const Tensor& table = op.In(Op::kW);
+  const auto projections = op.Ins(Op::kProjection);
+  const int64_t rows = op.In(Op::kIds).lod[0].sequences;
+  if (table.shape[1] < 1) return Mistake("W needs a known width, not ", ToString(table.shape));
+  if (projections.size() != op.Outs().size()) return Mistake("each Projection needs one Out");
+  for (const Tensor* x : op.Ins(Op::kX)) {
+    OARLOCK_TRY(RequireRank(*x, 2, "X"));
+    if (!Agree(x->shape[0], rows) || x->shape[1] == kUnknown) {
+      return Mistake("X needs a known width and a row for each sequence of Ids, not shape ",
+                     ToString(x->shape));
+    }
+  }
+  const int64_t height = FirstRowOfX(op, op.Ins(Op::kX).size());
+  for (size_t k = 0; k < projections.size(); ++k) {
+    if (!Agree(projections[k]->shape, {height, kUnknown})) {
+      return Mismatch(table, *projections[k],
+                      "Projection needs a row for each element of the fields' vectors and of X");
+    }
+    op.Outs()[k]->SetFloats({rows, projections[k]->shape[1]});
+  }
+  return OkStatus();
+}
+
 Status InferFusedEmbeddingPool(const OpContext& op) {
   const Tensor& table = op.In(FusedEmbeddingPoolOp::kW);
   const auto features = op.Ins(FusedEmbeddingPoolOp::kIds);
@@ -102,6 +144,34 @@ Status InferFusedEmbeddingPool(const OpContext& op) {
 bool LooksUpRows(const OpContext& op) { return HasRows(op.In(LookupTableOp::kW)); }
 
 }  // namespace
+
+Status FusedProjectionsOp::AddProductsOfX(const OpContext& op, Multiplier multiply) {
+  for (size_t k = 0; k < op.Outs().size(); ++k) {
+    for (size_t i = 0; i < op.Ins(kX).size(); ++i) {
+      OARLOCK_TRY(multiply(ProductOfX(op, i, k, *op.Outs()[k]).Accumulating()));
+    }
+  }
+  return OkStatus();
+}
+
+Status FusedProjectionsOp::MultiplyBackToX(const OpContext& op, Multiplier multiply) {
+  for (size_t k = 0; k < op.OutGrads().size(); ++k) {
+    const Tensor& out_grad = *op.OutGrads()[k];
+    for (size_t i = 0; i < op.Ins(kX).size(); ++i) {
+      const Gemm forward = ProductOfX(op, i, k, out_grad);
+      if (const Tensor* grad = op.InGrad(kProjection, k)) {
+        float* own_rows = grad->floats() + FirstRowOfX(op, i) * forward.n;
+        OARLOCK_TRY(multiply(forward.GradientOfB(out_grad.floats(), own_rows)));
+      }
+      if (const Tensor* grad = op.InGrad(kX, i)) {
+        Gemm back = forward.GradientOfA(out_grad.floats(), grad->floats());
+        back.accumulate = k > 0;
+        OARLOCK_TRY(multiply(back));
+      }
+    }
+  }
+  return OkStatus();
+}
 
 void AddEmbeddingOps(OpRegistry& registry) {
   registry.Add({.type = "lookup_table_v2",
@@ -147,6 +217,25 @@ void AddEmbeddingOps(OpRegistry& registry) {
                     .reads = {"W", "Ids", "Projection", "Sum"},
                     .infer = InferRowsGradient},
        .couples_rows = LooksUpRows});
+  registry.Add(
+      {.type = "fused_projections",
+       .doc = "Looks up and pools each of Ids. Out[k] is those vectors and X, joined, times "
+              "Projection[k].",
+       .inputs = {{"W"},
+                  {.name = "Ids", .type = DataType::kInt64, .repeated = true},
+                  {.name = "Projection", .repeated = true},
+                  {.name = "X", .repeated = true, .optional = true}},
+       .outputs = {{.name = "Out", .repeated = true}},
+       .attrs = {{"pooltype", std::string("AVERAGE")}},
+       .infer = InferFusedProjections,
+       .gradient = {.of = {"W", "Projection", "X"},
+                    .reads = {"W", "Ids", "Projection", "X"},
+                    .infer = InferRowsGradient},
+       .couples_rows = [](const OpContext& op) {
+         return LooksUpRows(op) ||
+                std::ranges::any_of(op.Ins(FusedProjectionsOp::kProjection),
+                                    [](const Tensor* projection) { return HasRows(*projection); });
+       }});
 }
 
 }  // namespace oarlock

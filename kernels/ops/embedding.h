@@ -1,7 +1,10 @@
 // Embedding lookup and pooling over sequences.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include "framework/op.h"
+#include "kernels/ops/matmul.h"
 
 namespace oarlock {
 
@@ -22,6 +25,17 @@ struct FusedFieldsOp {
   enum : uint8_t { kW, kIds, kProjection };
   enum : uint8_t { kProjected, kPairwise, kFirstOrder, kSum };
   enum : uint8_t { kPoolType };
+};
+
+struct FusedProjectionsOp {
+  enum : uint8_t { kW, kIds, kProjection, kX };
+  enum : uint8_t { kPoolType };
+
+  // The part of the op, and of its gradient, that is plain products on any device. The second sets
+  // the gradients of X, and the rows of the projections' gradients that X meets.
+  using Multiplier = absl::FunctionRef<Status(const Gemm&)>;
+  static Status AddProductsOfX(const OpContext& op, Multiplier multiply);
+  static Status MultiplyBackToX(const OpContext& op, Multiplier multiply);
 };
 
 inline bool PoolsByAverage(const OpContext& op) { return op.Attr<std::string>(0) == "AVERAGE"; }

@@ -2,7 +2,6 @@
 
 #include "kernels/ops/control.h"
 #include "kernels/portable/arrays.h"
-#include "kernels/portable/dots.h"
 #include "kernels/portable/fill.h"
 #include "kernels/portable/gru.h"
 #include "kernels/portable/layout.h"
@@ -23,7 +22,6 @@ void AddAllKernels(OpRegistry& registry) {
   AddSequenceKernels<On>(registry);
   AddTypedKernels<On>(registry);
   AddKernels<On>(registry, {{"gru", Gru<On>}, {"gru_grad", GruGrad<On>}});
-  AddKernels<On>(registry, {{"pairwise_dots", PairwiseDots<On>}});
   AddControlKernels(registry, On::kKind);
 }
 

@@ -53,7 +53,8 @@ class GpuComparison : public GpuTest {
   }
 
   static bool Multiplies(const OpCase& op_case) {
-    const Names types = {"mul", "matmul_v2", "fused_dense", "fused_fields", "gru", "sequence_conv"};
+    const Names types = {"mul", "matmul_v2",    "fused_dense", "fused_fields", "fused_projections",
+                         "gru", "sequence_conv"};
     return std::ranges::count(types, op_case.op.type()) > 0;
   }
 

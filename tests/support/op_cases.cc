@@ -199,6 +199,9 @@ std::vector<OpExample> OpExamples() {
       {Fields({"a_ids", "more_ids"}, "AVERAGE"),
        in,
        {{"p", {5.5, 29}}, {"q", {0, -6}}, {"r", {-1.5, -3}}, {"s", {2.5, 1.5, 5, 3}}}},
+      // The rows pool to (1.5, -0.5) and (2, -1).
+      example(Op("fused_projections", {{"W", {"b"}}, {"Ids", {"ids"}}, {"Projection", {"a"}}}),
+              {-0.5, -5.5, 7.5, -2, -9, 12}),
       {Op("fused_embedding_pool", {{"W", {"b"}}, {"Ids", {"ids", "more_ids"}}},
           Pool("AVERAGE", {{"sections", Ints{1, 1}}}), {"p", "q"}),
        in,
@@ -266,6 +269,18 @@ std::vector<OpCase> RandomOpCases(uint64_t seed, int64_t rows) {
                       {"column", floats({27, 3})},
                       {"one", RandomIds(random, rows, 3, 1, 1)},
                       {"some", ids()}}});
+    cases.push_back({Op("fused_projections",
+                        {{"W", {"a"}},
+                         {"Ids", {"one", "some"}},
+                         {"Projection", {"u", "v"}},
+                         {"X", first ? Names{"x", "y"} : Names{}}},
+                        Pool(pool), {"p", "q"}),
+                     {{"a", floats({6, 5})},
+                      {"u", floats({first ? 15 : 10, 3})},
+                      {"v", floats({first ? 15 : 10, 2})},
+                      {"one", RandomIds(random, rows, 3, 1, 1)},
+                      {"some", ids()}}});
+    if (first) cases.back().inputs.insert({{"x", floats({rows, 2})}, {"y", floats({rows, 3})}});
     const Value lengths = ids();
     Value ragged = floats({lengths.shape[0], 9});
     ragged.offsets = lengths.offsets;
