@@ -28,8 +28,8 @@ TWINS = ["twin", "twin-compiled"]
 class Model:
     name: str
     settings: Mapping[str, object] = field(default_factory=dict)
-    # The least share of the rate of plain deepfm, and of that of the model's products alone. A share
-    # of 0 is measured, and has no goal.
+    # The least share of the rate of plain deepfm, and of that of the model's products alone. A
+    # share of 0 is measured, and has no goal.
     of_deepfm: float | None = None
     of_products: float | None = None
 
@@ -39,7 +39,7 @@ class Model:
             "data": history_data() if self.name == "din" else log_data(),
             "model": {"type": self.name, "embedding_dim": sizes.DIM, "hidden": hidden}
             | dict(self.settings),
-            "train": {"epochs": 1, "batch_size": sizes.BATCH},
+            "train": {"epochs": 1, "batch_size": sizes.BATCH, "tune": False},
         }
         return train(
             program.absolute(), work, job, ["--device=cpu", "--trainers=1", "--pservers=0"]
@@ -66,9 +66,12 @@ def history_data() -> dict[str, object]:
     return {
         "train": ["history-train.tsv"],
         "eval": ["history-test.tsv"],
-        "format": "criteo",
+        "format": "csv",
+        "delimiter": "tab",
         "columns": ["label", *numbers, *fields, "history"],
-        "dense": numbers,
+        "label": "label",
+        "find_features": False,
+        "dense": [{"name": name, "transform": "log1p"} for name in numbers],
         "sparse": [*fields, {"name": "history", "split": "|", "share": fields[sizes.ITEM_FIELD]}],
     }
 
@@ -85,8 +88,10 @@ def hold(title: str, model: Model, args: argparse.Namespace) -> bool:
         opponents["deepfm"] = functools.partial(DEEPFM.run, args.program, args.work)
         goals["deepfm"] = model.of_deepfm
     if model.of_products is not None:
-        opponents[PEERS["products"].title] = peer("products")
-        goals[PEERS["products"].title] = model.of_products
+        has_avx512 = "avx512f" in Path("/proc/cpuinfo").read_text().split()
+        products = "products-avx512" if has_avx512 else "products"
+        opponents[PEERS[products].title] = peer(products)
+        goals[PEERS[products].title] = model.of_products
     twins = [name for name in TWINS if model.name in sizes.TWINNED and name not in args.without]
     for name in twins:
         opponents[PEERS[name].title] = peer(name)

@@ -40,6 +40,11 @@ def twin_peer(title: str, variables: Mapping[str, str]) -> Peer:
     return Peer(title, "torch", "bench_twins", 1, {**threads, **variables}, TWINNED)
 
 
+def products_peer(title: str, variables: Mapping[str, str]) -> Peer:
+    variables = {"OPENBLAS_NUM_THREADS": "1", **variables}
+    return Peer(title, "numpy", "bench_products", 1, variables, [*HIDDEN, "dcn_v2", "mmoe"])
+
+
 def tensorflow_peer(title: str, processes: int) -> Peer:
     variables = {"TF_USE_LEGACY_KERAS": "1", "NO_GCE_CHECK": "true"}
     if processes > 1:
@@ -71,13 +76,10 @@ PEERS = {
     "torchrec-sharded": torch_peer("TorchRec, sharded", "bench_torchrec", 2),
     "paddle-ps": paddle_peer("Paddle parameter servers", 4),
     "vw": Peer("Vowpal Wabbit", "vw", "bench_vw", models=["lr"]),
-    "products": Peer(
-        "the matrix products alone",
-        "numpy",
-        "bench_products",
-        1,
-        {"OPENBLAS_NUM_THREADS": "1"},
-        [*HIDDEN, "dcn_v2", "mmoe"],
+    "products": products_peer("the matrix products alone", {}),
+    # OpenBLAS takes AVX2 on a processor whose model it does not know, as in some virtual machines.
+    "products-avx512": products_peer(
+        "the matrix products alone, with AVX-512 forced", {"OPENBLAS_CORETYPE": "SkylakeX"}
     ),
     "twin": twin_peer("PyTorch", {}),
     "twin-compiled": twin_peer("PyTorch, compiled", {"COMPILE": "1"}),

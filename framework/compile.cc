@@ -37,6 +37,11 @@ class Executor::Compiler {
       kept_.insert(fetch->tensor);
     }
     Finish();
+    // A child block reads variables that its op does not list, and a GPU runs behind its calls.
+    if (program_.blocks_size() == 1 && device_->kind() == CpuDevice::kKind &&
+        !device_->separates_tensors()) {
+      FindLastUses();
+    }
     return ShareBuffers(buffers);
   }
 
@@ -152,6 +157,36 @@ class Executor::Compiler {
       for (Call& call : block.calls) {
         for (Output& output : call.outputs) output.kept = kept_.contains(output.variable);
       }
+    }
+  }
+
+  void FindLastUses() {
+    struct Value {
+      const Output* output;
+      Call* last_use;
+    };
+    std::vector<Value> values;
+    std::map<const Tensor*, size_t> latest;  // For each variable, its place in `values`.
+    for (Call& call : executor_.blocks_[0].calls) {
+      // Such an op's results may be views of its inputs, so those must last.
+      const bool passes_memory_on = call.op.def->allocates;
+      for (const auto& slot : call.op.inputs) {
+        for (const Tensor* input : slot) {
+          const auto found = latest.find(input);
+          if (found == latest.end()) continue;
+          values[found->second].last_use = passes_memory_on ? nullptr : &call;
+          if (passes_memory_on) latest.erase(found);
+        }
+      }
+      for (const Output& output : call.outputs) {
+        latest.erase(output.variable);
+        if (passes_memory_on || output.kept) continue;
+        latest[output.variable] = values.size();
+        values.push_back({&output, &call});
+      }
+    }
+    for (const auto& [output, last_use] : values) {
+      if (last_use != nullptr) last_use->last_uses.push_back(output);
     }
   }
 

@@ -61,6 +61,7 @@ void Executor::Begin(Arena& scratch) {
   scratch_ = &scratch;
   scratch.Reset();
   kept_.Reset();
+  recycler_.Forget();
   scopes_.clear();
   for (const Block& block : blocks_) block.Clear();
   wanted_ = nullptr;
@@ -84,11 +85,9 @@ Status Executor::Make(Call& call) {
   call.op.scratch = scratch_;
   OARLOCK_TRY(InferShapes(call.op));
   bool has_work = allocates;
-  for (const Output& output : call.outputs) {
+  for (Output& output : call.outputs) {
     if (allocates) break;
-    if (output.buffer != nullptr) output.buffer->Reset();
-    Arena& arena = output.buffer != nullptr ? *output.buffer : output.kept ? kept_ : *scratch_;
-    OARLOCK_TRY(Annotate(AllocateIn(arena, *output.written), call.op.def->type));
+    OARLOCK_TRY(Annotate(Allocate(output), call.op.def->type));
     has_work |= !IsEmpty(*output.written);
   }
   OARLOCK_TRY(has_work ? Annotate((*call.kernel)(call.op), call.op.def->type) : OkStatus());
@@ -97,6 +96,25 @@ Status Executor::Make(Call& call) {
     OARLOCK_TRY(allocates && output.kept ? Keep(call.op, *output.written) : OkStatus());
     if (output.written != output.variable) *output.variable = *output.written;
   }
+  for (const Output* dead : call.last_uses) recycler_.Give(dead->memory);
+  return OkStatus();
+}
+
+Status Executor::Allocate(Output& output) {
+  Tensor& tensor = *output.written;
+  if (output.kept) return AllocateIn(kept_, tensor);
+  if (output.buffer != nullptr) {
+    output.buffer->Reset();
+    return AllocateIn(*output.buffer, tensor);
+  }
+  OARLOCK_TRY(CheckShape(tensor.shape, /*may_be_unknown=*/false));
+  const size_t bytes = tensor.bytes();
+  output.memory = tensor.kind == VarKind::kLodTensor ? recycler_.Take(bytes) : Recycler::Span();
+  if (output.memory.data == nullptr) {
+    OARLOCK_TRY(AllocateIn(*scratch_, tensor));
+    output.memory = {tensor.data, bytes};
+  }
+  tensor.data = output.memory.data;
   return OkStatus();
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "framework/op.h"
+#include "framework/recycler.h"
 #include "framework/structures.h"
 
 namespace oarlock {
@@ -22,8 +23,9 @@ using Scope = std::map<std::string, Tensor, std::less<>>;
 // A program, with each block compiled into a list of kernel calls. A run looks nothing up by name.
 // Without control flow, it also allocates nothing once the arenas have grown.
 //
-// Every call writes into fresh memory, and a variable only points at its latest value. So an op may
-// write what it reads, and keeping an earlier value costs no copy.
+// Every call writes into memory that no live value has, and a variable only points at its latest
+// value. So an op may write what it reads, and keeping an earlier value costs no copy. On a CPU, a
+// program of one block gives a dead value's memory, which is still in the cache, to a later value.
 //
 // Not thread-safe: compile one for each thread.
 class Executor {
@@ -70,12 +72,14 @@ class Executor {
     Tensor* written;  // A stand-in if the op also reads the variable.
     bool kept = false;
     Arena* buffer = nullptr;  // Shared with other variables.
+    Recycler::Span memory;    // What this run gave it, unless it is kept or has a buffer.
   };
   struct Call {
     OpContext op;
     const Kernel* kernel;
     std::vector<Output> outputs;
     const Block* child = nullptr;
+    std::vector<const Output*> last_uses;  // The values that are dead after it.
   };
   struct Block final : SubBlock {
     explicit Block(Executor* owner) : executor(owner) {}
@@ -95,6 +99,7 @@ class Executor {
 
   explicit Executor(Device* device) : device_(device), kept_(device) {}
   Status Make(Call& call);
+  Status Allocate(Output& output);
   Status Keep(const OpContext& op, Tensor& tensor);
 
   Device* device_;
@@ -109,6 +114,7 @@ class Executor {
 
   // Of the present run.
   Arena* scratch_ = nullptr;
+  Recycler recycler_;
   const StillWanted* wanted_ = nullptr;
   size_t calls_made_ = 0;
   int64_t loop_work_ = 0;

@@ -62,6 +62,11 @@ Shape Graph::ShapeOf(const std::string& name) const {
   return var == nullptr ? Shape() : Describe(*var).value_or(Tensor()).shape;
 }
 
+bool Graph::HasSequences(const std::string& name) const {
+  const pb::VarDesc* var = Var(name);
+  return var != nullptr && !Describe(*var).value_or(Tensor()).lod.empty();
+}
+
 bool Graph::Replace(const std::vector<Node>& nodes, pb::OpDesc fused) {
   if (std::ranges::any_of(nodes, [&](Node node) { return IsTaken(node); })) return false;
   Node last = *std::ranges::max_element(nodes, {}, [&](Node node) { return position_[node]; });

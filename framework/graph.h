@@ -32,6 +32,7 @@ class Graph {
   bool IsBefore(Node a, Node b) const { return position_.at(a) < position_.at(b); }
   // The shape that `name` was declared with; empty if it is no tensor.
   Shape ShapeOf(const std::string& name) const;
+  bool HasSequences(const std::string& name) const;
 
   // An op that is replaced already, or that uses a variable with more than one value.
   bool IsTaken(Node node) const { return dropped_.contains(node) || pinned_.contains(node); }

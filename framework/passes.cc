@@ -245,6 +245,39 @@ void TryProjections(Graph& graph, Node pool) {
   graph.Drop(pool);
 }
 
+void TryComparison(Graph& graph, Node concat) {
+  const Names pieces = Arguments(*concat, "X");
+  if (pieces.size() != 4 || !IsAlongColumns(graph, concat, pieces[0]) ||
+      graph.ShapeOf(pieces[0]) != graph.ShapeOf(pieces[1]) ||
+      graph.ShapeOf(pieces[0])[1] == kUnknown) {
+    return;
+  }
+  Node difference = graph.PrivateWriter(pieces[2], "elementwise_sub");
+  Node product = graph.PrivateWriter(pieces[3], "elementwise_mul");
+  for (Node op : {difference, product}) {
+    if (op == nullptr || Argument(op, "X") != pieces[0] || Argument(op, "Y") != pieces[1]) return;
+  }
+  graph.Replace({difference, product, concat},
+                MakeOp("fused_comparison", {{"X", {pieces[0]}}, {"Y", {pieces[1]}}},
+                       {{"Out", OutputNames(*concat)}}));
+}
+
+void TryMultiplyAdd(Graph& graph, Node sum) {
+  const Names terms = Arguments(*sum, "X");
+  Node product = terms.size() == 2 ? graph.PrivateWriter(terms[0], "elementwise_mul") : nullptr;
+  if (product == nullptr) return;
+  const std::string x = Argument(product, "X");
+  const std::string y = Argument(product, "Y");
+  // The fused op broadcasts nothing, and takes its sequences only from X.
+  if (graph.ShapeOf(x).size() != 2 || graph.ShapeOf(x) != graph.ShapeOf(y) ||
+      graph.ShapeOf(x)[1] == kUnknown || graph.HasSequences(y)) {
+    return;
+  }
+  graph.Replace({product, sum},
+                MakeOp("fused_multiply_add", {{"X", {x}}, {"Y", {y}}, {"Z", {terms[1]}}},
+                       {{"Out", OutputNames(*sum)}}));
+}
+
 void Rewrite(pb::BlockDesc& block, std::string_view anchor, void (*attempt)(Graph&, Node)) {
   Graph graph(block);
   for (const pb::OpDesc& op : block.ops()) {
@@ -259,6 +292,10 @@ void FuseEmbeddingPool(pb::BlockDesc& block) { Rewrite(block, "concat", TryEmbed
 void FuseDense(pb::BlockDesc& block) { Rewrite(block, "elementwise_add", TryDense); }
 
 void FuseFields(pb::BlockDesc& block) { Rewrite(block, "fused_embedding_pool", TryFields); }
+
+void FuseComparison(pb::BlockDesc& block) { Rewrite(block, "concat", TryComparison); }
+
+void FuseMultiplyAdd(pb::BlockDesc& block) { Rewrite(block, "sum", TryMultiplyAdd); }
 
 void FuseProjections(pb::BlockDesc& block) {
   Rewrite(block, "fused_embedding_pool", TryProjections);

@@ -22,11 +22,21 @@ void FuseFields(pb::BlockDesc& block);
 // one fused_projections. The pool stays if other ops read its vectors.
 void FuseProjections(pb::BlockDesc& block);
 
+// The concat of two matrices, their difference and their product, which attention scores, becomes
+// one fused_comparison.
+void FuseComparison(pb::BlockDesc& block);
+
+// The elementwise product of two matrices plus a third, as in a cross layer, becomes one
+// fused_multiply_add.
+void FuseMultiplyAdd(pb::BlockDesc& block);
+
 inline void RunPasses(pb::BlockDesc& block) {
   FuseEmbeddingPool(block);
   FuseDense(block);
   FuseFields(block);
   FuseProjections(block);
+  FuseComparison(block);
+  FuseMultiplyAdd(block);
 }
 
 }  // namespace oarlock

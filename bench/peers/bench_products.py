@@ -22,7 +22,7 @@ Product = tuple[Array, Array, Array]
 
 
 def layers_of(model: str) -> list[tuple[int, int]]:
-    """The inputs and outputs of each layer, but for those that end in a few numbers for each row."""
+    """The inputs and outputs of each layer, but for those that give a row only a few numbers."""
     hidden = workload.HIDDEN.get(model, workload.HIDDEN["sparse-heavy"])
     network = list(itertools.pairwise([NETWORK_INPUTS, *hidden]))
     if model == "dcn_v2":

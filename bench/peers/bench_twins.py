@@ -4,9 +4,11 @@ They compute what torch_models.py does, but merge and rearrange products whereve
 With COMPILE in the environment, torch.compile builds each network during the untimed batches.
 """
 
+import functools
 import itertools
 import math
 import os
+import timeit
 from typing import Any
 
 import numpy as np
@@ -23,10 +25,50 @@ nn = torch.nn
 HIDDEN = workload.HIDDEN["sparse-heavy"]
 
 
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+class OneDnnLinear(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        context.save_for_backward(x, weight)
+        return onednn_linear(x, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x, weight = context.saved_tensors
+        return onednn_linear(grad, weight.T), onednn_linear(grad.T, x.T), grad.sum(0)
+
+
+@functools.cache
+def onednn_is_faster(inputs: int, outputs: int) -> bool:
+    """PyTorch multiplies through MKL, which reaches half of oneDNN's speed on some processors."""
+    shapes = [(BATCH, inputs), (outputs, inputs), (outputs,)]
+    tensors = [torch.ones(shape, requires_grad=True) for shape in shapes]
+    grad = torch.ones(BATCH, outputs)
+
+    def seconds(linear: Any) -> float:
+        return min(timeit.repeat(lambda: linear(*tensors).backward(grad), number=5, repeat=5))
+
+    return seconds(OneDnnLinear.apply) < seconds(nn.functional.linear)
+
+
+class Linear(nn.Linear):  # type: ignore[misc, name-defined, unused-ignore]
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.uses_onednn = onednn_is_faster(inputs, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.uses_onednn:
+            return OneDnnLinear.apply(x, self.weight, self.bias)
+        return nn.functional.linear(x, self.weight, self.bias)
+
+
 def layers(*widths: int) -> Module:
     network = nn.Sequential()
     for inputs, outputs in itertools.pairwise(widths):
-        network.extend([nn.Linear(inputs, outputs), nn.ReLU(inplace=True)])
+        network.extend([Linear(inputs, outputs), nn.ReLU(inplace=True)])
     return network
 
 
@@ -55,7 +97,7 @@ class DcnV2(Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.cross = nn.ModuleList(
-            nn.Linear(NETWORK_INPUTS, NETWORK_INPUTS) for _ in range(workload.CROSS_LAYERS)
+            Linear(NETWORK_INPUTS, NETWORK_INPUTS) for _ in range(workload.CROSS_LAYERS)
         )
         self.hidden = layers(NETWORK_INPUTS, *HIDDEN)
         inputs = NETWORK_INPUTS + HIDDEN[-1]
@@ -75,7 +117,7 @@ class Mmoe(Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         first, second = HIDDEN
-        self.first = nn.Linear(NETWORK_INPUTS, workload.EXPERTS * first)
+        self.first = Linear(NETWORK_INPUTS, workload.EXPERTS * first)
         self.second = uniform(first, workload.EXPERTS, first, second)
         self.second_bias = uniform(first, workload.EXPERTS, 1, second)
         self.gate = nn.Linear(NETWORK_INPUTS, workload.EXPERTS, bias=False)

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <array>
 #include <deque>
 
-#include "base/simd.h"
+#include <absl/container/inlined_vector.h>
+
 #include "engine/step/device_runner.h"
 #include "engine/step/host_summer.h"
 #include "engine/step/replica.h"
@@ -56,6 +58,35 @@ class CpuDenseParameters final : public DenseParameters {
   std::vector<Band> bands_;
 };
 
+// The floats that training computes for one row, with a guess at the length of a list.
+size_t FloatsPerRow(const pb::BlockDesc& block) {
+  constexpr size_t kListLength = 16;
+  size_t floats = 0;
+  for (const pb::VarDesc& var : block.vars()) {
+    const Tensor like = Describe(var).value_or(Tensor());
+    if (var.persistable() || like.kind != VarKind::kLodTensor || like.type != DataType::kFloat32 ||
+        like.shape.empty() || like.shape[0] != kUnknown) {
+      continue;
+    }
+    floats += std::max<int64_t>(Product(like.shape, 1), 0) * (like.lod.empty() ? 1 : kListLength);
+  }
+  return floats;
+}
+
+// Smaller tiles keep a program's values in the cache. That pays as long as those values far
+// outnumber the dense weights, which every tile reads anew.
+size_t TileRows(const ModelPlan& plan) {
+  // An op's statistics are those of the whole lane.
+  if (plan.placement.measures_batches()) return SIZE_MAX;
+  constexpr size_t kLeastRows = 128;
+  constexpr size_t kCachedFloats = 1 << 18;
+  const size_t enough_floats = std::max(kCachedFloats, 8 * plan.dense_floats());
+  const size_t row_floats = FloatsPerRow(plan.train.program.blocks(0));
+  size_t rows = Tiling::kCpuRows;
+  while (rows > kLeastRows && rows / 2 * row_floats >= enough_floats) rows /= 2;
+  return rows;
+}
+
 // One runner for each of the pool's threads.
 class CpuRunners final : public RunnerGroup {
  public:
@@ -63,8 +94,7 @@ class CpuRunners final : public RunnerGroup {
       : RunnerGroup(plan, pool, pool->threads(), exact) {}
 
   Status Start(const OpRegistry& registry, Device* device, const Scope& weights) {
-    // An op's statistics are those of the whole lane.
-    const Tiling tiling = {plan().placement.measures_batches() ? SIZE_MAX : Tiling::kCpuRows};
+    const Tiling tiling = {TileRows(plan())};
     for (int i = 0; i < workers(); ++i) {
       runners_.emplace_back(&plan(), device, std::make_unique<HostFeeder>(), weights, tiling);
       OARLOCK_TRY(runners_.back().CompileForTraining(registry));
@@ -96,14 +126,16 @@ class CpuRunners final : public RunnerGroup {
   void AddResults(const Executor& executor, float rows, StepSums& sums) const {
     for (size_t t = 0; t < plan().placement.tables.size(); ++t)
       sums.AddRows(t, executor.fetch(plan().TableFetch(t)));
-    float* dense = sums.MarkDense();
+    absl::InlinedVector<std::span<const float>, 64> parts;
     for (size_t i = 0; i < plan().placement.dense.size(); ++i) {
       const Tensor& gradient = executor.fetch(ModelPlan::DenseFetch(i));
-      simd::Accumulate(dense + plan().dense_offsets[i], gradient.floats(), gradient.size());
+      parts.emplace_back(gradient.floats(), gradient.size());
     }
-    float* totals = dense + plan().dense_floats();
-    totals[StepTotals::kRows] += rows;
-    totals[StepTotals::kLossSum] += rows * *executor.fetch(0).floats();
+    std::array<float, StepTotals::kFloats> totals = {};
+    totals[StepTotals::kRows] = rows;
+    totals[StepTotals::kLossSum] = rows * *executor.fetch(0).floats();
+    parts.emplace_back(totals);
+    sums.AddDense(parts);
   }
 
   std::vector<float> pulled_;

@@ -12,7 +12,6 @@ StatusOr<bool> HostSummer::Sum(const StepInput& input, Range rows, Collective* /
   layout_.Reset(*plan_, DenseSumFloats(*plan_), runners_->table_offsets());
   if (stacks_.empty()) stacks_.assign(runners_->workers(), Stack(1));
   total().Fit(&layout_);
-  layout_.ForEachPiece(*pool_, [&](const SumLayout::Piece& piece) { total().Clear(piece); });
   const StatusOr<SumOrder> order =
       runners_->by_lane() ? SumBranches(input, rows) : SumShares(input, rows);
   if (!order.ok()) {
@@ -22,7 +21,7 @@ StatusOr<bool> HostSummer::Sum(const StepInput& input, Range rows, Collective* /
   std::atomic<bool> finite = true;
   layout_.ForEachPiece(*pool_, [&](const SumLayout::Piece& piece) {
     for (const auto& [to, from] : *order) stacks_[to][0].Take(stacks_[from][0], piece);
-    const std::span<float> sums = total().values(layout_.FloatsOf(piece));
+    const std::span<float> sums = total().Settle(piece);
     // The sign of a zero would tell how the lanes were grouped, or which keys share a granule.
     simd::CopyPlusZero(sums.data(), sums.data(), sums.size());
     if (!simd::AllFinite(sums.data(), sums.size())) finite = false;

@@ -41,7 +41,7 @@ class HostSummer final : public GradientSummer {
   RunnerGroup* runners_;
   ThreadPool* pool_;
   SumLayout layout_;
-  std::vector<Stack> stacks_;  // By task. Between steps, all sums but the total are empty.
+  std::vector<Stack> stacks_;  // By task. Between steps, all sums count as empty.
   Summand dense_;              // In the total.
 };
 

@@ -1,6 +1,7 @@
 #include "engine/step/step_sums.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -19,23 +20,23 @@ size_t WholeWords(size_t marks) {
   return (marks + kMarksPerWord - 1) / kMarksPerWord * kMarksPerWord;
 }
 
-OARLOCK_CLONED void AddSelectedRows(const Tensor& selected, float* sums, uint8_t* marks,
-                                    int shift) {
-  constexpr size_t kAhead = 12;
-  const std::span ids(selected.row_ids, selected.shape[0]);
-  WithWidth<1, 16, 17>(selected.shape[1],
-                       [=, rows = selected.floats()](auto width) __attribute__((always_inline)) {
-                         for (size_t i = 0; i < ids.size(); ++i) {
-                           // Sums of one number each stay in the cache.
-                           if (width > 1 && i + kAhead < ids.size()) {
-                             __builtin_prefetch(sums + ids[i + kAhead] * width);
-                             __builtin_prefetch(sums + ids[i + kAhead] * width + width - 1);
-                           }
-                           const int64_t id = ids[i];
-                           simd::Add(sums + id * width, rows + i * width, width);
-                           marks[id >> shift] = 1;
-                         }
-                       });
+// to += from, where `to` counts as zeros unless it is `marked`.
+OARLOCK_INLINE void AddToGranule(float* to, const float* from, size_t count, bool marked) {
+  static constexpr std::array<float, 2 * kCacheLineFloats> kZeros = {};
+  if (count > kZeros.size() && !marked) {
+    std::memcpy(to, from, count * sizeof(float));
+    return;
+  }
+  // Whether a key has come before cannot be predicted, so this picks an address and takes no
+  // branch.
+  const std::array<const float*, 2> olds = {kZeros.data(), to};
+  const float* old = olds[marked ? 1 : 0];
+  size_t i = 0;
+  for (; i + kCacheLineFloats <= count; i += kCacheLineFloats) {
+    *reinterpret_cast<simd::Sixteen*>(to + i) = *reinterpret_cast<const simd::Sixteen*>(old + i) +
+                                                *reinterpret_cast<const simd::Sixteen*>(from + i);
+  }
+  for (; i < count; ++i) to[i] = old[i] + from[i];
 }
 
 // One segment of some sums.
@@ -43,6 +44,41 @@ struct Granules {
   float* values;
   uint8_t* marks;
 };
+
+// For a table whose granules are its rows.
+OARLOCK_CLONED void AddWideRows(const Tensor& selected, Granules sums) {
+  constexpr size_t kAhead = 12;
+  const std::span ids(selected.row_ids, selected.shape[0]);
+  WithWidth<16, 17>(
+      selected.shape[1], [=, rows = selected.floats()](auto width) __attribute__((always_inline)) {
+        for (size_t i = 0; i < ids.size(); ++i) {
+          if (i + kAhead < ids.size()) {
+            __builtin_prefetch(sums.values + ids[i + kAhead] * width, 1);
+            __builtin_prefetch(sums.values + ids[i + kAhead] * width + width - 1, 1);
+          }
+          const int64_t id = ids[i];
+          AddToGranule(sums.values + id * width, rows + i * width, width, sums.marks[id] != 0);
+          sums.marks[id] = 1;
+        }
+      });
+}
+
+// For a table whose granules have 2^shift rows. The segment has `floats`.
+OARLOCK_CLONED void AddNarrowRows(const Tensor& selected, Granules sums, int shift, size_t floats) {
+  const std::span ids(selected.row_ids, selected.shape[0]);
+  WithWidth<1>(selected.shape[1], [=, rows = selected.floats()](
+                                      auto width) __attribute__((always_inline)) {
+    const size_t size = width << shift;
+    for (size_t i = 0; i < ids.size(); ++i) {
+      const size_t granule = ids[i] >> shift;
+      if (sums.marks[granule] == 0) [[unlikely]] {
+        sums.marks[granule] = 1;
+        std::fill_n(sums.values + granule * size, std::min(size, floats - granule * size), 0.0F);
+      }
+      simd::Add(sums.values + ids[i] * width, rows + i * width, width);
+    }
+  });
+}
 
 // The segment has `floats`, so its last granule may be short.
 OARLOCK_CLONED void MoveMarked(Granules to, Granules from, Range granules, size_t granule_floats,
@@ -56,14 +92,23 @@ OARLOCK_CLONED void MoveMarked(Granules to, Granules from, Range granules, size_
         const size_t granule = first + std::countr_zero(marked) / 8;
         const size_t begin = granule * size;
         const auto move = [&](size_t count) __attribute__((always_inline)) {
-          simd::Add(to.values + begin, from.values + begin, count);
-          std::memset(from.values + begin, 0, count * sizeof(float));
+          AddToGranule(to.values + begin, from.values + begin, count, to.marks[granule] != 0);
         };
         begin + size <= floats ? move(size) : move(floats - begin);
         to.marks[granule] = 1;
       }
     }
   });
+}
+
+void ZeroUnmarked(Granules sums, Range granules, size_t granule_floats, size_t floats) {
+  const uint8_t* end = sums.marks + granules.end;
+  for (const uint8_t* mark = sums.marks + granules.begin; mark < end; ++mark) {
+    mark = static_cast<const uint8_t*>(std::memchr(mark, 0, end - mark));
+    if (mark == nullptr) return;
+    const size_t begin = (mark - sums.marks) * granule_floats;
+    std::fill_n(sums.values + begin, std::min(granule_floats, floats - begin), 0.0F);
+  }
 }
 
 // Copies and marks only the granules of `from` that are not all zeros.
@@ -130,16 +175,25 @@ void StepSums::Fit(const SumLayout* layout) {
   if (marks_.size() < layout->marks()) marks_.resize(layout->marks());
 }
 
-float* StepSums::MarkDense() {
+void StepSums::AddDense(std::span<const std::span<const float>> parts) {
   const size_t floats = layout_->segment(0).floats.size();
-  std::fill_n(marks_.begin(), (floats + kDenseGranuleFloats - 1) / kDenseGranuleFloats, 1);
-  return values_.data();
+  const std::span marks(marks_.data(), (floats + kDenseGranuleFloats - 1) / kDenseGranuleFloats);
+  const bool is_empty = std::ranges::find(marks, 1) == marks.end();
+  float* to = values_.data();
+  if (!is_empty) ZeroUnmarked({to, marks.data()}, {0, marks.size()}, kDenseGranuleFloats, floats);
+  for (const std::span<const float> part : parts) {
+    (is_empty ? simd::CopyPlusZero : simd::Accumulate)(to, part.data(), part.size());
+    to += part.size();
+  }
+  OARLOCK_CHECK(to == values_.data() + floats);
+  std::ranges::fill(marks, 1);
 }
 
 void StepSums::AddRows(size_t table, const Tensor& selected) {
   const SumLayout::Segment& own = layout_->table(table);
-  AddSelectedRows(selected, values_.data() + own.floats.begin, marks_.data() + own.first_mark,
-                  own.keys_per_granule_bits);
+  const Granules sums = {values_.data() + own.floats.begin, marks_.data() + own.first_mark};
+  if (own.keys_per_granule_bits == 0) return AddWideRows(selected, sums);
+  AddNarrowRows(selected, sums, own.keys_per_granule_bits, own.floats.size());
 }
 
 void StepSums::Assign(const float* dense, const float* rows, ThreadPool& pool) {
@@ -165,8 +219,13 @@ void StepSums::Take(StepSums& other) {
   for (const SumLayout::Piece& piece : layout_->pieces()) Take(other, piece);
 }
 
-void StepSums::Clear(const SumLayout::Piece& piece) {
-  std::ranges::fill(values(layout_->FloatsOf(piece)), 0.0F);
+std::span<float> StepSums::Settle(const SumLayout::Piece& piece) {
+  const SumLayout::Segment& own = layout_->segment(piece.segment);
+  uint8_t* marks = marks_.data() + own.first_mark;
+  ZeroUnmarked({values_.data() + own.floats.begin, marks}, piece.granules, own.granule_floats,
+               own.floats.size());
+  std::fill_n(marks + piece.granules.begin, piece.granules.size(), 0);
+  return values(layout_->FloatsOf(piece));
 }
 
 }  // namespace oarlock

@@ -48,25 +48,27 @@ class SumLayout {
   size_t marks_ = 0;
 };
 
-// The gradients of some of a step's rows. Only marked granules hold anything but zeros, so empty
-// sums suit any layout that they have room for. Not thread-safe, but threads may work on different
-// pieces at once.
+// The gradients of some of a step's rows. A granule with no mark counts as zeros, whatever its
+// memory holds. So emptying the sums writes only marks, and empty sums suit any layout that they
+// have room for. Not thread-safe, but threads may work on different pieces at once.
 class StepSums {
  public:
   // Makes room for `layout`, which the calls that follow go by. It must outlive them.
   void Fit(const SumLayout* layout);
 
-  // Returns the dense values, for the caller to add to.
-  float* MarkDense();
+  // Adds to the dense values. The parts follow each other, and together they are as long.
+  void AddDense(std::span<const std::span<const float>> parts);
   void AddRows(size_t table, const Tensor& selected);
   // Gives empty sums these values: those of the dense segment, and the rows of all tables.
   void Assign(const float* dense, const float* rows, ThreadPool& pool);
   // Adds `other`, and leaves it empty.
   void Take(StepSums& other, const SumLayout::Piece& piece);
   void Take(StepSums& other);
-  // Sets the values to zero, whatever they and their marks were.
-  void Clear(const SumLayout::Piece& piece);
+  // Writes out the piece's values, zeros included, and returns them. The piece then counts as
+  // empty, but the values stay until something is added.
+  std::span<float> Settle(const SumLayout::Piece& piece);
 
+  // Of settled pieces.
   std::span<float> values(Range floats) { return {values_.data() + floats.begin, floats.size()}; }
 
  private:

@@ -4,6 +4,7 @@
 
 #include "base/simd.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/on_cpu.h"
 #include "kernels/scalar_math.h"
 
 namespace oarlock::cpu {
@@ -21,8 +22,10 @@ Matrix Slice(const Tensor& tensor, const Folded& folded, int64_t outer) {
 
 template <auto kFunction, typename... Inputs>
 Status Map(const Tensor* out, const Inputs&... inputs) {
-  const int64_t size = out != nullptr ? out->size() : 0;
-  for (int64_t i = 0; i < size; ++i) out->floats()[i] = kFunction(inputs.floats()[i]...);
+  if (out == nullptr) return OkStatus();
+  ForEachCell(1, out->size(), [to = out->floats(), ... from = inputs.floats()](int64_t, int64_t i) {
+    to[i] = kFunction(from[i]...);
+  });
   return OkStatus();
 }
 

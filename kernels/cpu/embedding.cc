@@ -32,15 +32,16 @@ OARLOCK_CLONED bool HasOneIdEach(LodLevel level) {
 
 namespace {
 
-Status Lookup(const OpContext& op) {
+OARLOCK_CLONED Status Lookup(const OpContext& op) {
   OARLOCK_TRY(CheckIds(op));
   const Tensor& table = op.In(LookupTableOp::kW);
   const Tensor& ids = op.In(LookupTableOp::kIds);
-  const int64_t width = table.shape[1];
-  float* out = op.Out().floats();
-  for (const int64_t id : std::span(ids.ints(), ids.size())) {
-    out = std::copy_n(table.floats() + id * width, width, out);
-  }
+  const std::span each(ids.ints(), ids.size());
+  WithWidth<1, 16, 17>(table.shape[1], [=, rows = table.floats(), out = op.Out().floats()](
+                                           auto width) __attribute__((always_inline)) {
+    for (size_t i = 0; i < each.size(); ++i)
+      std::memcpy(out + i * width, rows + each[i] * width, width * sizeof(float));
+  });
   return OkStatus();
 }
 

@@ -2,11 +2,30 @@
 
 #include <algorithm>
 
+#include "base/simd.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/ops/shape_checks.h"
 
 namespace oarlock::cpu {
 namespace {
+
+OARLOCK_CLONED void CopyRows(const float* from, int64_t from_stride, float* to, int64_t to_stride,
+                             int64_t rows, int64_t width) {
+  // A call of memcpy would cost a short row more than the copy does.
+  constexpr int64_t kPiece = 16;
+  const bool in_pieces = width >= kPiece && width <= 64 * kPiece;
+  for (int64_t row = 0; row < rows; ++row, from += from_stride, to += to_stride) {
+    if (!in_pieces) {
+      std::copy_n(from, width, to);
+      continue;
+    }
+    for (int64_t i = 0; i < width; i += kPiece) {
+      // The last piece may overlap the one before.
+      const int64_t first = std::min(i, width - kPiece);
+      std::memcpy(to + first, from + first, kPiece * sizeof(float));
+    }
+  }
+}
 
 enum class Direction : uint8_t { kJoin, kCut };
 
@@ -19,13 +38,10 @@ Status Copy(const OpContext& op, Direction direction, const Tensor& whole, OpCon
   float* column = whole.floats();
   for (size_t i = 0; i < pieces.size(); ++i) {
     const int64_t width = Product(sizes[i]->shape, axis);
-    for (int64_t row = 0; pieces[i] != nullptr && row < rows; ++row) {
-      float* in_piece = pieces[i]->floats() + row * width;
-      if (direction == Direction::kJoin) {
-        std::copy_n(in_piece, width, column + row * stride);
-      } else {
-        std::copy_n(column + row * stride, width, in_piece);
-      }
+    if (pieces[i] != nullptr && direction == Direction::kJoin) {
+      CopyRows(pieces[i]->floats(), width, column, stride, rows, width);
+    } else if (pieces[i] != nullptr) {
+      CopyRows(column, stride, pieces[i]->floats(), width, rows, width);
     }
     column += width;
   }

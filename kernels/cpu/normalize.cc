@@ -3,6 +3,7 @@
 #include <Eigen/Core>
 
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/on_cpu.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -39,6 +40,12 @@ Status SoftmaxGrad(const OpContext& op) {
 // Calls visit(index, channel) for every element, in the order of memory.
 template <typename Visitor>
 void ForEachElement(const Folded& folded, Visitor visit) {
+  if (folded.inner == 1) {
+    return ForEachCell(folded.outer, folded.middle,
+                       [=, width = folded.middle](int64_t row, int64_t channel) {
+                         visit(row * width + channel, channel);
+                       });
+  }
   for (int64_t outer = 0, index = 0; outer < folded.outer; ++outer) {
     for (int64_t channel = 0; channel < folded.middle; ++channel) {
       for (int64_t inner = 0; inner < folded.inner; ++inner) visit(index++, channel);
@@ -50,7 +57,7 @@ template <typename Term>
 StatusOr<double*> SumByChannel(const OpContext& op, const Folded& folded, Term term) {
   OARLOCK_ASSIGN(double* sums, op.Scratch<double>(folded.middle));
   std::fill_n(sums, folded.middle, 0.0);
-  ForEachElement(folded, [&](int64_t i, int64_t channel) { sums[channel] += term(i, channel); });
+  ForEachElement(folded, [=](int64_t i, int64_t channel) { sums[channel] += term(i, channel); });
   return sums;
 }
 
@@ -131,24 +138,39 @@ Status BatchNormGrad(const OpContext& op) {
   return OkStatus();
 }
 
-Eigen::Map<Eigen::ArrayXf> Flat(const Tensor& tensor) { return {tensor.floats(), tensor.size()}; }
+OARLOCK_CLONED __attribute__((flatten)) void DrawEach(const DropoutMask& given, int64_t row,
+                                                      float* __restrict mask) {
+  const DropoutMask draw = given;
+  const Random random = draw.RandomOf(row);
+  for (int64_t i = 0; i < draw.width; ++i) mask[i] = draw.Factor(random, i);
+}
+
+void MultiplyEach(const float* x, const float* mask, const Tensor& result) {
+  ForEachCell(1, result.size(),
+              [=, out = result.floats()](int64_t, int64_t i) { out[i] = x[i] * mask[i]; });
+}
 
 Status Dropout(const OpContext& op) {
   const DropoutMask draw = DropoutMask::Of(op);
-  auto mask = Flat(op.Out(DropoutOp::kMask));
-  for (int64_t row = 0; row * draw.width < mask.size(); ++row) {
+  const int64_t rows = op.Out().size() / draw.width;
+  float* mask = op.Out(DropoutOp::kMask).floats();
+  for (int64_t row = 0; row < rows; ++row) {
+    if (draw.run == 1) {
+      DrawEach(draw, row, mask + row * draw.width);
+      continue;
+    }
     for (int64_t first = 0, number = 0; first < draw.width; first += draw.run, ++number) {
-      std::fill_n(&mask[row * draw.width + first], std::min(draw.run, draw.width - first),
+      std::fill_n(mask + row * draw.width + first, std::min(draw.run, draw.width - first),
                   draw.OfRun(row, number));
     }
   }
-  Flat(op.Out()) = Flat(op.In(0)) * mask;
+  MultiplyEach(op.In(0).floats(), mask, op.Out());
   return OkStatus();
 }
 
 Status DropoutGrad(const OpContext& op) {
   if (const Tensor* grad = op.InGrad(0)) {
-    Flat(*grad) = Flat(op.OutGrad()) * Flat(op.ForwardOut(DropoutOp::kMask));
+    MultiplyEach(op.OutGrad().floats(), op.ForwardOut(DropoutOp::kMask).floats(), *grad);
   }
   return OkStatus();
 }

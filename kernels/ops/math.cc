@@ -23,6 +23,20 @@ Status InferLogLoss(const OpContext& op) {
   return LikeFirstInput(op);
 }
 
+Status InferComparison(const OpContext& op) {
+  OARLOCK_TRY(RequireRank(op.In(0), 2, "X"));
+  OARLOCK_TRY(RequireSame(op.In(0), op.In(1)));
+  op.Out().ShapeLike(op.In(0));
+  if (op.Out().shape[1] != kUnknown) op.Out().shape[1] *= 4;
+  return OkStatus();
+}
+
+Status InferMultiplyAdd(const OpContext& op) {
+  OARLOCK_TRY(RequireSame(op.In(0), op.In(1)));
+  OARLOCK_TRY(RequireSame(op.In(0), op.In(2)));
+  return LikeFirstInput(op);
+}
+
 Status InferSgd(const OpContext& op) {
   OARLOCK_TRY(RequireSame(op.In(SgdOp::kParam), op.In(SgdOp::kGrad)));
   OARLOCK_TRY(RequireScalar(op.In(SgdOp::kLearningRate), "LearningRate"));
@@ -43,6 +57,18 @@ void AddMathOps(OpRegistry& registry) {
                      {}, {{"scale", 1.0F}, {"bias", 0.0F}, {"bias_after_scale", true}}));
   registry.Add(Unary("clip", "X, held between `min` and `max`.", {"X"},
                      {{"min", -kLargest}, {"max", kLargest}}));
+  registry.Add({.type = "fused_comparison",
+                .doc = "The columns of matrices X, Y, X - Y and X * Y, joined.",
+                .inputs = {{"X"}, {"Y"}},
+                .outputs = {{"Out"}},
+                .infer = InferComparison,
+                .gradient = {.of = {"X", "Y"}, .reads = {"X", "Y"}}});
+  registry.Add({.type = "fused_multiply_add",
+                .doc = "X * Y + Z, which all have one shape.",
+                .inputs = {{"X"}, {"Y"}, {"Z"}},
+                .outputs = {{"Out"}},
+                .infer = InferMultiplyAdd,
+                .gradient = {.of = {"X", "Y", "Z"}, .reads = {"X", "Y"}}});
   registry.Add({.type = "log_loss",
                 .doc =
                     "The log loss of each Predicted probability, with `epsilon` added under both "

@@ -42,8 +42,12 @@ struct DropoutMask {
     return OfRun(index / width, index % width / run);
   }
   OARLOCK_ANYWHERE float OfRun(int64_t row, int64_t number) const {
-    const auto own = static_cast<uint64_t>(row_seeds != nullptr ? row_seeds[row] : row);
-    Random random({seed, own});
+    return Factor(RandomOf(row), number);
+  }
+  OARLOCK_ANYWHERE Random RandomOf(int64_t row) const {
+    return Random({seed, static_cast<uint64_t>(row_seeds != nullptr ? row_seeds[row] : row)});
+  }
+  OARLOCK_ANYWHERE float Factor(Random random, int64_t number) const {
     random.Skip(number);
     return random.Uniform(0, 1) < dropped ? 0 : kept_factor;
   }

@@ -25,12 +25,13 @@ TEST(StepSums, TakingMovesAllThatWasAddedWhileTheLayoutChanges) {
     std::vector<float> expected(dense_floats + offsets.back());
     ASSERT_EQ(layout.floats(), expected.size());
     for (StepSums& each : sums) each.Fit(&layout);
-    layout.ForEachPiece(pool, [&](const SumLayout::Piece& piece) { sums[0].Clear(piece); });
 
     for (StepSums& each : sums) {
       for (const size_t at : {random.Below(dense_floats), dense_floats - 1}) {
-        ++each.MarkDense()[at];
-        ++expected[at];
+        std::vector<float> dense(dense_floats);
+        expected[at] += dense[at] = 1;
+        const std::span<const float> all = dense;
+        each.AddDense(std::array{all.first(at), all.subspan(at)});
       }
       for (size_t t = 0; t + 1 < offsets.size(); ++t) {
         const int64_t width = plan.placement.tables[t].width;
@@ -55,7 +56,10 @@ TEST(StepSums, TakingMovesAllThatWasAddedWhileTheLayoutChanges) {
     sums[0].Take(sums[2]);
     sums[2].Assign(given.data(), given.data() + dense_floats, pool);
     sums[1].Take(sums[2]);
-    layout.ForEachPiece(pool, [&](const SumLayout::Piece& piece) { sums[0].Take(sums[1], piece); });
+    layout.ForEachPiece(pool, [&](const SumLayout::Piece& piece) {
+      sums[0].Take(sums[1], piece);
+      sums[0].Settle(piece);
+    });
     ASSERT_TRUE(std::ranges::equal(sums[0].values({0, layout.floats()}), expected)) << step;
   }
 }

@@ -39,6 +39,38 @@ class ExecutorTest : public testing::Test {
   Scope scope_;
 };
 
+TEST_F(ExecutorTest, ADeadValueGivesUpItsMemoryUnlessAViewOfItLives) {
+  const auto append = [&](const char* type, const Names& x, const char* out, const Attrs& attrs) {
+    Must(AppendOp(ops_, MakeOp(type, {{"X", x}}, {{"Out", {out}}}, attrs), block_));
+  };
+  const Attrs twice = {{"scale", 2.0F}};
+  append("scale", {"x"}, "a", twice);
+  append("assign", {"a"}, "view", {});
+  append("scale", {"a"}, "b", twice);
+  append("scale", {"b"}, "b", twice);
+  append("scale", {"b"}, "c", twice);
+  append("scale", {"c"}, "d", twice);
+  append("sum", {"view", "b", "d"}, "result", {});
+  AppendFetch("result", block_);
+  CpuDevice device;
+  Arena scratch(&device);
+  const auto executor = Must(Executor::Compile(ops_, block_, &scope_, &device));
+  std::vector<const void*> places;
+  executor->Watch([&](const OpContext& op) {
+    if (op.def->type == "scale") places.push_back(op.Out().data);
+    return OkStatus();
+  });
+  const std::vector<float> ones(4000, 1);
+  executor->feed(0) = Tensor::View(ones.data(), {2000, 2});
+  Must(executor->Run(scratch));
+  EXPECT_THAT(std::vector(executor->fetch(1).floats(), executor->fetch(1).floats() + ones.size()),
+              testing::Each(2 + 8 + 32));
+  // c takes the place of b's first value, and nothing takes that of a.
+  ASSERT_EQ(places.size(), 5);
+  EXPECT_EQ(places[3], places[1]);
+  EXPECT_EQ(std::ranges::count(places, places[0]), 1);
+}
+
 TEST_F(ExecutorTest, ShapesResolveOnEachRunAndASteadyRunAllocatesNothing) {
   CountingDevice device(CpuDevice::kKind);
   Arena scratch(&device);

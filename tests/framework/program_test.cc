@@ -29,11 +29,14 @@ class ProgramTest : public testing::Test {
   }
 
   // A built-in model over three sparse and two dense columns, with random inputs.
-  void UseModel(const std::string& type, int units = 64, int rows = 9) {
-    pb::Job job;
+  void UseModel(const std::string& type, int units = 64, int rows = 9, pb::Job job = {}) {
     job.mutable_model()->set_type(type);
     job.mutable_model()->add_hidden(units);
     for (const char* name : {"a", "b", "c"}) job.mutable_data()->add_sparse()->set_name(name);
+    if (type == "din") {
+      job.mutable_data()->mutable_sparse(1)->set_split("|");
+      job.mutable_data()->mutable_sparse(1)->set_share("a");
+    }
     for (const char* name : {"x", "y"}) job.mutable_data()->add_dense()->set_name(name);
     program_ = Must(BuildModel(ops_, job)).main();
     Random random({5});
@@ -46,6 +49,25 @@ class ProgramTest : public testing::Test {
                                 ? RandomFloats(random, like.shape)
                                 : RandomIds(random, rows, 9, is_list ? 0 : 1, is_list ? 3 : 1);
     }
+  }
+
+  // The prediction, and then every gradient, of a copy of the program.
+  std::vector<std::vector<float>> Results() {
+    const pb::ProgramDesc forward = program_;
+    std::vector<std::vector<float>> results = {Fetch("prediction")};
+    for (const auto& [name, gradient] : Must(AppendBackward(ops_, "loss", block())))
+      results.push_back(Fetch(gradient));
+    program_ = forward;
+    return results;
+  }
+
+  void RunPassesAndExpectTheSameResults() {
+    const auto plain = Results();
+    RunPasses(block());
+    const auto fused = Results();
+    ASSERT_EQ(fused.size(), plain.size());
+    for (size_t i = 0; i < plain.size(); ++i)
+      EXPECT_THAT(fused[i], testing::Pointwise(testing::FloatNear(1e-5), plain[i])) << i;
   }
 
   OpRegistry ops_ = BuiltinOps();
@@ -95,31 +117,65 @@ TEST_F(ProgramTest, UnusedAndStoppedOutputsGiveNoGradient) {
 }
 
 TEST_F(ProgramTest, PassesFireAndKeepOutputsAndGradients) {
-  // fused_fields takes the columns of the last two in several blocks.
-  const std::tuple<std::string, int, int> models[] = {{"lr", 64, 9},        {"fm", 64, 9},
-                                                      {"deepfm", 64, 9},    {"deepfm", 150, 1},
-                                                      {"deepfm", 150, 300}, {"deepfm", 128, 300}};
+  // fused_fields takes the columns of the last ones in several blocks, and 800 rows in two groups.
+  const std::tuple<std::string, int, int> models[] = {
+      {"lr", 64, 9},        {"fm", 64, 9},        {"deepfm", 64, 9},   {"deepfm", 150, 1},
+      {"deepfm", 150, 300}, {"deepfm", 128, 800}, {"deepfm", 128, 300}};
   for (const auto& [type, units, rows] : models) {
     UseModel(type, units, rows);
-    const pb::ProgramDesc plain = program_;
-    std::vector<std::vector<float>> results[2];
-    for (const bool fused : {false, true}) {
-      program_ = plain;
-      if (fused) RunPasses(block());
-      EXPECT_EQ(CountOps(type == "deepfm" ? "fused_fields" : "fused_embedding_pool"),
-                fused ? 1 : 0);
-      EXPECT_EQ(CountOps("lookup_table_v2"), fused ? 0 : 3);
-      EXPECT_EQ(CountOps("fused_dense"), fused && type == "deepfm" ? 2 : 0);
-      results[fused].push_back(Fetch("prediction"));
-      for (const auto& [name, gradient] : Must(AppendBackward(ops_, "loss", block())))
-        results[fused].push_back(Fetch(gradient));
-    }
-    ASSERT_EQ(results[0].size(), results[1].size());
-    for (size_t i = 0; i < results[0].size(); ++i) {
-      EXPECT_THAT(results[1][i], testing::Pointwise(testing::FloatNear(1e-5), results[0][i]))
-          << type << ' ' << units << ' ' << rows;
+    SCOPED_TRACE(Cat(type, " ", units, " ", rows));
+    const char* fused = type == "deepfm" ? "fused_fields" : "fused_embedding_pool";
+    EXPECT_EQ(CountOps(fused) + CountOps("fused_dense"), 0);
+    EXPECT_EQ(CountOps("lookup_table_v2"), 3);
+    RunPassesAndExpectTheSameResults();
+    EXPECT_EQ(CountOps(fused), 1);
+    EXPECT_EQ(CountOps("lookup_table_v2"), 0);
+    EXPECT_EQ(CountOps("fused_dense"), type == "deepfm" ? 2 : 0);
+  }
+}
+
+TEST_F(ProgramTest, FieldsAreFusedWithAProductThatHasNoBias) {
+  pb::Job job;
+  job.mutable_model()->set_batch_norm(true);
+  UseModel("deepfm", 20, 40, job);
+  for (auto& [name, value] : values_) {
+    if (name.ends_with(".variance")) std::ranges::fill(value.floats, 1);
+  }
+  RunPassesAndExpectTheSameResults();
+  EXPECT_EQ(CountOps("fused_fields"), 1);
+}
+
+TEST_F(ProgramTest, EveryProductOfPooledVectorsIsFused) {
+  pb::Job job;
+  job.mutable_model()->set_embedding_dim(5);
+  job.mutable_model()->set_cross_layers(2);
+  job.mutable_model()->set_experts(3);
+  job.mutable_model()->add_attention(7);
+  // Cross layers also need the vectors themselves. With 800 rows, the list's items fill a group.
+  const std::tuple<std::string, int, int> models[] = {
+      {"dnn", 1, 0}, {"dcn_v2", 2, 1}, {"mmoe", 4, 0}, {"din", 1, 0}};
+  for (const auto& [type, products, pools] : models) {
+    for (const int rows : {1, 9, 800}) {
+      SCOPED_TRACE(Cat(type, " ", rows));
+      UseModel(type, 70, rows, job);
+      RunPassesAndExpectTheSameResults();
+      ASSERT_EQ(CountOps("fused_projections"), 1);
+      const auto fused = std::ranges::find(block().ops(), "fused_projections", &pb::OpDesc::type);
+      EXPECT_EQ(Arguments(*fused, "Projection").size(), products);
+      EXPECT_EQ(CountOps("fused_embedding_pool"), pools);
+      EXPECT_EQ(CountOps("fused_comparison"), type == "din" ? 1 : 0);
+      EXPECT_EQ(CountOps("fused_multiply_add"), type == "dcn_v2" ? 2 : 0);
     }
   }
+}
+
+TEST_F(ProgramTest, VectorsThatAreFetchedStayBesideTheirFusedProducts) {
+  UseModel("dnn");
+  AppendFetch("vectors", block());
+  const std::vector<float> vectors = Fetch("vectors");
+  RunPassesAndExpectTheSameResults();
+  EXPECT_EQ(CountOps("fused_projections"), 1);
+  EXPECT_EQ(Fetch("vectors"), vectors);
 }
 
 TEST_F(ProgramTest, AValueThatIsFetchedIsNotFusedAway) {

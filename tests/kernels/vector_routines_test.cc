@@ -108,10 +108,9 @@ TEST(VectorRoutines, AReluPassesANanOn) {
 
 // The first shapes are empty, the next are turned around, and the last go through oneDNN.
 TEST(Multiply, TakesEveryWayToTheSameProduct) {
-  const std::array<int64_t, 3> shapes[] = {{0, 3, 2},     {3, 0, 2},     {3, 2, 0},
-                                           {37, 1, 21},   {1, 1, 5},     {5, 1, 1},
-                                           {3, 301, 230}, {1, 301, 230}, {2, 1, 70000},
-                                           {2, 70000, 1}};
+  const std::array<int64_t, 3> shapes[] = {
+      {0, 3, 2}, {3, 0, 2},     {3, 2, 0},     {37, 1, 21},   {1, 1, 5},
+      {5, 1, 1}, {3, 301, 230}, {1, 301, 230}, {2, 1, 70000}, {2, 70000, 1}};
   Random random({2});
   for (const auto& [m, n, k] : shapes) {
     for (int round = 0; round < (n * k > 1000 ? 12 : 100); ++round) {
