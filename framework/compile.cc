@@ -37,11 +37,7 @@ class Executor::Compiler {
       kept_.insert(fetch->tensor);
     }
     Finish();
-    // A child block reads variables that its op does not list, and a GPU runs behind its calls.
-    if (program_.blocks_size() == 1 && device_->kind() == CpuDevice::kKind &&
-        !device_->separates_tensors()) {
-      FindLastUses();
-    }
+    if (Recycles()) FindLastUses();
     return ShareBuffers(buffers);
   }
 
@@ -158,6 +154,15 @@ class Executor::Compiler {
         for (Output& output : call.outputs) output.kept = kept_.contains(output.variable);
       }
     }
+  }
+
+  // Only training does, as serving plans its own buffers. A child block reads variables that its op
+  // does not list, and a GPU runs behind its calls.
+  bool Recycles() const {
+    const auto is_gradient = [](const Call& call) { return call.op.def->forward != nullptr; };
+    return std::ranges::any_of(executor_.blocks_[0].calls, is_gradient) &&
+           program_.blocks_size() == 1 && device_->kind() == CpuDevice::kKind &&
+           !device_->separates_tensors();
   }
 
   void FindLastUses() {

@@ -25,7 +25,7 @@ using Scope = std::map<std::string, Tensor, std::less<>>;
 //
 // Every call writes into memory that no live value has, and a variable only points at its latest
 // value. So an op may write what it reads, and keeping an earlier value costs no copy. On a CPU, a
-// program of one block gives a dead value's memory, which is still in the cache, to a later value.
+// training program of one block gives a dead value's memory, still in the cache, to a later value.
 //
 // Not thread-safe: compile one for each thread.
 class Executor {

@@ -25,8 +25,22 @@ nn = torch.nn
 HIDDEN = workload.HIDDEN["sparse-heavy"]
 
 
-def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor = None) -> Tensor:
+def call_onednn(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+# The compiler takes oneDNN's op only with constant weights, so it gets an opaque one.
+opaque_onednn = torch.library.custom_op(
+    "twins::linear",
+    call_onednn,
+    mutates_args=(),
+    schema="(Tensor x, Tensor w, Tensor? b) -> Tensor",
+)
+opaque_onednn.register_fake(lambda x, weight, bias: x.new_empty(len(x), len(weight)))
+
+
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor = None) -> Tensor:
+    return (opaque_onednn if torch.compiler.is_compiling() else call_onednn)(x, weight, bias)
 
 
 class OneDnnLinear(torch.autograd.Function):  # type: ignore[misc, unused-ignore]

@@ -300,6 +300,15 @@ def fm_pairwise(
 ) -> Tensor:
     """Each row of X is `fields` vectors: the sum of their pairs' dot products."""
 
+def fused_comparison(
+    X: Tensor,
+    Y: Tensor,
+    *,
+    Out: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The columns of matrices X, Y, X - Y and X * Y, joined."""
+
 def fused_dense(
     *,
     X: Sequence[Tensor] | None = None,
@@ -338,6 +347,31 @@ def fused_fields(
     """Looks up and pools each of Ids into a vector and a weight, W's last column. Gives the
     joined vectors times Projection, their pairwise term, and the sums of weights and
     vectors.
+    """
+
+def fused_multiply_add(
+    X: Tensor,
+    Y: Tensor,
+    Z: Tensor,
+    *,
+    Out: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """X * Y + Z, which all have one shape."""
+
+def fused_projections(
+    W: Tensor,
+    Ids: Sequence[Tensor],
+    Projection: Sequence[Tensor],
+    *,
+    X: Sequence[Tensor] | None = None,
+    pooltype: str = ...,
+    Out: Sequence[Tensor] | None = None,
+    num_outputs: int | None = None,
+    name: str | None = None,
+) -> list[Tensor]:
+    """Looks up and pools each of Ids. Out[k] is those vectors and X, joined, times
+    Projection[k].
     """
 
 def gaussian_random(

@@ -52,6 +52,10 @@ TEST_F(ExecutorTest, ADeadValueGivesUpItsMemoryUnlessAViewOfItLives) {
   append("scale", {"c"}, "d", twice);
   append("sum", {"view", "b", "d"}, "result", {});
   AppendFetch("result", block_);
+  // A gradient op makes it a training program.
+  Must(AppendOp(ops_,
+                MakeOp("relu_grad", {{"Out", {"y"}}, {"Out@GRAD", {"x"}}}, {{"X@GRAD", {"back"}}}),
+                block_));
   CpuDevice device;
   Arena scratch(&device);
   const auto executor = Must(Executor::Compile(ops_, block_, &scope_, &device));
