@@ -116,7 +116,9 @@ def hold(title: str, model: Model, args: argparse.Namespace) -> bool:
     if twins:
         aucs = (run.auc for name in twins for run in interleaving.theirs[PEERS[name].title])
         gap = max(aucs, default=math.nan) - interleaving.ours[0].auc
-        met.append(verdict(gap <= MOST_AUC_GAP, f"AUC {-gap:+.4f} against the best run of a twin"))
+        met.append(
+            verdict(abs(gap) <= MOST_AUC_GAP, f"AUC {-gap:+.4f} against the best run of a twin")
+        )
     return all(met)
 
 

@@ -86,10 +86,12 @@ def load(batches: Batches, indices: Iterable[int]) -> list[Batch]:
 
 
 def step_by_hand(
-    table: Tensor, head: Callable[[Tensor, Tensor], Tensor]
+    table: Tensor,
+    head: Callable[[Tensor, Tensor], Tensor],
+    first_accumulator: float = workload.FIRST_ACCUMULATOR,
 ) -> Callable[[Batch], None]:
     """Updates each distinct row once with dense operations, which beats torch's sparse tensors."""
-    accumulators = torch.full_like(table, workload.FIRST_ACCUMULATOR)
+    accumulators = torch.full_like(table, first_accumulator)
 
     def step(batch: Batch) -> None:
         distinct, places = torch.unique(batch.ids, return_inverse=True)

@@ -23,6 +23,8 @@ from peers.workload import BATCH, DIM, FIELDS, HISTORY_LENGTH, NETWORK_INPUTS, N
 Module: Any = torch.nn.Module
 nn = torch.nn
 HIDDEN = workload.HIDDEN["sparse-heavy"]
+# Oarlock's Adagrad starts at 0.2, but sums a step's gradients where these models average them.
+FIRST_ACCUMULATOR = 0.2 / BATCH**2
 
 
 def call_onednn(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -196,7 +198,8 @@ def main() -> None:
     def logits(rows: Tensor, numbers: Tensor) -> Tensor:
         return network(rows, numbers).flatten() + base_rate
 
-    step = step_by_hand(table, torch.compile(logits) if "COMPILE" in os.environ else logits)
+    head = torch.compile(logits) if "COMPILE" in os.environ else logits
+    step = step_by_hand(table, head, FIRST_ACCUMULATOR)
     adam = torch.optim.Adam(network.parameters(), workload.DENSE_LR, fused=True)
     for batch in member.timed(read(member.own_batches())):
         step(batch)
