@@ -18,16 +18,28 @@
 
 namespace oarlock::simd {
 
-// The compiler makes this of as many registers as it takes. In a using declaration, Clang would
-// drop the alignment.
-typedef float Sixteen __attribute__((vector_size(16 * sizeof(float)), aligned(4), may_alias));
+// In a using declaration, Clang would drop the alignment.
 typedef float Four __attribute__((vector_size(4 * sizeof(float)), aligned(4), may_alias));
+
+// to[i] = value(i) for 16 floats, which each clone makes of its own widest vectors. A vector type
+// of that size would go through the stack where the registers are narrower.
+template <typename Value>
+OARLOCK_INLINE void SetSixteen(float* to, Value value) {
+  float values[16];
+#pragma GCC unroll 16
+  for (size_t i = 0; i < 16; ++i) values[i] = value(i);
+#pragma GCC unroll 16
+  for (size_t i = 0; i < 16; ++i) to[i] = values[i];
+}
 
 // to = from * scale. With a scale of 1 this is a copy that, unlike memcpy, stays inline.
 OARLOCK_INLINE void Scale(float* to, const float* from, float scale, size_t count) {
   size_t i = 0;
-  for (; i + 16 <= count; i += 16)
-    *reinterpret_cast<Sixteen*>(to + i) = *reinterpret_cast<const Sixteen*>(from + i) * scale;
+  for (; i + 16 <= count; i += 16) {
+    SetSixteen(to + i,
+               [=](size_t k) __attribute__((always_inline)) { return from[i + k] * scale; });
+    asm("");  // Keeps the compiler from building vector code across passes.
+  }
   for (; i + 4 <= count; i += 4)
     *reinterpret_cast<Four*>(to + i) = *reinterpret_cast<const Four*>(from + i) * scale;
   for (; i < count; ++i) {
@@ -39,8 +51,11 @@ OARLOCK_INLINE void Scale(float* to, const float* from, float scale, size_t coun
 // to += from.
 OARLOCK_INLINE void Add(float* to, const float* from, size_t count) {
   size_t i = 0;
-  for (; i + 16 <= count; i += 16)
-    *reinterpret_cast<Sixteen*>(to + i) += *reinterpret_cast<const Sixteen*>(from + i);
+  for (; i + 16 <= count; i += 16) {
+    SetSixteen(to + i,
+               [=](size_t k) __attribute__((always_inline)) { return to[i + k] + from[i + k]; });
+    asm("");
+  }
   for (; i + 4 <= count; i += 4)
     *reinterpret_cast<Four*>(to + i) += *reinterpret_cast<const Four*>(from + i);
   for (; i < count; ++i) {

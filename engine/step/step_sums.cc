@@ -32,9 +32,10 @@ OARLOCK_INLINE void AddToGranule(float* to, const float* from, size_t count, boo
   const std::array<const float*, 2> olds = {kZeros.data(), to};
   const float* old = olds[marked ? 1 : 0];
   size_t i = 0;
-  for (; i + kCacheLineFloats <= count; i += kCacheLineFloats) {
-    *reinterpret_cast<simd::Sixteen*>(to + i) = *reinterpret_cast<const simd::Sixteen*>(old + i) +
-                                                *reinterpret_cast<const simd::Sixteen*>(from + i);
+  for (; i + 16 <= count; i += 16) {
+    simd::SetSixteen(
+        to + i, [=](size_t k) __attribute__((always_inline)) { return old[i + k] + from[i + k]; });
+    asm("");  // As in simd::Add.
   }
   for (; i < count; ++i) to[i] = old[i] + from[i];
 }
