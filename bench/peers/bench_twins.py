@@ -169,7 +169,7 @@ class Din(Module):  # type: ignore[misc]
         return self.network(torch.cat([fields.view(BATCH, -1), pooled, numbers], 1))
 
 
-NETWORKS = {"dlrm": Dlrm, "dcn_v2": DcnV2, "mmoe": Mmoe, "din": Din}
+NETWORKS: dict[str, Module] = {"dlrm": Dlrm, "dcn_v2": DcnV2, "mmoe": Mmoe, "din": Din}
 
 
 def with_histories(batches: Batches, indices: range, loaded: list[Batch]) -> list[Batch]:
