@@ -1,8 +1,8 @@
 // Vector code for short rows of floats, whose length is known only at run time.
 //
-// A function marked OARLOCK_CLONED is compiled for plain x86-64 and for AVX2, and the loader picks
-// one. The helpers are inlined into it. The build forbids fused multiply-adds, so all clones round
-// alike.
+// A function marked OARLOCK_CLONED is compiled for plain x86-64, for AVX2 and for AVX-512, and the
+// loader picks one. The helpers are inlined into it. The build forbids the compiler to fuse
+// multiplications with additions, so all clones round alike.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +10,7 @@
 #include <cstring>
 
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define OARLOCK_CLONED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#define OARLOCK_CLONED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
 #define OARLOCK_CLONED
 #endif
@@ -18,19 +18,30 @@
 
 namespace oarlock::simd {
 
-constexpr size_t kLanes = 8;
 // In a using declaration, Clang would drop the alignment.
-typedef float Floats __attribute__((vector_size(kLanes * sizeof(float)), aligned(4), may_alias));
+typedef float Four __attribute__((vector_size(4 * sizeof(float)), aligned(4), may_alias));
 
-OARLOCK_INLINE Floats& At(float* values) { return *reinterpret_cast<Floats*>(values); }
-OARLOCK_INLINE const Floats& At(const float* values) {
-  return *reinterpret_cast<const Floats*>(values);
+// to[i] = value(i) for 16 floats, which each clone makes of its own widest vectors. A vector type
+// of that size would go through the stack where the registers are narrower.
+template <typename Value>
+OARLOCK_INLINE void SetSixteen(float* to, Value value) {
+  float values[16];
+#pragma GCC unroll 16
+  for (size_t i = 0; i < 16; ++i) values[i] = value(i);
+#pragma GCC unroll 16
+  for (size_t i = 0; i < 16; ++i) to[i] = values[i];
 }
 
 // to = from * scale. With a scale of 1 this is a copy that, unlike memcpy, stays inline.
 OARLOCK_INLINE void Scale(float* to, const float* from, float scale, size_t count) {
   size_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) At(to + i) = At(from + i) * scale;
+  for (; i + 16 <= count; i += 16) {
+    SetSixteen(to + i,
+               [=](size_t k) __attribute__((always_inline)) { return from[i + k] * scale; });
+    asm("");  // Keeps the compiler from building vector code across passes.
+  }
+  for (; i + 4 <= count; i += 4)
+    *reinterpret_cast<Four*>(to + i) = *reinterpret_cast<const Four*>(from + i) * scale;
   for (; i < count; ++i) {
     to[i] = from[i] * scale;
     asm("");  // Keeps the compiler from building vector code for a tail this short.
@@ -40,7 +51,13 @@ OARLOCK_INLINE void Scale(float* to, const float* from, float scale, size_t coun
 // to += from.
 OARLOCK_INLINE void Add(float* to, const float* from, size_t count) {
   size_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) At(to + i) += At(from + i);
+  for (; i + 16 <= count; i += 16) {
+    SetSixteen(to + i,
+               [=](size_t k) __attribute__((always_inline)) { return to[i + k] + from[i + k]; });
+    asm("");
+  }
+  for (; i + 4 <= count; i += 4)
+    *reinterpret_cast<Four*>(to + i) += *reinterpret_cast<const Four*>(from + i);
   for (; i < count; ++i) {
     to[i] += from[i];
     asm("");

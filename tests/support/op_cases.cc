@@ -190,6 +190,10 @@ std::vector<OpExample> OpExamples() {
       example(Op("fused_dense", {{"X", {"a", "a"}}, {"W", {"b", "b"}}, {"Bias", {"pair"}}},
                  {{"relu", true}}),
               {6, 0, 0, 23}),
+      example(Op("fused_comparison", {{"X", {"b"}}, {"Y", {"ragged"}}}),
+              {1, 0, 1, 2, 0, -2, 1, 0, 0, 1, 3, 6, -3, -5, 0, 6, 2, -1, 5, 7, -3, -8, 10, -7}),
+      example(Op("fused_multiply_add", {{"X", {"b"}}, {"Y", {"ragged"}}, {"Z", {"b"}}}),
+              {2, 0, 0, 7, 12, -8}),
       example(Op("fm_pairwise", a, {{"fields", 3}}), {-2 + 3 - 6, 20 - 24 - 30}),
       example(Op("pairwise_dots", a, {{"fields", 3}}), {-2, 3, -6, 20, -24, -30}),
       example(Op("lookup_table_v2", {{"W", {"b"}}, {"Ids", {"ids"}}}), {2, -1, 1, 0, 2, -1}),
@@ -199,6 +203,9 @@ std::vector<OpExample> OpExamples() {
       {Fields({"a_ids", "more_ids"}, "AVERAGE"),
        in,
        {{"p", {5.5, 29}}, {"q", {0, -6}}, {"r", {-1.5, -3}}, {"s", {2.5, 1.5, 5, 3}}}},
+      // The rows pool to (1.5, -0.5) and (2, -1).
+      example(Op("fused_projections", {{"W", {"b"}}, {"Ids", {"ids"}}, {"Projection", {"a"}}}),
+              {-0.5, -5.5, 7.5, -2, -9, 12}),
       {Op("fused_embedding_pool", {{"W", {"b"}}, {"Ids", {"ids", "more_ids"}}},
           Pool("AVERAGE", {{"sections", Ints{1, 1}}}), {"p", "q"}),
        in,
@@ -236,6 +243,9 @@ std::vector<OpCase> RandomOpCases(uint64_t seed, int64_t rows) {
       {Op("concat", both, {{"axis", 0}}), {{"x", floats({rows, 3})}, {"y", floats({2, 3})}}},
       {Op("split", x, {{"axis", 1}, {"sections", Ints{3, 1}}}, {"p", "q"}),
        {{"x", floats({rows, 4, 2})}}},
+      {Op("fused_comparison", xy), {{"x", floats({rows, 19})}, {"y", floats({rows, 19})}}},
+      {Op("fused_multiply_add", {{"X", {"x"}}, {"Y", {"y"}}, {"Z", {"z"}}}),
+       {{"x", floats({rows, 7})}, {"y", floats({rows, 7})}, {"z", floats({rows, 7})}}},
       {Op("fm_pairwise", x, {{"fields", 3}}), {{"x", floats({rows, 33})}}},
       {Op("pairwise_dots", x, {{"fields", 4}}), {{"x", floats({rows, 12})}}},
   };
@@ -266,6 +276,18 @@ std::vector<OpCase> RandomOpCases(uint64_t seed, int64_t rows) {
                       {"column", floats({27, 3})},
                       {"one", RandomIds(random, rows, 3, 1, 1)},
                       {"some", ids()}}});
+    cases.push_back({Op("fused_projections",
+                        {{"W", {"a"}},
+                         {"Ids", {"one", "some"}},
+                         {"Projection", {"u", "v"}},
+                         {"X", first ? Names{"x", "y"} : Names{}}},
+                        Pool(pool), {"p", "q"}),
+                     {{"a", floats({6, 5})},
+                      {"u", floats({first ? 15 : 10, 3})},
+                      {"v", floats({first ? 15 : 10, 2})},
+                      {"one", RandomIds(random, rows, 3, 1, 1)},
+                      {"some", ids()}}});
+    if (first) cases.back().inputs.insert({{"x", floats({rows, 2})}, {"y", floats({rows, 3})}});
     const Value lengths = ids();
     Value ragged = floats({lengths.shape[0], 9});
     ragged.offsets = lengths.offsets;
