@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 
-#include "base/word_clones.h"
+#include "base/simd.h"
 
 namespace oarlock {
 
 // Most keys of a step repeat. So a first pass over a group of keys only reads the set, which lets
 // all its lookups overlap, and a second pass adds those that it did not find at home.
-OARLOCK_CLONED_FOR_WORDS void KeySet::Number(std::span<uint64_t> keys) {
+OARLOCK_CLONED void KeySet::Number(std::span<uint64_t> keys) {
   constexpr size_t kGroup = 64;
   uint32_t* const slots = slots_.data();
   uint64_t* const known = keys_.data();

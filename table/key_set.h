@@ -30,7 +30,7 @@ class KeySet {
 
   // The key's number, or UINT32_MAX if it was not added.
   uint32_t Find(uint64_t key) const {
-    size_t at = ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15) >> shift_;
+    size_t at = Home(key, shift_);
     while ((slots_[at] != 0) & (keys_[slots_[at]] != key)) at = (at + 1) & (slots_.size() - 1);
     return slots_[at] - 1;
   }

@@ -24,7 +24,8 @@ set_source_files_properties(sim/fibers.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:
 
 # ThreadSanitizer cannot see into gRPC, Gloo or the simulation's fibers.
 if(OARLOCK_SANITIZE STREQUAL thread)
-  add_executable(oarlock_thread_tests base/base_test.cc engine/step_reader_test.cc engine/step_sums_test.cc
+  add_executable(oarlock_thread_tests base/base_test.cc data/parallel_scan_test.cc
+                 engine/step_reader_test.cc engine/step_sums_test.cc
                  launch/threaded_job_test.cc pserver/pserver_test.cc pserver/sync_steps_test.cc
                  runtime/prefetch_test.cc table/picker_test.cc table/table_test.cc trainer/indexing_test.cc)
   target_link_libraries(oarlock_thread_tests PRIVATE oarlock_launch GTest::gmock GTest::gtest_main)

@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "base/simd.h"
-#include "base/word_clones.h"
 #include "data/features/counts.h"
 #include "data/features/keys.h"
 #include "data/features/spelling.h"
@@ -91,8 +90,8 @@ size_t EncodeLabels(const Block& block, size_t rows, int cell, float* labels) {
 }
 
 // The numbers of two rows are `width` apart.
-OARLOCK_CLONED_FOR_WORDS size_t EncodeNumbers(const Block& block, size_t rows, int cell,
-                                              Decimal decimal, float* numbers, size_t width) {
+OARLOCK_CLONED size_t EncodeNumbers(const Block& block, size_t rows, int cell, Decimal decimal,
+                                    float* numbers, size_t width) {
   const SmallCounts& squashed = SquashedCounts();
   const Column column(block, cell, rows);
   alignas(64) ByRow<uint64_t> counts;
@@ -115,8 +114,8 @@ OARLOCK_CLONED_FOR_WORDS size_t EncodeNumbers(const Block& block, size_t rows, i
   return rows;
 }
 
-OARLOCK_CLONED_FOR_WORDS size_t EncodeWords(const Block& block, size_t rows,
-                                            PlainColumns::Word word, uint64_t* __restrict keys) {
+OARLOCK_CLONED size_t EncodeWords(const Block& block, size_t rows, PlainColumns::Word word,
+                                  uint64_t* __restrict keys) {
   const Column column(block, word.cell, rows);
   const ShortKeys short_keys(word.seed);
   const uint64_t empty_key = KeyOf(word.seed, "");

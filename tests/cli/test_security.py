@@ -61,7 +61,7 @@ def services(job):
 
 def test_every_service_refuses_a_client_without_the_jobs_certificate(job, tmp_path):
     own, other = certs(tmp_path / "own"), certs(tmp_path / "other")
-    arguments = job.arguments(trainers=2, pservers=2, train__epochs=100000)
+    arguments = job.arguments(trainers=2, pservers=2, train__epochs=100000, **OVER_GRPC)
     launcher = job.spawn("train", *arguments, "--tls", own, stderr=subprocess.PIPE, text=True)
     job.await_step(1)
     assert len(services(job)) == 3

@@ -1,5 +1,6 @@
 #include "table/record_set.h"
 
+#include <cstring>
 #include <map>
 #include <set>
 
@@ -50,6 +51,31 @@ class RecordSetTest : public testing::Test {
     }
   }
 
+  // A step that updates or creates some rows and removes others, and is then taken back.
+  void ChurnAndRewind(uint64_t keys) {
+    const Values before = expected_;
+    std::set<uint64_t> changed = changed_;
+    Journal& journal = set_.journal();
+    journal.Begin();
+    const uint64_t first = random_.Below(keys);
+    for (uint64_t key = first; key < first + 20; ++key) {
+      if (const uint32_t row = set_.Find(key); row != 0) {
+        std::memcpy(journal.RoomForUpdated(set_.record_bytes()), set_[row], set_.record_bytes());
+      } else {
+        journal.NoteCreated(key);
+      }
+      Put(key);
+    }
+    for (uint64_t key = first + 10; key < first + 30; ++key) Remove(key);
+    Must(set_.Rewind());
+    EXPECT_TRUE(ValuesOf(set_) == before);
+    for (uint64_t key = first; key < first + 30; ++key) {
+      if (before.contains(key)) changed.insert(key);
+    }
+    expected_ = before;
+    changed_ = changed;
+  }
+
   RecordSet set_{"t", OneFloat()};
   Random random_{1};
   Values expected_;
@@ -85,6 +111,7 @@ TEST_F(RecordSetTest, ACutStaysAsItWasWhileRowsChangeAndIncrementsAddUpToIt) {
     size_t bytes = 0;
     for (int tablet = 0; tablet < kTablets; ++tablet) {
       if (tablet % 100 == 0) Churn(60, kKeys);
+      if (tablet % 300 == 0) ChurnAndRewind(kKeys);
       const Slice slice = set_.TakeSlice(tablet);
       Tally replaced;
       restored->Strike(slice.removed, replaced);
@@ -98,6 +125,23 @@ TEST_F(RecordSetTest, ACutStaysAsItWasWhileRowsChangeAndIncrementsAddUpToIt) {
     ASSERT_TRUE(ValuesOf(*restored) == at_cut) << "round " << round;
   }
   EXPECT_GT(removals, 1000);
+}
+
+TEST(Journal, ItLetsGoOfAStepThatRemovesTooMuch) {
+  RecordSet set("t", RowLayout(1 << 16, WeightFormat::kFp32, 0, {}, false));
+  const uint32_t rows = Journal::kMostRemovedBytes / set.record_bytes() + 1;
+  Must(set.Extend(rows));
+  for (uint32_t row = 1; row <= rows; ++row) {
+    RowRecord::WriteHeader(row, 0, set[row]);
+    set.Index(row, row);
+  }
+  for (const uint32_t removed : {rows - 1, rows}) {
+    set.journal().Begin();
+    for (uint64_t key = 1; key <= removed; ++key) set.Remove(key);
+    EXPECT_EQ(set.journal().removed().empty(), removed == rows);
+    EXPECT_EQ(set.Rewind().code(), removed == rows ? StatusCode::kAborted : StatusCode::kOk);
+    EXPECT_EQ(set.size(), removed == rows ? 0 : rows);
+  }
 }
 
 TEST(RowIndex, ItHasNoSlotsOfItsOwnBeforeItsFirstRow) {
