@@ -17,7 +17,7 @@ from pathlib import Path
 
 from peers import workload
 from peers.harness import PeerError
-from rivals import PEERS, WORK, ensure_log, run_peer
+from rivals import FASTEST_PRODUCTS, PEERS, WORK, ensure_log, run_peer
 from runs import Interleaving, Run, TrainingError, describe, train
 
 OARLOCK = Path(__file__).resolve().parents[1] / "build/bin/oarlock"
@@ -71,8 +71,8 @@ CONTESTS = [
     replace(CLUSTER, peers=[OWN_PROCESS], target=0.75),
     ONE_PROCESS,
     # Beside the products, TensorFlow is there for its AUC.
-    Contest("dense-heavy", 1, 0, ["products", "tensorflow"], 0.8),
-    Contest("dense-heavy", 2, 2, ["products", "tensorflow"], 0.8),
+    Contest("dense-heavy", 1, 0, [FASTEST_PRODUCTS, "tensorflow"], 0.8),
+    Contest("dense-heavy", 2, 2, [FASTEST_PRODUCTS, "tensorflow"], 0.8),
     Contest("lr", 1, 0, ["vw"], 5),
 ]
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from compare import MOST_AUC_GAP, OARLOCK, verdict
 from peers import workload as sizes
 from peers.harness import PeerError
-from rivals import PEERS, WORK, ensure_log, run_peer
+from rivals import FASTEST_PRODUCTS, PEERS, WORK, ensure_log, run_peer
 from runs import Interleaving, Run, TrainingError, describe, train
 from workload import spread
 
@@ -88,10 +88,8 @@ def hold(title: str, model: Model, args: argparse.Namespace) -> bool:
         opponents["deepfm"] = functools.partial(DEEPFM.run, args.program, args.work)
         goals["deepfm"] = model.of_deepfm
     if model.of_products is not None:
-        has_avx512 = "avx512f" in Path("/proc/cpuinfo").read_text().split()
-        products = "products-avx512" if has_avx512 else "products"
-        opponents[PEERS[products].title] = peer(products)
-        goals[PEERS[products].title] = model.of_products
+        opponents[PEERS[FASTEST_PRODUCTS].title] = peer(FASTEST_PRODUCTS)
+        goals[PEERS[FASTEST_PRODUCTS].title] = model.of_products
     twins = [name for name in TWINS if model.name in sizes.TWINNED and name not in args.without]
     for name in twins:
         opponents[PEERS[name].title] = peer(name)

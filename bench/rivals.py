@@ -84,6 +84,9 @@ PEERS = {
     "twin": twin_peer("PyTorch", {}),
     "twin-compiled": twin_peer("PyTorch, compiled", {"COMPILE": "1"}),
 }
+FASTEST_PRODUCTS = (
+    "products-avx512" if "avx512f" in Path("/proc/cpuinfo").read_text().split() else "products"
+)
 
 
 def ensure_log(work: Path, histories: bool = False) -> None:

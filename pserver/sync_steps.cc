@@ -29,6 +29,7 @@ SyncSteps::SyncSteps(OwnedParameters* owned, ThreadPool* pool, const pb::LoadTas
   for (const pb::SparseColumn& column : task.manifest().job().data().sparse()) {
     features_.emplace(FeatureId(KeySpaceOf(column)), features_.size());
   }
+  for (RecordSet* set : owned->sets) set->journal() = {};
   for (const auto& table : owned->tables)
     tables_.emplace_back(table.get(), task.trainers(), &features_, pool);
 }
@@ -112,11 +113,13 @@ Status SyncSteps::Push() {
   }
   int64_t rows = 0;
   for (int sender = 0; sender < std::ssize(waiting_); ++sender) rows += CallOf(sender).rows;
-  is_half_applied_ = can_rewind_ = true;
+  is_half_applied_ = true;
+  // A lone trainer that is sure of its answer is never behind, which saves the journal's copies.
+  can_rewind_ = waiting_.size() > 1 || !waiting_[0]->is_in_process;
   return owned_->Change([&]() -> Status {
     for (size_t t = 0; t < tables_.size(); ++t) {
       Table& table = *owned_->tables[t];
-      table.Mark();
+      if (can_rewind_) table.Mark();
       OARLOCK_TRY(
           tables_[t].ApplyWanted(owned_->UpdateFor(table.optimizer(), owned_->steps, rows)));
     }

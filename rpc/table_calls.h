@@ -105,6 +105,7 @@ struct CallEnvelope {
   int sender = 0;  // The trainer's rank.
   std::variant<StepCall, PullCall, PushCall, LookupCall> call;
   std::optional<Status> result;  // The pserver sets it once it has answered.
+  bool is_in_process = false;    // The sender is in the pserver's process, so no answer is lost.
 };
 
 // A trainer's links to some pservers. Not thread-safe. After an error it is of no more use.

@@ -47,6 +47,7 @@ class LocalTransport final : public TableTransport {
   Status Send(std::span<CallEnvelope* const> calls) override {
     OARLOCK_CHECK(calls.size() == 1);
     call_ = calls[0];
+    call_->is_in_process = true;
     return OkStatus();
   }
   Status Receive() override { return server_->Serve(*call_, wanted_); }
