@@ -4,6 +4,7 @@
 #include "checkpoint/tables.h"
 #include "data/formats/layout.h"
 #include "engine/plan/model_plan.h"
+#include "engine/plan/use_check.h"
 #include "job/job_file.h"
 #include "kernels/registry.h"
 #include "preflight/course_checks.h"
@@ -60,6 +61,10 @@ StatusOr<JobPlan> Plan(const JobRequest& request, const OpRegistry& ops, Storage
   OARLOCK_TRY(
       Annotate(model.status(),
                "model." + std::string(config.job.model().has_program() ? "program" : "type")));
+  if (config.job.model().has_program()) {
+    OARLOCK_TRY(Annotate(CheckParametersAreUsed(ops, model->placement, config.model.main()),
+                         "model.program"));
+  }
   plan.places = model->placement.places;
   constexpr int kLeastRowsToMeasure = 8;
   if (const pb::TrainConfig& train = config.job.train();

@@ -210,3 +210,13 @@ def test_importance_has_the_columns_that_the_prediction_reads():
     first, *others = found["columns"]
     assert first["column"] == "x" and first["auc_drop"]["mean"] == pytest.approx(0.5, abs=0.05)
     assert all(column["logloss_rise"]["mean"] == 0 for column in others)
+
+
+def test_a_head_that_the_loss_ignores_is_refused_though_it_could_be_fused_with_another(train):
+    model = ol.Model()
+    features = [model.sparse_input("item"), model.sparse_input("history", split="|")]
+    table = model.table("rows", 4, separate=True)
+    vectors = ol.concat([ol.embedding(keys, table) for keys in features])
+    trained, served = (vectors @ model.parameter(name, [8, 1]) for name in ("a", "b"))
+    model.output(ol.sigmoid(served), ol.sigmoid_cross_entropy(trained, model.label("up")))
+    assert_refused(train, model, "does not depend on parameter 'b'")

@@ -26,8 +26,8 @@ struct Strided {
 };
 
 // c = base + a * b + bias, through a ReLU on request. a is [m, k] and b is [k, n], and one of b's
-// strides is 1. An element's terms are added in the order of k, so a row's result does not depend
-// on the other rows.
+// strides is 1. VectorRoutines::multiply adds an element's terms in the order of k, so there a
+// row's result does not depend on the other rows.
 struct MatrixProduct {
   // Products work on this much of b at a time, and may copy it.
   static constexpr int64_t kPanelDepth = 256;
