@@ -31,7 +31,9 @@ class KeySet {
   // The key's number, or UINT32_MAX if it was not added.
   uint32_t Find(uint64_t key) const {
     size_t at = Home(key, shift_);
-    while ((slots_[at] != 0) & (keys_[slots_[at]] != key)) at = (at + 1) & (slots_.size() - 1);
+    // Whether the key is there cannot be predicted, so only a collision branches.
+    while ((slots_[at] != 0 ? 1 : 0) & (keys_[slots_[at]] != key ? 1 : 0))
+      at = (at + 1) & (slots_.size() - 1);
     return slots_[at] - 1;
   }
 

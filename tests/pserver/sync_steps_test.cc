@@ -132,7 +132,7 @@ TEST_P(SyncStepsTest, NeitherWorkingAheadNorAStepTakenBackChangesABit) {
     SCOPED_TRACE(Cat(trainers, " trainers, ", threads, " threads"));
     const std::string job =
         Cat("model {type: 'fm' embedding_dim: 2} train {exact: ", exact ? 1 : 0, "} ", GetParam());
-    Random random({uint64_t(trainers), uint64_t(threads)});
+    Random random({static_cast<uint64_t>(trainers), static_cast<uint64_t>(threads)});
     std::vector<std::vector<Share>> shares(kSteps + 2);
     std::vector<std::vector<Share>> sums(kSteps + 2);
     for (int step = 0; step < kSteps; ++step) {
