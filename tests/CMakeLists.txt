@@ -28,7 +28,7 @@ if(OARLOCK_SANITIZE STREQUAL thread)
                  engine/step_reader_test.cc engine/step_sums_test.cc
                  launch/threaded_job_test.cc pserver/pserver_test.cc pserver/sync_steps_test.cc
                  runtime/prefetch_test.cc table/picker_test.cc table/table_test.cc trainer/indexing_test.cc)
-  target_link_libraries(oarlock_thread_tests PRIVATE oarlock_launch GTest::gmock GTest::gtest_main)
+  target_link_libraries(oarlock_thread_tests PRIVATE oarlock_test_support GTest::gtest_main)
 endif()
 
 # The CUDA back end, with its kernels compiled for the host, on emulated NVIDIA libraries.
