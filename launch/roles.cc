@@ -43,7 +43,8 @@ class ListeningPserver {
                                                            const std::string& listen) {
     auto pserver = std::make_unique<ListeningPserver>();
     pserver->host = std::make_shared<PserverHost>(&resources.storage, &resources.pool);
-    OARLOCK_ASSIGN(pserver->server, ServeTables(pserver->host.get(), listen, resources.access));
+    OARLOCK_ASSIGN(pserver->server, ServeTables(pserver->host.get(), listen, resources.access,
+                                                resources.pool.threads()));
     // Without it, trainers on this host use gRPC too.
     if (auto shared = ServeSharedTables(pserver->host.get()); shared.ok()) {
       pserver->shared_server = *std::move(shared);

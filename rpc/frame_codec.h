@@ -9,6 +9,9 @@
 
 namespace oarlock {
 
+// Both ends handle the frames of this method as bytes.
+inline constexpr const char* kExchangeMethod = "/oarlock.pb.PserverService/Exchange";
+
 // `head`, which has no data of its own, with up to `most_bytes` taken from `data`.
 grpc::ByteBuffer EncodeFrame(const pb::Frame& head, CallData& data, size_t most_bytes);
 

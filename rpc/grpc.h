@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "rpc/access.h"
-#include "rpc/table_calls.h"
+#include "rpc/table_server.h"
 
 namespace oarlock {
 
@@ -28,10 +28,10 @@ class RpcServer {
 StatusOr<std::unique_ptr<RpcServer>> ServeMaster(MasterApi* master, const std::string& listen,
                                                  const Access& access);
 
-// Data travels in frames of at most `frame_bytes`.
+// At most `threads` threads serve all trainers. Data travels in frames of at most `frame_bytes`.
 inline constexpr size_t kFrameBytes = size_t{1} << 20;
 StatusOr<std::unique_ptr<RpcServer>> ServeTables(TableServer* tables, const std::string& listen,
-                                                 const Access& access,
+                                                 const Access& access, int threads,
                                                  size_t frame_bytes = kFrameBytes);
 
 // Each call fails with a transient error if it has no answer within `timeout_seconds`.

@@ -26,21 +26,6 @@ constexpr std::array<std::pair<const char*, int>, 5> kBulkSettings = {{
     {GRPC_ARG_TCP_READ_CHUNK_SIZE, 256 << 10},
 }};
 
-class Server final : public RpcServer {
- public:
-  Server(std::unique_ptr<grpc::Service> service, std::unique_ptr<grpc::Server> server,
-         std::string address)
-      : service_(std::move(service)), server_(std::move(server)), address_(std::move(address)) {}
-  ~Server() override { server_->Shutdown(SecondsFromNow(0.2)); }
-
-  const std::string& address() const override { return address_; }
-
- private:
-  std::unique_ptr<grpc::Service> service_;
-  std::unique_ptr<grpc::Server> server_;
-  std::string address_;
-};
-
 // Some builds of Abseil search for lock cycles on every lock, and gRPC takes many.
 void SkipDeadlockDetection() {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
@@ -108,27 +93,33 @@ grpc::Status Gate::Admit(const grpc::ServerContext& context) const {
       "the job is another user's; only those who can read the secret in its folder may call it"};
 }
 
-StatusOr<std::unique_ptr<RpcServer>> Gate::Serve(std::unique_ptr<grpc::Service> service,
-                                                 const std::string& listen) {
+StatusOr<OpenPort> Gate::Open(grpc::ServerBuilder& builder, const std::string& listen) {
   const std::optional<Endpoint> wanted = Endpoint::Parse(listen);
   if (!wanted) return Mistake("cannot listen on ", Quote(listen), ": it is not HOST:PORT");
   host_ = wanted->host;
   SkipDeadlockDetection();
   grpc::EnableDefaultHealthCheckService(true);
-  grpc::ServerBuilder builder;
   for (const auto& [key, value] : kBulkSettings) builder.AddChannelArgument(key, value);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   int port = 0;
   builder.AddListeningPort(wanted->ToString(), ServerCredentials(access_.tls), &port);
-  builder.RegisterService(service.get());
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr || port == 0) {
     return Error(StatusCode::kAlreadyExists, "cannot listen on ", listen,
                  ": the port is taken, or the address is not this host's");
   }
   port_ = port;
-  return std::make_unique<Server>(std::move(service), std::move(server),
-                                  Endpoint{ReachableHost(host_), port}.ToString());
+  return OpenPort{std::move(server), Endpoint{ReachableHost(host_), port}.ToString()};
+}
+
+void OpenPort::Close() const { server->Shutdown(SecondsFromNow(0.2)); }
+
+void ShutDownAndDrain(grpc::CompletionQueue& queue) {
+  queue.Shutdown();
+  void* tag = nullptr;
+  bool ok = false;
+  while (queue.Next(&tag, &ok)) {
+  }
 }
 
 }  // namespace oarlock

@@ -34,6 +34,19 @@ class Service final : public pb::MasterService::Service {
   Gate gate_;
 };
 
+class Server final : public RpcServer {
+ public:
+  Server(std::unique_ptr<Service> service, OpenPort port)
+      : service_(std::move(service)), port_(std::move(port)) {}
+  ~Server() override { port_.Close(); }
+
+  const std::string& address() const override { return port_.address; }
+
+ private:
+  std::unique_ptr<Service> service_;
+  OpenPort port_;
+};
+
 class Client final : public RemoteMaster {
  public:
   Client(const std::string& address, Access access, double timeout_seconds)
@@ -119,8 +132,10 @@ class Client final : public RemoteMaster {
 StatusOr<std::unique_ptr<RpcServer>> ServeMaster(MasterApi* master, const std::string& listen,
                                                  const Access& access) {
   auto service = std::make_unique<Service>(master, access);
-  Gate& gate = service->gate();
-  return gate.Serve(std::move(service), listen);
+  grpc::ServerBuilder builder;
+  builder.RegisterService(service.get());
+  OARLOCK_ASSIGN(OpenPort port, service->gate().Open(builder, listen));
+  return std::make_unique<Server>(std::move(service), std::move(port));
 }
 
 std::unique_ptr<RemoteMaster> ConnectMaster(const std::string& address, const Access& access,

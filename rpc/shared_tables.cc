@@ -59,7 +59,7 @@ class Session {
     };
     while (const std::optional<LocalSocket::Message> message = socket_.Receive()) {
       const Status status = Open(*message, envelope);
-      status.ok() ? tables_->ServeRemote(envelope, wanted, reply) : reply(status);
+      status.ok() ? ServeOnThisThread(*tables_, envelope, wanted, reply) : reply(status);
     }
   }
 

@@ -9,8 +9,6 @@
 #include <variant>
 #include <vector>
 
-#include <absl/functional/function_ref.h>
-
 #include "base/status.h"
 
 namespace oarlock {
@@ -116,20 +114,6 @@ class TableTransport {
   virtual Status Send(std::span<CallEnvelope* const> calls) = 0;
   // Waits for the answers to those calls.
   virtual Status Receive() = 0;
-};
-
-// One pserver, for those that may block on it. Thread-safe.
-class TableServer {
- public:
-  virtual ~TableServer() = default;
-  // Waits for the answer.
-  virtual Status Serve(CallEnvelope& envelope, const StillWanted& wanted) = 0;
-  // The same, but passes the outcome to `reply`. The pserver may then use the thread for a while,
-  // to prepare the next call.
-  virtual void ServeRemote(CallEnvelope& envelope, const StillWanted& wanted,
-                           absl::FunctionRef<void(const Status&)> reply) {
-    reply(Serve(envelope, wanted));
-  }
 };
 
 }  // namespace oarlock

@@ -9,47 +9,35 @@ namespace oarlock {
 
 using namespace std::chrono_literals;
 
-Status PserverHost::Serve(CallEnvelope& call, const StillWanted& wanted) {
+void PserverHost::Begin(CallEnvelope& call, const StillWanted& wanted, AnswerListener* listener) {
   std::unique_lock lock(mutex_);
-  return Await(call, wanted, lock);
+  Status status;
+  while (status.ok() && pserver_.IsCongested()) {
+    eased_.wait_for(lock, 50ms);
+    status = wanted();
+  }
+  calls_.push_back({&call, listener});
+  if (status.ok()) {
+    pserver_.Submit(&call);
+  } else {
+    call.result = std::move(status);
+  }
+  TellAnswered();
 }
 
-// The last of a round's threads works ahead, so that the work holds up no reply.
-void PserverHost::ServeRemote(CallEnvelope& call, const StillWanted& wanted,
-                              absl::FunctionRef<void(const Status&)> reply) {
-  std::unique_lock lock(mutex_);
-  remote_.push_back(&call);
-  const Status status = Await(call, wanted, lock);
-  if (lock.owns_lock()) lock.unlock();
-  reply(status);
-  lock.lock();
-  std::erase(remote_, &call);
-  const auto is_answered = [](const CallEnvelope* other) { return other->result.has_value(); };
-  if (std::ranges::none_of(remote_, is_answered)) pserver_.WorkAhead();
+// The last of a round's calls to end works ahead, so that the work holds up no reply.
+void PserverHost::End(CallEnvelope& call) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(calls_, [&](const OpenCall& open) { return open.call == &call; });
+  if (!call.result) pserver_.Withdraw(&call);
+  const auto is_told = [](const OpenCall& open) { return open.listener == nullptr; };
+  if (!call.is_in_process && std::ranges::none_of(calls_, is_told)) pserver_.WorkAhead();
 }
 
-Status PserverHost::Await(CallEnvelope& call, const StillWanted& wanted,
-                          std::unique_lock<std::timed_mutex>& lock) {
-  while (pserver_.IsCongested()) {
-    ++held_back_;
-    answered_.wait_for(lock, 50ms);
-    --held_back_;
-    OARLOCK_TRY(wanted());
+void PserverHost::TellAnswered() {
+  for (auto& [call, listener] : calls_) {
+    if (listener != nullptr && call->result) std::exchange(listener, nullptr)->OnAnswer();
   }
-  pserver_.Submit(&call);
-  if (call.result) {
-    lock.unlock();
-    answered_.notify_all();
-    return *call.result;
-  }
-  while (!call.result) {
-    if (answered_.wait_for(lock, 50ms) == std::cv_status::no_timeout || call.result) continue;
-    if (Status status = wanted(); !status.ok()) {
-      pserver_.Withdraw(&call);
-      return status;
-    }
-  }
-  return *call.result;
 }
 
 void PserverHost::WithPserver(absl::FunctionRef<void(Pserver&)> body) {
@@ -57,10 +45,9 @@ void PserverHost::WithPserver(absl::FunctionRef<void(Pserver&)> body) {
   // aside while it has the lock.
   std::this_thread::yield();
   const std::scoped_lock lock(mutex_);
-  const Term term = pserver_.term();
   body(pserver_);
-  // A load refuses the calls that wait.
-  if (held_back_ > 0 || pserver_.term() != term) answered_.notify_all();
+  TellAnswered();  // A load refuses the calls that wait.
+  eased_.notify_all();
 }
 
 void PserverHost::Tend(Member& member) {

@@ -5,34 +5,37 @@
 #include <mutex>
 
 #include "pserver/worker.h"
+#include "rpc/table_server.h"
 
 namespace oarlock {
 
-// Owns a pserver, and lets any thread call it. A call that is no longer wanted is withdrawn, and
-// changes nothing.
+// Owns a pserver, and lets any thread call it.
 class PserverHost final : public TableServer, public PserverWorker {
  public:
   PserverHost(Storage* storage, ThreadPool* pool)
       : PserverWorker(storage), pserver_(storage, pool, [] { return ReadMemoryLimits(); }) {}
 
-  Status Serve(CallEnvelope& call, const StillWanted& wanted) override;
-  void ServeRemote(CallEnvelope& call, const StillWanted& wanted,
-                   absl::FunctionRef<void(const Status&)> reply) override;
+  void Begin(CallEnvelope& call, const StillWanted& wanted, AnswerListener* listener) override;
+  void End(CallEnvelope& call) override;
   void WithPserver(absl::FunctionRef<void(Pserver&)> body) override;
   // Call it before each heartbeat. Publishes the tables' size, and readies memory for their growth.
   // Does nothing while the pserver is busy, so that a long load holds up no heartbeat.
   void Tend(Member& member);
 
  private:
-  Status Await(CallEnvelope& call, const StillWanted& wanted,
-               std::unique_lock<std::timed_mutex>& lock);
+  // Between Begin and End.
+  struct OpenCall {
+    CallEnvelope* call;
+    AnswerListener* listener;  // Null once it has been told.
+  };
+
+  void TellAnswered();
 
   // Guards pserver_, and the results of its waiting calls. Tend must be able to give up on it after
   // a time, which Mutex cannot do.
   std::timed_mutex mutex_;
-  std::condition_variable_any answered_;
-  int held_back_ = 0;                        // The calls that wait for a save to catch up.
-  std::vector<const CallEnvelope*> remote_;  // Those that have not had their reply.
+  std::condition_variable_any eased_;  // For the calls that wait for a save to catch up.
+  std::vector<OpenCall> calls_;
   Pserver pserver_;
   std::vector<int64_t> tended_sizes_;  // By record set.
 };
@@ -50,7 +53,11 @@ class LocalTransport final : public TableTransport {
     call_->is_in_process = true;
     return OkStatus();
   }
-  Status Receive() override { return server_->Serve(*call_, wanted_); }
+  Status Receive() override {
+    Status outcome;
+    ServeOnThisThread(*server_, *call_, wanted_, [&](const Status& status) { outcome = status; });
+    return outcome;
+  }
 
  private:
   TableServer* server_;

@@ -20,16 +20,18 @@ using testing::ElementsAre;
 // rows, and the dense weights count up from 1025.
 class EchoServer final : public TableServer {
  public:
-  Status Serve(CallEnvelope& envelope, const StillWanted& wanted) override {
-    while (envelope.sender < 0) {  // Never answers.
-      OARLOCK_TRY(wanted());
-      std::this_thread::yield();
-    }
+  void Begin(CallEnvelope& envelope, const StillWanted& /*wanted*/,
+             AnswerListener* listener) override {
+    ++open_calls;
+    if (envelope.sender < 0) return;  // Never answers.
     std::visit([&](auto& call) { Answer(call); }, envelope.call);
-    return OkStatus();
+    envelope.result = OkStatus();
+    listener->OnAnswer();
   }
+  void End(CallEnvelope& /*envelope*/) override { --open_calls; }
 
   std::vector<float> pushed;
+  std::atomic<int> open_calls = 0;
 
  private:
   static void Count(std::span<float> values, uint64_t first) {
@@ -121,7 +123,7 @@ class TransportTest : public testing::Test {
   }
 
   EchoServer echo_;
-  std::unique_ptr<RpcServer> server_ = Must(ServeTables(&echo_, "127.0.0.1:0", {}, kTinyFrames));
+  std::unique_ptr<RpcServer> server_ = Must(ServeTables(&echo_, "127.0.0.1:0", {}, 1, kTinyFrames));
   bool is_shared_ = false;
 };
 

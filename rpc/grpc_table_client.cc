@@ -1,8 +1,6 @@
 #include <deque>
 
 #include <grpcpp/generic/generic_stub.h>
-#include <grpcpp/support/method_handler.h>
-#include <grpcpp/support/sync_stream.h>
 
 #include "rpc/frame_codec.h"
 #include "rpc/grpc_common.h"
@@ -11,72 +9,6 @@
 
 namespace oarlock {
 namespace {
-
-// Both ends handle the frames of this method as bytes: see frame_codec.h.
-constexpr const char* kExchangeMethod = "/oarlock.pb.PserverService/Exchange";
-
-class Service final : public grpc::Service {
- public:
-  Service(TableServer* tables, const Access& access, size_t frame_bytes)
-      : tables_(tables), gate_(access), frame_bytes_(frame_bytes) {
-    AddMethod(new grpc::internal::RpcServiceMethod(
-        kExchangeMethod, grpc::internal::RpcMethod::BIDI_STREAMING,
-        new grpc::internal::BidiStreamingHandler<Service, grpc::ByteBuffer, grpc::ByteBuffer>(
-            &Service::Exchange, this)));
-  }
-  Gate& gate() { return gate_; }
-
- private:
-  using Stream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
-
-  grpc::Status Exchange(grpc::ServerContext* context, Stream* stream) const {
-    if (grpc::Status admitted = gate_.Admit(*context); !admitted.ok()) return admitted;
-    const StillWanted wanted = [context] {
-      return context->IsCancelled() ? absl::AbortedError("the trainer has gone") : OkStatus();
-    };
-    ReceivedCall received;
-    CallData data;
-    pb::Frame head;
-    const auto reply = [&](const Status& status) {
-      head.Clear();
-      if (status.ok()) {
-        WriteReplyHead(received.envelope(), head);
-        data.StartReply(received.envelope());
-      } else {
-        *head.mutable_failure() = ToFailure(status);
-        data.Clear();
-      }
-      while (stream->Write(EncodeFrame(head, data, frame_bytes_)) && !data.done()) {
-      }
-    };
-    for (grpc::ByteBuffer bytes; !head.has_failure() && stream->Read(&bytes);) {
-      const Status status = Receive(*stream, bytes, received, data);
-      status.ok() ? tables_->ServeRemote(received.envelope(), wanted, reply) : reply(status);
-    }
-    return grpc::Status::OK;
-  }
-
-  // `bytes` is the call's first frame.
-  static Status Receive(Stream& stream, grpc::ByteBuffer& bytes, ReceivedCall& received,
-                        CallData& data) {
-    const auto start = [&](const pb::Frame& head) -> Status {
-      if (!head.has_call()) return Mistake("a call must start with a header");
-      OARLOCK_TRY(received.Reset(head.call()));
-      data.StartRequest(received.envelope());
-      return OkStatus();
-    };
-    OARLOCK_TRY(DecodeFrame(bytes, start, data));
-    while (!data.done()) {
-      if (!stream.Read(&bytes)) return Mistake("a call has less data than its header says");
-      OARLOCK_TRY(DecodeFrame(bytes, [](const pb::Frame&) { return OkStatus(); }, data));
-    }
-    return OkStatus();
-  }
-
-  TableServer* tables_;
-  Gate gate_;
-  size_t frame_bytes_;
-};
 
 // The stream to one pserver. It has one operation on the queue at a time, with itself as the tag.
 class Link {
@@ -162,11 +94,7 @@ class Transport final : public TableTransport {
 
   ~Transport() override {
     for (Link& link : links_) link.Cancel();
-    queue_.Shutdown();
-    void* tag = nullptr;
-    bool ok = false;
-    while (queue_.Next(&tag, &ok)) {
-    }
+    ShutDownAndDrain(queue_);
   }
 
   Status Send(std::span<CallEnvelope* const> calls) override {
@@ -211,13 +139,6 @@ class Transport final : public TableTransport {
 };
 
 }  // namespace
-
-StatusOr<std::unique_ptr<RpcServer>> ServeTables(TableServer* tables, const std::string& listen,
-                                                 const Access& access, size_t frame_bytes) {
-  auto service = std::make_unique<Service>(tables, access, frame_bytes);
-  Gate& gate = service->gate();
-  return gate.Serve(std::move(service), listen);
-}
 
 std::unique_ptr<TableTransport> ConnectTables(const std::vector<std::string>& addresses,
                                               const Access& access, double timeout_seconds,
