@@ -6,14 +6,16 @@ docs/performance.md describes the workload. The peers need root. Run nothing els
 
 import argparse
 import functools
-import math
+import itertools
 import statistics
+import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from compare import MOST_AUC_GAP, OARLOCK, verdict
+from peers import harness
 from peers import workload as sizes
 from peers.harness import PeerError
 from rivals import FASTEST_PRODUCTS, PEERS, WORK, ensure_log, run_peer
@@ -33,13 +35,13 @@ class Model:
     of_deepfm: float | None = None
     of_products: float | None = None
 
-    def run(self, program: Path, work: Path) -> Run:
+    def run(self, program: Path, work: Path, seed: int = 1) -> Run:
         hidden = sizes.HIDDEN["sparse-heavy"]
         job = {
             "data": history_data() if self.name == "din" else log_data(),
             "model": {"type": self.name, "embedding_dim": sizes.DIM, "hidden": hidden}
             | dict(self.settings),
-            "train": {"epochs": 1, "batch_size": sizes.BATCH, "tune": False},
+            "train": {"epochs": 1, "batch_size": sizes.BATCH, "tune": False, "seed": seed},
         }
         return train(
             program.absolute(), work, job, ["--device=cpu", "--trainers=1", "--pservers=0"]
@@ -79,8 +81,11 @@ def history_data() -> dict[str, object]:
 def hold(title: str, model: Model, args: argparse.Namespace) -> bool:
     print(title, flush=True)
 
+    # Each run has a seed of its own, as din's AUC moves by more than the allowed gap between seeds.
+    seeds = itertools.count(1)
+
     def peer(name: str) -> Callable[[], Run]:
-        return functools.partial(run_peer, name, model.name, args.work)
+        return lambda: run_peer(name, model.name, args.work, next(seeds))
 
     opponents: dict[str, Callable[[], Run]] = {}
     goals: dict[str, float] = {}
@@ -97,12 +102,15 @@ def hold(title: str, model: Model, args: argparse.Namespace) -> bool:
     if not opponents:
         return verdict(False, "no peer was run")
 
-    interleaving = Interleaving(functools.partial(model.run, args.program, args.work))
+    interleaving = Interleaving(lambda: model.run(args.program, args.work, next(seeds)))
     for _ in range(args.rounds):
         for name, opponent in opponents.items():
             interleaving.add({name: opponent})
     print(f"  Oarlock: {describe(interleaving.ours)}")
     met = []
+    if twins:
+        check = subprocess.run([*harness.command("torch", "check_twins"), model.name])
+        met.append(verdict(check.returncode == 0, "the twin computes the documented model"))
     for name, ratios in interleaving.ratios.items():
         text = f"{spread(ratios, '.2f')} times {name}: {describe(interleaving.theirs[name])}"
         if goals[name]:
@@ -112,11 +120,9 @@ def hold(title: str, model: Model, args: argparse.Namespace) -> bool:
         else:
             print(f"         {text}")
     if twins:
-        aucs = (run.auc for name in twins for run in interleaving.theirs[PEERS[name].title])
-        gap = max(aucs, default=math.nan) - interleaving.ours[0].auc
-        met.append(
-            verdict(abs(gap) <= MOST_AUC_GAP, f"AUC {-gap:+.4f} against the best run of a twin")
-        )
+        theirs = [run.auc for name in twins for run in interleaving.theirs[PEERS[name].title]]
+        gap = statistics.mean(run.auc for run in interleaving.ours) - statistics.mean(theirs)
+        met.append(verdict(abs(gap) <= MOST_AUC_GAP, f"mean AUC {gap:+.4f} against the twin's"))
     return all(met)
 
 

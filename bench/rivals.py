@@ -99,9 +99,16 @@ def ensure_log(work: Path, histories: bool = False) -> None:
         subprocess.run([*harness.command("numpy", "make_history"), str(work)], check=True)
 
 
-def run_peer(name: str, model: str, work: Path) -> Run:
+def run_peer(name: str, model: str, work: Path, seed: int = 1) -> Run:
     """Runs this script, as a process that launches a peer loses its network."""
-    command = [sys.executable, __file__, name, f"--model={model}", f"--work={work}"]
+    command = [
+        sys.executable,
+        __file__,
+        name,
+        f"--model={model}",
+        f"--work={work}",
+        f"--seed={seed}",
+    ]
     launcher = subprocess.run(command, stdout=subprocess.PIPE)
     if launcher.returncode != 0:
         raise harness.PeerError(f"{PEERS[name].title} could not be measured")
@@ -125,12 +132,15 @@ def main() -> None:
         metavar="N",
         help="train on fewer, to try a peer out",
     )
+    parser.add_argument("--seed", type=int, default=1, help="of a twin's first weights")
     args = parser.parse_args()
     peer = PEERS[args.peer]
     model = args.model or peer.models[0]
     if model not in peer.models:
         parser.error(f"{args.peer} does not train {model}")
-    job = harness.Job(args.peer, model, args.batches, peer.processes, args.work.resolve())
+    job = harness.Job(
+        args.peer, model, args.batches, peer.processes, args.work.resolve(), args.seed
+    )
     try:
         ensure_log(job.work, histories=model == "din")
         print(harness.launch(job, harness.command(peer.environment, peer.module), peer.variables))

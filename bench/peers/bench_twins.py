@@ -1,6 +1,7 @@
 """Oarlock's dlrm, dcn_v2, mmoe and din in PyTorch, in one process, written for speed.
 
 They compute what torch_models.py does, but merge and rearrange products wherever that saves time.
+check_twins.py holds them to that.
 With COMPILE in the environment, torch.compile builds each network during the untimed batches.
 """
 
@@ -185,6 +186,7 @@ def main() -> None:
     member = Member()
     batches = Batches(member.job.work)
     start_torch()
+    torch.manual_seed(member.job.seed)
 
     def read(indices: range) -> list[Batch]:
         loaded = load(batches, indices)

@@ -38,6 +38,7 @@ class Job:
     batches: int
     processes: int
     work: Path
+    seed: int = 1  # Only the twins heed it.
 
     @property
     def hidden(self) -> list[int]:
