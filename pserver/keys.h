@@ -26,4 +26,9 @@ struct Keys {
   std::vector<uint32_t> rows;
 };
 
+// Tells for each of `has_rows`, which may be empty, whether that key has a row.
+inline void MarkFound(std::span<const uint32_t> rows, std::span<uint8_t> has_rows) {
+  for (size_t i = 0; i < has_rows.size(); ++i) has_rows[i] = rows[i] != 0 ? 1 : 0;
+}
+
 }  // namespace oarlock

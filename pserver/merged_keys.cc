@@ -48,7 +48,7 @@ void MergedKeys::PickKeys(int group, std::span<const Keys> senders) {
   for (const Keys& sender : senders) {
     if (own.numbers.size() < count + sender.size()) own.numbers.resize(count + sender.size());
     if (groups_.size() == 1) {
-      std::ranges::copy(sender.keys, own.numbers.data() + count);
+      std::copy_n(sender.keys.data(), sender.size(), own.numbers.data() + count);
       count += sender.size();
     } else {
       own.sources.resize(own.numbers.size());
@@ -114,7 +114,7 @@ void MergedKeys::LayOut() {
   ForEachGroup([&](int group) {
     Group& own = groups_[group];
     std::iota(own.places.begin(), own.places.end(), starts[group]);
-    std::ranges::copy(own.set.keys(), laid_.keys.data() + starts[group]);
+    std::copy_n(own.set.keys().data(), own.set.size(), laid_.keys.data() + starts[group]);
     std::ranges::copy(own.features, laid_.features.data() + starts[group]);
     TellSenders(group);
   });

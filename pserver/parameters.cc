@@ -3,16 +3,13 @@
 #include <algorithm>
 
 #include "base/activity.h"
+#include "pserver/keys.h"
 
 namespace oarlock {
 namespace {
 
 void CopyWeights(const std::optional<DenseShare>& dense, std::span<float> to) {
   if (dense) std::copy_n(dense->state.weights.data() + dense->floats.begin, to.size(), to.data());
-}
-
-void MarkFound(std::span<const uint32_t> rows, std::span<uint8_t> has_rows) {
-  std::ranges::transform(rows, has_rows.begin(), [](uint32_t row) { return row != 0; });
 }
 
 }  // namespace
@@ -59,7 +56,7 @@ Status OwnedParameters::Commit(ThreadPool& pool, absl::FunctionRef<Status()> app
     for (const RecordSet* set : sets)
       copied_bytes += static_cast<int64_t>(set->changes().copied_bytes());
     memory.NoteStep(CountedBytes(), copied_bytes);
-    is_full = budget.IsFull(tables) || !memory.shortage().empty();
+    NoteFullness();
     ++steps;
     return OkStatus();
   });
@@ -70,10 +67,14 @@ Status OwnedParameters::Rewind() {
     for (const auto& table : tables) {
       OARLOCK_TRY(table->Rewind());
     }
-    is_full = budget.IsFull(tables) || !memory.shortage().empty();
+    NoteFullness();
     --steps;
     return OkStatus();
   });
+}
+
+void OwnedParameters::NoteFullness() {
+  is_full = budget.IsFull(tables) || !memory.shortage().empty();
 }
 
 int64_t OwnedParameters::CountedBytes() const {

@@ -39,6 +39,7 @@ struct OwnedParameters {
   size_t dense_floats() const { return dense ? dense->floats.size() : 0; }
   // The tables' size as the budget counts it, which takes no pass over the tablets.
   int64_t CountedBytes() const;
+  void NoteFullness();  // Brings `is_full` up to date.
 
   Tables tables;
   std::vector<RecordSet*> sets;  // Of the tables.

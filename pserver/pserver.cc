@@ -78,7 +78,7 @@ Status Pserver::Restore(const pb::LoadTask& task) {
   OARLOCK_ASSIGN(owned_.tables, TablesOfTask(ops, *storage_, task, tablets.TabletsOf(task.rank())));
   owned_.sets = RecordSetsOf(owned_.tables);
   OARLOCK_ASSIGN(owned_.budget, MakeBudget(job.tables(), owned_.tables));
-  owned_.is_full = owned_.budget.IsFull(owned_.tables);
+  owned_.NoteFullness();
   if (read_memory_) {
     // In async training, each trainer may have a push under way. In sync training, a step may be
     // answered before its rows are made.

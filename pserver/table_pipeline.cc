@@ -106,8 +106,7 @@ Status TablePipeline::Answer(Parts parts, bool is_paired) {
   Keys& keys = announced_.distinct();
   if (!announced_.is_merged) {
     OARLOCK_TRY(ReadAll(parts[0]->weights));
-    for (size_t i = 0; i < parts[0]->has_rows.size(); ++i)
-      parts[0]->has_rows[i] = keys.rows[i] != 0 ? 1 : 0;
+    MarkFound(keys.rows, parts[0]->has_rows);
     return OkStatus();
   }
   if (is_paired) {

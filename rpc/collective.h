@@ -53,6 +53,17 @@ class HostCollective : public Collective {
   virtual Status Sum(std::span<float> values) = 0;
 };
 
+// Has a function make the sum.
+class CallbackCollective final : public HostCollective {
+ public:
+  explicit CallbackCollective(std::function<Status(std::span<float>)> sum) : sum_(std::move(sum)) {}
+
+ private:
+  Status Sum(std::span<float> values) override { return sum_(values); }
+
+  std::function<Status(std::span<float>)> sum_;
+};
+
 // The collective of a trainer that is alone.
 class SoloCollective final : public HostCollective {
  public:

@@ -11,7 +11,7 @@ namespace oarlock {
 // from step to step. Not thread-safe.
 class KeySet {
  public:
-  // Forgets all keys, and makes room for `most` calls of Add.
+  // Forgets all keys, and makes room for numbering `most` keys, repeats included.
   void Reset(size_t most) {
     const size_t slots = std::bit_ceil(2 * most + 2);
     shift_ = 64 - std::countr_zero(slots);
@@ -20,12 +20,7 @@ class KeySet {
     size_ = 0;
   }
 
-  // The key's number, which is the old size() if the key is new.
-  uint32_t Add(uint64_t key) {
-    return Insert(key, Home(key, shift_), slots_.data(), slots_.size() - 1, keys_.data(), size_);
-  }
-
-  // Replaces each key with what Add gives for it.
+  // Replaces each key with its number. A new key's number is the size() before it came.
   void Number(std::span<uint64_t> keys);
 
   // The key's number, or UINT32_MAX if it was not added.

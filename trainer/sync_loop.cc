@@ -12,17 +12,6 @@ namespace oarlock {
 
 namespace {
 
-// A sum over the trainers that `sum` makes.
-class DelegatedSum final : public HostCollective {
- public:
-  explicit DelegatedSum(absl::FunctionRef<Status(std::span<float>)> sum) : sum_(sum) {}
-
- private:
-  Status Sum(std::span<float> values) override { return sum_(values); }
-
-  absl::FunctionRef<Status(std::span<float>)> sum_;
-};
-
 // Null if the trainers need no links to each other.
 StatusOr<std::unique_ptr<Collective>> MeetTrainers(const TrainerEnv& env, const LoadedModel& model,
                                                    Member& member) {
@@ -148,7 +137,7 @@ StatusOr<StepTotals> SyncLoop::Exchange(const TableClient::Turn& turn, bool want
     whole.dense_sums = dense_sums;
     return Call(whole);
   };
-  DelegatedSum by_pservers(call_with);
+  CallbackCollective by_pservers(call_with);
   // The pservers answer only when all trainers have called, so none waits long in the all-reduce.
   OARLOCK_TRY(collective_ != nullptr ? call_with({}) : OkStatus());
   Collective& collective = collective_ != nullptr ? *collective_ : by_pservers;

@@ -1,7 +1,11 @@
 // What every storage promises, on this machine's files and on keys in memory.
+#include <fcntl.h>
+
 #include <array>
+#include <filesystem>
 
 #include "base/any_storage.h"
+#include "base/descriptor.h"
 #include "base/file_mapping.h"
 #include "base/folder_update.h"
 #include "base/path.h"
@@ -36,6 +40,28 @@ TEST(AnyStorage, KnowsAnAddressWithoutItsClient) {
   EXPECT_EQ(storage.Normalize("s3://b//x/"), "s3://b/x");
   EXPECT_EQ(storage.Normalize("a//x/"), "a//x/");
   EXPECT_TRUE(storage.AreSame("s3://b/x", "s3://b//x"));
+}
+
+TEST(LocalStorage, AWriterThatBypassesTheCacheOpensItsFileDirectly) {
+  const TempDir dir;
+  const std::string path = std::filesystem::canonical(dir.Write("file", ""));
+  if (!Descriptor(open(path.c_str(), O_RDONLY | O_DIRECT)).valid())
+    GTEST_SKIP() << "this file system has no direct writes";
+  const auto is_direct = [&] {
+    return std::ranges::any_of(
+        std::filesystem::directory_iterator("/proc/self/fd"), [&](const auto& link) {
+          return std::filesystem::read_symlink(link) == path &&
+                 (fcntl(std::stoi(link.path().filename()), F_GETFL) & O_DIRECT) != 0;
+        });
+  };
+  alignas(FileWriter::kDirectAlignment) const std::array<char, FileWriter::kDirectAlignment> page{};
+  LocalStorage storage;
+  const auto writer = Must(storage.Write(path, 0));
+  for (const bool bypass : {true, false}) {
+    writer->BypassCache(bypass);
+    Must(writer->Append({page.data(), page.size()}));
+    EXPECT_EQ(is_direct(), bypass);
+  }
 }
 
 class EveryStorage : public testing::TestWithParam<bool> {

@@ -9,7 +9,6 @@
 #include "runtime/member_threads.h"
 #include "runtime/prefetch.h"
 #include "runtime/pserver_host.h"
-#include "tests/support/callback_collective.h"
 #include "tests/support/check.h"
 #include "trainer/trainer.h"
 

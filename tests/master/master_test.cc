@@ -318,6 +318,18 @@ TEST_F(MasterTest, ARepeatedResultDoesNotFinishTheNextTask) {
   EXPECT_EQ(TaskOf("trainer0").train().until_step(), 8);
 }
 
+TEST_F(MasterTest, FullTablesAreForgottenIfThePserversNoLongerSaySoAfterARegrouping) {
+  StartJob(/*trainers=*/2);
+  RunUntilTraining(8);
+  pb::TaskResult result = Do("trainer1");
+  result.mutable_report()->set_tables_full(true);
+  Must(master_->FinishTask(result));
+  Join(pb::TRAINER, 0);
+  RunUntil(&pb::Task::has_load);
+  ASSERT_TRUE(TaskOf("pserver0").load().keep_tables());
+  EXPECT_EQ(Must(RunToTheEnd()), 0);
+}
+
 TEST_F(MasterTest, AReplacedTrainerIsFencedAndTheOtherHandsItsStateOver) {
   StartJob(/*trainers=*/2);
   RunUntilTraining(8);

@@ -207,9 +207,29 @@ TEST_P(EachTransportTest, NoWaitLastsForEver) {
               Fails(StatusCode::kDeadlineExceeded, server_->address()));
   EXPECT_THAT(Deliver(*Connect(30, [] { return absl::AbortedError("void"); }), call),
               Fails(StatusCode::kAborted, "void"));
+  while (echo_.open_calls > 0)
+    std::this_thread::yield();  // The server notices that both have gone.
   const auto transport = Connect();
   server_.reset();
   EXPECT_THAT(Deliver(*transport, call), Fails(StatusCode::kUnavailable, "connection failed"));
+}
+
+TEST_P(EachTransportTest, AServerThatStopsEndsTheCallsThatWait) {
+  CallEnvelope call{.sender = -1};
+  const auto transport = Connect();
+  const std::array calls = {&call};
+  Must(transport->Send(calls));
+  while (echo_.open_calls == 0) std::this_thread::yield();
+  server_.reset();
+  EXPECT_EQ(echo_.open_calls, 0);
+  EXPECT_FALSE(transport->Receive().ok());
+}
+
+TEST_F(TransportTest, APserverHasNoOtherMethod) {
+  grpc::ClientContext context;
+  pb::MasterService::Stub stub(OpenChannel(server_->address(), {}));
+  pb::JobStatus reply;
+  EXPECT_EQ(stub.GetStatus(&context, {}, &reply).error_code(), grpc::StatusCode::UNIMPLEMENTED);
 }
 
 TEST_F(TransportTest, SharedMemoryNeedsAPserverOnThisHostAndItsSecret) {

@@ -139,38 +139,24 @@ TEST(RowInit, IsNormalWithUnrelatedElements) {
   EXPECT_NEAR(neighbours / count, 0, 0.03);
 }
 
-TEST(KeySet, NumbersManyKeysAsItAddsEach) {
-  KeySet together;
-  KeySet alone;
+TEST(KeySet, NumbersKeysAsTheyFirstCome) {
+  KeySet set;
   Random random({2});
   for (size_t count = 0; count < 600; ++count) {
-    together.Reset(count);
-    alone.Reset(count);
+    set.Reset(count);
     const uint64_t kinds = 1 + random.Below(2 * count + 1);
     Keys keys(count);
     for (uint64_t& key : keys) key = random.Below(kinds) << (count % 54);
-    Keys expected;
-    for (const uint64_t key : keys) expected.push_back(alone.Add(key));
-    const size_t cut = random.Below(count + 1);
-    together.Number(std::span(keys).first(cut));
-    together.Number(std::span(keys).subspan(cut));
-    ASSERT_EQ(keys, expected);
-    ASSERT_TRUE(std::ranges::equal(together.keys(), alone.keys()));
-  }
-}
-
-TEST(KeySet, NumbersKeysAsTheyFirstCome) {
-  KeySet set;
-  Random random({1});
-  for (size_t count = 0; count < 300; ++count) {
-    set.Reset(count);
     Keys distinct;
-    for (size_t i = 0; i < count; ++i) {
-      const uint64_t key = random.Below(100) << (count % 57);
-      const auto position = std::ranges::find(distinct, key) - distinct.begin();
-      if (position == std::ssize(distinct)) distinct.push_back(key);
-      ASSERT_EQ(set.Add(key), position);
+    Keys expected;
+    for (const uint64_t key : keys) {
+      expected.push_back(std::ranges::find(distinct, key) - distinct.begin());
+      if (expected.back() == distinct.size()) distinct.push_back(key);
     }
+    const size_t cut = random.Below(count + 1);
+    set.Number(std::span(keys).first(cut));
+    set.Number(std::span(keys).subspan(cut));
+    ASSERT_EQ(keys, expected);
     ASSERT_TRUE(std::ranges::equal(set.keys(), distinct));
   }
 }

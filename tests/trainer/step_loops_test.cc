@@ -1,6 +1,5 @@
 #include "base/half.h"
 #include "proto/tablets.pb.h"
-#include "tests/support/callback_collective.h"
 #include "tests/support/check.h"
 #include "tests/support/small_model.h"
 #include "trainer/async_loop.h"
