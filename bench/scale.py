@@ -23,7 +23,7 @@ MEASUREMENTS = [
     Measurement("endless keys", "2 trainers + 2 pservers", flat_memory.measure_endless, 1),
     Measurement("delay", "2 trainers + 2 pservers", delay_cost.measure, 5),
     Measurement("master", "256 simulated trainers", master_cost.measure, 1),
-    Measurement("model", "from 1 trainer + 1 pserver", scaling_model.measure, 1),
+    Measurement("model", "from 1 trainer + 1 pserver", scaling_model.measure, 3),
 ]
 
 if __name__ == "__main__":

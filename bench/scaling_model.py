@@ -1,21 +1,23 @@
 """An estimate of what limits large sync jobs, from what a row and a call cost in a small one.
 
 Costs are the differences between a long and a short run, over gRPC. A row's cost in a pserver is
-that of a second epoch, which makes no rows. A call's cost is what one more peer adds to a step of
-one row for each trainer. The assumed cluster gives each role a host with one core, and a trainer
-1,024 rows.
+that of a second epoch, which makes no rows. A call's cost is what each peer adds, from 1 to 16, to a
+step of one row for each trainer. The assumed cluster gives each role a host with one core, and a
+trainer 1,024 rows.
 """
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+import statistics
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, replace
 
 import network
 from compare import BATCH, HIDDEN, deepfm, verdict
 from workload import Workload
 
 BYTES_A_SECOND, ROUND_TRIP_SECONDS = 25e9 / 8, 100e-6
-INPUTS, MANY_PEERS = 26 * 16 + 13, 5
+INPUTS, MANY_PEERS = 26 * 16 + 13, 16
 JUDGED_TRAINERS, MOST_CALLS_SHARE = 64, 0.25
 
 
@@ -58,6 +60,11 @@ def step_cost(
 
     short, long = totals(steps), totals(2 * steps)
     return Step(*((more - less) / steps for less, more in zip(short, long, strict=True)))
+
+
+def median_of(rounds: int, measure_once: Callable[[], Step]) -> Step:
+    runs = [astuple(measure_once()) for _ in range(rounds)]
+    return Step(*map(statistics.median, zip(*runs, strict=True)))
 
 
 def call_cost(workload: Workload, steps: int) -> Step:
@@ -108,14 +115,14 @@ def estimate(step: Step, call: Step, model: str, trainers: int) -> float:
 
 def measure(workload: Workload, rounds: int) -> list[bool]:
     epoch = 2 * workload.epoch_steps
-    call = call_cost(workload, 8 * epoch)
+    call = median_of(rounds, lambda: call_cost(workload, 3 * epoch))
     print(
         f"  a call: {1e6 * call.trainer_seconds:.0f} us in the trainer,"
         f" {1e6 * call.pserver_seconds:.0f} in the pserver"
     )
     narrow = step_cost(workload, deepfm("sparse-heavy"), BATCH, epoch // 8, wire="bf16")
     print(f"  with tables.wire: bf16, {narrow.wire_bytes / BATCH:,.0f} bytes a row")
-    sparse = step_cost(workload, deepfm("sparse-heavy"), BATCH, epoch)
+    sparse = median_of(rounds, lambda: step_cost(workload, deepfm("sparse-heavy"), BATCH, epoch))
     dense_seconds = step_cost(workload, deepfm("dense-heavy"), BATCH, epoch // 8).trainer_seconds
     shares = {}
     for model, step in zip(
