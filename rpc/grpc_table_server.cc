@@ -20,7 +20,6 @@ struct Shared {
   Gate gate;
   size_t frame_bytes;
   grpc::AsyncGenericService service;
-  std::atomic<bool> is_stopping = false;
 };
 
 // One trainer's stream, from before it is accepted until it has ended. Only its queue's thread may
@@ -89,10 +88,7 @@ class Session final : public AnswerListener {
     if (has_stream_ended_) return;
     state_ = State::kWaiting;
     is_in_pserver_ = true;
-    const auto wanted = [this] {
-      return shared_->is_stopping ? absl::AbortedError("the pserver is stopping") : OkStatus();
-    };
-    shared_->tables->Begin(received_.envelope(), wanted, this);
+    shared_->tables->Begin(received_.envelope(), this);
   }
 
   Status Open(const pb::Frame& head) {
@@ -185,7 +181,6 @@ class Server final : public RpcServer {
       : shared_{tables, Gate(access), frame_bytes} {}
 
   ~Server() override {
-    shared_.is_stopping = true;
     if (port_.server != nullptr) port_.Close();
     threads_.clear();
     port_.server.reset();

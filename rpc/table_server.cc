@@ -13,18 +13,12 @@ class Waiter final : public AnswerListener {
     answered_.notify_one();
   }
 
-  Status Await(const StillWanted& wanted) {
-    constexpr std::chrono::milliseconds kPoll(50);
+  bool IsAnsweredWithin(std::chrono::milliseconds time) {
+    const auto deadline = std::chrono::steady_clock::now() + time;
     MutexLock lock(&mutex_);
-    while (!is_answered_) {
-      if (lock.WaitUntil(answered_, std::chrono::steady_clock::now() + kPoll) || is_answered_)
-        continue;
-      lock.Unlock();
-      Status status = wanted();
-      lock.Lock();
-      if (!status.ok() && !is_answered_) return status;
+    while (!is_answered_ && lock.WaitUntil(answered_, deadline)) {
     }
-    return OkStatus();
+    return is_answered_;
   }
 
  private:
@@ -38,14 +32,14 @@ class Waiter final : public AnswerListener {
 void ServeOnThisThread(TableServer& server, CallEnvelope& call, const StillWanted& wanted,
                        absl::FunctionRef<void(const Status&)> reply) {
   Waiter waiter;
-  server.Begin(call, wanted, &waiter);
-  if (const Status status = waiter.Await(wanted); !status.ok()) {
-    // Until End, the pserver may still write to the call's arrays.
+  server.Begin(call, &waiter);
+  while (!waiter.IsAnsweredWithin(std::chrono::milliseconds(50))) {
+    const Status status = wanted();
+    if (status.ok()) continue;
     server.End(call);
-    reply(status);
-    return;
+    return reply(call.result.value_or(status));  // An answer may have come before End.
   }
-  reply(call.result.value());  // NOLINT(bugprone-unchecked-optional-access): it was answered.
+  reply(call.result.value_or(OkStatus()));
   server.End(call);
 }
 

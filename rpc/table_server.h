@@ -15,14 +15,13 @@ class AnswerListener {
   virtual void OnAnswer() = 0;
 };
 
-// Thread-safe. A call that waits for other trainers' calls holds no thread. Each Begin needs an
-// End, and the envelope and the listener must stay alive between the two.
+// Thread-safe. A call that waits, for other trainers or for a save, holds no thread. Each Begin
+// needs an End, and the envelope and the listener must stay alive between the two.
 class TableServer {
  public:
   virtual ~TableServer() = default;
-  // Waits only while the pserver is busy or holds calls back. If `wanted` fails meanwhile, its
-  // error is the call's result.
-  virtual void Begin(CallEnvelope& call, const StillWanted& wanted, AnswerListener* listener) = 0;
+  // Takes a call that has no result. Waits only for the work that the pserver is doing.
+  virtual void Begin(CallEnvelope& call, AnswerListener* listener) = 0;
   // Call it once the reply is sent or the caller has gone. It withdraws a call that has no result,
   // and that call changes nothing. The pserver may use the thread for a while, to prepare the next
   // call. When it returns, the listener has either finished or will never run.

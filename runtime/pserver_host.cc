@@ -9,34 +9,35 @@ namespace oarlock {
 
 using namespace std::chrono_literals;
 
-void PserverHost::Begin(CallEnvelope& call, const StillWanted& wanted, AnswerListener* listener) {
-  std::unique_lock lock(mutex_);
-  Status status;
-  while (status.ok() && pserver_.IsCongested()) {
-    eased_.wait_for(lock, 50ms);
-    status = wanted();
-  }
+void PserverHost::Begin(CallEnvelope& call, AnswerListener* listener) {
+  const std::scoped_lock lock(mutex_);
   calls_.push_back({&call, listener});
-  if (status.ok()) {
-    pserver_.Submit(&call);
-  } else {
-    call.result = std::move(status);
-  }
-  TellAnswered();
+  Proceed();
 }
 
-// The last of a round's calls to end works ahead, so that the work holds up no reply.
+// The last of a round's remote calls to end works ahead, so that the work holds up no reply.
 void PserverHost::End(CallEnvelope& call) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(calls_, [&](const OpenCall& open) { return open.call == &call; });
   if (!call.result) pserver_.Withdraw(&call);
-  const auto is_told = [](const OpenCall& open) { return open.listener == nullptr; };
-  if (!call.is_in_process && std::ranges::none_of(calls_, is_told)) pserver_.WorkAhead();
+  // A reply of an earlier term may be stuck on its way to a frozen trainer.
+  const auto is_replying = [this](const OpenCall& open) {
+    return open.listener == nullptr && !open.call->is_in_process &&
+           open.call->term == pserver_.term();
+  };
+  if (!call.is_in_process && std::ranges::none_of(calls_, is_replying)) pserver_.WorkAhead();
 }
 
-void PserverHost::TellAnswered() {
-  for (auto& [call, listener] : calls_) {
-    if (listener != nullptr && call->result) std::exchange(listener, nullptr)->OnAnswer();
+void PserverHost::Proceed() {
+  for (OpenCall& open : calls_) {
+    if (open.is_submitted) continue;
+    if (pserver_.IsCongested()) break;
+    open.is_submitted = true;
+    pserver_.Submit(open.call);
+  }
+  for (OpenCall& open : calls_) {
+    if (open.listener != nullptr && open.call->result)
+      std::exchange(open.listener, nullptr)->OnAnswer();
   }
 }
 
@@ -46,8 +47,7 @@ void PserverHost::WithPserver(absl::FunctionRef<void(Pserver&)> body) {
   std::this_thread::yield();
   const std::scoped_lock lock(mutex_);
   body(pserver_);
-  TellAnswered();  // A load refuses the calls that wait.
-  eased_.notify_all();
+  Proceed();  // A load refuses the calls that wait, and a save lets held calls go on.
 }
 
 void PserverHost::Tend(Member& member) {

@@ -1,7 +1,6 @@
-// The lock and the waits that let many threads share a pserver.
+// The lock that lets many threads share a pserver.
 #pragma once
 
-#include <condition_variable>
 #include <mutex>
 
 #include "pserver/worker.h"
@@ -15,7 +14,7 @@ class PserverHost final : public TableServer, public PserverWorker {
   PserverHost(Storage* storage, ThreadPool* pool)
       : PserverWorker(storage), pserver_(storage, pool, [] { return ReadMemoryLimits(); }) {}
 
-  void Begin(CallEnvelope& call, const StillWanted& wanted, AnswerListener* listener) override;
+  void Begin(CallEnvelope& call, AnswerListener* listener) override;
   void End(CallEnvelope& call) override;
   void WithPserver(absl::FunctionRef<void(Pserver&)> body) override;
   // Call it before each heartbeat. Publishes the tables' size, and readies memory for their growth.
@@ -27,14 +26,15 @@ class PserverHost final : public TableServer, public PserverWorker {
   struct OpenCall {
     CallEnvelope* call;
     AnswerListener* listener;  // Null once it has been told.
+    bool is_submitted = false;
   };
 
-  void TellAnswered();
+  // Submits the calls that a save need not hold back, and tells of those that have a result.
+  void Proceed();
 
   // Guards pserver_, and the results of its waiting calls. Tend must be able to give up on it after
   // a time, which Mutex cannot do.
   std::timed_mutex mutex_;
-  std::condition_variable_any eased_;  // For the calls that wait for a save to catch up.
   std::vector<OpenCall> calls_;
   Pserver pserver_;
   std::vector<int64_t> tended_sizes_;  // By record set.

@@ -14,7 +14,7 @@ class SummingServer final : public TableServer {
  public:
   explicit SummingServer(size_t round_calls) : round_calls_(round_calls) {}
 
-  void Begin(CallEnvelope& call, const StillWanted& /*wanted*/, AnswerListener* listener) override {
+  void Begin(CallEnvelope& call, AnswerListener* listener) override {
     const MutexLock lock(&mutex_);
     ++open_calls_;
     waiting_[&call] = listener;

@@ -20,8 +20,7 @@ using testing::ElementsAre;
 // rows, and the dense weights count up from 1025.
 class EchoServer final : public TableServer {
  public:
-  void Begin(CallEnvelope& envelope, const StillWanted& /*wanted*/,
-             AnswerListener* listener) override {
+  void Begin(CallEnvelope& envelope, AnswerListener* listener) override {
     ++open_calls;
     if (envelope.sender < 0) return;  // Never answers.
     std::visit([&](auto& call) { Answer(call); }, envelope.call);
