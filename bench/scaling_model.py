@@ -1,8 +1,8 @@
 """An estimate of what limits large sync jobs, from what a row and a call cost in a small one.
 
 Costs are the differences between a long and a short run, over gRPC. A row's cost in a pserver is
-that of a second epoch, which makes no rows. A call's cost is what each peer adds, from 1 to 16, to a
-step of one row for each trainer. The assumed cluster gives each role a host with one core, and a
+that of a second epoch, which makes no rows. A call's cost is what each peer adds, from 1 to 16, to
+a step of one row for each trainer. The assumed cluster gives each role a host with one core, and a
 trainer 1,024 rows.
 """
 

@@ -9,7 +9,8 @@ import torch  # type: ignore[import-not-found, unused-ignore]
 from torch_models import MODELS, Rows, Settings
 
 from peers import workload
-from peers.bench_twins import HIDDEN, NETWORKS, Module, Tensor
+from peers.bench_torch import Tensor
+from peers.bench_twins import HIDDEN, NETWORKS, Module
 from peers.workload import BATCH, DIM, FIELDS, HISTORY_LENGTH, NETWORK_INPUTS, NUMBERS
 
 
