@@ -64,7 +64,9 @@ void PserverHost::Tend(Member& member) {
   for (size_t i = 0; i < sets.size(); ++i) {
     const size_t growth =
         std::max<int64_t>(sets[i]->size() - std::exchange(tended_sizes_[i], sets[i]->size()), 0);
-    soon_used.push_back(sets[i]->Spare(std::min(growth, bytes_ahead / sets[i]->record_bytes())));
+    // Twice the growth, so that a step seldom waits for new memory while it holds the lock.
+    soon_used.push_back(
+        sets[i]->Spare(std::min(2 * growth, bytes_ahead / sets[i]->record_bytes())));
   }
   lock.unlock();
   for (const std::span<char> memory : soon_used) Prefault(memory);
