@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "rpc/master_api.h"
+
 namespace oarlock {
 namespace {
 
@@ -224,13 +226,17 @@ CallEnvelope PlaceCall(const pb::CallHeader& header, char* memory) {
   return envelope;
 }
 
-void WriteReplyHead(const CallEnvelope& envelope, pb::Frame& head) {
-  if (const auto* step = std::get_if<StepCall>(&envelope.call)) {
+pb::Frame ReplyHeadOf(const CallEnvelope& envelope, const Status& outcome) {
+  pb::Frame head;
+  if (!outcome.ok()) {
+    *head.mutable_failure() = ToFailure(outcome);
+  } else if (const auto* step = std::get_if<StepCall>(&envelope.call)) {
     head.mutable_pulled()->set_tables_full(step->tables_full);
   } else if (const auto* pull = std::get_if<PullCall>(&envelope.call)) {
     head.mutable_pulled()->set_applied_steps(pull->applied_steps);
     head.mutable_pulled()->set_tables_full(pull->tables_full);
   }
+  return head;
 }
 
 void ReadReplyHead(const pb::Frame& head, CallEnvelope& envelope) {

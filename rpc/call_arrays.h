@@ -27,7 +27,8 @@ StatusOr<size_t> BytesOfCall(const pb::CallHeader& header);
 CallEnvelope PlaceCall(const pb::CallHeader& header, char* memory);
 
 // These carry the part of an answer that lies in no array.
-void WriteReplyHead(const CallEnvelope& envelope, pb::Frame& head);
+// The head of a failed call has only `outcome`.
+pb::Frame ReplyHeadOf(const CallEnvelope& envelope, const Status& outcome);
 void ReadReplyHead(const pb::Frame& head, CallEnvelope& envelope);
 
 }  // namespace oarlock

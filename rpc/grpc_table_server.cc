@@ -8,7 +8,6 @@
 
 #include "rpc/frame_codec.h"
 #include "rpc/grpc_common.h"
-#include "rpc/master_api.h"
 #include "rpc/table_server.h"
 
 namespace oarlock {
@@ -50,7 +49,7 @@ class Session final : public AnswerListener {
       case State::kReading:
         return OnRead(ok);
       case State::kWaiting:
-        if (is_in_pserver_) Reply(received_.envelope().result.value_or(OkStatus()));
+        if (is_in_pserver_) Reply(ResultOf(received_.envelope()));
         return;
       case State::kWriting:
         return OnWritten(ok);
@@ -99,14 +98,8 @@ class Session final : public AnswerListener {
   }
 
   void Reply(const Status& status) {
-    head_.Clear();
-    if (status.ok()) {
-      WriteReplyHead(received_.envelope(), head_);
-      data_.StartReply(received_.envelope());
-    } else {
-      *head_.mutable_failure() = ToFailure(status);
-      data_.Clear();
-    }
+    head_ = ReplyHeadOf(received_.envelope(), status);
+    status.ok() ? data_.StartReply(received_.envelope()) : data_.Clear();
     Write();
   }
 

@@ -49,12 +49,7 @@ class Session {
     };
     CallEnvelope envelope;
     const auto reply = [&](const Status& status) {
-      pb::Frame head;
-      if (status.ok()) {
-        WriteReplyHead(envelope, head);
-      } else {
-        *head.mutable_failure() = ToFailure(status);
-      }
+      const pb::Frame head = ReplyHeadOf(envelope, status);
       if (!socket_.Send("=" + head.SerializeAsString())) socket_.Shut();
     };
     while (const std::optional<LocalSocket::Message> message = socket_.Receive()) {

@@ -39,7 +39,7 @@ void ServeOnThisThread(TableServer& server, CallEnvelope& call, const StillWante
     server.End(call);
     return reply(call.result.value_or(status));  // An answer may have come before End.
   }
-  reply(call.result.value_or(OkStatus()));
+  reply(ResultOf(call));
   server.End(call);
 }
 

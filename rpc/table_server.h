@@ -28,6 +28,12 @@ class TableServer {
   virtual void End(CallEnvelope& call) = 0;
 };
 
+// Of a call whose listener has been told.
+inline const Status& ResultOf(const CallEnvelope& call) {
+  OARLOCK_CHECK(call.result.has_value());
+  return *call.result;
+}
+
 // Serves a call on a thread that may wait, and passes its outcome to `reply`.
 void ServeOnThisThread(TableServer& server, CallEnvelope& call, const StillWanted& wanted,
                        absl::FunctionRef<void(const Status&)> reply);
