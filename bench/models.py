@@ -81,7 +81,7 @@ def history_data() -> dict[str, object]:
 def hold(title: str, model: Model, args: argparse.Namespace) -> bool:
     print(title, flush=True)
 
-    # Each run has a seed of its own, as din's AUC moves by more than the allowed gap between seeds.
+    # Each run has a seed of its own, as din's AUC varies with the seed by more than MOST_AUC_GAP.
     seeds = itertools.count(1)
 
     def peer(name: str) -> Callable[[], Run]:
@@ -121,8 +121,9 @@ def hold(title: str, model: Model, args: argparse.Namespace) -> bool:
             print(f"         {text}")
     if twins:
         theirs = [run.auc for name in twins for run in interleaving.theirs[PEERS[name].title]]
-        gap = statistics.mean(run.auc for run in interleaving.ours) - statistics.mean(theirs)
-        met.append(verdict(abs(gap) <= MOST_AUC_GAP, f"mean AUC {gap:+.4f} against the twin's"))
+        gap = statistics.mean(run.auc for run in interleaving.ours) - max(theirs)
+        text = f"mean AUC {gap:+.4f} against the best run of a twin"
+        met.append(verdict(abs(gap) <= MOST_AUC_GAP, text))
     return all(met)
 
 
